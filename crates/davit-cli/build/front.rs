@@ -1,0 +1,44 @@
+//! The thin library behind each SONAME. rustc cannot give a cdylib's exports a version node, so
+//! `cc` links one jump for each name in an export list.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+pub struct Front {
+    pub soname: &'static str,
+    /// A file with a line for each export: `NAME`, which jumps to the core's `davit_NAME`, or
+    /// `NAME OTHER`, which jumps to `davit_OTHER`.
+    pub exports: &'static str,
+    /// The name by which `-l` finds it.
+    pub link_name: Option<&'static str>,
+}
+
+impl Front {
+    /// Links the library into `out`, which holds the core.
+    pub fn link(&self, export_lists: &Path, out: &Path, core: &str) {
+        let list = fs::read_to_string(export_lists.join(self.exports)).expect("an export list");
+        let mut assembly = String::from(".section .note.GNU-stack,\"\",@progbits\n.text\n");
+        let mut names = String::new();
+        for line in list.lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
+            let (name, target) = line.split_once(' ').unwrap_or((line, line));
+            assembly += &format!(
+                ".globl {name}\n.type {name},@function\n.p2align 3\n\
+                 {name}: jmp *davit_{target}@GOTPCREL(%rip)\n.size {name},.-{name}\n"
+            );
+            names += &format!("{name}; ");
+        }
+        let versions = format!("VERS1.0 {{ {names} local: *; }};\n");
+        fs::write(out.join("front.s"), assembly).expect("OUT_DIR is writable");
+        fs::write(out.join("front.map"), versions).expect("OUT_DIR is writable");
+        crate::succeed(
+            Command::new("cc")
+                .args(["-shared", "-nostdlib", "front.s", "-o", self.soname, "-L."])
+                .arg(format!("-l:{core}"))
+                .arg(format!("-Wl,-soname,{}", self.soname))
+                .arg("-Wl,--version-script=front.map,--no-undefined,-z,nodelete,-z,noseparate-code")
+                .arg("-Wl,--enable-new-dtags,-rpath,$ORIGIN")
+                .current_dir(out),
+        );
+    }
+}

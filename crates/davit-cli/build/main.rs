@@ -1,0 +1,81 @@
+//! Builds the shared libraries, and writes the list by which the command embeds them.
+
+mod front;
+
+use std::fmt::Write;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use front::Front;
+
+const CORE: &str = "libdavit_core.so";
+
+/// The libraries that programs name. Each only jumps into the core.
+const FRONTS: &[Front] = &[Front {
+    soname: "libomptarget.so.22.1",
+    exports: "omptarget.txt",
+    link_name: Some("libomptarget.so"),
+}];
+
+fn main() {
+    let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
+    let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
+    fs::copy(build_core(&workspace, &out), out.join(CORE)).expect("the core was built");
+
+    let mut files = vec![CORE];
+    let mut links = Vec::new();
+    for front in FRONTS {
+        front.link(&workspace.join("crates/davit-capi/exports"), &out, CORE);
+        files.push(front.soname);
+        links.extend(front.link_name.map(|name| (name, front.soname)));
+    }
+
+    let mut hasher = DefaultHasher::new();
+    links.hash(&mut hasher);
+    let mut list = String::from("const FILES: &[(&str, &[u8])] = &[");
+    for name in files {
+        let path = out.join(name);
+        (name, fs::read(&path).expect("the library was built")).hash(&mut hasher);
+        write!(list, "({name:?}, include_bytes!({path:?})),").expect("a string grows");
+    }
+    let sonames: Vec<_> = FRONTS.iter().map(|front| front.soname).collect();
+    let list = format!(
+        "{list}];\nconst LINKS: &[(&str, &str)] = &{links:?};\n\
+         pub const SONAMES: &[&str] = &{sonames:?};\nconst CONTENT_ID: &str = \"{:016x}\";\n",
+        hasher.finish()
+    );
+    fs::write(out.join("libraries.rs"), list).expect("OUT_DIR is writable");
+}
+
+/// A nested build, since cargo cannot yet make one package depend on another's cdylib.
+fn build_core(workspace: &Path, out: &Path) -> PathBuf {
+    for entry in workspace.join("crates").read_dir().expect("the workspace has crates") {
+        let path = entry.expect("the folder is readable").path();
+        if !path.ends_with("davit-cli") {
+            println!("cargo::rerun-if-changed={}", path.display());
+        }
+    }
+    for manifest in ["Cargo.toml", "Cargo.lock"] {
+        println!("cargo::rerun-if-changed={}", workspace.join(manifest).display());
+    }
+    println!("cargo::rerun-if-env-changed=CARGO_PROFILE_RUNTIME_LTO");
+
+    // OUT_DIR is TARGET/PROFILE/build/PACKAGE/out. All profiles and clippy share one nested build.
+    let target = out.ancestors().nth(4).expect("OUT_DIR is in a target folder").join("embedded");
+    succeed(
+        Command::new(env::var_os("CARGO").expect("cargo sets CARGO"))
+            .args(["build", "--locked", "--package", "davit-capi", "--profile", "runtime"])
+            .arg("--target-dir")
+            .arg(&target)
+            .current_dir(workspace)
+            .env_remove("RUSTC_WORKSPACE_WRAPPER"),
+    );
+    target.join("runtime").join(CORE)
+}
+
+fn succeed(command: &mut Command) {
+    let status = command.status().unwrap_or_else(|cause| panic!("cannot run {command:?}: {cause}"));
+    assert!(status.success(), "{command:?} ended with {status}");
+}

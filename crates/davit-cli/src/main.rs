@@ -1,0 +1,51 @@
+//! The `davit` command.
+
+mod devices;
+mod libraries;
+mod run;
+
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// Runs OpenMP offload programs on the davit runtime.
+#[derive(Parser)]
+#[command(name = "davit", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a program on davit instead of LLVM's offload runtime
+    Run(run::Options),
+    /// Print the folder that holds davit's libraries, for -L and LD_LIBRARY_PATH
+    Libdir,
+    /// List the devices, and why a platform has none
+    Devices(devices::Options),
+}
+
+fn execute(command: Command) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Run(options) => return run::run(options),
+        Command::Libdir => {
+            io::stdout()
+                .write_all(&[libraries::folder()?.as_os_str().as_bytes(), b"\n"].concat())?;
+        }
+        Command::Devices(options) => devices::print(&options)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn main() -> ExitCode {
+    execute(Arguments::parse().command).unwrap_or_else(|error| {
+        let cause = error.downcast_ref::<io::Error>().map(io::Error::kind);
+        if cause != Some(io::ErrorKind::BrokenPipe) {
+            eprintln!("davit: error: {error:#}");
+        }
+        ExitCode::from(error.downcast_ref().map_or(1, run::CannotStart::exit_code))
+    })
+}

@@ -1,0 +1,170 @@
+//! `davit run`, and the command line that puts any program on davit's libraries.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::{env, fmt, fs, io};
+
+use anyhow::{Result, bail, ensure};
+use object::read::elf::{Dyn, FileHeader};
+use object::{LittleEndian, ReadCache, elf};
+
+use crate::libraries::{self, SONAMES};
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(flatten)]
+    program: Program,
+}
+
+/// A program and its arguments, as the end of a command line.
+#[derive(clap::Args)]
+pub struct Program {
+    /// The program, then its arguments
+    #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
+    words: Vec<OsString>,
+}
+
+/// Becomes the program, so that its streams, signals and exit status need no forwarding.
+pub fn run(options: Options) -> Result<ExitCode> {
+    let cause = options.program.command()?.exec();
+    Err(options.program.cannot_start(cause))
+}
+
+impl Program {
+    /// The command that runs it, and whatever it starts, on davit.
+    pub fn command(&self) -> Result<Command> {
+        let name = &self.words[0];
+        if let Some(path) = locate(name) {
+            check_runtime_version(&path)?;
+        }
+        let folder = libraries::folder()?;
+        let holds = |separators: &[u8]| {
+            folder.as_os_str().as_bytes().iter().any(|b| separators.contains(b))
+        };
+        ensure!(
+            !holds(b":;$"),
+            "the system loader cannot use {}, which has `:`, `;` or `$` in it; \
+             set DAVIT_CACHE_DIR to another folder",
+            folder.display()
+        );
+        // Only preloading wins over an RPATH. LD_PRELOAD splits at spaces, so in such a folder the
+        // libraries are found through the search path, by names that no RPATH can answer.
+        let preloads = SONAMES.iter().map(|&soname| {
+            if holds(b" ") {
+                libraries::unique_name(soname).into()
+            } else {
+                folder.join(soname).into()
+            }
+        });
+        let mut command = Command::new(name);
+        command.args(&self.words[1..]);
+        // Libraries that the user preloads, such as a sanitizer's, stay first.
+        command.env("LD_PRELOAD", joined(env::var_os("LD_PRELOAD").into_iter().chain(preloads)));
+        let search =
+            [folder.clone().into_os_string()].into_iter().chain(env::var_os("LD_LIBRARY_PATH"));
+        command.env("LD_LIBRARY_PATH", joined(search));
+        keep_inherited_sigpipe(&mut command);
+        Ok(command)
+    }
+
+    /// The error for a failure to start its command.
+    pub fn cannot_start(&self, cause: io::Error) -> anyhow::Error {
+        CannotStart { program: self.words[0].clone().into(), cause }.into()
+    }
+}
+
+/// An empty element would stand for the working directory.
+fn joined(parts: impl Iterator<Item = OsString>) -> OsString {
+    parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join(OsStr::new(":"))
+}
+
+/// Rust ignores SIGPIPE before `main` and resets it in children; the program must get what its
+/// caller chose.
+fn keep_inherited_sigpipe(command: &mut Command) {
+    static INHERITED: AtomicUsize = AtomicUsize::new(libc::SIG_DFL);
+    #[used]
+    #[unsafe(link_section = ".init_array")]
+    static NOTE_AT_LOAD: extern "C" fn() = {
+        extern "C" fn note() {
+            // SAFETY: no other thread exists yet, and Rust is about to do the same.
+            INHERITED
+                .store(unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) }, Ordering::Relaxed);
+        }
+        note
+    };
+    // SAFETY: `signal` may be called between `fork` and `exec`.
+    unsafe {
+        command.pre_exec(|| {
+            libc::signal(libc::SIGPIPE, INHERITED.load(Ordering::Relaxed));
+            Ok(())
+        });
+    }
+}
+
+fn locate(name: &OsStr) -> Option<PathBuf> {
+    if name.as_bytes().contains(&b'/') {
+        return Some(name.into());
+    }
+    env::split_paths(&env::var_os("PATH")?)
+        .map(|folder| folder.join(name))
+        .find(|path| path.is_file())
+}
+
+/// Without this, the program would quietly run on LLVM's library of that version.
+fn check_runtime_version(program: &Path) -> Result<()> {
+    for needed in needed_libraries(program).unwrap_or_default() {
+        let Some((stem, _)) = needed.split_once(".so") else { continue };
+        let ours: Vec<_> =
+            SONAMES.iter().copied().filter(|s| s.starts_with(&format!("{stem}.so"))).collect();
+        if !ours.is_empty() && !ours.contains(&needed.as_str()) && needed != format!("{stem}.so") {
+            bail!(
+                "{} needs {needed}, but davit provides {}; rebuild it with a matching LLVM release",
+                program.display(),
+                ours.join(", ")
+            );
+        }
+    }
+    Ok(())
+}
+
+/// `None` for a script, or for anything else that the system will judge for itself.
+fn needed_libraries(program: &Path) -> Option<Vec<String>> {
+    let file = &ReadCache::new(fs::File::open(program).ok().filter(|_| program.is_file())?);
+    let sections = elf::FileHeader64::parse(file).ok()?.sections(LittleEndian, file).ok()?;
+    let (entries, strings) = sections.dynamic(LittleEndian, file).ok()??;
+    let strings = sections.strings(LittleEndian, file, strings).ok()?;
+    let needed = entries.iter().filter(|entry| entry.d_tag(LittleEndian) == elf::DT_NEEDED);
+    needed
+        .map(|e| Some(String::from_utf8_lossy(e.string(LittleEndian, strings).ok()?).into()))
+        .collect()
+}
+
+#[derive(Debug)]
+pub struct CannotStart {
+    program: PathBuf,
+    cause: io::Error,
+}
+
+impl CannotStart {
+    /// What a shell exits with in the same case.
+    pub fn exit_code(&self) -> u8 {
+        if self.cause.kind() == io::ErrorKind::NotFound { 127 } else { 126 }
+    }
+}
+
+impl fmt::Display for CannotStart {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let program = self.program.display();
+        write!(f, "cannot run {program}: {}", self.cause)?;
+        if self.program.parent() == Some(Path::new("")) && self.program.is_file() {
+            write!(f, "; for the file in this folder, write ./{program}")?;
+        }
+        Ok(())
+    }
+}
+
+impl std::error::Error for CannotStart {}

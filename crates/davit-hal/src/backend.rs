@@ -1,0 +1,128 @@
+//! The traits that a backend implements. Every method may be called from any thread, at once.
+
+use std::any::Any;
+use std::time::Duration;
+
+use crate::{Backend, Command, DeviceInfo, MemoryKind, Result, Symbol};
+
+/// One driver. Creating it does nothing; only `discover` may open the driver.
+pub trait Platform: Send + Sync {
+    /// The interface that it speaks.
+    fn backend(&self) -> Backend;
+
+    /// Whether the image is in a format of this backend, judged without opening the driver.
+    fn recognizes(&self, image: &[u8]) -> bool;
+
+    /// Opens the driver and lists its devices, without starting any. Called at most once.
+    /// An absent driver is `Unavailable`, with the reason.
+    fn discover(&self) -> Result<Vec<Box<dyn Device>>>;
+}
+
+/// One device. It starts on the first call that needs it, and is never dropped.
+pub trait Device: Any + Send + Sync {
+    /// Its properties.
+    fn info(&self) -> &DeviceInfo;
+
+    /// The size of its memory, for a backend that knows it at less cost than all of `info`.
+    fn memory_bytes(&self) -> usize {
+        self.info().memory_bytes
+    }
+
+    /// Allocates `bytes` (not 0) at a multiple of `align` (a power of two, at most 2 MiB).
+    fn allocate(&self, kind: MemoryKind, bytes: usize, align: usize) -> Result<usize>;
+
+    /// Gives memory back to the driver.
+    ///
+    /// # Safety
+    /// The values are those of one live allocation, which no work still uses.
+    unsafe fn free(&self, kind: MemoryKind, address: usize, bytes: usize, align: usize);
+
+    /// Pins host memory, and returns the address at which kernels reach it.
+    ///
+    /// # Safety
+    /// The range stays allocated until it is unregistered.
+    unsafe fn register_host(&self, address: usize, bytes: usize) -> Result<usize>;
+
+    /// Undoes `register_host`.
+    ///
+    /// # Safety
+    /// The host address is that of a registered range, which no work still uses.
+    unsafe fn unregister_host(&self, address: usize) -> Result<()>;
+
+    /// Whether either side of an `OnDevice` copy given to this device may be `peer`'s memory.
+    fn reaches(&self, peer: &dyn Device) -> bool;
+
+    /// Says why this device cannot run the image, as far as that shows without loading it.
+    fn check_image(&self, image: &[u8]) -> Result<()>;
+
+    /// Loads a copy of an image that passed `check_image`, with its own global variables.
+    ///
+    /// # Safety
+    /// Loading may run the image's constructors.
+    unsafe fn load(&self, image: &[u8]) -> Result<Box<dyn Program>>;
+
+    /// Carries out a command and waits for it. It is not ordered against any stream.
+    ///
+    /// # Safety
+    /// Every range in the command is valid, and a kernel is sound on its arguments.
+    unsafe fn execute(&self, command: &Command<'_>) -> Result<()>;
+
+    /// A new in-order stream, or `None` if the driver has no asynchronous work of its own; a
+    /// queue then calls `execute` from a thread.
+    fn create_stream(&self) -> Result<Option<Box<dyn Stream>>>;
+}
+
+/// A loaded image. It is dropped after its kernels, once no work uses it.
+pub trait Program: Send + Sync {
+    /// The kernel of that name, if there is one.
+    fn kernel(&self, name: &str) -> Result<Option<Box<dyn Kernel>>>;
+
+    /// The global variable of that name or, failing that, the function.
+    fn symbol(&self, name: &str) -> Result<Option<Symbol>>;
+}
+
+/// An entry point. A backend recovers its own type from a launch by downcasting.
+pub trait Kernel: Any + Send + Sync {
+    /// The most work-items in a group of this kernel.
+    fn max_group_items(&self) -> u32;
+
+    /// The group size that keeps the device busiest, given this much dynamic shared memory.
+    fn best_group_items(&self, shared_bytes: usize) -> Result<u32>;
+}
+
+/// A driver's in-order queue. It is dropped only when idle.
+///
+/// `submit`, `mark` and `wait_for` are called by one thread at a time; `finish` may be called
+/// beside them, by several.
+pub trait Stream: Send + Sync {
+    /// Starts a command after all earlier ones, without waiting.
+    ///
+    /// # Safety
+    /// As for [`Device::execute`], until the command has finished.
+    unsafe fn submit(&self, command: &Command<'_>) -> Result<()>;
+
+    /// Waits for at least the work submitted before the call, and reports its failure.
+    fn finish(&self) -> Result<()>;
+
+    /// A marker that is reached when the work submitted so far has finished.
+    fn mark(&self, timed: bool) -> Result<Box<dyn Marker>>;
+
+    /// Holds later work back until a marker of the same device is reached, without waiting. The
+    /// marker outlives that work.
+    fn wait_for(&self, marker: &dyn Marker) -> Result<()>;
+
+    /// The driver's own handle, for interoperation.
+    fn native_handle(&self) -> usize;
+}
+
+/// A point in a stream. It may outlive the stream, and be dropped before it is reached.
+pub trait Marker: Any + Send + Sync {
+    /// Whether it has been reached.
+    fn is_reached(&self) -> Result<bool>;
+
+    /// Waits until it is reached.
+    fn wait(&self) -> Result<()>;
+
+    /// The device's time since `earlier`. Both are timed, reached, and of one device.
+    fn since(&self, earlier: &dyn Marker) -> Result<Duration>;
+}

@@ -1,0 +1,72 @@
+//! Facts about the machine that the CPU devices share.
+
+use std::sync::OnceLock;
+
+use crate::{DeviceInfo, DeviceKind};
+
+static CORES: OnceLock<libc::cpu_set_t> = OnceLock::new();
+
+// An OpenMP runtime may later pin the main thread to one core, hiding the process's share.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static NOTE_CORES_AT_LOAD: extern "C" fn() = {
+    extern "C" fn note_cores() {
+        cores();
+    }
+    note_cores
+};
+
+/// The cores that the process was given.
+pub(super) fn cores() -> &'static libc::cpu_set_t {
+    // SAFETY: a `cpu_set_t` is plain bits, and the call writes at most its size.
+    CORES.get_or_init(|| unsafe {
+        let mut cores = std::mem::zeroed();
+        libc::sched_getaffinity(0, size_of::<libc::cpu_set_t>(), &mut cores);
+        cores
+    })
+}
+
+pub(super) fn core_count() -> usize {
+    // SAFETY: it only counts the bits of a valid set.
+    unsafe { libc::CPU_COUNT(cores()) }.max(1) as usize
+}
+
+pub(super) fn memory_bytes() -> usize {
+    // SAFETY: `sysconf` has no preconditions.
+    unsafe {
+        libc::sysconf(libc::_SC_PHYS_PAGES) as usize * libc::sysconf(libc::_SC_PAGESIZE) as usize
+    }
+}
+
+pub(super) fn describe(index: usize) -> DeviceInfo {
+    let cpuinfo = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+    let field = |name: &str| {
+        let mut fields = cpuinfo.lines().filter_map(|line| line.split_once(':'));
+        fields.find(|(key, _)| key.trim() == name).map(|(_, value)| value.trim())
+    };
+    let vendor = field("vendor_id").unwrap_or("unknown");
+    DeviceInfo {
+        name: field("model name").unwrap_or("CPU").into(),
+        vendor: vendor.into(),
+        uid: format!("CPU-{index}"),
+        architecture: std::env::consts::ARCH.into(),
+        driver_version: env!("CARGO_PKG_VERSION").into(),
+        kind: DeviceKind::Cpu,
+        vendor_id: match vendor {
+            "GenuineIntel" => 0x8086,
+            "AuthenticAMD" => 0x1022,
+            _ => 0,
+        },
+        compute_units: core_count() as u32,
+        lanes: 1,
+        clock_mhz: field("cpu MHz").and_then(|mhz| mhz.parse::<f64>().ok()).unwrap_or(0.0) as u32,
+        memory_clock_mhz: 0,
+        memory_bytes: memory_bytes(),
+        max_allocation_bytes: memory_bytes(),
+        shared_memory_bytes: 1 << 20,
+        max_group_items: super::program::MAX_GROUP_ITEMS,
+        max_group_size: [super::program::MAX_GROUP_ITEMS; 3],
+        max_groups: [u32::MAX; 3],
+        reaches_host_memory: true,
+    }
+}

@@ -1,0 +1,136 @@
+//! The host's own cores as devices. Each device has its own memory and its own copy of every
+//! image, so a program that forgets a transfer is as wrong here as on a GPU.
+
+mod copy;
+mod machine;
+mod memory;
+mod program;
+mod workers;
+mod x86_64;
+
+use std::any::Any;
+use std::sync::OnceLock;
+
+use crate::image::{self, Format};
+use crate::{
+    Backend, Command, Device, DeviceInfo, Error, ErrorKind, MemoryKind, Platform, Program, Result,
+    Stream,
+};
+
+const COUNT_VARIABLE: &str = "DAVIT_CPU_DEVICES";
+const DEFAULT_COUNT: usize = 4;
+const MAX_COUNT: usize = 64;
+
+pub(crate) struct CpuPlatform;
+
+impl Platform for CpuPlatform {
+    fn backend(&self) -> Backend {
+        Backend::Cpu
+    }
+
+    fn recognizes(&self, image: &[u8]) -> bool {
+        Format::of(image) == Format::Elf(x86_64::ELF_MACHINE)
+    }
+
+    fn discover(&self) -> Result<Vec<Box<dyn Device>>> {
+        let setting = std::env::var_os(COUNT_VARIABLE).unwrap_or_default();
+        let device = |index| Box::new(CpuDevice { index, info: OnceLock::new() }) as _;
+        Ok((0..device_count(&setting.to_string_lossy())?).map(device).collect())
+    }
+}
+
+fn device_count(setting: &str) -> Result<usize> {
+    if setting.trim().is_empty() {
+        return Ok(DEFAULT_COUNT);
+    }
+    setting.trim().parse().ok().filter(|count| *count <= MAX_COUNT).ok_or_else(|| {
+        let message =
+            format!("{COUNT_VARIABLE} is {setting:?}; set it to a number from 0 to {MAX_COUNT}");
+        Error::new(ErrorKind::InvalidArgument, message)
+    })
+}
+
+struct CpuDevice {
+    index: usize,
+    /// Gathered on request: most programs never ask, and it reads files.
+    info: OnceLock<DeviceInfo>,
+}
+
+impl Device for CpuDevice {
+    fn info(&self) -> &DeviceInfo {
+        self.info.get_or_init(|| machine::describe(self.index))
+    }
+
+    fn memory_bytes(&self) -> usize {
+        machine::memory_bytes()
+    }
+
+    fn allocate(&self, _: MemoryKind, bytes: usize, align: usize) -> Result<usize> {
+        memory::allocate(bytes, align)
+    }
+
+    unsafe fn free(&self, _: MemoryKind, address: usize, bytes: usize, _: usize) {
+        // SAFETY: the caller passes the values of a live allocation.
+        unsafe { memory::free(address, bytes) }
+    }
+
+    unsafe fn register_host(&self, address: usize, _: usize) -> Result<usize> {
+        Ok(address)
+    }
+
+    unsafe fn unregister_host(&self, _: usize) -> Result<()> {
+        Ok(())
+    }
+
+    fn reaches(&self, peer: &dyn Device) -> bool {
+        (peer as &dyn Any).is::<Self>()
+    }
+
+    fn check_image(&self, image: &[u8]) -> Result<()> {
+        let kind = match Format::of(image) {
+            Format::Elf(x86_64::ELF_MACHINE) => return image::shared_object::check(image),
+            Format::Unknown => ErrorKind::InvalidImage,
+            _ => ErrorKind::IncompatibleImage,
+        };
+        Err(Error::new(kind, format!("the image is {}", image::describe(image))))
+    }
+
+    unsafe fn load(&self, image: &[u8]) -> Result<Box<dyn Program>> {
+        // SAFETY: the caller answers for the image's constructors.
+        Ok(Box::new(unsafe { program::CpuProgram::load(image) }?))
+    }
+
+    #[inline]
+    unsafe fn execute(&self, command: &Command<'_>) -> Result<()> {
+        // SAFETY: the caller answers for the ranges and the kernel.
+        unsafe {
+            match *command {
+                Command::Copy(transfer) => copy::copy(transfer),
+                Command::CopyStrided(transfer) => copy::copy_strided(transfer),
+                Command::Fill { to, bytes, pattern } => copy::fill(to, bytes, pattern),
+                Command::Launch(ref launch) => return program::run(launch),
+            }
+        }
+        Ok(())
+    }
+
+    fn create_stream(&self) -> Result<Option<Box<dyn Stream>>> {
+        Ok(None)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn device_count_is_read_as_people_type_it() {
+        assert_eq!(device_count(""), Ok(4));
+        assert_eq!(device_count(" 2 "), Ok(2));
+        assert_eq!(device_count("0"), Ok(0));
+        for bad in ["two", "-1", "65", "1.5"] {
+            let message = device_count(bad).unwrap_err().to_string();
+            assert!(message.contains(bad) && message.contains("0 to 64"), "{message}");
+        }
+    }
+}

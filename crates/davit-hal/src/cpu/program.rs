@@ -1,0 +1,120 @@
+//! CPU images: shared objects that the system loader opens from memory, once for each device.
+
+use std::any::Any;
+use std::collections::HashMap;
+use std::ffi::{CStr, CString, c_void};
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::{AsRawFd, FromRawFd};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use super::x86_64;
+use crate::image::elf;
+use crate::{Arguments, Error, ErrorKind, Kernel, Launch, Program, Result, Symbol, SymbolKind};
+
+pub(super) const MAX_GROUP_ITEMS: u32 = 1024;
+
+pub(super) struct CpuProgram {
+    handle: usize,
+    load_bias: usize,
+    /// Looked up here rather than by `dlsym`, which would search the image's dependencies too.
+    exports: HashMap<Box<[u8]>, Symbol>,
+    /// Stays open so that a debugger can read the image by its path.
+    _file: File,
+}
+
+impl CpuProgram {
+    /// # Safety
+    /// Runs the image's constructors.
+    pub(super) unsafe fn load(image: &[u8]) -> Result<Self> {
+        let exports = elf::exports(image)?;
+        let (file, path) = in_memory_file(image).map_err(|cause| {
+            Error::new(ErrorKind::Backend, format!("cannot hold the image in memory: {cause}"))
+        })?;
+        // SAFETY: the caller answers for the constructors. The loader's message lasts until its
+        // next call on this thread, and a link map begins with the load bias.
+        unsafe {
+            let handle = libc::dlopen(path.as_ptr(), libc::RTLD_NOW | libc::RTLD_LOCAL);
+            if handle.is_null() {
+                let cause = CStr::from_ptr(libc::dlerror()).to_string_lossy();
+                let cause = cause.replace(&format!("{}: ", path.to_string_lossy()), "");
+                let message = format!("the system loader refused the image: {cause}");
+                return Err(Error::new(ErrorKind::BuildFailed, message));
+            }
+            let mut link_map: *const usize = std::ptr::null();
+            libc::dlinfo(handle, libc::RTLD_DI_LINKMAP, (&raw mut link_map).cast());
+            Ok(Self { handle: handle as usize, load_bias: *link_map, exports, _file: file })
+        }
+    }
+}
+
+/// A file that exists only in memory, and a path to it that no earlier image had.
+fn in_memory_file(image: &[u8]) -> io::Result<(File, CString)> {
+    static LOADS: AtomicU64 = AtomicU64::new(0);
+    // SAFETY: the name is a C string, and a descriptor that comes back is ours alone.
+    let mut file = unsafe {
+        match libc::memfd_create(c"davit-image".as_ptr(), libc::MFD_CLOEXEC) {
+            -1 => return Err(io::Error::last_os_error()),
+            descriptor => File::from_raw_fd(descriptor),
+        }
+    };
+    file.write_all(image)?;
+    // The loader answers a path that it knows with the old object, which may outlive its
+    // descriptor. So the path spells a serial number, in segments that change nothing.
+    let serial = format!("{:b}", LOADS.fetch_add(1, Ordering::Relaxed));
+    let serial = serial.replace('0', "/").replace('1', "./");
+    let process = std::fs::read_link("/proc/self")?;
+    let path = format!("/proc/{}/fd/{serial}{}", process.display(), file.as_raw_fd());
+    Ok((file, CString::new(path)?))
+}
+
+impl Drop for CpuProgram {
+    fn drop(&mut self) {
+        // SAFETY: a program is dropped after its kernels, once no work uses it.
+        unsafe { libc::dlclose(self.handle as *mut c_void) };
+    }
+}
+
+impl Program for CpuProgram {
+    fn kernel(&self, name: &str) -> Result<Option<Box<dyn Kernel>>> {
+        let function = self.symbol(name)?.filter(|symbol| symbol.kind == SymbolKind::Function);
+        Ok(function.map(|symbol| Box::new(CpuKernel { entry: symbol.address }) as _))
+    }
+
+    fn symbol(&self, name: &str) -> Result<Option<Symbol>> {
+        let export = self.exports.get(name.as_bytes());
+        Ok(export.map(|s| Symbol { address: s.address.wrapping_add(self.load_bias), ..*s }))
+    }
+}
+
+struct CpuKernel {
+    entry: usize,
+}
+
+impl Kernel for CpuKernel {
+    fn max_group_items(&self) -> u32 {
+        MAX_GROUP_ITEMS
+    }
+
+    fn best_group_items(&self, _: usize) -> Result<u32> {
+        Ok(1)
+    }
+}
+
+/// # Safety
+/// The kernel is sound on the arguments.
+#[inline]
+pub(super) unsafe fn run(launch: &Launch<'_>) -> Result<()> {
+    let Some(kernel) = (launch.kernel as &dyn Any).downcast_ref::<CpuKernel>() else {
+        return Err(Error::new(ErrorKind::InvalidArgument, "the kernel is not a CPU kernel"));
+    };
+    let Arguments::Words(words) = launch.arguments else {
+        return Err(Error::new(
+            ErrorKind::Unsupported,
+            "CPU kernels take their arguments as words",
+        ));
+    };
+    // SAFETY: the caller's promise.
+    unsafe { x86_64::call(kernel.entry, words) };
+    Ok(())
+}

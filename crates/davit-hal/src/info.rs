@@ -1,0 +1,126 @@
+//! Plain facts about backends, devices, memory and symbols.
+
+/// The driver interface behind a platform.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Backend {
+    /// The host's own cores.
+    Cpu,
+    /// NVIDIA's driver API.
+    Cuda,
+    /// AMD's HIP runtime.
+    Hip,
+    /// oneAPI Level Zero.
+    LevelZero,
+    /// OpenCL.
+    OpenCl,
+}
+
+impl Backend {
+    /// A short lower-case name, as `davit devices` prints it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Cpu => "cpu",
+            Self::Cuda => "cuda",
+            Self::Hip => "hip",
+            Self::LevelZero => "level-zero",
+            Self::OpenCl => "opencl",
+        }
+    }
+}
+
+/// The kind of processor that a device is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DeviceKind {
+    /// General-purpose cores.
+    #[default]
+    Cpu,
+    /// A GPU or another accelerator.
+    Gpu,
+}
+
+/// What a device is and what it can do. A number that the driver does not give is 0.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct DeviceInfo {
+    /// The product name.
+    pub name: String,
+    /// The maker's name.
+    pub vendor: String,
+    /// Tells this device from every other on the machine, in every run.
+    pub uid: String,
+    /// The instruction set that device code is built for, such as `x86_64` or `sm_80`.
+    pub architecture: String,
+    /// The driver's version, in its own notation.
+    pub driver_version: String,
+    /// The kind of processor.
+    pub kind: DeviceKind,
+    /// The maker's PCI identifier.
+    pub vendor_id: u32,
+    /// Cores or multiprocessors.
+    pub compute_units: u32,
+    /// Work-items that execute in lockstep: the warp, wavefront or sub-group size.
+    pub lanes: u32,
+    /// The highest clock rate of the cores, in MHz.
+    pub clock_mhz: u32,
+    /// The clock rate of the memory, in MHz.
+    pub memory_clock_mhz: u32,
+    /// The size of the device's memory.
+    pub memory_bytes: usize,
+    /// The size of the largest single allocation.
+    pub max_allocation_bytes: usize,
+    /// The shared memory that one work-group may use.
+    pub shared_memory_bytes: usize,
+    /// The most work-items in one work-group.
+    pub max_group_items: u32,
+    /// The largest work-group along each dimension.
+    pub max_group_size: [u32; 3],
+    /// The most work-groups along each dimension.
+    pub max_groups: [u32; 3],
+    /// Whether kernels can follow any pointer of the host process.
+    pub reaches_host_memory: bool,
+}
+
+/// Where memory lives and who can reach it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum MemoryKind {
+    /// On the device; the host reaches it only by copying.
+    Device,
+    /// Pinned on the host; kernels reach it too, also while the host does.
+    Host,
+    /// Moved by the driver to whichever side touches it.
+    Managed,
+}
+
+/// What a name in a program stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SymbolKind {
+    /// A global variable.
+    Variable,
+    /// A function that device code can call through its address.
+    Function,
+}
+
+/// The device address of a name in a program.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Symbol {
+    /// Whether it is a variable or a function.
+    pub kind: SymbolKind,
+    /// Its address on the device.
+    pub address: usize,
+    /// The size of a variable; 0 for a function.
+    pub bytes: usize,
+}
+
+impl Symbol {
+    pub(crate) fn variable(address: usize, bytes: usize) -> Self {
+        Self { kind: SymbolKind::Variable, address, bytes }
+    }
+
+    pub(crate) fn function(address: usize) -> Self {
+        Self { kind: SymbolKind::Function, address, bytes: 0 }
+    }
+}

@@ -1,0 +1,25 @@
+//! davit's backends, behind one small trait per object.
+//!
+//! This crate is an implementation detail of `davit` and promises no stable interface. It knows
+//! nothing of OpenMP or of the C ABIs. A backend reports only what no caller could foresee;
+//! validation, lifetimes, pooling and the ordering of host functions live in `davit`.
+//!
+//! Every device shares the process's address space in the sense of unified addressing: a device
+//! address is a `usize` that no host object has, though the host may not be able to read it.
+
+mod backend;
+mod command;
+mod cpu;
+mod error;
+pub mod image;
+mod info;
+
+pub use backend::{Device, Kernel, Marker, Platform, Program, Stream};
+pub use command::{Arguments, Command, Direction, Grid, Launch, StridedTransfer, Transfer};
+pub use error::{Error, ErrorKind, Result};
+pub use info::{Backend, DeviceInfo, DeviceKind, MemoryKind, Symbol, SymbolKind};
+
+/// Every backend, GPUs first. Making the list opens no driver.
+pub fn platforms() -> Vec<Box<dyn Platform>> {
+    vec![Box::new(cpu::CpuPlatform)]
+}

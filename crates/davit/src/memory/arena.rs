@@ -1,0 +1,167 @@
+//! A single-owner allocator for runtimes that make many small device allocations.
+#![forbid(unsafe_code)]
+
+use crate::{Allocation, Device, MemoryKind, Result};
+
+const SMALLEST_BLOCK: usize = 16;
+const LARGEST_BLOCK: usize = 4096;
+const CLASSES: usize = (LARGEST_BLOCK / SMALLEST_BLOCK).ilog2() as usize + 1;
+/// One bit of `Slab::vacant` for each.
+const BLOCKS_PER_SLAB: usize = 64;
+
+/// Hands out device memory in a few nanoseconds, with no lock.
+///
+/// Blocks of up to 4 KiB are carved from slabs, of which one empty one is kept for each size;
+/// larger ones are allocations of their own. Dropping the arena frees all its blocks.
+#[derive(Debug)]
+pub struct Arena {
+    device: Device,
+    slabs: Vec<Slab>,
+    unused_slabs: Vec<u32>,
+    /// For each size, the slabs that have a vacant block.
+    open: [Vec<u32>; CLASSES],
+}
+
+#[derive(Debug)]
+struct Slab {
+    memory: Option<Allocation>,
+    address: usize,
+    vacant: u64,
+    /// Its place in `Arena::open`, while it has a vacant block.
+    position: u32,
+    /// `CLASSES` for a slab that is one large block.
+    class: u8,
+}
+
+/// Device memory on loan from an [`Arena`]. It stays allocated until it is released there.
+#[derive(Debug)]
+pub struct Block {
+    address: usize,
+    slab: u32,
+}
+
+impl Block {
+    /// The address of its first byte.
+    #[inline]
+    pub fn address(&self) -> usize {
+        self.address
+    }
+}
+
+impl Arena {
+    /// An empty arena, which allocates nothing yet.
+    pub fn new(device: Device) -> Self {
+        Self { device, slabs: Vec::new(), unused_slabs: Vec::new(), open: Default::default() }
+    }
+
+    /// Allocates at a multiple of `align`, which is a power of two up to 2 MiB.
+    #[inline]
+    pub fn allocate(&mut self, bytes: usize, align: usize) -> Result<Block> {
+        let needed = bytes.max(align).max(SMALLEST_BLOCK);
+        if needed > LARGEST_BLOCK {
+            return self.allocate_large(bytes, align);
+        }
+        let class = ((needed - 1) / SMALLEST_BLOCK * 2 + 1).ilog2() as usize;
+        let index = match self.open[class].last() {
+            Some(&index) => index,
+            None => self.open_slab(class)?,
+        };
+        let slab = &mut self.slabs[index as usize];
+        let offset = slab.vacant.trailing_zeros() as usize * (SMALLEST_BLOCK << class);
+        slab.vacant &= slab.vacant - 1;
+        if slab.vacant == 0 {
+            self.open[class].pop();
+        }
+        Ok(Block { address: slab.address + offset, slab: index })
+    }
+
+    /// Takes a block of this arena back. Memory that the arena no longer needs is returned, so
+    /// that a caller who holds a lock can drop it afterwards.
+    #[inline]
+    pub fn release(&mut self, block: Block) -> Option<Allocation> {
+        let slab = &mut self.slabs[block.slab as usize];
+        if let Some(open) = self.open.get_mut(usize::from(slab.class)) {
+            if slab.vacant == 0 {
+                slab.position = open.len() as u32;
+                open.push(block.slab);
+            }
+            slab.vacant |= 1 << (((block.address - slab.address) / SMALLEST_BLOCK) >> slab.class);
+            if slab.vacant != u64::MAX || open.len() == 1 {
+                return None;
+            }
+        }
+        self.retire(block.slab)
+    }
+
+    #[inline(never)]
+    fn allocate_large(&mut self, bytes: usize, align: usize) -> Result<Block> {
+        let memory = self.device.allocate(MemoryKind::Device, bytes, align)?;
+        Ok(Block { address: memory.address(), slab: self.add_slab(memory, CLASSES) })
+    }
+
+    #[cold]
+    fn open_slab(&mut self, class: usize) -> Result<u32> {
+        let block = SMALLEST_BLOCK << class;
+        let memory = self.device.allocate(MemoryKind::Device, block * BLOCKS_PER_SLAB, block)?;
+        let index = self.add_slab(memory, class);
+        self.open[class].push(index);
+        Ok(index)
+    }
+
+    fn add_slab(&mut self, memory: Allocation, class: usize) -> u32 {
+        let address = memory.address();
+        let slab = Slab {
+            memory: Some(memory),
+            address,
+            vacant: u64::MAX,
+            position: 0,
+            class: class as u8,
+        };
+        if let Some(index) = self.unused_slabs.pop() {
+            self.slabs[index as usize] = slab;
+            return index;
+        }
+        self.slabs.push(slab);
+        self.slabs.len() as u32 - 1
+    }
+
+    #[inline(never)]
+    fn retire(&mut self, index: u32) -> Option<Allocation> {
+        let Slab { class, position, .. } = self.slabs[index as usize];
+        if let Some(open) = self.open.get_mut(usize::from(class)) {
+            open.swap_remove(position as usize);
+            if let Some(&moved) = open.get(position as usize) {
+                self.slabs[moved as usize].position = position;
+            }
+        }
+        self.unused_slabs.push(index);
+        self.slabs[index as usize].memory.take()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn blocks_are_aligned_and_apart_and_slabs_go_back() {
+        let cpu = crate::platforms().iter().find(|p| p.backend() == crate::Backend::Cpu).unwrap();
+        let mut arena = Arena::new(cpu.devices().unwrap()[0]);
+        let mut blocks = Vec::new();
+        for step in 1..4000_usize {
+            let (bytes, align) = (step * 7 % 5000 + 1, 1 << (step % 11));
+            let block = arena.allocate(bytes, align).unwrap();
+            assert!(block.address().is_multiple_of(align));
+            blocks.push((block, bytes));
+            if step.is_multiple_of(3) {
+                arena.release(blocks.swap_remove(step * 31 % blocks.len()).0);
+            }
+        }
+        blocks.sort_by_key(|(block, _)| block.address());
+        assert!(blocks.windows(2).all(|two| two[0].0.address() + two[0].1 <= two[1].0.address()));
+        for (block, _) in blocks {
+            arena.release(block);
+        }
+        assert!(arena.slabs.iter().filter(|slab| slab.memory.is_some()).count() <= CLASSES);
+    }
+}

@@ -1,0 +1,245 @@
+//! Each device's cache of freed memory, which spares the driver's allocator and the page faults.
+//!
+//! The cache holds at most a sixteenth of the device's memory, and at most 1 GiB. It is emptied
+//! before an allocation is refused. No driver call is made under its lock.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use crate::{Device, Error, ErrorKind, MemoryKind, Result};
+
+const MAX_CACHED_BYTES: usize = 1 << 30;
+/// A cache this small is kept however little the program uses at once.
+const ALWAYS_CACHED_BYTES: usize = 16 << 20;
+const MAX_CACHED_BLOCKS: usize = 1024;
+const MIN_ALIGN: usize = 64;
+pub(super) const MAX_ALIGN: usize = 2 << 20;
+
+/// Untyped, uninitialized memory that goes back to its device's pool when dropped.
+#[derive(Debug)]
+pub struct Allocation {
+    device: Device,
+    extent: Extent,
+    bytes: usize,
+}
+
+impl Allocation {
+    /// The device that it was allocated on.
+    pub fn device(&self) -> Device {
+        self.device
+    }
+
+    /// Where it lives.
+    pub fn kind(&self) -> MemoryKind {
+        self.extent.kind
+    }
+
+    /// The address of its first byte.
+    pub fn address(&self) -> usize {
+        self.extent.address
+    }
+
+    /// The size that was asked for.
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        let mut cache = self.device.pool().lock();
+        cache.live_bytes -= self.extent.bytes;
+        let limit = cache.limit();
+        if self.extent.bytes > limit {
+            drop(cache);
+            return self.device.give_back(vec![self.extent]);
+        }
+        cache.cached_bytes += self.extent.bytes;
+        cache.extents.push_back(self.extent);
+        let evicted = cache.trim(limit);
+        drop(cache);
+        self.device.give_back(evicted);
+    }
+}
+
+/// One allocation of the driver's.
+#[derive(Clone, Copy, Debug)]
+struct Extent {
+    kind: MemoryKind,
+    address: usize,
+    bytes: usize,
+    align: usize,
+}
+
+#[derive(Default)]
+pub(crate) struct Pool(Mutex<Cache>);
+
+impl Pool {
+    fn lock(&self) -> MutexGuard<'_, Cache> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[derive(Default)]
+struct Cache {
+    /// Oldest first.
+    extents: VecDeque<Extent>,
+    cached_bytes: usize,
+    live_bytes: usize,
+    peak_live_bytes: usize,
+    /// The size of the device's memory; 0 until the first allocation.
+    capacity: usize,
+}
+
+impl Cache {
+    fn limit(&self) -> usize {
+        MAX_CACHED_BYTES.min(self.capacity / 16)
+    }
+
+    fn take(&mut self, kind: MemoryKind, bytes: usize, align: usize) -> Option<Extent> {
+        let fits =
+            |e: &Extent| e.bytes == bytes && e.kind == kind && e.address.is_multiple_of(align);
+        let extent = self.extents.remove(self.extents.iter().rposition(fits)?)?;
+        self.cached_bytes -= bytes;
+        self.live_bytes += bytes;
+        Some(extent)
+    }
+
+    fn trim(&mut self, limit: usize) -> Vec<Extent> {
+        let mut evicted = Vec::new();
+        while (self.cached_bytes > limit || self.extents.len() > MAX_CACHED_BLOCKS)
+            && let Some(oldest) = self.extents.pop_front()
+        {
+            self.cached_bytes -= oldest.bytes;
+            evicted.push(oldest);
+        }
+        evicted
+    }
+}
+
+/// Rounds up so that nearby sizes share blocks: by at most an eighth, or to 64 bytes. Sizes that
+/// are too large to be cached stay as they are.
+fn size_class(bytes: usize) -> usize {
+    if bytes > MAX_CACHED_BYTES {
+        return bytes;
+    }
+    bytes.next_multiple_of((bytes.next_power_of_two() / 16).max(MIN_ALIGN))
+}
+
+impl Device {
+    /// Allocates untyped memory at a multiple of `align`, which is a power of two up to 2 MiB.
+    pub fn allocate(self, kind: MemoryKind, bytes: usize, align: usize) -> Result<Allocation> {
+        if bytes == 0 {
+            return Err(Error::new(ErrorKind::InvalidSize, "cannot allocate 0 bytes"));
+        }
+        if !align.is_power_of_two() || align > MAX_ALIGN {
+            let message = format!("the alignment {align} is not a power of two up to {MAX_ALIGN}");
+            return Err(Error::new(ErrorKind::InvalidArgument, message));
+        }
+        let (class, align) = (size_class(bytes), align.max(MIN_ALIGN));
+        let cached = self.pool().lock().take(kind, class, align);
+        let extent = match cached {
+            Some(extent) => extent,
+            None => self.allocate_anew(kind, class, align)?,
+        };
+        Ok(Allocation { device: self, extent, bytes })
+    }
+
+    fn allocate_anew(self, kind: MemoryKind, bytes: usize, align: usize) -> Result<Extent> {
+        let capacity = self.backend().memory_bytes();
+        let mut cache = self.pool().lock();
+        cache.capacity = capacity;
+        // Other kinds may exceed the device's memory; the driver is their judge.
+        if kind == MemoryKind::Device && bytes > capacity.saturating_sub(cache.live_bytes) {
+            let used = cache.live_bytes;
+            let message = format!(
+                "cannot allocate {bytes} bytes: {used} of the device's {capacity} are in use"
+            );
+            return Err(Error::new(ErrorKind::OutOfMemory, message));
+        }
+        // A program whose sizes keep changing holds at most twice what it ever used at once.
+        let useful = cache.peak_live_bytes.max(ALWAYS_CACHED_BYTES);
+        let evicted = cache.trim(useful);
+        drop(cache);
+        self.give_back(evicted);
+
+        let address = self.backend().allocate(kind, bytes, align).or_else(|_| {
+            self.release_cached_memory();
+            self.backend().allocate(kind, bytes, align)
+        })?;
+        let mut cache = self.pool().lock();
+        cache.live_bytes += bytes;
+        cache.peak_live_bytes = cache.peak_live_bytes.max(cache.live_bytes);
+        Ok(Extent { kind, address, bytes, align })
+    }
+
+    /// Gives the memory that is pooled for reuse back to the driver.
+    pub fn release_cached_memory(self) {
+        let evicted = self.pool().lock().trim(0);
+        self.give_back(evicted);
+    }
+
+    fn give_back(self, extents: Vec<Extent>) {
+        for Extent { kind, address, bytes, align } in extents {
+            // SAFETY: the extent came from this backend, and has left both the cache and its owner.
+            unsafe { self.backend().free(kind, address, bytes, align) };
+        }
+    }
+}
+
+/// Holds every pool's lock across `fork`, so that the child finds none of them taken.
+pub(crate) fn guard_against_fork() {
+    thread_local! {
+        static HELD: RefCell<Vec<MutexGuard<'static, Cache>>> = const { RefCell::new(Vec::new()) };
+    }
+    extern "C" fn hold() {
+        let devices = crate::platforms().iter().flat_map(crate::Platform::known_devices);
+        let _ = HELD.try_with(|held| held.replace(devices.map(|d| d.pool().lock()).collect()));
+    }
+    extern "C" fn release() {
+        let _ = HELD.try_with(RefCell::take);
+    }
+    // SAFETY: the C library forgets the handlers if this code is unloaded.
+    unsafe { libc::pthread_atfork(Some(hold), Some(release), Some(release)) };
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Backend, platforms};
+
+    /// A CPU device for one test alone.
+    fn device(index: usize) -> Device {
+        let cpu = platforms().iter().find(|platform| platform.backend() == Backend::Cpu);
+        cpu.unwrap().devices().unwrap()[index]
+    }
+
+    #[test]
+    fn freed_memory_is_reused_and_the_cache_is_bounded() {
+        let device = device(1);
+        let allocate = |bytes| device.allocate(MemoryKind::Device, bytes, 4096).unwrap();
+        let first = allocate(100_000).address();
+        assert_eq!(allocate(100_001).address(), first);
+        assert!(first.is_multiple_of(4096));
+        for mebibytes in 1..200 {
+            allocate(mebibytes << 20);
+        }
+        assert!(device.pool().lock().cached_bytes <= 2 * size_class(199 << 20));
+        device.release_cached_memory();
+        let cache = device.pool().lock();
+        assert_eq!((cache.cached_bytes, cache.live_bytes), (0, 0));
+    }
+
+    #[test]
+    fn impossible_requests_are_refused() {
+        let refusal =
+            |kind, bytes, align| device(2).allocate(kind, bytes, align).unwrap_err().kind();
+        assert_eq!(refusal(MemoryKind::Device, 0, 8), ErrorKind::InvalidSize);
+        assert_eq!(refusal(MemoryKind::Device, 8, 3), ErrorKind::InvalidArgument);
+        for kind in [MemoryKind::Device, MemoryKind::Host] {
+            assert_eq!(refusal(kind, 1 << 60, 8), ErrorKind::OutOfMemory);
+            assert_eq!(refusal(kind, usize::MAX, 8), ErrorKind::OutOfMemory);
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! Platforms: one for each driver interface, opened when its devices are first asked for.
+
+use std::fmt;
+use std::sync::OnceLock;
+
+use crate::{Backend, Device, Result};
+
+/// One driver interface and the devices behind it. It lives as long as the process.
+pub struct Platform {
+    backend: Box<dyn davit_hal::Platform>,
+    devices: OnceLock<Result<Vec<Device>>>,
+}
+
+/// Every platform that davit supports, present or not, GPUs first. This opens no driver.
+pub fn platforms() -> &'static [Platform] {
+    static PLATFORMS: OnceLock<Vec<Platform>> = OnceLock::new();
+    PLATFORMS.get_or_init(|| {
+        crate::memory::guard_against_fork();
+        let platform = |backend| Platform { backend, devices: OnceLock::new() };
+        davit_hal::platforms().into_iter().map(platform).collect()
+    })
+}
+
+/// The devices of every platform whose driver opens, GPUs first.
+pub fn devices() -> impl Iterator<Item = Device> {
+    platforms().iter().flat_map(|platform| platform.devices().unwrap_or_default()).copied()
+}
+
+impl Platform {
+    /// The driver interface.
+    pub fn backend(&self) -> Backend {
+        self.backend.backend()
+    }
+
+    /// Whether the image is in a format of this platform. This opens no driver.
+    pub fn recognizes(&self, image: &[u8]) -> bool {
+        self.backend.recognizes(image)
+    }
+
+    /// Its devices, or why the driver cannot be used. The first call opens the driver; each device
+    /// starts only when it is used.
+    pub fn devices(&'static self) -> Result<&'static [Device]> {
+        let devices = self.devices.get_or_init(|| {
+            Ok(self.backend.discover()?.into_iter().map(|found| Device::new(self, found)).collect())
+        });
+        devices.as_deref().map_err(Clone::clone)
+    }
+
+    /// The devices that have been discovered so far.
+    pub(crate) fn known_devices(&self) -> &[Device] {
+        self.devices.get().and_then(|devices| devices.as_deref().ok()).unwrap_or_default()
+    }
+}
+
+impl fmt::Debug for Platform {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Platform").field(&self.backend()).finish()
+    }
+}

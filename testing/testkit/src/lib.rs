@@ -1,0 +1,129 @@
+//! Builds and runs the programs of davit's tests. A missing tool is a failure, never a skip.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus};
+use std::sync::OnceLock;
+
+pub use tempfile::TempDir;
+
+/// The flags that build an OpenMP program for the CPU device.
+pub const OPENMP_FLAGS: [&str; 3] =
+    ["-fopenmp", "-fopenmp-version=52", "-fopenmp-targets=x86_64-pc-linux-gnu"];
+
+/// A path in the repository.
+pub fn repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("a workspace").join(path)
+}
+
+/// A path among the tools that `make test` installs.
+pub fn tool(path: &str) -> PathBuf {
+    static TOOLS: OnceLock<PathBuf> = OnceLock::new();
+    let tools = TOOLS.get_or_init(|| {
+        run(Command::new(repository("scripts/install-tools")).arg("--where")).path()
+    });
+    let tool = tools.join(path);
+    assert!(tool.exists(), "{} is missing: run `make tools`", tool.display());
+    tool
+}
+
+/// A path in LLVM 22's installation, such as `bin/clang`.
+pub fn llvm(path: &str) -> PathBuf {
+    static PREFIX: OnceLock<PathBuf> = OnceLock::new();
+    PREFIX.get_or_init(|| run(Command::new("llvm-config-22").arg("--prefix")).path()).join(path)
+}
+
+/// LLVM 22's compiler for a source file, with light optimization and debug information.
+pub fn compiler(source: &Path) -> Command {
+    let mut command = Command::new(llvm(match source.extension().and_then(OsStr::to_str) {
+        Some("cpp") => "bin/clang++",
+        Some("f90") => "bin/flang",
+        _ => "bin/clang",
+    }));
+    command.args(["-O1", "-g", "-w"]).arg(source);
+    command
+}
+
+/// The C, C++ and Fortran sources in a folder of the repository, in order.
+pub fn sources(folder: &str) -> Vec<PathBuf> {
+    let is_source =
+        |path: &PathBuf| path.extension().is_some_and(|e| e == "c" || e == "cpp" || e == "f90");
+    let entries = repository(folder).read_dir().expect("the folder exists");
+    let mut sources: Vec<_> =
+        entries.map(|e| e.expect("an entry").path()).filter(is_source).collect();
+    assert!(!sources.is_empty(), "{folder} holds no program");
+    sources.sort();
+    sources
+}
+
+/// A folder that is removed when dropped.
+pub fn scratch() -> TempDir {
+    tempfile::tempdir().expect("a temporary folder")
+}
+
+/// A command that is killed if it has not ended after a minute.
+pub fn limited(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new("timeout");
+    command.args(["-s", "KILL", "60"]).arg(program);
+    command
+}
+
+/// Runs a command to its end.
+#[track_caller]
+pub fn run(command: &mut Command) -> Finished {
+    let output = command.output().unwrap_or_else(|cause| panic!("cannot run {command:?}: {cause}"));
+    Finished {
+        command: format!("{command:?}"),
+        status: output.status,
+        stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
+        stderr: String::from_utf8_lossy(&output.stderr).into_owned(),
+    }
+}
+
+/// What a command left behind.
+#[derive(Debug)]
+pub struct Finished {
+    command: String,
+    /// How it ended.
+    pub status: ExitStatus,
+    /// Its standard output.
+    pub stdout: String,
+    /// Its standard error.
+    pub stderr: String,
+}
+
+impl Finished {
+    /// Asserts the exit code.
+    #[track_caller]
+    pub fn exited_with(self, code: i32) -> Self {
+        let Self { command, status, stdout, stderr } = &self;
+        assert!(status.code() == Some(code), "{command}\nended with {status}\n{stdout}{stderr}");
+        self
+    }
+
+    /// Asserts that it succeeded.
+    #[track_caller]
+    pub fn ok(self) -> Self {
+        self.exited_with(0)
+    }
+
+    /// Asserts that its standard error holds each of the texts.
+    #[track_caller]
+    pub fn complained(self, texts: &[&str]) -> Self {
+        for text in texts {
+            assert!(
+                self.stderr.contains(text),
+                "{}\ndid not say {text:?}:\n{}",
+                self.command,
+                self.stderr
+            );
+        }
+        self
+    }
+
+    /// The one path that it printed.
+    #[track_caller]
+    pub fn path(self) -> PathBuf {
+        self.ok().stdout.trim_end_matches('\n').into()
+    }
+}
