@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::time::Duration;
 
-use crate::{Backend, Command, DeviceInfo, MemoryKind, Result, Symbol};
+use crate::{Arguments, Backend, Command, DeviceInfo, MemoryKind, Result, Symbol};
 
 /// One driver. Creating it does nothing; only `discover` may open the driver.
 pub trait Platform: Send + Sync {
@@ -88,6 +88,12 @@ pub trait Kernel: Any + Send + Sync {
 
     /// The group size that keeps the device busiest, given this much dynamic shared memory.
     fn best_group_items(&self, shared_bytes: usize) -> Result<u32>;
+
+    /// Says why the arguments do not fit the parameters, as far as those are known. A queue asks
+    /// before it holds a launch back, so that the mistake is reported where it was made.
+    fn check_arguments(&self, _arguments: Arguments<'_>) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// A driver's in-order queue. It is dropped only when idle.

@@ -31,6 +31,10 @@ pub enum ErrorKind {
     DeviceLost,
     /// A kernel failed while it ran.
     KernelFault,
+    /// A callback asked to wait for work that cannot finish until the callback returns.
+    Deadlock,
+    /// Queued work still uses the object.
+    InUse,
     /// The operating system or the driver failed in another way.
     Backend,
 }

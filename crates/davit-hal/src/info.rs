@@ -78,6 +78,12 @@ pub struct DeviceInfo {
     pub max_group_size: [u32; 3],
     /// The most work-groups along each dimension.
     pub max_groups: [u32; 3],
+    /// The width of the vector registers that one work-item's code may use; 0 if it is scalar.
+    pub vector_bytes: u32,
+    /// Whether kernels can compute with 16-bit floating-point numbers.
+    pub has_f16: bool,
+    /// Whether kernels can compute with 64-bit floating-point numbers.
+    pub has_f64: bool,
     /// Whether kernels can follow any pointer of the host process.
     pub reaches_host_memory: bool,
 }

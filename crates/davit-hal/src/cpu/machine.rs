@@ -67,6 +67,9 @@ pub(super) fn describe(index: usize) -> DeviceInfo {
         max_group_items: super::program::MAX_GROUP_ITEMS,
         max_group_size: [super::program::MAX_GROUP_ITEMS; 3],
         max_groups: [u32::MAX; 3],
+        vector_bytes: super::x86_64::vector_bytes(),
+        has_f16: false,
+        has_f64: true,
         reaches_host_memory: true,
     }
 }

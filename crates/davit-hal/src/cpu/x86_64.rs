@@ -7,6 +7,14 @@ pub(super) const ELF_MACHINE: u16 = crate::image::elf::X86_64;
 
 const REGISTER_WORDS: usize = 6;
 
+pub(super) fn vector_bytes() -> u32 {
+    match () {
+        () if is_x86_feature_detected!("avx512f") => 64,
+        () if is_x86_feature_detected!("avx2") => 32,
+        () => 16,
+    }
+}
+
 /// Calls a function with one integer-class parameter for each word, however many.
 ///
 /// # Safety
