@@ -67,6 +67,24 @@ pub struct Grid {
 impl Grid {
     /// One group of one work-item.
     pub const SINGLE: Self = Self { groups: [1; 3], group_size: [1; 3], shared_bytes: 0 };
+
+    /// A grid of one, two or three dimensions, with no dynamic shared memory.
+    pub fn new<const DIMENSIONS: usize>(
+        groups: [u32; DIMENSIONS],
+        group_size: [u32; DIMENSIONS],
+    ) -> Self {
+        const { assert!(DIMENSIONS >= 1 && DIMENSIONS <= 3) };
+        let mut grid = Self::SINGLE;
+        grid.groups[..DIMENSIONS].copy_from_slice(&groups);
+        grid.group_size[..DIMENSIONS].copy_from_slice(&group_size);
+        grid
+    }
+
+    /// The same grid, with this much dynamic shared memory for each group.
+    #[must_use]
+    pub fn with_shared_bytes(self, shared_bytes: usize) -> Self {
+        Self { shared_bytes, ..self }
+    }
 }
 
 /// The values of a kernel's parameters.
@@ -74,7 +92,8 @@ impl Grid {
 pub enum Arguments<'a> {
     /// All parameters, laid out as a C struct of them would be.
     Block(&'a [u8]),
-    /// One 8-byte integer or address for each parameter.
+    /// One 8-byte integer or address for each parameter. On the CPU device, a plain function (one
+    /// that `DAVIT_KERNEL` did not define) is called once with these, whatever the grid.
     Words(&'a [u64]),
 }
 

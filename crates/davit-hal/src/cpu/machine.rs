@@ -27,8 +27,9 @@ pub(super) fn cores() -> &'static libc::cpu_set_t {
 }
 
 pub(super) fn core_count() -> usize {
+    static COUNT: OnceLock<usize> = OnceLock::new();
     // SAFETY: it only counts the bits of a valid set.
-    unsafe { libc::CPU_COUNT(cores()) }.max(1) as usize
+    *COUNT.get_or_init(|| unsafe { libc::CPU_COUNT(cores()) }.max(1) as usize)
 }
 
 pub(super) fn memory_bytes() -> usize {

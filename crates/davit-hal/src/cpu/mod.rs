@@ -2,9 +2,11 @@
 //! image, so a program that forgets a transfer is as wrong here as on a GPU.
 
 mod copy;
+mod grid;
 mod machine;
 mod memory;
 mod program;
+mod stack;
 mod workers;
 mod x86_64;
 

@@ -8,7 +8,7 @@ use std::io::{self, Write};
 use std::os::fd::{AsRawFd, FromRawFd};
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::x86_64;
+use super::{grid, x86_64};
 use crate::image::elf;
 use crate::{Arguments, Error, ErrorKind, Kernel, Launch, Program, Result, Symbol, SymbolKind};
 
@@ -78,7 +78,13 @@ impl Drop for CpuProgram {
 impl Program for CpuProgram {
     fn kernel(&self, name: &str) -> Result<Option<Box<dyn Kernel>>> {
         let function = self.symbol(name)?.filter(|symbol| symbol.kind == SymbolKind::Function);
-        Ok(function.map(|symbol| Box::new(CpuKernel { entry: symbol.address }) as _))
+        let declared = self.symbol(&format!("__davit_argument_bytes_{name}"))?;
+        let declared = declared.filter(|symbol| symbol.bytes == size_of::<usize>());
+        // SAFETY: the variable is loaded, and has this size.
+        let argument_bytes =
+            declared.map(|s| unsafe { (s.address as *const usize).read_unaligned() });
+        Ok(function
+            .map(|symbol| Box::new(CpuKernel { entry: symbol.address, argument_bytes }) as _))
     }
 
     fn symbol(&self, name: &str) -> Result<Option<Symbol>> {
@@ -89,6 +95,16 @@ impl Program for CpuProgram {
 
 struct CpuKernel {
     entry: usize,
+    /// The size of its parameters without trailing padding, if `DAVIT_KERNEL` defined it.
+    argument_bytes: Option<usize>,
+}
+
+fn block_of<'a>(arguments: Arguments<'a>) -> &'a [u8] {
+    match arguments {
+        Arguments::Block(block) => block,
+        // SAFETY: words have no padding, and any byte is a valid `u8`.
+        Arguments::Words(words) => unsafe { words.align_to().1 },
+    }
 }
 
 impl Kernel for CpuKernel {
@@ -97,7 +113,20 @@ impl Kernel for CpuKernel {
     }
 
     fn best_group_items(&self, _: usize) -> Result<u32> {
-        Ok(1)
+        // Enough to spread the cost of starting a group, and few enough to keep every core fed.
+        Ok(64)
+    }
+
+    fn check_arguments(&self, arguments: Arguments<'_>) -> Result<()> {
+        const MAX_PADDED_TO: usize = 64;
+        let given = block_of(arguments).len();
+        match self.argument_bytes {
+            Some(bytes) if given < bytes || given > bytes.next_multiple_of(MAX_PADDED_TO) => {
+                let message = format!("the kernel takes {bytes} bytes of arguments, not {given}");
+                Err(Error::new(ErrorKind::InvalidArgument, message))
+            }
+            _ => Ok(()),
+        }
     }
 }
 
@@ -108,13 +137,21 @@ pub(super) unsafe fn run(launch: &Launch<'_>) -> Result<()> {
     let Some(kernel) = (launch.kernel as &dyn Any).downcast_ref::<CpuKernel>() else {
         return Err(Error::new(ErrorKind::InvalidArgument, "the kernel is not a CPU kernel"));
     };
-    let Arguments::Words(words) = launch.arguments else {
-        return Err(Error::new(
-            ErrorKind::Unsupported,
-            "CPU kernels take their arguments as words",
-        ));
-    };
     // SAFETY: the caller's promise.
-    unsafe { x86_64::call(kernel.entry, words) };
-    Ok(())
+    unsafe {
+        match launch.arguments {
+            Arguments::Words(words) if kernel.argument_bytes.is_none() => {
+                x86_64::call(kernel.entry, words);
+                Ok(())
+            }
+            _ => run_on_grid(kernel, launch),
+        }
+    }
+}
+
+#[inline(never)]
+unsafe fn run_on_grid(kernel: &CpuKernel, launch: &Launch<'_>) -> Result<()> {
+    kernel.check_arguments(launch.arguments)?;
+    // SAFETY: the caller's promise.
+    unsafe { grid::run(kernel.entry, launch.grid, block_of(launch.arguments)) }
 }
