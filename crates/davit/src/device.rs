@@ -114,16 +114,21 @@ impl Device {
     /// # Safety
     /// The range is valid memory of this device, which nothing else touches meanwhile.
     pub unsafe fn fill_raw(self, to: usize, bytes: usize, pattern: &[u8]) -> Result<()> {
-        if pattern.is_empty() || !bytes.is_multiple_of(pattern.len()) {
-            let message = format!("cannot fill {bytes} bytes with a pattern of {}", pattern.len());
-            return Err(Error::new(ErrorKind::InvalidSize, message));
-        }
+        check_fill(bytes, pattern)?;
         if bytes == 0 {
             return Ok(());
         }
         // SAFETY: the caller's promise.
         unsafe { self.backend().execute(&Command::Fill { to, bytes, pattern }) }
     }
+}
+
+pub(crate) fn check_fill(bytes: usize, pattern: &[u8]) -> Result<()> {
+    if pattern.is_empty() || !bytes.is_multiple_of(pattern.len()) {
+        let message = format!("cannot fill {bytes} bytes with a pattern of {}", pattern.len());
+        return Err(Error::new(ErrorKind::InvalidSize, message));
+    }
+    Ok(())
 }
 
 impl PartialEq for Device {

@@ -3,12 +3,14 @@
 use std::fmt;
 use std::sync::OnceLock;
 
+use crate::rpc::Server;
 use crate::{Backend, Device, Result};
 
 /// One driver interface and the devices behind it. It lives as long as the process.
 pub struct Platform {
     backend: Box<dyn davit_hal::Platform>,
     devices: OnceLock<Result<Vec<Device>>>,
+    server: OnceLock<Server>,
 }
 
 /// Every platform that davit supports, present or not, GPUs first. This opens no driver.
@@ -16,7 +18,8 @@ pub fn platforms() -> &'static [Platform] {
     static PLATFORMS: OnceLock<Vec<Platform>> = OnceLock::new();
     PLATFORMS.get_or_init(|| {
         crate::memory::guard_against_fork();
-        let platform = |backend| Platform { backend, devices: OnceLock::new() };
+        let platform =
+            |backend| Platform { backend, devices: OnceLock::new(), server: OnceLock::new() };
         davit_hal::platforms().into_iter().map(platform).collect()
     })
 }
@@ -44,6 +47,10 @@ impl Platform {
             Ok(self.backend.discover()?.into_iter().map(|found| Device::new(self, found)).collect())
         });
         devices.as_deref().map_err(Clone::clone)
+    }
+
+    pub(crate) fn server(&self) -> &Server {
+        self.server.get_or_init(Server::default)
     }
 
     /// The devices that have been discovered so far.

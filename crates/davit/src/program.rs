@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use davit_hal::{Command, Launch};
 
-use crate::{Arguments, Device, Error, ErrorKind, Grid, Result, Symbol};
+use crate::rpc::Channel;
+use crate::{Arguments, Backend, Device, Error, ErrorKind, Grid, Result, Symbol};
 
 /// An image loaded on one device, with its own global variables. Clones share it; it is unloaded
 /// when they and its kernels are gone.
@@ -13,6 +14,7 @@ use crate::{Arguments, Device, Error, ErrorKind, Grid, Result, Symbol};
 pub struct Program {
     device: Device,
     backend: Arc<dyn davit_hal::Program>,
+    channel: Option<Arc<Channel>>,
 }
 
 impl Device {
@@ -25,11 +27,13 @@ impl Device {
     ///
     /// # Safety
     /// The image is trusted code: loading and unloading it may run its constructors and
-    /// destructors.
+    /// destructors. Its globals are written only as it allows, so not those that are constant.
     pub unsafe fn load(self, image: &[u8]) -> Result<Program> {
         self.check_image(image)?;
         // SAFETY: the caller's promise.
-        Ok(Program { device: self, backend: unsafe { self.backend().load(image) }?.into() })
+        let backend = unsafe { self.backend().load(image) }?;
+        let channel = Channel::connect(self, &*backend)?;
+        Ok(Program { device: self, backend: backend.into(), channel })
     }
 }
 
@@ -46,7 +50,13 @@ impl Program {
     /// The kernel of that name.
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
         let backend = self.backend.kernel(name)?.ok_or_else(|| missing("kernel", name))?;
-        Ok(Kernel(Arc::new(SharedKernel { backend, program: self.clone(), name: name.into() })))
+        let is_plain = self.channel.is_none() && self.device.platform().backend() == Backend::Cpu;
+        Ok(Kernel(Arc::new(SharedKernel {
+            backend,
+            program: self.clone(),
+            name: name.into(),
+            is_plain,
+        })))
     }
 
     /// The device address of the global variable of that name or, failing that, of the function.
@@ -70,6 +80,8 @@ struct SharedKernel {
     backend: Box<dyn davit_hal::Kernel>,
     program: Program,
     name: Box<str>,
+    /// Whether a launch with words needs no checks and no server: it is a call on the CPU.
+    is_plain: bool,
 }
 
 impl Kernel {
@@ -83,15 +95,97 @@ impl Kernel {
         &self.0.program
     }
 
+    /// The most work-items that a group of it can have.
+    pub fn max_group_items(&self) -> u32 {
+        self.0.backend.max_group_items()
+    }
+
+    /// The number of work-items in a group that keeps the device busiest, if each group needs
+    /// `shared_bytes` of dynamic shared memory.
+    pub fn best_group_items(&self, shared_bytes: usize) -> Result<u32> {
+        self.check_grid(&Grid::SINGLE.with_shared_bytes(shared_bytes))?;
+        self.0.backend.best_group_items(shared_bytes)
+    }
+
     /// Runs it and waits. It is not ordered against any queue.
     ///
     /// # Safety
     /// The arguments match the kernel's parameters, and the kernel is sound on them.
     #[inline]
     pub unsafe fn run(&self, grid: &Grid, arguments: Arguments<'_>) -> Result<()> {
-        let launch = Launch { kernel: &*self.0.backend, grid, arguments };
         // SAFETY: the caller's promise.
-        unsafe { self.0.program.device.backend().execute(&Command::Launch(launch)) }
+        unsafe {
+            if self.0.is_plain && matches!(arguments, Arguments::Words(_)) {
+                return self.0.program.device.backend().execute(&self.command(grid, arguments));
+            }
+            self.check_and_run(grid, arguments)
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn check_and_run(&self, grid: &Grid, arguments: Arguments<'_>) -> Result<()> {
+        self.check_grid(grid)?;
+        // SAFETY: the caller's promise.
+        unsafe { self.run_checked(grid, arguments) }
+    }
+
+    /// # Safety
+    /// As for `run`, and the grid has been checked.
+    pub(crate) unsafe fn run_checked(&self, grid: &Grid, arguments: Arguments<'_>) -> Result<()> {
+        let Program { device, channel, .. } = &self.0.program;
+        // SAFETY: the caller's promise.
+        let execute = || unsafe { device.backend().execute(&self.command(grid, arguments)) };
+        let outcome =
+            channel.as_ref().map_or_else(execute, |channel| channel.serve_during(execute));
+        outcome.map_err(|cause| self.blame(&cause))
+    }
+
+    #[inline]
+    pub(crate) fn command<'a>(&'a self, grid: &'a Grid, arguments: Arguments<'a>) -> Command<'a> {
+        Command::Launch(Launch { kernel: &*self.0.backend, grid, arguments })
+    }
+
+    pub(crate) fn calls_host(&self) -> bool {
+        self.0.program.channel.is_some()
+    }
+
+    pub(crate) fn check(&self, grid: &Grid, arguments: Arguments<'_>) -> Result<()> {
+        self.check_grid(grid)?;
+        self.0.backend.check_arguments(arguments).map_err(|cause| self.blame(&cause))
+    }
+
+    fn check_grid(&self, &Grid { groups, group_size, shared_bytes }: &Grid) -> Result<()> {
+        let info = self.0.program.device.info();
+        // A limit that the driver does not give is 0.
+        let exceeds = |value: u128, limit: u32| value == 0 || (limit > 0 && value > limit.into());
+        let exceeds_any = |values: [u32; 3], limits: [u32; 3]| {
+            (0..3).any(|axis| exceeds(values[axis].into(), limits[axis]))
+        };
+        let product = |values: [u32; 3]| values.map(u128::from).iter().product::<u128>();
+        let problem = if exceeds_any(groups, info.max_groups) || product(groups) > u64::MAX.into() {
+            format!(
+                "{groups:?} groups are not from 1 to {:?}, and fewer than 2^64",
+                info.max_groups
+            )
+        } else if exceeds_any(group_size, info.max_group_size) {
+            format!("a group size of {group_size:?} is not from 1 to {:?}", info.max_group_size)
+        } else if exceeds(product(group_size), self.max_group_items()) {
+            format!("a group of {group_size:?} has more than {} work-items", self.max_group_items())
+        } else if info.shared_memory_bytes > 0 && shared_bytes > info.shared_memory_bytes {
+            format!(
+                "{shared_bytes} bytes of shared memory are more than {}",
+                info.shared_memory_bytes
+            )
+        } else {
+            return Ok(());
+        };
+        Err(self.blame(&Error::new(ErrorKind::InvalidSize, problem)))
+    }
+
+    #[cold]
+    fn blame(&self, cause: &Error) -> Error {
+        let error = Error::new(cause.kind(), format!("kernel `{}`: {cause}", self.name()));
+        cause.vendor_code().into_iter().fold(error, Error::with_vendor_code)
     }
 }
 

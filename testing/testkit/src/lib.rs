@@ -56,6 +56,16 @@ pub fn sources(folder: &str) -> Vec<PathBuf> {
     sources
 }
 
+/// The CPU image that `cc` makes of C source, which may include davit's headers.
+pub fn cpu_image(source: &str) -> Vec<u8> {
+    let folder = scratch();
+    std::fs::write(folder.path().join("image.c"), source).expect("the folder is writable");
+    let mut cc = Command::new("cc");
+    cc.args(["-O2", "-Wall", "-Werror", "-shared", "-fPIC", "image.c", "-o", "image.so", "-I"]);
+    run(cc.arg(repository("include")).current_dir(&folder)).ok();
+    std::fs::read(folder.path().join("image.so")).expect("cc wrote the image")
+}
+
 /// A folder that is removed when dropped.
 pub fn scratch() -> TempDir {
     tempfile::tempdir().expect("a temporary folder")

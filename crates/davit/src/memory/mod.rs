@@ -1,8 +1,12 @@
-//! Untyped memory: pooled allocations, and arenas that carve small blocks from them.
+//! Memory: pooled allocations, arenas that carve small blocks from them, and typed buffers.
 
 mod arena;
+mod buffer;
 mod pool;
+mod registration;
 
 pub use arena::{Arena, Block};
+pub use buffer::{Buffer, Slice};
 pub use pool::Allocation;
 pub(crate) use pool::{Pool, guard_against_fork};
+pub use registration::Registration;

@@ -1,0 +1,80 @@
+//! A kernel's arguments, built one by one.
+#![forbid(unsafe_code)]
+
+use std::fmt;
+
+use smallvec::SmallVec;
+
+use crate::queue::Owners;
+use crate::{Arguments, Device, Error, ErrorKind, MemoryKind, Pod, Result, Slice};
+
+/// The values of a kernel's parameters, in order. It keeps the buffers among them alive, and may
+/// be used for any number of launches.
+///
+/// ```
+/// # let device = davit::devices().last().unwrap();
+/// let values = device.buffer_from(&[1.0_f32, 2.0])?;
+/// // For DAVIT_KERNEL(scale, (float, factor), (DAVIT_GLOBAL float *, values)):
+/// let args = davit::Args::new().value(0.5_f32).buffer(&values);
+/// # Ok::<(), davit::Error>(())
+/// ```
+#[derive(Clone, Default)]
+pub struct Args {
+    block: SmallVec<[u8; 64]>,
+    owners: Owners,
+    homes: SmallVec<[(Device, MemoryKind); 2]>,
+}
+
+impl Args {
+    /// No arguments.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Appends a number or a `#[repr(C)]` struct.
+    #[must_use]
+    pub fn value<T: Pod>(mut self, value: T) -> Self {
+        self.block.resize(self.block.len().next_multiple_of(align_of::<T>()), 0);
+        self.block.extend_from_slice(bytemuck::bytes_of(&value));
+        self
+    }
+
+    /// Appends a pointer to the first element of a buffer or of a range of one.
+    #[must_use]
+    pub fn buffer<'a, T: Pod>(mut self, buffer: impl Into<Slice<'a, T>>) -> Self {
+        let slice = buffer.into();
+        self.owners.push(slice.owner());
+        if !self.homes.contains(&(slice.device(), slice.kind())) {
+            self.homes.push((slice.device(), slice.kind()));
+        }
+        self.value(slice.address())
+    }
+
+    /// The block, for [`Kernel::run`](crate::Kernel::run).
+    pub fn as_arguments(&self) -> Arguments<'_> {
+        Arguments::Block(&self.block)
+    }
+
+    pub(crate) fn owners(&self) -> &Owners {
+        &self.owners
+    }
+
+    /// Refuses the device memory of another device, and any memory of another platform.
+    pub(crate) fn check_reach(&self, device: Device) -> Result<()> {
+        let is_foreign = |(home, kind): &&(Device, MemoryKind)| {
+            *home != device
+                && (*kind == MemoryKind::Device
+                    || !std::ptr::eq(home.platform(), device.platform()))
+        };
+        self.homes.iter().find(is_foreign).map_or(Ok(()), |(home, _)| {
+            let message = format!("a kernel on {device:?} cannot reach a buffer of {home:?}");
+            Err(Error::new(ErrorKind::InvalidArgument, message))
+        })
+    }
+}
+
+impl fmt::Debug for Args {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Args").field(&self.block).finish()
+    }
+}

@@ -1,0 +1,220 @@
+//! In-order queues that any number of threads may share.
+
+mod event;
+mod operation;
+mod order;
+mod threading;
+mod typed;
+
+use std::fmt;
+use std::sync::{Arc, Mutex};
+
+pub use event::Event;
+use operation::{Action, Operation};
+pub(crate) use operation::{Owner, Owners};
+use order::Order;
+use smallvec::{SmallVec, smallvec};
+pub use typed::Region;
+
+use crate::{
+    Args, Arguments, Device, Error, ErrorKind, Grid, Kernel, Result, StridedTransfer, Transfer,
+};
+
+/// Work for one device, carried out in the order of submission while the caller goes on.
+///
+/// Clones share the queue, and any number of threads may submit and synchronize at once. Queued
+/// work keeps its buffers and kernels alive. Work that fails does not stop later work: the next
+/// synchronization that covers it reports the failure, once. A submission waits only while 65,536
+/// earlier ones are unfinished. Dropping the queue cancels nothing.
+///
+/// ```
+/// # let device = davit::devices().last().unwrap();
+/// let queue = device.create_queue()?;
+/// let numbers = device.buffer::<u32>(davit::MemoryKind::Device, 4)?;
+/// queue.fill(&numbers, 7)?;
+/// queue.write(numbers.slice(1..3)?, [1, 2])?;
+/// assert_eq!(queue.read(&numbers)?, [7, 1, 2, 7]);
+/// # Ok::<(), davit::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Queue(Arc<Shared>);
+
+struct Shared {
+    device: Device,
+    order: Arc<Order<Operation>>,
+    /// The event by which `is_idle` last asked the driver.
+    probe: Mutex<Option<Event>>,
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        self.order.close();
+    }
+}
+
+impl Device {
+    /// A new, empty queue.
+    pub fn create_queue(self) -> Result<Queue> {
+        let order = Order::new(self.backend().create_stream()?);
+        Ok(Queue(Arc::new(Shared { device: self, order, probe: Mutex::new(None) })))
+    }
+}
+
+impl Queue {
+    /// The device that carries out its work.
+    pub fn device(&self) -> Device {
+        self.0.device
+    }
+
+    /// The driver's own stream, queue or command list, if the backend has one. Work that davit
+    /// holds back behind a host function is not on it yet, so synchronize before using it.
+    pub fn native_handle(&self) -> Option<usize> {
+        self.0.order.stream().map(davit_hal::Stream::native_handle)
+    }
+
+    fn submit(&self, action: Action, owners: Owners) -> Result<u64> {
+        self.0.order.submit(Operation { device: self.device(), action, _owners: owners })
+    }
+
+    /// Waits for the work submitted before the call, and reports the first unreported failure in
+    /// it. Other threads may go on submitting. The caller may carry out that work itself.
+    ///
+    /// From one of the queue's own callbacks it gives [`ErrorKind::Deadlock`].
+    pub fn synchronize(&self) -> Result<()> {
+        self.0.order.synchronize()
+    }
+
+    /// Whether all the work submitted so far has finished. This does not wait.
+    pub fn is_idle(&self) -> Result<bool> {
+        let ticket = match self.0.order.all_issued() {
+            Some((ticket, false)) => ticket,
+            known => return Ok(known.is_some()),
+        };
+        // A new marker is seldom reached at once, so one is kept until there is new work.
+        let probe = crate::lock(&self.0.probe).take().filter(|probe| probe.ticket == ticket);
+        let probe = probe.map_or_else(|| self.record(), Ok)?;
+        let is_idle = probe.is_complete();
+        let _replaced = crate::lock(&self.0.probe).replace(probe);
+        is_idle
+    }
+
+    /// An event that is reached when the work submitted so far has finished.
+    pub fn record(&self) -> Result<Event> {
+        let stamp = Arc::default();
+        let ticket = self.submit(Action::Record(Arc::clone(&stamp)), smallvec![])?;
+        Ok(Event { device: self.device(), order: Arc::clone(&self.0.order), ticket, stamp })
+    }
+
+    /// Holds later work back until an event, of any queue on any device, is reached. If work
+    /// before the event is known to have failed, this queue reports that too.
+    pub fn wait_for(&self, event: &Event) -> Result<()> {
+        if Arc::ptr_eq(&event.order, &self.0.order) {
+            return Ok(());
+        }
+        self.submit(Action::Wait(event.clone()), smallvec![]).map(drop)
+    }
+
+    /// Calls a function on the host, after earlier work and before later work. It runs on the
+    /// queue's thread or on one that waits for it. Its error or panic is a failure of the queue.
+    pub fn host_function(
+        &self,
+        function: impl FnOnce() -> Result<()> + Send + 'static,
+    ) -> Result<()> {
+        self.submit(Action::Host(Some(Box::new(function))), smallvec![]).map(drop)
+    }
+
+    /// Keeps something alive until the work submitted so far has finished, as for memory that
+    /// the `_raw` methods were given. Dropping it must not use this queue.
+    pub fn keep_alive(&self, owner: Arc<impl Send + Sync + 'static>) -> Result<()> {
+        self.submit(Action::Nothing, smallvec![owner as Owner]).map(drop)
+    }
+
+    /// Launches a kernel of this queue's device.
+    ///
+    /// # Safety
+    /// The arguments match the kernel's parameters, and the kernel is sound on them.
+    pub unsafe fn launch(&self, kernel: &Kernel, grid: &Grid, args: &Args) -> Result<()> {
+        args.check_reach(self.device())?;
+        self.submit_launch(kernel, grid, args.as_arguments(), args.owners().clone())
+    }
+
+    /// Launches a kernel with raw arguments, which are copied.
+    ///
+    /// # Safety
+    /// As for [`launch`](Self::launch), and what they point at stays valid until it has run.
+    pub unsafe fn launch_raw(
+        &self,
+        kernel: &Kernel,
+        grid: &Grid,
+        arguments: Arguments<'_>,
+    ) -> Result<()> {
+        self.submit_launch(kernel, grid, arguments, smallvec![])
+    }
+
+    fn submit_launch(
+        &self,
+        kernel: &Kernel,
+        grid: &Grid,
+        arguments: Arguments<'_>,
+        owners: Owners,
+    ) -> Result<()> {
+        let (home, here) = (kernel.program().device(), self.device());
+        if home != here {
+            let message = format!("{kernel:?} is loaded on {home:?}, but the queue is on {here:?}");
+            return Err(Error::new(ErrorKind::InvalidArgument, message));
+        }
+        kernel.check(grid, arguments)?;
+        let launch =
+            Action::Launch { kernel: kernel.clone(), grid: *grid, values: arguments.into() };
+        self.submit(launch, owners).map(drop)
+    }
+
+    /// Copies between raw addresses.
+    ///
+    /// # Safety
+    /// As for [`Device::copy_raw`], until the copy has run.
+    pub unsafe fn copy_raw(&self, transfer: &Transfer) -> Result<()> {
+        self.submit_copy(*transfer, smallvec![])
+    }
+
+    /// Copies a box of rows between raw addresses.
+    ///
+    /// # Safety
+    /// As for [`Device::copy_strided_raw`], until the copy has run.
+    pub unsafe fn copy_strided_raw(&self, transfer: &StridedTransfer) -> Result<()> {
+        if transfer.row.bytes == 0 || transfer.counts.contains(&0) {
+            return Ok(());
+        }
+        self.submit(Action::CopyStrided(*transfer), smallvec![]).map(drop)
+    }
+
+    /// Repeats a pattern, which is copied, over `bytes` at a raw address.
+    ///
+    /// # Safety
+    /// As for [`Device::fill_raw`], until the fill has run.
+    pub unsafe fn fill_raw(&self, to: usize, bytes: usize, pattern: &[u8]) -> Result<()> {
+        self.submit_fill(to, bytes, pattern, smallvec![])
+    }
+
+    fn submit_copy(&self, transfer: Transfer, owners: Owners) -> Result<()> {
+        if transfer.bytes == 0 {
+            return Ok(());
+        }
+        self.submit(Action::Copy(transfer), owners).map(drop)
+    }
+
+    fn submit_fill(&self, to: usize, bytes: usize, pattern: &[u8], owners: Owners) -> Result<()> {
+        crate::device::check_fill(bytes, pattern)?;
+        if bytes == 0 {
+            return Ok(());
+        }
+        self.submit(Action::Fill { to, bytes, pattern: SmallVec::from_slice(pattern) }, owners)
+            .map(drop)
+    }
+}
+
+impl fmt::Debug for Queue {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Queue").field(&self.device()).finish()
+    }
+}

@@ -1,0 +1,112 @@
+//! The kinds of work in a queue. Each owns everything that it needs to run later.
+
+use std::any::Any;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use davit_hal::{Command, Stream};
+use smallvec::SmallVec;
+
+use super::event::{Event, Stamp};
+use super::order::Work;
+use crate::{Arguments, Device, Error, ErrorKind, Grid, Kernel, Result, StridedTransfer, Transfer};
+
+/// Something that must outlive a piece of work.
+pub(crate) type Owner = Arc<dyn Any + Send + Sync>;
+pub(crate) type Owners = SmallVec<[Owner; 2]>;
+pub(super) type Bytes = SmallVec<[u8; 64]>;
+
+pub(super) struct Operation {
+    pub(super) device: Device,
+    pub(super) action: Action,
+    pub(super) _owners: Owners,
+}
+
+/// Whoever makes one with addresses in it promises that they stay valid until it has run.
+pub(super) enum Action {
+    Copy(Transfer),
+    CopyStrided(StridedTransfer),
+    Fill { to: usize, bytes: usize, pattern: Bytes },
+    Launch { kernel: Kernel, grid: Grid, values: Values },
+    Host(Option<Box<dyn FnOnce() -> Result<()> + Send>>),
+    Record(Arc<Stamp>),
+    Wait(Event),
+    Nothing,
+}
+
+/// A copy of a launch's [`Arguments`].
+pub(super) enum Values {
+    Block(Bytes),
+    Words(SmallVec<[u64; 8]>),
+}
+
+impl From<Arguments<'_>> for Values {
+    fn from(arguments: Arguments<'_>) -> Self {
+        match arguments {
+            Arguments::Block(block) => Self::Block(SmallVec::from_slice(block)),
+            Arguments::Words(words) => Self::Words(SmallVec::from_slice(words)),
+        }
+    }
+}
+
+impl Work for Operation {
+    fn is_quick(&self, on_stream: bool) -> bool {
+        match &self.action {
+            Action::Record(_) | Action::Nothing => true,
+            Action::Host(_) => false,
+            Action::Wait(event) => on_stream && event.marker_on(self.device).is_some(),
+            // A launch that may call the host is waited for, so the server knows when to stop.
+            _ => on_stream && !self.needs_server(),
+        }
+    }
+
+    fn perform(&mut self, stream: Option<&dyn Stream>) -> Result<()> {
+        let command = match &mut self.action {
+            Action::Copy(transfer) => Command::Copy(transfer),
+            Action::CopyStrided(transfer) => Command::CopyStrided(transfer),
+            Action::Fill { to, bytes, pattern } => {
+                Command::Fill { to: *to, bytes: *bytes, pattern }
+            }
+            Action::Launch { kernel, grid, values } => {
+                let arguments = match values {
+                    Values::Block(block) => Arguments::Block(block),
+                    Values::Words(words) => Arguments::Words(words),
+                };
+                if stream.is_none() {
+                    // SAFETY: the promise of whoever launched it.
+                    return unsafe { kernel.run_checked(grid, arguments) };
+                }
+                kernel.command(grid, arguments)
+            }
+            Action::Host(function) => return function.take().map_or(Ok(()), call_host),
+            Action::Record(stamp) => return stamp.set(stream),
+            Action::Wait(event) => {
+                return match stream.zip(event.marker_on(self.device)) {
+                    Some((stream, marker)) => stream.wait_for(marker),
+                    None => event.wait_for_other_queue(),
+                };
+            }
+            Action::Nothing => return Ok(()),
+        };
+        // SAFETY: the promise of whoever made the action; it is kept until the stream finishes it.
+        unsafe {
+            match stream {
+                Some(stream) => stream.submit(&command),
+                None => self.device.backend().execute(&command),
+            }
+        }
+    }
+
+    fn needs_server(&self) -> bool {
+        matches!(&self.action, Action::Launch { kernel, .. } if kernel.calls_host())
+    }
+
+    fn on_server_thread() -> bool {
+        crate::rpc::on_server_thread()
+    }
+}
+
+fn call_host(function: Box<dyn FnOnce() -> Result<()> + Send>) -> Result<()> {
+    catch_unwind(AssertUnwindSafe(function))
+        .unwrap_or_else(|_| Err(Error::new(ErrorKind::Backend, "a host function panicked")))
+}

@@ -1,0 +1,334 @@
+//! The order of a queue's work, for any number of threads. `testing/queue-model` model-checks this
+//! file, so it takes all its threading from `super::threading` and knows nothing of devices.
+//!
+//! - Each piece of work gets the next ticket. It is *issued* once it has been carried out or handed
+//!   to the driver's stream, and work is issued in ticket order.
+//! - Only the thread that holds the *turn* issues work: the worker, a thread that would otherwise
+//!   wait for it, or a submitter whose work is quick and has nothing ahead of it.
+//! - While work is held back there is a worker, and it is parked only if someone has the turn.
+//! - `state` is never held across work, a driver call or a drop. `retiring` comes before it.
+#![forbid(unsafe_code)]
+
+use std::collections::VecDeque;
+use std::sync::{Arc, PoisonError};
+
+use davit_hal::{Error, ErrorKind, Marker, Result, Stream};
+
+use super::threading::{
+    self, CHECKPOINT_EVERY, Condvar, DEPTH, JoinHandle, Mutex, MutexGuard, NAPS, ThreadId,
+};
+
+/// Failures that are remembered until a synchronization; later ones replace the last.
+const MAX_FAILURES: usize = 16;
+
+pub(super) trait Work: Send + 'static {
+    /// Whether `perform` would return at once, given a stream or not. Once true, it stays so.
+    fn is_quick(&self, on_stream: bool) -> bool;
+
+    /// Starts the work on the stream if given one, and else does all of it. It does not panic.
+    fn perform(&mut self, stream: Option<&dyn Stream>) -> Result<()>;
+
+    /// Whether it may need the RPC server to finish.
+    fn needs_server(&self) -> bool;
+
+    /// Whether the calling thread is an RPC server.
+    fn on_server_thread() -> bool;
+}
+
+pub(super) struct Order<W> {
+    state: Mutex<State<W>>,
+    /// Signalled when work is issued or the turn is free.
+    progress: Condvar,
+    wake_worker: Condvar,
+    /// Held while finished work is dropped, so that no synchronization returns before that.
+    retiring: Mutex<()>,
+    /// Markers by which work is retired when no one synchronizes. Used with the turn.
+    checkpoints: Mutex<VecDeque<(u64, Box<dyn Marker>)>>,
+    stream: Option<Box<dyn Stream>>,
+}
+
+struct State<W> {
+    held_back: VecDeque<W>,
+    /// Work on the stream, which keeps alive what it touches.
+    in_flight: VecDeque<(u64, W)>,
+    submitted: u64,
+    issued: u64,
+    last_needing_server: u64,
+    turn: Option<ThreadId>,
+    waiters: usize,
+    failures: Vec<(u64, Error)>,
+    worker: Option<JoinHandle<()>>,
+    worker_is_parked: bool,
+    closed: bool,
+}
+
+type Guard<'a, W> = MutexGuard<'a, State<W>>;
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl<W: Work> Order<W> {
+    pub(super) fn new(stream: Option<Box<dyn Stream>>) -> Arc<Self> {
+        Arc::new(Self {
+            state: Mutex::new(State {
+                held_back: VecDeque::new(),
+                in_flight: VecDeque::new(),
+                submitted: 0,
+                issued: 0,
+                last_needing_server: 0,
+                turn: None,
+                waiters: 0,
+                failures: Vec::new(),
+                worker: None,
+                worker_is_parked: false,
+                closed: false,
+            }),
+            progress: Condvar::new(),
+            wake_worker: Condvar::new(),
+            retiring: Mutex::new(()),
+            checkpoints: Mutex::new(VecDeque::new()),
+            stream,
+        })
+    }
+
+    pub(super) fn stream(&self) -> Option<&dyn Stream> {
+        self.stream.as_deref()
+    }
+
+    /// Appends work and gives its ticket. It waits only while the queue is full.
+    pub(super) fn submit(self: &Arc<Self>, work: W) -> Result<u64> {
+        let is_quick = work.is_quick(self.stream.is_some());
+        let mut state = lock(&self.state);
+        while state.submitted - state.issued >= DEPTH {
+            let oldest = state.issued + 1;
+            state = self.advance_to(state, oldest)?;
+        }
+        let ticket = state.submitted + 1;
+        if is_quick && state.issued == state.submitted {
+            state.submitted = ticket;
+            let (mut state, outcome) = self.issue(state, work);
+            self.offer_turn(&mut state);
+            return outcome.map(|()| ticket);
+        }
+        if state.worker.is_none() {
+            let order = Arc::clone(self);
+            state.worker = Some(threading::spawn(move || order.work()).map_err(|cause| {
+                Error::new(
+                    ErrorKind::OutOfMemory,
+                    format!("cannot start the queue's thread: {cause}"),
+                )
+            })?);
+        }
+        state.submitted = ticket;
+        if work.needs_server() {
+            state.last_needing_server = ticket;
+        }
+        state.held_back.push_back(work);
+        self.offer_turn(&mut state);
+        Ok(ticket)
+    }
+
+    /// Waits for the work submitted so far, and reports the first unreported failure in it.
+    pub(super) fn synchronize(&self) -> Result<()> {
+        let state = lock(&self.state);
+        let ticket = state.submitted;
+        let mut state = self.advance_to(state, ticket)?;
+        let Some(stream) = self.stream() else { return state.take_failure(ticket) };
+        drop(state);
+        let finished = stream.finish();
+        self.retire(ticket);
+        self.take_failure(ticket).and(finished)
+    }
+
+    pub(super) fn wait_until_issued(&self, ticket: u64) -> Result<()> {
+        self.advance_to(lock(&self.state), ticket).map(drop)
+    }
+
+    pub(super) fn is_issued(&self, ticket: u64) -> bool {
+        lock(&self.state).issued >= ticket
+    }
+
+    /// The latest ticket if all work is issued, and whether it is known to have finished.
+    pub(super) fn all_issued(&self) -> Option<(u64, bool)> {
+        let state = lock(&self.state);
+        (state.issued == state.submitted).then(|| (state.issued, state.in_flight.is_empty()))
+    }
+
+    pub(super) fn take_failure(&self, ticket: u64) -> Result<()> {
+        lock(&self.state).take_failure(ticket)
+    }
+
+    pub(super) fn peek_failure(&self, ticket: u64) -> Result<()> {
+        lock(&self.state).first_failure(ticket)
+    }
+
+    /// Drops the work up to a ticket, which the stream has finished.
+    pub(super) fn retire(&self, ticket: u64) {
+        let _retiring = lock(&self.retiring);
+        let mut state = lock(&self.state);
+        let count = state.in_flight.partition_point(|(issued, _)| *issued <= ticket);
+        let finished: Vec<_> = state.in_flight.drain(..count).collect();
+        drop(state);
+        drop(finished);
+    }
+
+    /// Says that nothing more will be submitted. The worker finishes what is held back.
+    pub(super) fn close(&self) {
+        let mut state = lock(&self.state);
+        state.closed = true;
+        let (worker, is_busy) = (state.worker.take(), state.issued < state.submitted);
+        drop(state);
+        self.wake_worker.notify_one();
+        match worker {
+            Some(_) if is_busy => {}
+            Some(worker) => drop(worker.join()),
+            None => self.settle(u64::MAX),
+        }
+    }
+
+    /// Issues work up to a ticket whenever the turn is free, which spares two hand-offs.
+    fn advance_to<'a>(&'a self, mut state: Guard<'a, W>, ticket: u64) -> Result<Guard<'a, W>> {
+        while state.issued < ticket {
+            let is_own = state.turn == Some(threading::current())
+                || (state.issued < state.last_needing_server && W::on_server_thread());
+            if is_own {
+                self.offer_turn(&mut state);
+                let message = "a callback cannot wait for its own queue, which is waiting for it";
+                return Err(Error::new(ErrorKind::Deadlock, message));
+            }
+            if state.turn.is_none() {
+                state = self.issue_next(state);
+            } else {
+                state.waiters += 1;
+                state = self.progress.wait(state).unwrap_or_else(PoisonError::into_inner);
+                state.waiters -= 1;
+            }
+        }
+        self.offer_turn(&mut state);
+        Ok(state)
+    }
+
+    /// Makes sure that someone will issue what is held back.
+    fn offer_turn(&self, state: &mut State<W>) {
+        if state.worker_is_parked
+            && state.turn.is_none()
+            && (state.closed || !state.held_back.is_empty())
+        {
+            state.worker_is_parked = false;
+            self.wake_worker.notify_one();
+        }
+    }
+
+    fn issue_next<'a>(&'a self, mut state: Guard<'a, W>) -> Guard<'a, W> {
+        let Some(work) = state.held_back.pop_front() else { return state };
+        let (mut state, outcome) = self.issue(state, work);
+        let ticket = state.issued;
+        state.note(ticket, outcome);
+        state
+    }
+
+    /// Takes the turn, which is free, for the work with the next ticket, and frees it again.
+    fn issue<'a>(&'a self, mut state: Guard<'a, W>, mut work: W) -> (Guard<'a, W>, Result<()>) {
+        let ticket = state.issued + 1;
+        state.turn = Some(threading::current());
+        drop(state);
+        let stream = self.stream().filter(|_| work.is_quick(true));
+        if stream.is_none() {
+            self.settle(ticket);
+        }
+        let outcome = work.perform(stream);
+        // Work that is done is dropped here, before any waiter hears of it.
+        let started = stream.map(|_| (ticket, work));
+        if let Some(stream) = stream.filter(|_| ticket.is_multiple_of(CHECKPOINT_EVERY)) {
+            self.checkpoint(stream, ticket);
+        }
+        let mut state = lock(&self.state);
+        if let Some(started) = started {
+            state.in_flight.push_back(started);
+        }
+        (state.issued, state.turn) = (ticket, None);
+        if state.waiters > 0 {
+            self.progress.notify_all();
+        }
+        (state, outcome)
+    }
+
+    /// Waits for the stream, if there is one. No other thread is issuing work.
+    fn settle(&self, ticket: u64) {
+        let Some(stream) = self.stream() else { return };
+        let finished = stream.finish();
+        let mut state = lock(&self.state);
+        let ticket = ticket.min(state.issued);
+        state.note(ticket, finished);
+        drop(state);
+        self.retire(ticket);
+    }
+
+    /// Retires what the stream has finished, and keeps it from running more than `DEPTH` ahead.
+    #[cold]
+    fn checkpoint(&self, stream: &dyn Stream, ticket: u64) {
+        let mut checkpoints = lock(&self.checkpoints);
+        while let Some((oldest, marker)) = checkpoints.front() {
+            let reached = match marker.is_reached() {
+                Ok(false) if ticket - oldest < DEPTH => break,
+                Ok(false) => marker.wait(),
+                reached => reached.map(drop),
+            };
+            lock(&self.state).note(ticket, reached);
+            self.retire(*oldest);
+            checkpoints.pop_front();
+        }
+        match stream.mark(false) {
+            Ok(marker) => checkpoints.push_back((ticket, marker)),
+            Err(_) => self.settle(ticket),
+        }
+    }
+
+    /// The worker. While the queue is in use it naps rather than parks, so that a submission needs
+    /// no system call to wake it.
+    fn work(&self) {
+        let mut state = lock(&self.state);
+        let (mut seen, mut idle_naps) = (0, 0);
+        loop {
+            if state.turn.is_none() && !state.held_back.is_empty() {
+                state = self.issue_next(state);
+                continue;
+            }
+            if state.closed && state.issued == state.submitted {
+                drop(state);
+                return self.settle(u64::MAX);
+            }
+            idle_naps = if state.submitted == seen { idle_naps + 1 } else { 0 };
+            seen = state.submitted;
+            if idle_naps < NAPS {
+                state = threading::nap(&self.wake_worker, &self.state, state);
+            } else {
+                state.held_back.shrink_to(64);
+                state.worker_is_parked = true;
+                state = self.wake_worker.wait(state).unwrap_or_else(PoisonError::into_inner);
+                (state.worker_is_parked, idle_naps) = (false, 0);
+            }
+        }
+    }
+}
+
+impl<W> State<W> {
+    fn note(&mut self, ticket: u64, outcome: Result<()>) {
+        if let Err(error) = outcome {
+            self.failures.truncate(MAX_FAILURES - 1);
+            self.failures.push((ticket, error));
+        }
+    }
+
+    fn first_failure(&self, ticket: u64) -> Result<()> {
+        let first = self.failures.iter().find(|(failed, _)| *failed <= ticket);
+        first.map_or(Ok(()), |(_, error)| Err(error.clone()))
+    }
+
+    fn take_failure(&mut self, ticket: u64) -> Result<()> {
+        let first = self.first_failure(ticket);
+        self.failures.retain(|(failed, _)| *failed > ticket);
+        first
+    }
+}

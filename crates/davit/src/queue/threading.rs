@@ -1,0 +1,36 @@
+//! The threads, locks and limits that [`super::order`] runs on. The model checker has its own.
+
+use std::io;
+use std::sync::PoisonError;
+pub(super) use std::sync::{Condvar, Mutex, MutexGuard};
+pub(super) use std::thread::JoinHandle;
+use std::time::Duration;
+
+/// The most work that may be held back, and about the most that may be on a stream.
+pub(super) const DEPTH: u64 = 1 << 16;
+pub(super) const CHECKPOINT_EVERY: u64 = 64;
+/// The worker parks after this many naps without a submission.
+pub(super) const NAPS: u32 = 8;
+const NAP: Duration = Duration::from_micros(100);
+/// As much as a main thread has, since kernels run on either.
+const STACK_BYTES: usize = 8 << 20;
+
+pub(super) type ThreadId = libc::pthread_t;
+
+pub(super) fn current() -> ThreadId {
+    // SAFETY: it has no preconditions, and works while thread-local values are being destroyed.
+    unsafe { libc::pthread_self() }
+}
+
+pub(super) fn spawn(body: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
+    std::thread::Builder::new().name("davit-queue".into()).stack_size(STACK_BYTES).spawn(body)
+}
+
+/// Lets go of the lock for a short time, or until signalled.
+pub(super) fn nap<'a, T>(
+    signal: &Condvar,
+    _: &'a Mutex<T>,
+    guard: MutexGuard<'a, T>,
+) -> MutexGuard<'a, T> {
+    signal.wait_timeout(guard, NAP).unwrap_or_else(PoisonError::into_inner).0
+}

@@ -1,0 +1,234 @@
+//! The memory that one program's kernels share with the server, and the launches that use it.
+//!
+//! Each port has a flag that the client writes and one that the server writes. While they are
+//! equal the port's packets are the client's; while they differ, the server's.
+
+use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+
+use super::port::{Header, Packet};
+use super::{Backoff, fault, on_server_thread};
+use crate::{
+    Allocation, Device, DeviceKind, Direction, Error, ErrorKind, MemoryKind, Result, Symbol,
+    Transfer, lock,
+};
+
+const CLIENT: &str = "__llvm_rpc_client";
+/// Defined by `davit/rpc.h`: how many packets the image expects each port to have.
+const LANES: &str = "__davit_rpc_lanes";
+const CLIENT_BYTES_22: usize = 552;
+const CLIENT_BYTES_23: usize = 2096;
+/// A doorbell of zeros is disabled.
+const DOORBELL_BYTES: usize = 64;
+const MAX_PORTS: u32 = 1024;
+
+/// The server's side, in the layout of LLVM 23's `rpc::Process`, which C callbacks follow.
+#[repr(C)]
+pub(super) struct Process {
+    pub(super) ports: u32,
+    doorbell: usize,
+    inbox: usize,
+    outbox: usize,
+    headers: usize,
+    packets: usize,
+    pub(super) locks: [AtomicU32; 512],
+}
+
+pub(crate) struct Channel {
+    pub(super) device: Device,
+    pub(super) process: Process,
+    pub(super) lanes: u32,
+    /// Launches whose kernel has not ended.
+    running: AtomicUsize,
+    /// Odd while the server is in a call.
+    pub(super) calls: AtomicU64,
+    faults: Mutex<Faults>,
+    _memory: Allocation,
+}
+
+#[derive(Default)]
+struct Faults {
+    /// The first failure of each launch in progress, by a number of its own.
+    launches: Vec<(u64, Option<Error>)>,
+    next_launch: u64,
+    /// The ports and opcodes of failed calls. What follows on them may be the rest of the call,
+    /// which must not be read as a new one.
+    broken: Vec<(u32, u32, Error)>,
+}
+
+impl Channel {
+    /// Connects a program that has just been loaded, if it has a client.
+    pub(crate) fn connect(
+        device: Device,
+        program: &dyn davit_hal::Program,
+    ) -> Result<Option<Arc<Self>>> {
+        let variable = |name| match program.symbol(name) {
+            Err(cause) if cause.kind() == ErrorKind::Unsupported => Ok(None),
+            found => found,
+        };
+        let Some(client) = variable(CLIENT)? else { return Ok(None) };
+        if ![CLIENT_BYTES_22, CLIENT_BYTES_23].contains(&client.bytes) {
+            let message = format!(
+                "`{CLIENT}` has {} bytes, but LLVM 22's has {CLIENT_BYTES_22} and LLVM 23's {CLIENT_BYTES_23}",
+                client.bytes
+            );
+            return Err(Error::new(ErrorKind::IncompatibleImage, message));
+        }
+        let channel = Self::new(device, lanes(device, variable(LANES)?)?)?;
+
+        let Process { ports, doorbell, inbox, outbox, headers, packets, .. } = channel.process;
+        let mut object = vec![ports as usize];
+        object.extend((client.bytes == CLIENT_BYTES_23).then_some(doorbell));
+        object.extend([outbox, inbox, headers, packets]);
+        object.resize(client.bytes / size_of::<usize>(), 0);
+        let (to, from, bytes) = (client.address, object.as_ptr() as usize, client.bytes);
+        // SAFETY: both have this size, and no kernel of the program has run.
+        unsafe { device.copy_raw(&Transfer { direction: Direction::ToDevice, to, from, bytes }) }?;
+        Ok(Some(Arc::new(channel)))
+    }
+
+    fn new(device: Device, lanes: u32) -> Result<Self> {
+        let info = device.info();
+        let callers_per_unit = if info.kind == DeviceKind::Cpu { 2 } else { 16 };
+        let ports = info
+            .compute_units
+            .saturating_mul(callers_per_unit)
+            .clamp(16, MAX_PORTS)
+            .next_multiple_of(16);
+        let count = ports as usize;
+        let flags = count * size_of::<u32>();
+        let packets_at = DOORBELL_BYTES + 2 * flags + count * size_of::<Header>();
+        let bytes = packets_at + count * lanes as usize * size_of::<Packet>();
+        let memory = device.allocate(MemoryKind::Host, bytes, size_of::<Packet>())?;
+        let start = memory.address();
+        // SAFETY: the host reaches all of this new memory.
+        unsafe { (start as *mut u8).write_bytes(0, bytes) };
+        let process = Process {
+            ports,
+            doorbell: start,
+            outbox: start + DOORBELL_BYTES,
+            inbox: start + DOORBELL_BYTES + flags,
+            headers: start + DOORBELL_BYTES + 2 * flags,
+            packets: start + packets_at,
+            locks: [const { AtomicU32::new(0) }; _],
+        };
+        let (running, calls, faults) = Default::default();
+        Ok(Self { device, process, lanes, running, calls, faults, _memory: memory })
+    }
+
+    /// Serves a launch while `run` carries it out, and until its last call is done. A call that
+    /// fails cannot be traced to one launch, so it fails all those of the program in progress.
+    pub(crate) fn serve_during(self: &Arc<Self>, run: impl FnOnce() -> Result<()>) -> Result<()> {
+        if on_server_thread() {
+            let message = "an RPC callback cannot wait for a kernel that may itself call the host";
+            return Err(Error::new(ErrorKind::Deadlock, message));
+        }
+        let _attended = self.device.platform().server().attend(self)?;
+        let launch = lock(&self.faults).begin();
+        self.running.fetch_add(1, Ordering::SeqCst);
+        let outcome = run();
+        self.running.fetch_sub(1, Ordering::SeqCst);
+        self.wait_for_pending_calls();
+        super::services::flush_stdout();
+        lock(&self.faults).end(launch).and(outcome)
+    }
+
+    /// A kernel may end without waiting for the answer to its last call.
+    fn wait_for_pending_calls(&self) {
+        let mut backoff = Backoff::default();
+        for index in 0..self.process.ports {
+            let flag = self.outbox(index).load(Ordering::Acquire);
+            while self.inbox(index).load(Ordering::Acquire) != flag
+                && self.outbox(index).load(Ordering::Acquire) == flag
+            {
+                backoff.pause();
+            }
+        }
+        let calls = self.calls.load(Ordering::Acquire);
+        while calls % 2 == 1 && self.calls.load(Ordering::Acquire) == calls {
+            backoff.pause();
+        }
+    }
+
+    /// Waits until the port's packets are the server's, whose flag is `flag`.
+    pub(super) fn await_turn(&self, index: u32, flag: u32) -> Result<()> {
+        let mut backoff = Backoff::default();
+        loop {
+            let has_ended = self.running.load(Ordering::SeqCst) == 0;
+            if self.inbox(index).load(Ordering::Acquire) != flag {
+                return Ok(());
+            }
+            if has_ended {
+                return Err(fault("the kernel ended in the middle of a call to the host"));
+            }
+            backoff.pause();
+        }
+    }
+
+    /// Why the last call on a port failed, if this one may be its continuation.
+    pub(super) fn earlier_failure(&self, index: u32, opcode: u32) -> Option<Error> {
+        let mut faults = lock(&self.faults);
+        let at = faults.broken.iter().position(|broken| broken.0 == index)?;
+        let (_, failed_opcode, error) = faults.broken.swap_remove(at);
+        (failed_opcode == opcode).then_some(error)
+    }
+
+    pub(super) fn fail(&self, index: u32, opcode: u32, error: Error) {
+        let mut faults = lock(&self.faults);
+        for (_, failure) in &mut faults.launches {
+            failure.get_or_insert_with(|| error.clone());
+        }
+        faults.broken.push((index, opcode, error));
+    }
+
+    pub(super) fn inbox(&self, index: u32) -> &AtomicU32 {
+        self.flag(self.process.inbox, index)
+    }
+
+    pub(super) fn outbox(&self, index: u32) -> &AtomicU32 {
+        self.flag(self.process.outbox, index)
+    }
+
+    fn flag(&self, flags: usize, index: u32) -> &AtomicU32 {
+        assert!(index < self.process.ports);
+        // SAFETY: it is within the channel's memory, and both sides touch it only atomically.
+        unsafe { AtomicU32::from_ptr((flags as *mut u32).add(index as usize)) }
+    }
+
+    pub(super) fn header(&self, index: u32) -> *const Header {
+        (self.process.headers as *const Header).wrapping_add(index as usize)
+    }
+
+    pub(super) fn packet(&self, index: u32, lane: u32) -> *mut Packet {
+        (self.process.packets as *mut Packet).wrapping_add((index * self.lanes + lane) as usize)
+    }
+}
+
+fn lanes(device: Device, declared: Option<Symbol>) -> Result<u32> {
+    let mut lanes = device.info().lanes.max(1);
+    if let Some(Symbol { address: from, bytes: bytes @ 4, .. }) = declared {
+        let to = (&raw mut lanes) as usize;
+        // SAFETY: both have this size.
+        unsafe { device.copy_raw(&Transfer { direction: Direction::ToHost, to, from, bytes }) }?;
+    }
+    if (1..=u64::BITS).contains(&lanes) {
+        return Ok(lanes);
+    }
+    Err(Error::new(ErrorKind::Unsupported, format!("RPC serves 1 to 64 lanes, not {lanes}")))
+}
+
+impl Faults {
+    fn begin(&mut self) -> u64 {
+        self.next_launch += 1;
+        self.launches.push((self.next_launch, None));
+        self.next_launch
+    }
+
+    fn end(&mut self, launch: u64) -> Result<()> {
+        let ended = self.launches.extract_if(.., |(number, _)| *number == launch).next();
+        if self.launches.is_empty() {
+            self.broken.clear();
+        }
+        ended.and_then(|(_, failure)| failure).map_or(Ok(()), Err)
+    }
+}

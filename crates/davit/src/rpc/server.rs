@@ -1,0 +1,193 @@
+//! A platform's server thread and its callbacks. No lock is held while a call is served.
+
+use std::cell::Cell;
+use std::ffi::{c_uint, c_void};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+
+use super::services::Services;
+use super::{Backoff, Channel, Port, fault};
+use crate::{Error, ErrorKind, Platform, Result, lock};
+
+/// Whether an RPC callback took a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reply {
+    /// It has carried the call out.
+    Handled,
+    /// It has not touched the port; the next callback is tried.
+    NotMine,
+}
+
+/// An RPC callback in LLVM's form. It is given an `rpc::Server::Port` and the lanes that the port
+/// has room for, and returns 0 (handled), 0x1001 (not mine) or 0x1000 (failed).
+pub type RpcFunction = unsafe extern "C" fn(port: *mut c_void, lanes: c_uint) -> c_uint;
+
+type Callback = dyn Fn(&mut Port<'_>) -> Result<Reply> + Send + Sync;
+/// A callback, with the address of its C function if it is one.
+type Registered = (Option<usize>, Arc<Callback>);
+
+#[derive(Default)]
+pub(crate) struct Server {
+    /// Replaced whole on a registration.
+    callbacks: Mutex<Arc<[Registered]>>,
+    state: Mutex<State>,
+    has_changed: AtomicBool,
+    wake: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    /// One entry for each launch in progress.
+    attended: Vec<Arc<Channel>>,
+    /// The process that has the thread. A forked child starts its own.
+    process: Option<u32>,
+}
+
+thread_local! {
+    static IS_SERVER: Cell<bool> = const { Cell::new(false) };
+}
+
+pub(crate) fn on_server_thread() -> bool {
+    IS_SERVER.get()
+}
+
+impl Platform {
+    /// Adds a callback for the calls that this platform's kernels make to the host, for the rest
+    /// of the process. This starts nothing, and applies to devices that start later.
+    ///
+    /// Callbacks are tried in order of registration, before the standard services, on one thread.
+    /// An error or a panic fails the launch, and so does an opcode that no one takes.
+    ///
+    /// ```
+    /// use davit::Reply;
+    /// for platform in davit::platforms() {
+    ///     platform.register_rpc_callback(|port| {
+    ///         if port.opcode() != 0x0100_0000 {
+    ///             return Ok(Reply::NotMine);
+    ///         }
+    ///         port.reply(|packet| packet[0] *= 2)?;
+    ///         Ok(Reply::Handled)
+    ///     });
+    /// }
+    /// ```
+    pub fn register_rpc_callback(
+        &self,
+        callback: impl Fn(&mut Port<'_>) -> Result<Reply> + Send + Sync + 'static,
+    ) {
+        self.server().add(None, Arc::new(callback));
+    }
+
+    /// Like [`register_rpc_callback`](Self::register_rpc_callback), for a C function. One that is
+    /// already registered keeps its place.
+    ///
+    /// # Safety
+    /// The function stays loaded, and uses the port only as LLVM's protocol allows.
+    pub unsafe fn register_rpc_function(&self, function: RpcFunction) {
+        let callback = move |port: &mut Port<'_>| {
+            let (raw, lanes) = port.as_raw();
+            // SAFETY: the caller's promise.
+            match unsafe { function(raw, lanes) } {
+                0 => Ok(Reply::Handled),
+                0x1001 => Ok(Reply::NotMine),
+                status => Err(fault(format!(
+                    "the RPC callback for opcode {:#x} failed with {status:#x}",
+                    port.opcode()
+                ))),
+            }
+        };
+        self.server().add(Some(function as usize), Arc::new(callback));
+    }
+}
+
+/// The server polls a channel until this is dropped.
+pub(super) struct Attended<'a>(&'a Server, &'a Arc<Channel>);
+
+impl Drop for Attended<'_> {
+    fn drop(&mut self) {
+        let mut state = lock(&self.0.state);
+        if let Some(at) = state.attended.iter().position(|channel| Arc::ptr_eq(channel, self.1)) {
+            state.attended.swap_remove(at);
+        }
+        self.0.has_changed.store(true, Ordering::Relaxed);
+    }
+}
+
+impl Server {
+    fn add(&self, function: Option<usize>, callback: Arc<Callback>) {
+        let mut callbacks = lock(&self.callbacks);
+        if function.is_none() || callbacks.iter().all(|(known, _)| *known != function) {
+            *callbacks = callbacks.iter().cloned().chain([(function, callback)]).collect();
+        }
+    }
+
+    pub(super) fn attend<'a>(&'static self, channel: &'a Arc<Channel>) -> Result<Attended<'a>> {
+        let process = Some(std::process::id());
+        let mut state = lock(&self.state);
+        if state.process != process {
+            let thread = std::thread::Builder::new().name("davit-rpc".into());
+            thread.spawn(|| self.serve()).map_err(|cause| {
+                Error::new(ErrorKind::OutOfMemory, format!("cannot start the RPC server: {cause}"))
+            })?;
+            *state = State { attended: Vec::new(), process };
+        }
+        state.attended.push(Arc::clone(channel));
+        self.has_changed.store(true, Ordering::Relaxed);
+        drop(state);
+        self.wake.notify_one();
+        Ok(Attended(self, channel))
+    }
+
+    fn serve(&self) {
+        IS_SERVER.set(true);
+        let mut services = Services::default();
+        loop {
+            let state = self.wake.wait_while(lock(&self.state), |state| state.attended.is_empty());
+            let state = state.unwrap_or_else(PoisonError::into_inner);
+            self.has_changed.store(false, Ordering::Relaxed);
+            let channels = state.attended.clone();
+            drop(state);
+            let mut backoff = Backoff::default();
+            loop {
+                for channel in &channels {
+                    for index in 0..channel.process.ports {
+                        if let Some(port) = Port::open(channel, index) {
+                            self.answer(channel, index, port, &mut services);
+                            backoff = Backoff::default();
+                        }
+                    }
+                }
+                if self.has_changed.load(Ordering::Relaxed) {
+                    break;
+                }
+                backoff.pause();
+            }
+        }
+    }
+
+    fn answer(&self, channel: &Channel, index: u32, mut port: Port<'_>, services: &mut Services) {
+        channel.calls.fetch_add(1, Ordering::AcqRel);
+        let opcode = port.opcode();
+        let failure = channel.earlier_failure(index, opcode).or_else(|| {
+            let outcome = catch_unwind(AssertUnwindSafe(|| self.dispatch(&mut port, services)));
+            outcome
+                .unwrap_or_else(|_| {
+                    Err(fault(format!("the RPC callback for opcode {opcode:#x} panicked")))
+                })
+                .err()
+        });
+        let has_failed = failure.map(|error| channel.fail(index, opcode, error)).is_some();
+        port.close(has_failed);
+        channel.calls.fetch_add(1, Ordering::AcqRel);
+    }
+
+    fn dispatch(&self, port: &mut Port<'_>, services: &mut Services) -> Result<()> {
+        let callbacks = Arc::clone(&lock(&self.callbacks));
+        for (_, callback) in &*callbacks {
+            if callback(port)? == Reply::Handled {
+                return Ok(());
+            }
+        }
+        services.serve(port)
+    }
+}
