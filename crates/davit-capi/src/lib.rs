@@ -2,6 +2,8 @@
 //! [`guard`]. The thin library of each SONAME jumps here: its `NAME` is our `davit_NAME`, as listed
 //! in `exports/`.
 
+mod tgt;
+
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 /// Runs the body of an entry point. A panic, which has printed its message, gives `on_panic`.

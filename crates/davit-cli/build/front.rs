@@ -28,7 +28,7 @@ impl Front {
             );
             names += &format!("{name}; ");
         }
-        let versions = format!("VERS1.0 {{ {names} local: *; }};\n");
+        let versions = format!("VERS1.0 {{ global: {names} local: *; }};\n");
         fs::write(out.join("front.s"), assembly).expect("OUT_DIR is writable");
         fs::write(out.join("front.map"), versions).expect("OUT_DIR is writable");
         crate::succeed(

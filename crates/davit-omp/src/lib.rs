@@ -1,1 +1,36 @@
-//! OpenMP offloading.
+//! OpenMP offloading over the public `davit` API: the mapping table, the constructs and routines
+//! that use it, and one stream of typed events.
+//!
+//! This crate is an implementation detail of davit's libomptarget and promises no stable
+//! interface. It knows no compiler's layouts; those are converted at the C edge.
+//!
+//! Locks, in the order in which they may be nested: the registry, a device's explicit allocations,
+//! the shards of its table, then `davit`'s memory pool. None is held across a call into the system
+//! loader, a kernel, a large copy or an observer.
+
+mod construct;
+mod device;
+pub mod events;
+mod failure;
+mod fork;
+mod info;
+mod kernel;
+mod lattice;
+pub mod libomp;
+mod loaded;
+mod mapping;
+mod module;
+mod registry;
+pub mod routines;
+mod source;
+mod transfer;
+
+pub use construct::{Construct, ConstructKind, List, Section, data_construct, target_region};
+pub use device::device_count;
+pub use failure::refuse_abi;
+pub use info::{dump_tables, set_info_flags};
+pub use kernel::{Convention, Launch};
+pub use mapping::{Change, ChangeKind, Item, Lifetime, MapType, Mapping, Role};
+pub use module::{Entry, EntryKind};
+pub use registry::{compiler_release, register, require, unregister};
+pub use source::{Label, Location, Site};

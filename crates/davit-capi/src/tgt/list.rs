@@ -1,0 +1,266 @@
+//! The compiler's parallel arrays of list items, and the mappers that expand them.
+
+use davit_omp::{ConstructKind, Item, Label, List, MapType, Role, Site};
+
+use super::{entry_points, sections};
+
+const NON_CONTIGUOUS: u64 = 1 << 44;
+const POINTER_BYTES: usize = size_of::<usize>();
+
+pub(super) type Mapper = unsafe extern "C" fn(&mut Expansion<'_>, usize, usize, usize, u64, usize);
+
+/// The arrays of a construct, each with `count` elements. The last two may be null.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub(super) struct Arrays {
+    pub bases: *mut usize,
+    pub begins: *const usize,
+    pub sizes: *const usize,
+    pub types: *const u64,
+    pub names: *const usize,
+    pub mappers: *const Option<Mapper>,
+}
+
+/// One element of each array.
+#[derive(Clone, Copy)]
+pub(super) struct Argument {
+    pub base: usize,
+    pub begin: usize,
+    pub bytes: usize,
+    pub bits: u64,
+    pub name: Label,
+    pub position: u32,
+}
+
+impl Argument {
+    #[inline(always)]
+    fn map_type(&self) -> MapType {
+        MapType(self.bits as u16)
+    }
+
+    /// The position of the struct that it is a member of.
+    pub fn parent(&self) -> Option<usize> {
+        ((self.bits >> 48) as usize).checked_sub(1)
+    }
+
+    pub fn is_strided(&self) -> bool {
+        self.bits & NON_CONTIGUOUS != 0
+    }
+
+    #[inline(always)]
+    pub fn item(&self, role: Role) -> Item {
+        let Self { base, begin, bytes, name, position, .. } = *self;
+        Item {
+            begin,
+            bytes,
+            base,
+            pointer: 0,
+            name,
+            argument: position,
+            map_type: self.map_type(),
+            role,
+        }
+    }
+
+    /// For an argument whose base is the address of a pointer.
+    #[inline(always)]
+    unsafe fn item_through_pointer(&self, role: Role) -> Item {
+        // SAFETY: the compiler passes the address of the user's pointer.
+        let base = unsafe { (self.base as *const usize).read_unaligned() };
+        Item { base, pointer: self.base, ..self.item(role) }
+    }
+}
+
+impl Arrays {
+    /// # Safety
+    /// The arrays have an element at this position.
+    #[inline(always)]
+    pub unsafe fn argument(&self, position: usize) -> Argument {
+        // SAFETY: the caller's promise.
+        unsafe {
+            Argument {
+                base: *self.bases.add(position),
+                begin: *self.begins.add(position),
+                bytes: *self.sizes.add(position),
+                bits: *self.types.add(position),
+                name: Label(if self.names.is_null() { 0 } else { *self.names.add(position) }),
+                position: position as u32,
+            }
+        }
+    }
+
+    /// Adds the items that the arrays stand for.
+    ///
+    /// # Safety
+    /// The arrays are as the compiler made them, with `count` elements.
+    #[inline(always)]
+    pub unsafe fn decode(&self, count: usize, kind: ConstructKind, site: Site, list: &mut List) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            for position in 0..count {
+                let argument = self.argument(position);
+                if !self.mappers.is_null()
+                    && let Some(mapper) = *self.mappers.add(position)
+                {
+                    expand(mapper, &argument, kind, &mut list.items);
+                } else if kind == ConstructKind::Update && argument.is_strided() {
+                    list.sections.push(sections::decode(self, count, position, site));
+                } else {
+                    push(&argument, kind, &mut list.items);
+                }
+            }
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn push(argument: &Argument, kind: ConstructKind, items: &mut Vec<Item>) {
+    const SPECIAL: MapType = MapType(
+        MapType::POINTER_AND_OBJECT.0
+            | MapType::RETURN.0
+            | MapType::PRIVATE.0
+            | MapType::LITERAL.0
+            | MapType::ATTACH.0,
+    );
+    let is_entering = matches!(kind, ConstructKind::Region | ConstructKind::Enter);
+    // SAFETY: the caller's promise.
+    unsafe {
+        match argument.map_type().only(SPECIAL) {
+            MapType::NONE => items.push(argument.item(Role::Map)),
+            MapType::LITERAL => items.push(argument.item(Role::Literal)),
+            MapType::ATTACH if is_entering => {
+                items.push(argument.item_through_pointer(Role::Attach))
+            }
+            MapType::ATTACH => {}
+            _ => push_special(argument, kind, items),
+        }
+    }
+}
+
+unsafe fn push_special(argument: &Argument, kind: ConstructKind, items: &mut Vec<Item>) {
+    let has = |bits| argument.map_type().has(bits);
+    let is_entering = matches!(kind, ConstructKind::Region | ConstructKind::Enter);
+    // `use_device_ptr` and `use_device_addr` only translate; they leave the counts alone.
+    let role = if has(MapType::RETURN) && argument.bytes == 0 { Role::Lookup } else { Role::Map };
+    // SAFETY: with these types, the compiler passes the address of a pointer as the base.
+    unsafe {
+        if has(MapType::LITERAL) && has(MapType::POINTER_AND_OBJECT) {
+            // A lambda's reference to a variable that it captured.
+            let map_type = MapType::LITERAL | MapType::ALWAYS;
+            let capture = Item {
+                bytes: POINTER_BYTES,
+                base: argument.begin,
+                pointer: argument.base,
+                map_type,
+                ..argument.item(Role::Attach)
+            };
+            items.extend(is_entering.then_some(capture));
+        } else if has(MapType::LITERAL) {
+            items.push(argument.item(Role::Literal));
+        } else if has(MapType::PRIVATE) {
+            if kind == ConstructKind::Region && has(MapType::ATTACH) {
+                items.push(argument.item_through_pointer(Role::PrivatePointer));
+            } else if kind == ConstructKind::Region {
+                items.push(argument.item(Role::Private));
+            }
+        } else if !has(MapType::POINTER_AND_OBJECT) || kind == ConstructKind::Update {
+            items.push(argument.item(role));
+        } else {
+            // On the way out the pointer's value plays no part, and its storage may be freed.
+            let object =
+                if is_entering { argument.item_through_pointer(role) } else { argument.item(role) };
+            let pointer = argument.base;
+            let holds_pointer =
+                |item: &Item| item.role == Role::Map && (item.begin..item.end()).contains(&pointer);
+            if !items.iter().rev().take(2).any(holds_pointer) {
+                let map_type =
+                    object.map_type.only(MapType::DELETE | MapType::HOLD | MapType::CLOSE);
+                items.push(Item {
+                    begin: pointer,
+                    bytes: POINTER_BYTES,
+                    base: pointer,
+                    pointer: 0,
+                    map_type,
+                    role: Role::Holder,
+                    ..object
+                });
+            }
+            items.push(object);
+            let map_type = MapType::POINTER_AND_OBJECT;
+            items.extend(is_entering.then_some(Item {
+                bytes: POINTER_BYTES,
+                map_type,
+                role: Role::Attach,
+                ..object
+            }));
+        }
+    }
+}
+
+/// The handle that a mapper adds its components to.
+pub(super) struct Expansion<'a> {
+    outer: &'a Argument,
+    kind: ConstructKind,
+    items: &'a mut Vec<Item>,
+    components: i64,
+}
+
+#[inline(never)]
+unsafe fn expand(mapper: Mapper, outer: &Argument, kind: ConstructKind, items: &mut Vec<Item>) {
+    let Argument { base, begin, bytes, bits, name, .. } = *outer;
+    let map_type = outer.map_type();
+    // SAFETY: the compiler made the mapper for this argument.
+    unsafe {
+        if bytes == 0 || bytes > isize::MAX as usize || outer.is_strided() {
+            // There is no element to apply it to, or the planner will refuse the size.
+            return push(outer, kind, items);
+        }
+        mapper(
+            &mut Expansion { outer, kind, items, components: 0 },
+            base,
+            begin,
+            bytes,
+            bits,
+            name.0,
+        );
+        if map_type.has(MapType::PARAMETER | MapType::RETURN) && kind != ConstructKind::Exit {
+            let through_pointer = map_type.has(MapType::POINTER_AND_OBJECT);
+            let item = if through_pointer {
+                outer.item_through_pointer(Role::Lookup)
+            } else {
+                outer.item(Role::Lookup)
+            };
+            items.push(Item {
+                map_type: map_type.only(MapType::PARAMETER | MapType::RETURN),
+                ..item
+            });
+        }
+    }
+}
+
+impl Expansion<'_> {
+    /// Mappers pass on only `to` and `from`, so the clause's modifiers are added here. They also
+    /// mark whole arrays implicit, which would let an extension through unseen.
+    fn component_type(&self, own: MapType, begin: usize) -> MapType {
+        let mut inherited = MapType::ALWAYS | MapType::DELETE | MapType::CLOSE | MapType::HOLD;
+        if begin.wrapping_sub(self.outer.begin) < self.outer.bytes {
+            inherited = inherited | MapType::PRESENT | MapType::IMPLICIT;
+        }
+        own.without(MapType::PARAMETER | MapType::RETURN | MapType::IMPLICIT)
+            | self.outer.map_type().only(inherited)
+    }
+}
+
+entry_points! {
+    fn __tgt_mapper_num_components(expansion: &Expansion<'_>) -> i64 {
+        expansion.components
+    }
+
+    fn __tgt_push_mapper_component(expansion: &mut Expansion<'_>, base: usize, begin: usize, bytes: usize, bits: u64, name: usize) {
+        // Membership is found by address, so the 16-bit parent index may overflow freely.
+        let bits = expansion.component_type(MapType(bits as u16), begin).0.into();
+        let name = if name == 0 { expansion.outer.name } else { Label(name) };
+        expansion.components += 1;
+        push(&Argument { base, begin, bytes, bits, name, ..*expansion.outer }, expansion.kind, expansion.items);
+    }
+}

@@ -1,0 +1,290 @@
+//! The device constructs: `target`, `target data`, `enter data`, `exit data` and `update`.
+
+use std::cell::Cell;
+
+use davit::{Arena, Direction};
+
+use crate::device::{self, Device};
+use crate::events::{self, Event};
+use crate::failure::Failure;
+use crate::kernel::KernelCache;
+use crate::lattice::Lattice;
+use crate::mapping::{Plan, Refusal};
+use crate::transfer::Stage;
+use crate::{Item, Launch, MapType, Site, libomp, registry};
+
+/// A thread keeps its lists between constructs, unless one had more items than this.
+const KEPT_ITEMS: usize = 1 << 16;
+
+/// Which directive, or which half of `target data`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ConstructKind {
+    /// `target`.
+    Region,
+    /// `target enter data`, or the start of `target data`.
+    Enter,
+    /// `target exit data`, or the end of `target data`.
+    Exit,
+    /// `target update`.
+    Update,
+}
+
+/// One execution of a directive.
+#[derive(Clone, Copy, Debug)]
+pub struct Construct {
+    /// Which directive.
+    pub kind: ConstructKind,
+    /// Where it is.
+    pub site: Site,
+    /// The number in its `device` clause, or -1 for the default device.
+    pub device: i64,
+    /// Whether it runs as a deferred task.
+    pub nowait: bool,
+}
+
+/// A strided list item of `target update`.
+pub struct Section {
+    /// Its first element.
+    item: Item,
+    lattice: Lattice,
+}
+
+impl Section {
+    /// The section of `first` alone.
+    pub fn new(first: Item) -> Self {
+        Self { item: first, lattice: Lattice::of_element(first.bytes) }
+    }
+
+    /// Adds the next dimension outwards.
+    pub fn repeat(&mut self, count: usize, stride: usize) {
+        self.lattice.repeat(count, stride, stride);
+    }
+}
+
+/// The list items of a construct.
+#[derive(Default)]
+pub struct List {
+    /// The items, with mappers expanded.
+    pub items: Vec<Item>,
+    /// The strided items.
+    pub sections: Vec<Section>,
+}
+
+/// What a thread reuses from one construct to the next.
+#[derive(Default)]
+struct Scratch {
+    list: List,
+    plan: Plan<Arena>,
+    words: Vec<u64>,
+    kernels: KernelCache,
+}
+
+/// A construct that a mapper, a kernel or a late destructor starts gets new scratch space.
+#[inline(always)]
+fn with_scratch<T>(work: impl FnOnce(&mut Scratch) -> T) -> T {
+    thread_local! {
+        static SCRATCH: Cell<Option<Box<Scratch>>> = const { Cell::new(None) };
+    }
+    #[cold]
+    fn fresh() -> Box<Scratch> {
+        Box::default()
+    }
+    let mut scratch = SCRATCH.try_with(Cell::take).ok().flatten().unwrap_or_else(fresh);
+    scratch.list.items.clear();
+    let result = work(&mut scratch);
+    if scratch.list.items.len() <= KEPT_ITEMS {
+        let _ = SCRATCH.try_with(|kept| kept.set(Some(scratch)));
+    }
+    result
+}
+
+impl Construct {
+    /// Its device; `None` if it runs on the host, by choice or as a fallback.
+    #[inline(always)]
+    fn select(&self, caller: usize) -> Option<&'static Device> {
+        let number = if self.device == -1 { libomp::default_device() } else { self.device };
+        match device::select(number, caller) {
+            Ok(Some(device)) => Some(device),
+            other => self.stay_on_host(number, caller, other.err()),
+        }
+    }
+
+    #[cold]
+    fn stay_on_host(
+        &self,
+        number: i64,
+        caller: usize,
+        failure: Option<Box<Failure>>,
+    ) -> Option<&'static Device> {
+        // With no device, the default number 0 is the host's, though the program did not ask for it.
+        let absence = if self.device == -1 && number >= 0 { device::absence(caller) } else { None };
+        if let Some(failure) = absence.or(failure) {
+            failure.fall_back_or_end(self.site, false);
+        }
+        None
+    }
+
+    #[inline(always)]
+    fn announced<T>(&self, device: &Device, items: &[Item], work: impl FnOnce() -> T) -> T {
+        events::around(
+            |phase| Event::Construct { phase, construct: self, device: device.number, items },
+            work,
+        )
+    }
+
+    #[inline(always)]
+    fn stage<'a>(&self, device: &'a Device, items: &'a [Item], entering: bool) -> Stage<'a> {
+        Stage { device, items, site: self.site, entering }
+    }
+}
+
+impl Stage<'_> {
+    #[inline(always)]
+    fn refused(self) -> impl FnOnce(Box<Refusal>) -> Box<Failure> {
+        move |refusal| Failure::of_refusal(&refusal, self.items, self.device.number)
+    }
+
+    #[inline(always)]
+    unsafe fn enter(self, plan: &mut Plan<Arena>) -> Result<(), Box<Failure>> {
+        let planned = self.device.table.enter(self.items, self.site, registry::is_unified(), plan);
+        // SAFETY: the caller's promise.
+        unsafe { self.carry_out(planned.map_err(self.refused())?, plan) }
+    }
+
+    #[inline(always)]
+    unsafe fn exit(self, plan: &mut Plan<Arena>) -> Result<(), Box<Failure>> {
+        let planned = self.device.table.exit(self.items, registry::is_unified(), plan);
+        // SAFETY: the caller's promise.
+        unsafe { self.carry_out(planned.map_err(self.refused())?, plan) }
+    }
+
+    #[inline(always)]
+    unsafe fn leave(self, plan: &mut Plan<Arena>) -> Result<(), Box<Failure>> {
+        let planned = self.device.table.leave(self.items, plan);
+        // SAFETY: the caller's promise.
+        unsafe { self.carry_out(planned.map_err(self.refused())?, plan) }
+    }
+
+    #[inline(always)]
+    unsafe fn update(self, plan: &mut Plan<Arena>) -> Result<(), Box<Failure>> {
+        let planned = self.device.table.update(self.items, registry::is_unified(), plan);
+        // SAFETY: the caller's promise.
+        unsafe { self.carry_out(planned.map_err(self.refused())?, plan) }
+    }
+
+    /// One strided copy if the section's extent is plain mapped data, else a copy for each row.
+    #[inline(never)]
+    unsafe fn update_section(
+        self,
+        section: &Section,
+        plan: &mut Plan<Arena>,
+    ) -> Result<(), Box<Failure>> {
+        let Section { item, lattice } = section;
+        if lattice.bytes() == 0 {
+            return Ok(());
+        }
+        let map_type = item.map_type.without(MapType::PRESENT);
+        let whole = [Item { bytes: lattice.to_extent(), map_type, ..*item }];
+        let stage = Stage { items: &whole, ..self };
+        let locked = self.device.table.update(&whole, true, plan).map_err(stage.refused())?;
+        if matches!(plan.steps[..], [step] if step.bytes == whole[0].bytes) {
+            // SAFETY: the caller's promise.
+            return unsafe { stage.carry_out_strided(locked, plan, lattice) };
+        }
+        drop(locked);
+        if plan.steps.is_empty()
+            && plan.overhangs.is_empty()
+            && !item.map_type.has(MapType::PRESENT)
+        {
+            return Ok(());
+        }
+        lattice
+            .boxes(Direction::ToDevice, item.begin, item.begin)
+            .flat_map(|each| each.rows())
+            .try_for_each(|row| {
+                let items = &[Item { begin: row.from, bytes: row.bytes, ..*item }];
+                // SAFETY: the caller's promise.
+                unsafe { Stage { items, ..self }.update(plan) }
+            })
+    }
+}
+
+/// Runs a data construct. `list` adds its items, and `give_back` gets the device's value for each
+/// that asks for it. Neither is called if the construct is the host's.
+///
+/// # Safety
+/// The items name valid host memory.
+#[inline(always)]
+pub unsafe fn data_construct(
+    construct: &Construct,
+    list: impl FnOnce(&mut List),
+    mut give_back: impl FnMut(&Item, usize),
+) {
+    let Some(device) = construct.select(construct.site.0) else { return };
+    let outcome = with_scratch(|scratch| {
+        list(&mut scratch.list);
+        let Scratch { list: List { items, sections }, plan, .. } = scratch;
+        let stage = construct.stage(device, items, construct.kind == ConstructKind::Enter);
+        // SAFETY: the caller's promise.
+        construct.announced(device, items, || unsafe {
+            match construct.kind {
+                ConstructKind::Enter => {
+                    stage.enter(plan)?;
+                    let asking = items
+                        .iter()
+                        .zip(&plan.resolved)
+                        .filter(|(i, _)| i.map_type.has(MapType::RETURN));
+                    asking.for_each(|(item, resolved)| give_back(item, resolved.base));
+                    Ok(())
+                }
+                ConstructKind::Update if sections.is_empty() => stage.update(plan),
+                ConstructKind::Update => {
+                    sections
+                        .drain(..)
+                        .try_for_each(|section| stage.update_section(&section, plan))?;
+                    stage.update(plan)
+                }
+                ConstructKind::Exit | ConstructKind::Region => stage.exit(plan),
+            }
+        })
+    });
+    // Later regions would run on the device without the data, so there is no falling back.
+    if let Err(failure) = outcome {
+        failure.end_program(construct.site);
+    }
+}
+
+/// Runs a region on its device, or returns `false` so that the caller runs it on the host.
+///
+/// # Safety
+/// The items name valid host memory, and are those that the compiler meant for the kernel.
+#[inline(always)]
+pub unsafe fn target_region(
+    construct: &Construct,
+    launch: &Launch,
+    list: impl FnOnce(&mut List),
+) -> bool {
+    let Some(device) = construct.select(launch.key) else { return false };
+    let outcome = with_scratch(|scratch| {
+        // SAFETY: the module's own code is launching the kernel.
+        let kernel = unsafe { scratch.kernels.get(launch.key, device) }?;
+        list(&mut scratch.list);
+        let Scratch { list: List { items, .. }, plan, words, .. } = scratch;
+        // SAFETY: the caller's promise.
+        construct.announced(device, items, || unsafe {
+            construct.stage(device, items, true).enter(plan)?;
+            words.clear();
+            words.push(0);
+            for (item, resolved) in items.iter().zip(&plan.resolved) {
+                if item.map_type.has(MapType::PARAMETER) {
+                    words.push(resolved.base as u64);
+                }
+            }
+            kernel.run(device, launch, words)?;
+            construct.stage(device, items, false).leave(plan)
+        })
+    });
+    outcome
+        .inspect_err(|failure| failure.fall_back_or_end(construct.site, device.holds_data()))
+        .is_ok()
+}

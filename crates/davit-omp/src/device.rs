@@ -1,0 +1,268 @@
+//! OpenMP's devices: which exist, how they are numbered, and getting one ready for a construct.
+//!
+//! A device gets a number when the first module with an image for it is seen, and keeps it. So no
+//! driver is opened for a program that has no code for it.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+
+use davit::{Allocation, Arena, Backend, Block, ErrorKind};
+
+use crate::events::{self, Event};
+use crate::failure::Failure;
+use crate::libomp::{self, Policy};
+use crate::mapping::{Heap, Table};
+use crate::module::Module;
+use crate::{fork, info, registry};
+
+const MAX_DEVICES: usize = 256;
+
+static NUMBERED: [OnceLock<davit::Device>; MAX_DEVICES] = [const { OnceLock::new() }; _];
+static STARTED: [OnceLock<&'static Device>; MAX_DEVICES] = [const { OnceLock::new() }; _];
+static COUNT: AtomicUsize = AtomicUsize::new(0);
+/// The registry's epoch when the devices were last numbered.
+static NUMBERED_IN: AtomicU64 = AtomicU64::new(0);
+
+/// A device that has been used.
+pub(crate) struct Device {
+    pub number: usize,
+    pub device: davit::Device,
+    /// Small copies take less time than giving up and retaking a lock.
+    pub copies_are_quick: bool,
+    pub table: Table<Arena>,
+    /// The registry's epoch in which all `declare target` variables were last mapped here.
+    ready_in: AtomicU64,
+    explicit: Mutex<ExplicitMemory>,
+}
+
+/// What `omp_target_alloc` has handed out.
+pub(crate) struct ExplicitMemory {
+    pub arena: Arena,
+    /// Each with its size, by address.
+    pub blocks: HashMap<usize, (Block, usize)>,
+}
+
+impl Heap for Arena {
+    type Block = Block;
+    type Surplus = Allocation;
+
+    #[inline(always)]
+    fn allocate(&mut self, bytes: usize, align: usize) -> davit::Result<(Block, usize)> {
+        Arena::allocate(self, bytes, align).map(|block| {
+            let address = block.address();
+            (block, address)
+        })
+    }
+
+    #[inline(always)]
+    fn release(&mut self, block: Block) -> Option<Allocation> {
+        Arena::release(self, block)
+    }
+}
+
+impl Device {
+    fn new(number: usize, device: davit::Device) -> Self {
+        Self {
+            number,
+            device,
+            copies_are_quick: device.platform().backend() == Backend::Cpu,
+            table: Table::new(|| Arena::new(device)),
+            ready_in: AtomicU64::new(0),
+            explicit: Mutex::new(ExplicitMemory {
+                arena: Arena::new(device),
+                blocks: HashMap::new(),
+            }),
+        }
+    }
+
+    pub fn explicit_memory(&self) -> MutexGuard<'_, ExplicitMemory> {
+        self.explicit.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Whether a region that ran on the host instead could miss data that is here.
+    pub fn holds_data(&self) -> bool {
+        let has_explicit = !self.explicit_memory().blocks.is_empty();
+        !self.table.lock_all().mappings().is_empty()
+            || has_explicit && !self.device.info().reaches_host_memory
+    }
+}
+
+/// The device of that number, started and with every module's variables mapped; `None` for the
+/// host. `caller` is an address in the module that is asking, or 0.
+#[inline(always)]
+pub(crate) fn select(number: i64, caller: usize) -> Result<Option<&'static Device>, Box<Failure>> {
+    match STARTED.get(number as usize).and_then(OnceLock::get) {
+        Some(device) if device.ready_in.load(Ordering::Acquire) == registry::epoch() => {
+            Ok(Some(device))
+        }
+        _ => prepare(number, caller),
+    }
+}
+
+#[cold]
+fn prepare(number: i64, caller: usize) -> Result<Option<&'static Device>, Box<Failure>> {
+    const INITIAL_DEVICE: i64 = -1;
+    const INVALID_DEVICE: i64 = -2;
+    let count = count_for(caller);
+    if number == INITIAL_DEVICE || number == count as i64 {
+        return Ok(None);
+    }
+    let Some(&device) = NUMBERED.get(number as usize).and_then(OnceLock::get) else {
+        if libomp::policy() == Policy::Disabled {
+            return Ok(None);
+        }
+        let choices = match count {
+            0 => "there is no device".into(),
+            _ => format!("the devices are 0 to {}, and {count} or -1 is the host", count - 1),
+        };
+        let failure = Failure::new(
+            format!("device {number} does not exist: {choices}"),
+            "check the `device` clause or argument, omp_set_default_device and OMP_DEFAULT_DEVICE",
+        );
+        return Err(Box::new(if number == INVALID_DEVICE {
+            failure
+        } else {
+            failure.allowing_fallback()
+        }));
+    };
+
+    let device = start(number as usize, device);
+    // Read first, so that a module that arrives or retires from here on is seen next time.
+    let epoch = registry::epoch();
+    let mut is_settled = registry::collect_retired();
+    for module in registry::modules().iter().filter(|module| module.has_data) {
+        // An image that cannot be loaded is reported when one of its regions is launched.
+        is_settled &= registry::image(module, device, caller).is_some();
+    }
+    if is_settled {
+        device.ready_in.store(epoch, Ordering::Release);
+    }
+    Ok(Some(device))
+}
+
+fn start(number: usize, device: davit::Device) -> &'static Device {
+    static ANNOUNCED: [OnceLock<()>; MAX_DEVICES] = [const { OnceLock::new() }; _];
+    if STARTED[number].get().is_none() {
+        // Other threads wait here, so that no event of the device comes before this one.
+        ANNOUNCED[number].get_or_init(|| events::emit(|| Event::DeviceStarted { number, device }));
+        let _not_during_fork = registry::lock();
+        STARTED[number].get_or_init(|| Box::leak(Box::new(Device::new(number, device))));
+    }
+    STARTED[number].wait()
+}
+
+pub(crate) fn started() -> impl Iterator<Item = &'static Device> {
+    STARTED.iter().filter_map(OnceLock::get).copied()
+}
+
+/// The number of devices, which is also the host's number.
+pub fn device_count() -> usize {
+    count_for(0)
+}
+
+fn count_for(caller: usize) -> usize {
+    let epoch = registry::epoch();
+    if NUMBERED_IN.load(Ordering::Acquire) != epoch && number_devices(caller) {
+        NUMBERED_IN.store(epoch, Ordering::Release);
+    }
+    COUNT.load(Ordering::Acquire)
+}
+
+/// Numbers each device that can run a module's image. Says whether every module could be read.
+#[cold]
+fn number_devices(caller: usize) -> bool {
+    let platforms = davit::platforms();
+    fork::guard();
+    info::start_from_environment();
+    if libomp::policy() == Policy::Disabled {
+        return true;
+    }
+    let modules = registry::modules();
+    let mut is_complete = true;
+    let mut any_image = |test: &dyn Fn(&[u8]) -> bool| {
+        let verdicts =
+            modules.iter().map(|m| m.with_images(caller, |all| all.iter().any(|i| test(i))));
+        verdicts.into_iter().any(|verdict| {
+            is_complete &= verdict.is_some();
+            verdict == Some(true)
+        })
+    };
+    // A program with no device code may still use the memory routines.
+    let has_no_code = !any_image(&|_| true);
+    for platform in platforms {
+        let is_default = has_no_code && platform.backend() == Backend::Cpu;
+        if !is_default && !any_image(&|image| platform.recognizes(image)) {
+            continue;
+        }
+        let devices = platform.devices().unwrap_or_else(|cause| {
+            if cause.kind() == ErrorKind::InvalidArgument {
+                Failure::new(cause.to_string(), "correct the setting")
+                    .end_program(crate::Site::NONE);
+            }
+            &[]
+        });
+        for &device in devices {
+            let is_numbered =
+                || NUMBERED.iter().map_while(OnceLock::get).any(|known| *known == device);
+            if is_numbered()
+                || !is_default && !any_image(&|image| device.check_image(image).is_ok())
+            {
+                continue;
+            }
+            let _one_at_a_time = registry::lock();
+            let next = NUMBERED.get(COUNT.load(Ordering::Relaxed));
+            if !is_numbered() && next.is_some_and(|next| next.set(device).is_ok()) {
+                COUNT.fetch_add(1, Ordering::Release);
+            }
+        }
+    }
+    is_complete
+}
+
+/// Why a construct that was meant for a device finds none at all, unless that is as the user asked.
+#[cold]
+pub(crate) fn absence(caller: usize) -> Option<Box<Failure>> {
+    if COUNT.load(Ordering::Acquire) > 0 || libomp::policy() == Policy::Disabled {
+        return None;
+    }
+    static REASON: OnceLock<Box<Failure>> = OnceLock::new();
+    if REASON.get().is_none() {
+        let modules = registry::modules();
+        let module = modules.iter().find(|module| module.holds(caller)).or(modules.first());
+        let failure = match module.and_then(|module| Some((module, why_no_device(module, caller)?)))
+        {
+            Some((module, cause)) => Failure::of_image(module.title(), "any device here", &cause),
+            None => Failure::new("there is no device", "run `davit devices` to see why")
+                .allowing_fallback(),
+        };
+        let _ = REASON.set(Box::new(failure));
+    }
+    REASON.get().cloned()
+}
+
+/// The complaint of the platform that the module was built for or, failing that, of the CPU.
+fn why_no_device(module: &Module, caller: usize) -> Option<davit::Error> {
+    let platforms = davit::platforms();
+    let is_meant = |platform: &&davit::Platform| {
+        module.with_images(caller, |images| images.iter().any(|i| platform.recognizes(i)))
+            == Some(true)
+    };
+    let cpu = || platforms.iter().find(|platform| platform.backend() == Backend::Cpu);
+    let platform = platforms.iter().find(is_meant).or_else(cpu)?;
+    match platform.devices() {
+        Ok(devices) => {
+            let &device = devices.first()?;
+            module.with_images(caller, |images| Module::image_for(images, device).err())?
+        }
+        Err(cause) => {
+            let foreign = cpu()?.devices().ok()?.first().and_then(|&device| {
+                module.with_images(caller, |images| Module::image_for(images, device).err())?
+            });
+            Some(davit::Error::new(
+                ErrorKind::IncompatibleImage,
+                format!("{}, and {cause}", foreign?),
+            ))
+        }
+    }
+}

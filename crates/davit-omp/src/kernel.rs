@@ -1,0 +1,164 @@
+//! Finding a region's kernel on a device, and launching it by its compiler's convention.
+
+use std::ptr::NonNull;
+
+use davit::{Arguments, Grid, Program};
+
+use crate::device::Device;
+use crate::events::{self, Event, KernelRun};
+use crate::failure::Failure;
+use crate::registry;
+
+/// Where a kernel takes the pointer to its launch environment, and how a CPU kernel takes its
+/// parameters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Convention {
+    /// There is no such pointer. Each parameter is a word.
+    NoEnvironment,
+    /// It comes first. Each parameter is a word.
+    EnvironmentFirst,
+    /// It comes last. A CPU kernel takes one pointer to all the words.
+    Packed,
+    /// It comes last. A CPU kernel takes one pointer to a list of pointers to the words.
+    Indirect,
+}
+
+/// What the program asks of a launch.
+#[derive(Clone, Copy, Debug)]
+pub struct Launch {
+    /// The address that identifies the region.
+    pub key: usize,
+    /// How the kernel takes its parameters.
+    pub convention: Convention,
+    /// `num_teams`, by dimension; 0 where it is not given. A region without `teams` asks for 1.
+    pub teams: [u32; 3],
+    /// `thread_limit` or `num_threads`, by dimension; 0 where it is not given.
+    pub threads: [u32; 3],
+    /// The iterations of the region's loop, or 0.
+    pub trip_count: u64,
+    /// Dynamic shared memory for each team.
+    pub shared_bytes: u32,
+    /// The flags of the compiler's argument block.
+    pub flags: u64,
+}
+
+/// A region's kernel on one device.
+pub(crate) struct TargetKernel {
+    kernel: davit::Kernel,
+}
+
+impl TargetKernel {
+    pub fn find(program: &Program, name: &str) -> davit::Result<Self> {
+        Ok(Self { kernel: program.kernel(name)? })
+    }
+
+    /// Runs it and waits. `words` holds a free word, then the program's parameters.
+    ///
+    /// # Safety
+    /// The parameters are those that the compiler meant for this kernel.
+    #[inline(always)]
+    pub unsafe fn run(
+        &self,
+        device: &Device,
+        launch: &Launch,
+        words: &mut Vec<u64>,
+    ) -> Result<(), Box<Failure>> {
+        let count = words.len();
+        let announce = |phase, words: &[u64]| {
+            if events::is_observed() {
+                let parameters = &words[1..count];
+                let run =
+                    KernelRun { device: device.number, kernel: &self.kernel, launch, parameters };
+                events::emit(|| Event::Kernel(phase, &run));
+            }
+        };
+        announce(events::Phase::Begin, words);
+        // SAFETY: the caller's promise.
+        let outcome = unsafe { self.run_on_cpu(launch, words) };
+        announce(events::Phase::End, words);
+        outcome.map_err(|cause| {
+            Failure::of_device(&format!("the kernel {}", self.kernel.name()), device.number, &cause)
+        })
+    }
+
+    #[inline(always)]
+    unsafe fn run_on_cpu(&self, launch: &Launch, words: &mut Vec<u64>) -> davit::Result<()> {
+        let block;
+        let arguments = match launch.convention {
+            Convention::EnvironmentFirst => &words[..],
+            Convention::NoEnvironment => &words[1..],
+            Convention::Packed => {
+                words.push(0);
+                block = [words[1..].as_ptr() as u64];
+                &block
+            }
+            Convention::Indirect => {
+                words.push(0);
+                let count = words.len();
+                words.reserve(count);
+                let start = words.as_ptr() as u64;
+                words.extend((1..count as u64).map(|index| start + 8 * index));
+                block = [words[count..].as_ptr() as u64];
+                &block
+            }
+        };
+        // SAFETY: the caller's promise.
+        unsafe { self.kernel.run(&Grid::SINGLE, Arguments::Words(arguments)) }
+    }
+}
+
+/// The kernels that one thread launched lately, so that a launch takes no lock to find its own.
+pub(crate) struct KernelCache([Cached; 128]);
+
+#[derive(Clone, Copy)]
+struct Cached {
+    key: usize,
+    device: usize,
+    epoch: u64,
+    kernel: NonNull<TargetKernel>,
+}
+
+impl Default for KernelCache {
+    fn default() -> Self {
+        Self([Cached { key: 0, device: 0, epoch: 0, kernel: NonNull::dangling() }; _])
+    }
+}
+
+impl KernelCache {
+    /// # Safety
+    /// The module that holds `key` stays loaded while the kernel is in use, as it does when its
+    /// own code is launching the kernel.
+    #[inline(always)]
+    pub unsafe fn get<'a>(
+        &mut self,
+        key: usize,
+        device: &'static Device,
+    ) -> Result<&'a TargetKernel, Box<Failure>> {
+        // Keys are the addresses of neighbouring bytes.
+        let cached = &mut self.0[key.wrapping_add(37 * device.number) % 128];
+        let epoch = registry::epoch();
+        if (cached.key, cached.device, cached.epoch) != (key, device.number, epoch) {
+            *cached = Cached { key, device: device.number, epoch, kernel: look_up(key, device)? };
+        }
+        // SAFETY: the registry keeps an image until its module is gone, which starts a new epoch.
+        Ok(unsafe { cached.kernel.as_ref() })
+    }
+}
+
+#[cold]
+fn look_up(key: usize, device: &'static Device) -> Result<NonNull<TargetKernel>, Box<Failure>> {
+    let unregistered = || {
+        Failure::new(
+            "this region has no device code",
+            "compile and link with the same -fopenmp-targets or --offload-arch flags, and launch no \
+             region from a constructor of priority 101 or less",
+        )
+        .allowing_fallback()
+    };
+    let (module, index) = registry::module_of_kernel(key).ok_or_else(unregistered)?;
+    let unusable =
+        |cause: &_| Failure::of_image(module.title(), &format!("device {}", device.number), cause);
+    let image = registry::image(&module, device, key).ok_or_else(unregistered)?;
+    let image = image.as_ref().map_err(unusable)?;
+    Ok(image.kernel(&module, index).map_err(unusable)?.into())
+}

@@ -1,0 +1,104 @@
+//! The host's OpenMP runtime: whichever libomp the program brought, found when first needed.
+
+use std::ffi::{CStr, c_int, c_void};
+use std::marker::PhantomData;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+/// A function of libomp's, of type `F`.
+///
+/// It is looked up with no lock held, because the loader's own lock may be held by a thread that
+/// is waiting for us in a constructor.
+pub struct Function<F> {
+    name: &'static CStr,
+    address: AtomicUsize,
+    signature: PhantomData<F>,
+}
+
+impl<F: Copy> Function<F> {
+    /// # Safety
+    /// `F` is the type of a pointer to the function of that name.
+    pub const unsafe fn named(name: &'static CStr) -> Self {
+        Self { name, address: AtomicUsize::new(0), signature: PhantomData }
+    }
+
+    /// `None` if the process has no libomp, or this one lacks the function.
+    #[inline]
+    pub fn get(&self) -> Option<F> {
+        let mut address = self.address.load(Ordering::Relaxed);
+        if address == 0 {
+            address = symbol(self.name)?;
+            self.address.store(address, Ordering::Relaxed);
+        }
+        // SAFETY: `named` was promised the type, and the library is never unloaded.
+        Some(unsafe { std::mem::transmute_copy(&address) })
+    }
+}
+
+/// The address of one of libomp's own symbols.
+#[cold]
+pub fn symbol(name: &CStr) -> Option<usize> {
+    // SAFETY: the handle is open and the name is a C string.
+    let address = unsafe { libc::dlsym(library()?, name.as_ptr()) };
+    (!address.is_null()).then_some(address as usize)
+}
+
+fn library() -> Option<*mut c_void> {
+    static HANDLE: AtomicUsize = AtomicUsize::new(0);
+    if let handle @ 1.. = HANDLE.load(Ordering::Relaxed) {
+        return Some(handle as _);
+    }
+    // SAFETY: the names are C strings, and only a library that is loaded already is opened.
+    let handle = unsafe {
+        let open =
+            |name| libc::dlopen(name, libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE);
+        let mut info = std::mem::zeroed::<libc::Dl_info>();
+        let global = libc::dlsym(libc::RTLD_DEFAULT, c"__kmpc_fork_call".as_ptr());
+        if !global.is_null() && libc::dladdr(global, &mut info) != 0 {
+            Some(open(info.dli_fname)).filter(|handle| !handle.is_null())
+        } else {
+            // A plugin that was opened with RTLD_LOCAL keeps its libomp out of the global scope.
+            let names = [c"libomp.so.5", c"libomp.so", c"libiomp5.so"];
+            names.iter().map(|name| open(name.as_ptr())).find(|handle| !handle.is_null())
+        }
+    }?;
+    HANDLE.store(handle as usize, Ordering::Relaxed);
+    Some(handle)
+}
+
+/// Declares functions of libomp's as statics.
+#[macro_export]
+macro_rules! libomp_functions {
+    ($($visibility:vis $handle:ident = $name:literal: $signature:ty;)*) => {$(
+        $visibility static $handle: $crate::libomp::Function<$signature> = {
+            let name = $name;
+            // SAFETY: the signature is the one in libomp's headers.
+            unsafe { $crate::libomp::Function::named(name) }
+        };
+    )*};
+}
+
+libomp_functions! {
+    DEFAULT_DEVICE = c"omp_get_default_device": extern "C" fn() -> c_int;
+    TARGET_OFFLOAD = c"__kmpc_get_target_offload": extern "C" fn() -> c_int;
+}
+
+#[inline]
+pub(crate) fn default_device() -> i64 {
+    DEFAULT_DEVICE.get().map_or(0, |get| get().into())
+}
+
+/// What `OMP_TARGET_OFFLOAD` says.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Policy {
+    Disabled,
+    Default,
+    Mandatory,
+}
+
+pub(crate) fn policy() -> Policy {
+    match TARGET_OFFLOAD.get().map(|get| get()) {
+        Some(0) => Policy::Disabled,
+        Some(2) => Policy::Mandatory,
+        _ => Policy::Default,
+    }
+}

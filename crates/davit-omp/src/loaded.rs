@@ -1,0 +1,75 @@
+//! The executable and the shared libraries that the process has loaded right now.
+
+use std::ffi::{CStr, c_int, c_void};
+use std::ops::Range;
+
+/// One executable or shared library.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Object {
+    /// Empty for the executable.
+    pub path: String,
+    pub span: Range<usize>,
+}
+
+fn segments(info: &libc::dl_phdr_info) -> impl Iterator<Item = Range<usize>> {
+    // SAFETY: the loader describes each object by this many program headers.
+    let headers = unsafe { std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()) };
+    let readable =
+        headers.iter().filter(|h| h.p_type == libc::PT_LOAD && h.p_flags & libc::PF_R != 0);
+    readable.map(|header| {
+        let start = info.dlpi_addr.wrapping_add(header.p_vaddr) as usize;
+        start..start + header.p_memsz as usize
+    })
+}
+
+/// Calls `inspect` with the object and the segment that hold an address. The object cannot be
+/// unloaded meanwhile.
+fn with_holder<T>(
+    address: usize,
+    mut inspect: impl FnMut(&libc::dl_phdr_info, Range<usize>) -> T,
+) -> Option<T> {
+    type Visitor<'a> = &'a mut dyn FnMut(&libc::dl_phdr_info) -> bool;
+    unsafe extern "C" fn visit(
+        info: *mut libc::dl_phdr_info,
+        _: usize,
+        visitor: *mut c_void,
+    ) -> c_int {
+        // SAFETY: the loader passes a valid description, and our own argument.
+        unsafe { (*visitor.cast::<Visitor<'_>>())(&*info).into() }
+    }
+
+    let mut result = None;
+    let mut visitor: Visitor<'_> = &mut |info| {
+        result =
+            segments(info).find(|segment| segment.contains(&address)).map(|s| inspect(info, s));
+        result.is_some()
+    };
+    // SAFETY: the visitor outlives the call.
+    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut visitor).cast()) };
+    result
+}
+
+pub(crate) fn object_at(address: usize) -> Option<Object> {
+    with_holder(address, |info, segment| Object {
+        // SAFETY: the loader gives every object a name.
+        path: unsafe { CStr::from_ptr(info.dlpi_name) }.to_string_lossy().into_owned(),
+        span: segments(info)
+            .fold(segment, |all, one| all.start.min(one.start)..all.end.max(one.end)),
+    })
+}
+
+/// Shows `read` the bytes from an address to the end of its segment, if it is in a loaded object.
+fn read_at<T>(address: usize, read: impl Fn(&[u8]) -> Option<T>) -> Option<T> {
+    with_holder(address, |_, segment| {
+        // SAFETY: the segment is mapped and readable for as long as this runs.
+        read(unsafe { std::slice::from_raw_parts(address as *const u8, segment.end - address) })
+    })?
+}
+
+pub(crate) fn string_at(address: usize) -> Option<String> {
+    read_at(address, |bytes| Some(CStr::from_bytes_until_nul(bytes).ok()?.to_string_lossy().into()))
+}
+
+pub(crate) fn word_at(address: usize) -> Option<usize> {
+    read_at(address, |bytes| bytes.first_chunk().copied().map(usize::from_ne_bytes))
+}

@@ -1,0 +1,136 @@
+//! The list items of a construct, in a form that no longer depends on the compiler's release.
+
+use std::ops::BitOr;
+
+use crate::Label;
+
+/// The map type and modifiers of an item. The bits are the compilers' own.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct MapType(pub u16);
+
+impl MapType {
+    /// `alloc` or `release`.
+    pub const NONE: Self = Self(0);
+    /// Copy to the device.
+    pub const TO: Self = Self(0x1);
+    /// Copy to the host.
+    pub const FROM: Self = Self(0x2);
+    /// Copy or attach whatever the reference count.
+    pub const ALWAYS: Self = Self(0x4);
+    /// Unmap whatever the reference count.
+    pub const DELETE: Self = Self(0x8);
+    /// The item names an object and the pointer to attach to it.
+    pub const POINTER_AND_OBJECT: Self = Self(0x10);
+    /// The kernel takes the item's device address.
+    pub const PARAMETER: Self = Self(0x20);
+    /// The program wants the item's device address back.
+    pub const RETURN: Self = Self(0x40);
+    /// The region gets a copy of its own.
+    pub const PRIVATE: Self = Self(0x80);
+    /// The item is a value, not storage.
+    pub const LITERAL: Self = Self(0x100);
+    /// No clause names the item, so a part of it being present is enough.
+    pub const IMPLICIT: Self = Self(0x200);
+    /// Make a device copy even under unified shared memory.
+    pub const CLOSE: Self = Self(0x400);
+    /// The item must be mapped already.
+    pub const PRESENT: Self = Self(0x1000);
+    /// Use the second reference count, which `exit data` cannot touch.
+    pub const HOLD: Self = Self(0x2000);
+    /// The item only attaches a pointer.
+    pub const ATTACH: Self = Self(0x4000);
+    /// A pointer to nothing mapped becomes null, instead of keeping its value.
+    pub const NULLIFY: Self = Self(0x8000);
+
+    /// Whether any of these bits is set.
+    #[inline]
+    pub fn has(self, bits: Self) -> bool {
+        self.0 & bits.0 != 0
+    }
+
+    /// Only these bits.
+    #[inline]
+    #[must_use]
+    pub fn only(self, bits: Self) -> Self {
+        Self(self.0 & bits.0)
+    }
+
+    /// All but these bits.
+    #[inline]
+    #[must_use]
+    pub fn without(self, bits: Self) -> Self {
+        Self(self.0 & !bits.0)
+    }
+}
+
+impl BitOr for MapType {
+    type Output = Self;
+
+    #[inline]
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}
+
+/// What an item asks of the table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// Maps `bytes` at `begin`. With no bytes, it refers to whichever mapping the address matches.
+    Map,
+    /// Makes sure that the pointer at `begin` has device storage, so that it can be attached. It
+    /// counts only on storage that was made for this purpose.
+    Holder,
+    /// Attaches the pointer or descriptor of `bytes` at `pointer` to the mapping that `begin`
+    /// matches. With `ALWAYS` or `POINTER_AND_OBJECT` it does so even if neither is new.
+    Attach,
+    /// Finds the device address of storage, part of which is mapped, without counting.
+    Lookup,
+    /// Gives the region its own copy of `bytes` at `begin`.
+    Private,
+    /// As `Private`, for the pointer or descriptor at `pointer`, translated like an attached one.
+    PrivatePointer,
+    /// Passes the value `base`.
+    Literal,
+}
+
+/// One request of a construct.
+#[derive(Clone, Copy, Debug)]
+pub struct Item {
+    /// The host address of the first byte.
+    pub begin: usize,
+    /// The size; see [`Role`].
+    pub bytes: usize,
+    /// The address that the program counts from: the start of the array or struct.
+    pub base: usize,
+    /// The host address of a pointer whose value is `base`, for the roles that have one.
+    pub pointer: usize,
+    /// The expression in the source.
+    pub name: Label,
+    /// The position in the compiler's list of the argument that it came from.
+    pub argument: u32,
+    /// Its map type and modifiers.
+    pub map_type: MapType,
+    /// What it asks for.
+    pub role: Role,
+}
+
+impl Item {
+    /// The address after its last byte.
+    #[inline]
+    pub fn end(&self) -> usize {
+        self.begin.wrapping_add(self.bytes)
+    }
+
+    /// The alignment, as a power of two, modulo which a device copy must keep the host's address.
+    ///
+    /// The type is unknown, so the addresses stand in for it. The limits keep an address that is
+    /// aligned by chance from wasting memory: no type is more aligned than it is large.
+    #[inline]
+    pub(super) fn alignment(&self) -> usize {
+        const HUGE_PAGE: usize = 2 << 20;
+        let lowest_bit = |address: usize| address & address.wrapping_neg();
+        let size_limit = self.bytes.min(HUGE_PAGE).next_power_of_two();
+        let own = lowest_bit(self.begin | size_limit.max(4096));
+        own.max(lowest_bit(self.base | size_limit.max(64)))
+    }
+}

@@ -1,0 +1,29 @@
+//! The mapping table of one device, and the planner over it.
+//!
+//! The list items of one construct are resolved together into a [`Plan`]. Planning needs no device
+//! and touches no user memory. It first looks everything up, taking locks as it goes and changing
+//! nothing; only then does it allocate and count. So a construct is atomic, one that is refused
+//! leaves the table as it was, and one that cannot get a lock simply starts again.
+//!
+//! The table is split into shards by host address, so threads on unrelated data do not contend. An
+//! entry lives in the shard of its first byte, and is listed in every shard that its range touches.
+#![deny(unsafe_code)]
+
+mod enter;
+mod entry;
+mod exit;
+mod fixed;
+mod index;
+mod item;
+#[allow(unsafe_code)]
+mod locks;
+#[cfg(test)]
+mod model;
+mod plan;
+mod table;
+
+pub use entry::{Lifetime, Mapping};
+pub use item::{Item, MapType, Role};
+pub use plan::{Change, ChangeKind};
+pub(crate) use plan::{Plan, Refusal, Step, StepKind};
+pub(crate) use table::{Heap, Locked, Table};

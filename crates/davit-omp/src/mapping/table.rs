@@ -1,0 +1,403 @@
+//! The sharded table: finding, adding and removing entries under a growing set of locks.
+
+use super::entry::{Entry, EntryId, mark};
+use super::index::{Index, Span};
+use super::locks::{Backoff, Held, SHARDS, Sharded, members};
+use super::plan::{Resolved, Step, StepKind};
+use super::{Change, ChangeKind, Item, Mapping, Plan, Refusal};
+
+/// Addresses within one mebibyte share a shard.
+const GRANULE_BITS: u32 = 20;
+/// How many later mappings may lie between a pointer and the section that it is the base of.
+const EXTENDED_SEARCH: usize = 8;
+
+/// The source of device memory. Each shard has its own, so it needs no lock.
+pub(crate) trait Heap: Send {
+    type Block: Send;
+    type Surplus;
+
+    /// A block and its address.
+    fn allocate(&mut self, bytes: usize, align: usize) -> davit::Result<(Self::Block, usize)>;
+    fn release(&mut self, block: Self::Block) -> Option<Self::Surplus>;
+}
+
+pub(super) struct Shard<H: Heap> {
+    index: Index,
+    pub entries: Vec<Entry<H::Block>>,
+    vacant: Vec<u32>,
+    pub heap: H,
+}
+
+#[inline(always)]
+pub(super) fn shard_of(address: usize) -> usize {
+    // Stacks and heaps lie at regular distances, which the multiplication scatters.
+    (address >> GRANULE_BITS).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (usize::BITS - SHARDS.ilog2())
+}
+
+/// The shards of the addresses from `first` to `last`.
+#[inline(always)]
+pub(super) fn shards_of((first, last): (usize, usize)) -> u64 {
+    #[inline(never)]
+    fn of_granules(first: usize, last: usize) -> u64 {
+        if last - first > 2 * SHARDS {
+            return u64::MAX;
+        }
+        (first..=last).fold(0, |set, granule| set | 1 << shard_of(granule << GRANULE_BITS))
+    }
+    if (first ^ last) >> GRANULE_BITS == 0 {
+        1 << shard_of(first)
+    } else {
+        of_granules(first >> GRANULE_BITS, last >> GRANULE_BITS)
+    }
+}
+
+/// Why an attempt ended before it changed anything.
+pub(super) enum Stop {
+    /// This shard's lock must be taken in order.
+    Lock(u8),
+    /// Another thread is copying into or out of an entry.
+    Wait,
+    Refused(Box<Refusal>),
+}
+
+impl From<Refusal> for Stop {
+    #[cold]
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(Box::new(refusal))
+    }
+}
+
+/// How a range lies to the mappings.
+#[derive(Clone, Copy)]
+pub(super) enum Found {
+    Within(EntryId),
+    /// It overlaps this mapping, and perhaps later ones.
+    Partly(EntryId),
+    Nothing,
+}
+
+impl Found {
+    pub fn entry(self) -> Option<EntryId> {
+        match self {
+            Self::Within(id) | Self::Partly(id) => Some(id),
+            Self::Nothing => None,
+        }
+    }
+}
+
+impl Item {
+    #[inline(always)]
+    pub(super) fn checked_end(&self, index: usize) -> Result<usize, Stop> {
+        let end = self.begin.checked_add(self.bytes).filter(|_| self.bytes <= isize::MAX as usize);
+        end.ok_or_else(|| Refusal::BadSize { item: index }.into())
+    }
+}
+
+pub(crate) struct Table<H: Heap>(Sharded<Shard<H>>);
+
+impl<H: Heap> Table<H> {
+    pub fn new(mut heap: impl FnMut() -> H) -> Self {
+        Self(Sharded::new(|| Shard {
+            index: Index::default(),
+            entries: Vec::new(),
+            vacant: Vec::new(),
+            heap: heap(),
+        }))
+    }
+
+    pub fn lock_all(&self) -> Locked<'_, H> {
+        Locked(self.0.lock(u64::MAX))
+    }
+
+    /// Repeats an attempt until it has all the locks that it needs. The attempt changes nothing
+    /// before its last chance to stop.
+    #[inline(always)]
+    pub(super) fn transact<T>(
+        &self,
+        mut shards: u64,
+        mut attempt: impl FnMut(&mut Locked<'_, H>) -> Result<T, Stop>,
+    ) -> Result<(Locked<'_, H>, T), Box<Refusal>> {
+        let mut backoff = Backoff::default();
+        loop {
+            let mut locked = Locked(self.0.lock(shards));
+            match attempt(&mut locked) {
+                Ok(result) => return Ok((locked, result)),
+                Err(Stop::Refused(refusal)) => return Err(refusal),
+                Err(Stop::Lock(shard)) => shards = locked.0.set() | 1 << shard,
+                Err(Stop::Wait) => {
+                    drop(locked);
+                    backoff.wait();
+                }
+            }
+        }
+    }
+
+    /// Ends a plan that was carried out after [`Locked::detach`].
+    pub fn settle(&self, plan: &mut Plan<H>) {
+        if plan.steps.is_empty() && plan.created.is_empty() && plan.doomed.is_empty() {
+            return;
+        }
+        let mut locked = Locked(self.0.lock(plan.shards));
+        locked.set_in_flight(plan, false);
+        locked.finish(plan);
+    }
+}
+
+/// The part of the table that a construct has locked.
+pub(crate) struct Locked<'a, H: Heap>(Held<'a, Shard<H>>);
+
+impl<H: Heap> Locked<'_, H> {
+    /// Ends a plan whose steps were carried out under the locks.
+    #[inline(always)]
+    pub fn finish(mut self, plan: &mut Plan<H>) {
+        for claim in &plan.doomed {
+            if let Some(surplus) = self.remove(claim.entry) {
+                plan.surplus.push(surplus);
+            }
+        }
+    }
+
+    /// Gives up the locks so that slow steps can be carried out. Until [`Table::settle`], other
+    /// constructs wait for the entries that this one creates or removes.
+    pub fn detach(mut self, plan: &mut Plan<H>) {
+        plan.shards = self.0.set();
+        self.set_in_flight(plan, true);
+    }
+
+    fn set_in_flight(&mut self, plan: &Plan<H>, in_flight: bool) {
+        for claim in plan.created.iter().chain(&plan.doomed) {
+            self.entry(claim.entry).in_transit = in_flight;
+        }
+        for id in plan.steps.iter().filter_map(|step| step.entry) {
+            let pins = &mut self.entry(id).pins;
+            *pins = if in_flight { *pins + 1 } else { pins.saturating_sub(1) };
+        }
+    }
+
+    /// What the plan does to each item's mapping, for observers.
+    pub fn changes(&mut self, plan: &Plan<H>) -> Vec<Change> {
+        let mut kinds = vec![ChangeKind::Found; plan.resolved.len()];
+        for (claims, kind) in
+            [(&plan.created, ChangeKind::Created), (&plan.doomed, ChangeKind::Removed)]
+        {
+            claims.iter().for_each(|claim| kinds[claim.item as usize] = kind);
+        }
+        let change = |(item, resolved): (usize, &Resolved)| {
+            Some(Change { item, kind: kinds[item], mapping: self.entry(resolved.entry?).mapping })
+        };
+        plan.resolved.iter().enumerate().filter_map(change).collect()
+    }
+
+    /// Every mapping in the locked shards, in no order.
+    pub fn mappings(&mut self) -> Vec<Mapping> {
+        let mut mappings = Vec::new();
+        for shard in members(self.0.set()) {
+            mappings.extend(
+                self.shard(shard).entries.iter().filter(|e| e.is_live()).map(|e| e.mapping),
+            );
+        }
+        mappings
+    }
+
+    /// In a forked child, forgets the copies of threads that it does not have.
+    pub fn forget_other_threads(&mut self) {
+        for shard in members(self.0.set()) {
+            for entry in self.shard(shard).entries.iter_mut().filter(|e| e.in_transit || e.pins > 0)
+            {
+                (entry.in_transit, entry.pins) = (false, 0);
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn shards(&self) -> u64 {
+        self.0.set()
+    }
+
+    #[inline(always)]
+    pub(super) fn shard(&mut self, shard: usize) -> &mut Shard<H> {
+        self.0.get(shard)
+    }
+
+    #[inline(always)]
+    pub(super) fn entry(&mut self, id: EntryId) -> &mut Entry<H::Block> {
+        self.visit(id).0
+    }
+
+    /// An entry, and the number under which this construct marks it.
+    #[inline(always)]
+    pub(super) fn visit(&mut self, id: EntryId) -> (&mut Entry<H::Block>, u64) {
+        let (shard, visit) = self.0.visit(id.shard());
+        (&mut shard.entries[id.slot()], visit)
+    }
+
+    #[inline(always)]
+    pub(super) fn is_new(&mut self, id: EntryId) -> bool {
+        let (entry, visit) = self.visit(id);
+        entry.marks(visit) & mark::CREATED != 0
+    }
+
+    #[inline(always)]
+    pub(super) fn lock(&mut self, shard: usize) -> Result<(), Stop> {
+        if self.0.add(shard) { Ok(()) } else { Err(Stop::Lock(shard as u8)) }
+    }
+
+    #[inline(always)]
+    pub(super) fn lock_each(&mut self, shards: u64) -> Result<(), Stop> {
+        members(shards & !self.0.set()).try_for_each(|shard| self.lock(shard))
+    }
+
+    /// Finds a range that is not empty, and locks the entry that it finds.
+    #[inline(always)]
+    pub(super) fn find(&mut self, begin: usize, end: usize) -> Result<Found, Stop> {
+        let shard = shard_of(begin);
+        self.lock(shard)?;
+        match self.shard(shard).index.first_after(begin) {
+            Some(span) if span.begin <= begin && end <= span.end => {
+                self.lock(span.entry.shard())?;
+                Ok(Found::Within(span.entry))
+            }
+            next if next.is_none_or(|span| end <= span.begin)
+                && (begin ^ (end - 1)) >> GRANULE_BITS == 0 =>
+            {
+                Ok(Found::Nothing)
+            }
+            _ => self.find_overlap(begin, end),
+        }
+    }
+
+    #[inline(never)]
+    fn find_overlap(&mut self, begin: usize, end: usize) -> Result<Found, Stop> {
+        let shards = shards_of((begin, end - 1));
+        self.lock_each(shards)?;
+        let next_spans =
+            members(shards).filter_map(|shard| self.shard(shard).index.first_after(begin));
+        match next_spans.filter(|span| span.begin < end).min_by_key(|span| span.begin) {
+            Some(span) => self.lock(span.entry.shard()).map(|()| Found::Partly(span.entry)),
+            None => Ok(Found::Nothing),
+        }
+    }
+
+    /// Finds the mapping that a pointer matches: one that holds the address or, failing that, one
+    /// whose extended range does.
+    #[inline(always)]
+    pub(super) fn find_pointee(&mut self, address: usize) -> Result<Option<EntryId>, Stop> {
+        let shard = shard_of(address);
+        self.lock(shard)?;
+        match self.shard(shard).index.first_after(address) {
+            Some(span) if span.begin <= address => {
+                self.lock(span.entry.shard()).map(|()| Some(span.entry))
+            }
+            _ => self.find_extended(address),
+        }
+    }
+
+    #[inline(never)]
+    fn find_extended(&mut self, address: usize) -> Result<Option<EntryId>, Stop> {
+        let shard = shard_of(address);
+        let mut after = address;
+        for _ in 0..EXTENDED_SEARCH {
+            let Some(span) = self.shard(shard).index.first_after(after) else { break };
+            if self.reaches(span, address)? {
+                return Ok(Some(span.entry));
+            }
+            after = span.end;
+        }
+        match self.shard(shard).index.last_before(address) {
+            Some(span) if self.reaches(span, address)? => Ok(Some(span.entry)),
+            _ => Ok(None),
+        }
+    }
+
+    fn reaches(&mut self, span: Span, address: usize) -> Result<bool, Stop> {
+        if !span.entry.is_extended() {
+            return Ok(false);
+        }
+        self.lock(span.entry.shard())?;
+        let (first, last) = self.entry(span.entry).mapping.reach();
+        Ok((first..=last).contains(&address))
+    }
+
+    /// Refers an item to an entry, unless another thread is still making or ending it.
+    #[inline(always)]
+    pub(super) fn resolve(&mut self, item: &Item, id: Option<EntryId>) -> Result<Resolved, Stop> {
+        let Some(id) = id else { return Ok(Resolved::unmapped(item)) };
+        let entry = self.entry(id);
+        if entry.in_transit {
+            return Err(Stop::Wait);
+        }
+        let base = entry.mapping.translate(item.base);
+        Ok(Resolved { base, entry: Some(id), generation: entry.generation })
+    }
+
+    /// Plans the copy of the mapped part of an item, around any attached pointers.
+    #[inline(always)]
+    pub(super) fn plan_copy(
+        &mut self,
+        plan: &mut Plan<H>,
+        kind: StepKind,
+        index: usize,
+        item: &Item,
+        id: EntryId,
+    ) {
+        let entry = self.entry(id);
+        entry.copyable_pieces(item.begin, item.end(), |host, end| {
+            let device = entry.mapping.translate(host);
+            plan.push(Step {
+                host,
+                device,
+                bytes: end - host,
+                entry: Some(id),
+                item: index as u32,
+                kind,
+            });
+        });
+    }
+
+    /// Adds a mapping that overlaps no other. The shards of its extended range are locked.
+    #[inline(always)]
+    pub(super) fn insert(&mut self, mapping: Mapping, block: Option<H::Block>) -> EntryId {
+        let home = shard_of(mapping.begin);
+        let (shard, visit) = self.0.visit(home);
+        let slot = if let Some(slot) = shard.vacant.pop() {
+            let entry = &mut shard.entries[slot as usize];
+            entry.generation = entry.generation.wrapping_add(1);
+            (entry.mapping, entry.block, entry.visit, entry.marks) =
+                (mapping, block, visit, mark::CREATED);
+            slot
+        } else {
+            shard.entries.push(Entry {
+                mapping,
+                block,
+                attachments: None,
+                visit,
+                marks: mark::CREATED,
+                generation: 0,
+                pins: 0,
+                in_transit: false,
+            });
+            shard.entries.len() as u32 - 1
+        };
+        let entry = EntryId::new(home, slot, !(mapping.begin..mapping.end).contains(&mapping.base));
+        for shard in members(shards_of(mapping.reach())) {
+            self.shard(shard).index.insert(Span { begin: mapping.begin, end: mapping.end, entry });
+        }
+        entry
+    }
+
+    /// Removes an entry. The shards of its extended range are locked.
+    #[inline(always)]
+    pub(super) fn remove(&mut self, id: EntryId) -> Option<H::Surplus> {
+        let shard = self.shard(id.shard());
+        let entry = &mut shard.entries[id.slot()];
+        entry.generation = entry.generation.wrapping_add(1);
+        entry.forget_attachments();
+        let (end, reach) = (entry.mapping.end, entry.mapping.reach());
+        let surplus = entry.block.take().and_then(|block| shard.heap.release(block));
+        shard.vacant.push(id.slot() as u32);
+        for shard in members(shards_of(reach)) {
+            self.shard(shard).index.remove(end);
+        }
+        surplus
+    }
+}

@@ -1,0 +1,227 @@
+//! One executable or shared library with device code, and its images on each device.
+
+use std::collections::HashMap;
+use std::ffi::CStr;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{OnceLock, PoisonError, RwLock};
+
+use davit::{Error, ErrorKind, Program};
+
+use crate::kernel::TargetKernel;
+use crate::loaded::{self, Object};
+use crate::{Label, Lifetime, Mapping, Site};
+
+/// What an entry of a module stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EntryKind {
+    /// A region; the address is the key that it is launched by.
+    Kernel,
+    /// A `declare target` variable, or the pointer through which device code reaches one.
+    Variable,
+    /// A function that device code may call through its host address.
+    IndirectFunction,
+    /// A table of virtual functions.
+    VirtualTable,
+}
+
+/// Something that exists both on the host and in a module's images.
+#[derive(Clone, Copy, Debug)]
+pub struct Entry {
+    /// What it is.
+    pub kind: EntryKind,
+    /// Its host address.
+    pub address: usize,
+    /// Its size.
+    pub bytes: usize,
+    /// Its symbol in the images. It is valid while the module is loaded.
+    pub name: &'static CStr,
+}
+
+pub(crate) struct Module {
+    pub id: u64,
+    /// The address that it was registered by.
+    pub key: usize,
+    /// `None` for a tool's module on the heap.
+    pub object: Option<Object>,
+    pub has_data: bool,
+    images: Vec<&'static [u8]>,
+    entries: Vec<Entry>,
+    /// Set by unregistering, after which the images and names may be unmapped at any moment.
+    is_retired: RwLock<bool>,
+    kernel_indices: OnceLock<HashMap<usize, usize>>,
+    compiler_release: OnceLock<Option<u32>>,
+}
+
+/// A copy of what loading needs, which stays valid whatever happens to the module.
+pub(crate) struct Source {
+    pub image: Vec<u8>,
+    /// Every entry but the kernels, with its name.
+    pub data: Vec<(Entry, String)>,
+}
+
+impl Module {
+    pub fn new(key: usize, images: Vec<&'static [u8]>, entries: Vec<Entry>) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        Self {
+            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
+            key,
+            object: loaded::object_at(key),
+            has_data: entries.iter().any(|entry| entry.kind != EntryKind::Kernel),
+            images,
+            entries,
+            is_retired: RwLock::new(false),
+            kernel_indices: OnceLock::new(),
+            compiler_release: OnceLock::new(),
+        }
+    }
+
+    pub fn path(&self) -> &str {
+        self.object.as_ref().map_or("", |object| &object.path)
+    }
+
+    /// What to call it in a message.
+    pub fn title(&self) -> &str {
+        if self.path().is_empty() { "the program" } else { self.path() }
+    }
+
+    pub fn holds(&self, address: usize) -> bool {
+        self.object.as_ref().is_some_and(|object| object.span.contains(&address))
+    }
+
+    pub fn is_executable(&self) -> bool {
+        self.object.as_ref().is_some_and(|object| object.path.is_empty())
+    }
+
+    /// Waits for readers of the images, who never wait for anything themselves.
+    pub fn retire(&self) {
+        *self.is_retired.write().unwrap_or_else(PoisonError::into_inner) = true;
+    }
+
+    pub fn is_retired(&self) -> bool {
+        *self.is_retired.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Whether it is retired and its library has really been unloaded.
+    pub fn is_gone(&self) -> bool {
+        self.is_retired() && (self.object.is_none() || loaded::object_at(self.key) != self.object)
+    }
+
+    /// Reads the images, if they are sure to be mapped: the module is not retired, or `caller` is
+    /// an address in it, which shows that its own code is running.
+    pub fn with_images<T>(&self, caller: usize, read: impl FnOnce(&[&[u8]]) -> T) -> Option<T> {
+        let is_retired = self.is_retired.read().unwrap_or_else(PoisonError::into_inner);
+        (!*is_retired || self.holds(caller)).then(|| read(&self.images))
+    }
+
+    /// The first image that the device can run, or why it can run none.
+    pub fn image_for<'a>(images: &[&'a [u8]], device: davit::Device) -> davit::Result<&'a [u8]> {
+        let mut closest = Error::new(ErrorKind::IncompatibleImage, "there is no image");
+        let mut is_recognized = false;
+        for image in images {
+            let Err(cause) = device.check_image(image) else { return Ok(image) };
+            if !is_recognized {
+                (closest, is_recognized) = (cause, device.platform().recognizes(image));
+            }
+        }
+        Err(closest)
+    }
+
+    pub fn source_for(
+        &self,
+        device: davit::Device,
+        caller: usize,
+    ) -> Option<davit::Result<Source>> {
+        self.with_images(caller, |images| {
+            let data = self.entries.iter().filter(|entry| entry.kind != EntryKind::Kernel);
+            let data = data.map(|entry| (*entry, entry.name.to_string_lossy().into())).collect();
+            Ok(Source { image: Self::image_for(images, device)?.to_vec(), data })
+        })
+    }
+
+    /// The newest clang that signed one of the images.
+    pub fn compiler_release(&self, caller: usize) -> Option<u32> {
+        const SIGNATURE: &[u8] = b"clang version ";
+        let release =
+            |text: &[u8]| str::from_utf8(text.strip_prefix(SIGNATURE)?).ok()?.parse().ok();
+        let newest = |images: &[&[u8]]| {
+            images
+                .iter()
+                .flat_map(|image| image.windows(SIGNATURE.len() + 2))
+                .filter_map(release)
+                .max()
+        };
+        *self.compiler_release.get_or_init(|| self.with_images(caller, newest)?)
+    }
+
+    /// The position of the kernel that is launched by this key.
+    pub fn kernel_index(&self, key: usize) -> Option<usize> {
+        let indices = self.kernel_indices.get_or_init(|| {
+            let kernels =
+                self.entries.iter().enumerate().filter(|(_, e)| e.kind == EntryKind::Kernel);
+            kernels.map(|(index, entry)| (entry.address, index)).collect()
+        });
+        indices.get(&key).copied()
+    }
+}
+
+/// A module's image on one device.
+pub(crate) struct Image {
+    pub program: Program,
+    pub variables: Vec<Mapping>,
+    /// By the position of their entries, found when first launched.
+    kernels: Box<[OnceLock<davit::Result<TargetKernel>>]>,
+}
+
+impl Image {
+    /// # Safety
+    /// Runs the image's constructors.
+    pub unsafe fn load(
+        module: &Module,
+        source: &Source,
+        device: davit::Device,
+    ) -> davit::Result<Self> {
+        // SAFETY: the image is part of the program that is running.
+        let program = unsafe { device.load(&source.image) }?;
+        let mut variables = Vec::new();
+        for (entry, name) in
+            source.data.iter().filter(|(entry, _)| entry.kind == EntryKind::Variable)
+        {
+            // The optimizer drops variables that no device code uses.
+            let symbol = match program.symbol(name) {
+                Err(missing) if missing.kind() == ErrorKind::NotFound => continue,
+                found => found?,
+            };
+            if symbol.bytes != 0 && symbol.bytes < entry.bytes {
+                let sizes =
+                    format!("{} bytes on the host but {} on the device", entry.bytes, symbol.bytes);
+                return Err(Error::new(ErrorKind::InvalidImage, format!("`{name}` has {sizes}")));
+            }
+            variables.push(Mapping {
+                begin: entry.address,
+                end: entry.address + entry.bytes,
+                base: entry.address,
+                device: symbol.address,
+                count: 0,
+                holds: 0,
+                lifetime: Lifetime::Global,
+                name: Label(entry.name.as_ptr() as usize),
+                site: Site::NONE,
+            });
+            if name.ends_with("_decl_tgt_ref_ptr") && crate::registry::is_unified() {
+                // The variable itself stays on the host, and device code reaches it from here.
+                let host = loaded::word_at(entry.address).unwrap_or(0);
+                // SAFETY: the symbol is a pointer in the new image.
+                unsafe { crate::transfer::write_words(device, symbol.address, &[host]) }?;
+            }
+        }
+        let kernels = module.entries.iter().map(|_| OnceLock::new()).collect();
+        Ok(Self { program, variables, kernels })
+    }
+
+    /// The module's own code is launching the kernel, so its name is mapped.
+    pub fn kernel(&self, module: &Module, index: usize) -> Result<&TargetKernel, &Error> {
+        let find =
+            || TargetKernel::find(&self.program, &module.entries[index].name.to_string_lossy());
+        self.kernels[index].get_or_init(find).as_ref()
+    }
+}
