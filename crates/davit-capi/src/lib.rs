@@ -3,6 +3,7 @@
 //! in `exports/`.
 
 mod tgt;
+mod tools;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 

@@ -175,6 +175,7 @@ fn number_devices(caller: usize) -> bool {
     let platforms = davit::platforms();
     fork::guard();
     info::start_from_environment();
+    events::start_tools();
     if libomp::policy() == Policy::Disabled {
         return true;
     }

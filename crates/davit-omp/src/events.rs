@@ -4,8 +4,8 @@
 //! the stream costs one load and branch at each place where it could speak.
 #![forbid(unsafe_code)]
 
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Once, OnceLock};
 
 use crate::{Change, Construct, Item, Label, Launch, Mapping, Site};
 
@@ -163,6 +163,19 @@ static IS_OBSERVED: AtomicBool = AtomicBool::new(false);
 pub fn subscribe(observer: &'static dyn Observer) {
     assert!(OBSERVERS.iter().any(|slot| slot.set(observer).is_ok()), "too many observers");
     IS_OBSERVED.store(true, Ordering::Release);
+}
+
+static STARTER: OnceLock<fn()> = OnceLock::new();
+
+/// Sets the function that subscribes the tools. It is called once, before the first event, and
+/// must not call back into the runtime.
+pub fn on_start(start_tools: fn()) {
+    let _ = STARTER.set(start_tools);
+}
+
+pub(crate) fn start_tools() {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| STARTER.get().into_iter().for_each(|start| start()));
 }
 
 #[inline(always)]
