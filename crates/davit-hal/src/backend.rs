@@ -3,7 +3,10 @@
 use std::any::Any;
 use std::time::Duration;
 
-use crate::{Arguments, Backend, Command, DeviceInfo, MemoryKind, Result, Symbol};
+use crate::{
+    Arguments, Backend, Command, DeviceInfo, Error, ErrorKind, Limit, MemoryKind, NativeHandles,
+    Result, Symbol,
+};
 
 /// One driver. Creating it does nothing; only `discover` may open the driver.
 pub trait Platform: Send + Sync {
@@ -70,6 +73,21 @@ pub trait Device: Any + Send + Sync {
     /// A new in-order stream, or `None` if the driver has no asynchronous work of its own; a
     /// queue then calls `execute` from a thread.
     fn create_stream(&self) -> Result<Option<Box<dyn Stream>>>;
+
+    /// Calls `work` once. A backend may do here what each call in it would otherwise repeat.
+    fn batch(&self, work: &mut dyn FnMut()) {
+        work();
+    }
+
+    /// Sets the size of a resource that the driver provides to kernels.
+    fn set_limit(&self, _limit: Limit, _bytes: usize) -> Result<()> {
+        Err(Error::new(ErrorKind::Unsupported, "the device has no such limit"))
+    }
+
+    /// The driver's own handles for the device, which this starts.
+    fn native_handles(&self) -> Result<NativeHandles> {
+        Ok(NativeHandles::default())
+    }
 }
 
 /// A loaded image. It is dropped after its kernels, once no work uses it.
@@ -79,12 +97,32 @@ pub trait Program: Send + Sync {
 
     /// The global variable of that name or, failing that, the function.
     fn symbol(&self, name: &str) -> Result<Option<Symbol>>;
+
+    /// Readies the kernel that runs the image's constructors or destructors, if the loader does
+    /// not run them, and names it. The caller launches it once, on one work-item.
+    fn prepare(&self, _stage: Stage) -> Result<Option<&'static str>> {
+        Ok(None)
+    }
+}
+
+/// The two ends of a program's life.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    /// After loading.
+    Construction,
+    /// Before unloading.
+    Destruction,
 }
 
 /// An entry point. A backend recovers its own type from a launch by downcasting.
 pub trait Kernel: Any + Send + Sync {
     /// The most work-items in a group of this kernel.
     fn max_group_items(&self) -> u32;
+
+    /// The shared memory that a group uses before any dynamic shared memory.
+    fn shared_bytes(&self) -> usize {
+        0
+    }
 
     /// The group size that keeps the device busiest, given this much dynamic shared memory.
     fn best_group_items(&self, shared_bytes: usize) -> Result<u32>;

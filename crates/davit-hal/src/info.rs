@@ -60,12 +60,16 @@ pub struct DeviceInfo {
     pub vendor_id: u32,
     /// Cores or multiprocessors.
     pub compute_units: u32,
+    /// The most work-items that one compute unit holds at once.
+    pub items_per_unit: u32,
     /// Work-items that execute in lockstep: the warp, wavefront or sub-group size.
     pub lanes: u32,
     /// The highest clock rate of the cores, in MHz.
     pub clock_mhz: u32,
     /// The clock rate of the memory, in MHz.
     pub memory_clock_mhz: u32,
+    /// The rate of the steady clock that kernels can read, in Hz.
+    pub timer_hz: u64,
     /// The size of the device's memory.
     pub memory_bytes: usize,
     /// The size of the largest single allocation.
@@ -86,6 +90,28 @@ pub struct DeviceInfo {
     pub has_f64: bool,
     /// Whether kernels can follow any pointer of the host process.
     pub reaches_host_memory: bool,
+}
+
+/// A resource that a GPU's driver provides to kernels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Limit {
+    /// The call stack of each work-item.
+    Stack,
+    /// The heap behind `malloc` in kernels.
+    Heap,
+}
+
+/// A driver's own handles for a device, for calling vendor libraries. An absent one is 0.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct NativeHandles {
+    /// The driver or platform object.
+    pub platform: usize,
+    /// The device object. For CUDA and HIP it is the device's number, so 0 is a device too.
+    pub device: usize,
+    /// The context, such as CUDA's primary one.
+    pub context: usize,
 }
 
 /// Where memory lives and who can reach it.

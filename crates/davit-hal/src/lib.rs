@@ -11,15 +11,22 @@ mod backend;
 mod command;
 mod cpu;
 mod error;
+mod gpu;
 pub mod image;
 mod info;
 
-pub use backend::{Device, Kernel, Marker, Platform, Program, Stream};
+pub use backend::{Device, Kernel, Marker, Platform, Program, Stage, Stream};
 pub use command::{Arguments, Command, Direction, Grid, Launch, StridedTransfer, Transfer};
 pub use error::{Error, ErrorKind, Result};
-pub use info::{Backend, DeviceInfo, DeviceKind, MemoryKind, Symbol, SymbolKind};
+pub use info::{
+    Backend, DeviceInfo, DeviceKind, Limit, MemoryKind, NativeHandles, Symbol, SymbolKind,
+};
 
 /// Every backend, GPUs first. Making the list opens no driver.
 pub fn platforms() -> Vec<Box<dyn Platform>> {
-    vec![Box::new(cpu::CpuPlatform)]
+    vec![
+        Box::new(gpu::GpuPlatform(Backend::Cuda)),
+        Box::new(gpu::GpuPlatform(Backend::Hip)),
+        Box::new(cpu::CpuPlatform),
+    ]
 }

@@ -59,6 +59,8 @@ pub(super) fn describe(index: usize) -> DeviceInfo {
             _ => 0,
         },
         compute_units: core_count() as u32,
+        items_per_unit: 0,
+        timer_hz: 0,
         lanes: 1,
         clock_mhz: field("cpu MHz").and_then(|mhz| mhz.parse::<f64>().ok()).unwrap_or(0.0) as u32,
         memory_clock_mhz: 0,

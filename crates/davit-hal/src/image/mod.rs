@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 pub(crate) mod elf;
+pub(crate) mod gpu;
 pub(crate) mod shared_object;
 
 /// What an image is, by its first bytes.
@@ -38,6 +39,7 @@ pub fn describe(image: &[u8]) -> String {
         Format::Elf(machine) => format!("for an unknown processor (ELF machine {machine})"),
         Format::Bitcode => "LLVM bitcode, and compiling at run time (JIT) is unsupported".into(),
         Format::SpirV => "SPIR-V".into(),
+        Format::Unknown if gpu::ptx::recognizes(image) => "PTX for NVIDIA GPUs".into(),
         Format::Unknown => "damaged or in no known format".into(),
     }
 }

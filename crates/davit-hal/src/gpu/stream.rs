@@ -1,0 +1,153 @@
+//! Streams and markers, on loan from their device's pools.
+
+use std::any::Any;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use super::api::{Handle, status};
+use super::context::{Context, RawStream, lock};
+use super::{kernel, transfer};
+use crate::{Command, Error, ErrorKind, Marker, Result, Stream};
+
+pub(super) struct GpuStream {
+    pub(super) context: &'static Context,
+    pub(super) raw: Arc<RawStream>,
+    /// Patterns that fills have yet to read, each with the point after which it is free.
+    patterns: Mutex<Vec<(GpuMarker, Box<[u8]>)>>,
+}
+
+/// Carries out a command on a stream of its own, and waits.
+///
+/// # Safety
+/// As for [`crate::Device::execute`].
+pub(super) unsafe fn execute(context: &'static Context, command: &Command<'_>) -> Result<()> {
+    let _entered = context.enter_for_streams()?;
+    let stream = GpuStream::take(context)?;
+    // SAFETY: the caller's promise holds until the wait is over.
+    let submitted = unsafe { stream.submit(command) };
+    // Even a command that failed may have started in part.
+    submitted.and(stream.finish())
+}
+
+impl GpuStream {
+    pub(super) fn take(context: &'static Context) -> Result<Self> {
+        Ok(Self { context, raw: context.take_stream()?, patterns: Mutex::default() })
+    }
+
+    fn marker(&self, timed: bool) -> Result<GpuMarker> {
+        let context = self.context;
+        let _entered = context.enter_for_streams()?;
+        let (event, launches) = (context.take_event(timed)?, self.raw.launches());
+        let marker = GpuMarker { context, event, timed, stream: self.raw.clone(), launches };
+        // SAFETY: both handles are live and of this device.
+        context.check(unsafe { context.api().record_event(event, self.raw.handle) })?;
+        Ok(marker)
+    }
+
+    /// Keeps a pattern until the work submitted so far has finished.
+    pub(super) fn keep(&self, pattern: Box<[u8]>) -> Result<()> {
+        let marker = self.marker(false).inspect_err(|_| _ = self.finish())?;
+        let mut patterns = lock(&self.patterns);
+        let done =
+            patterns.iter().take_while(|(marker, _)| marker.is_reached() == Ok(true)).count();
+        patterns.drain(..done);
+        patterns.push((marker, pattern));
+        Ok(())
+    }
+}
+
+impl Drop for GpuStream {
+    fn drop(&mut self) {
+        self.context.return_stream(self.raw.clone());
+    }
+}
+
+impl Stream for GpuStream {
+    unsafe fn submit(&self, command: &Command<'_>) -> Result<()> {
+        let (context, stream) = (self.context, self.raw.handle);
+        let _entered = context.enter_for_streams()?;
+        // SAFETY: the caller's promise.
+        unsafe {
+            match *command {
+                Command::Copy(copy) => context.check(context.driver.vendor.copy(copy, stream)),
+                Command::CopyStrided(copy) => context.check(transfer::copy_strided(self, copy)),
+                Command::Fill { to, bytes, pattern } => transfer::fill(self, to, bytes, pattern),
+                Command::Launch(ref launch) => kernel::launch(self, launch),
+            }
+        }
+    }
+
+    fn finish(&self) -> Result<()> {
+        let launches = self.raw.launches();
+        // SAFETY: the handle is live.
+        self.context.check(unsafe { self.context.api().finish_stream(self.raw.handle) })?;
+        self.raw.note_finished(launches);
+        Ok(())
+    }
+
+    fn mark(&self, timed: bool) -> Result<Box<dyn Marker>> {
+        Ok(Box::new(self.marker(timed)?))
+    }
+
+    fn wait_for(&self, marker: &dyn Marker) -> Result<()> {
+        let (context, event) = (self.context, GpuMarker::of(marker)?.event);
+        let _entered = context.enter_for_streams()?;
+        // SAFETY: both handles are live, and the flags must be 0.
+        context.check(unsafe { context.api().wait_for_event(self.raw.handle, event, 0) })
+    }
+
+    fn native_handle(&self) -> usize {
+        self.raw.handle
+    }
+}
+
+struct GpuMarker {
+    context: &'static Context,
+    event: Handle,
+    timed: bool,
+    stream: Arc<RawStream>,
+    /// How many launches the stream had been given.
+    launches: u64,
+}
+
+impl GpuMarker {
+    fn of(marker: &dyn Marker) -> Result<&Self> {
+        let foreign = || Error::new(ErrorKind::InvalidArgument, "the event is of another platform");
+        (marker as &dyn Any).downcast_ref().ok_or_else(foreign)
+    }
+}
+
+impl Drop for GpuMarker {
+    fn drop(&mut self) {
+        self.context.return_event(self.event, self.timed);
+    }
+}
+
+impl Marker for GpuMarker {
+    fn is_reached(&self) -> Result<bool> {
+        // SAFETY: the handle is live.
+        match unsafe { self.context.api().query_event(self.event) } {
+            Err(pending) if pending.status == status::NOT_READY => return Ok(false),
+            queried => self.context.check(queried)?,
+        }
+        self.stream.note_finished(self.launches);
+        Ok(true)
+    }
+
+    fn wait(&self) -> Result<()> {
+        // SAFETY: the handle is live.
+        self.context.check(unsafe { self.context.api().finish_event(self.event) })?;
+        self.stream.note_finished(self.launches);
+        Ok(())
+    }
+
+    fn since(&self, earlier: &dyn Marker) -> Result<Duration> {
+        let (context, start, mut milliseconds) = (self.context, Self::of(earlier)?.event, 0.0);
+        let _entered = context.enter_for_streams()?;
+        // SAFETY: both handles are live, and the result has a valid place.
+        context.check(unsafe {
+            context.api().time_between(&raw mut milliseconds, start, self.event)
+        })?;
+        Ok(Duration::try_from_secs_f32(milliseconds / 1000.0).unwrap_or_default())
+    }
+}
