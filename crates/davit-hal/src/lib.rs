@@ -30,3 +30,8 @@ pub fn platforms() -> Vec<Box<dyn Platform>> {
         Box::new(cpu::CpuPlatform),
     ]
 }
+
+/// A CPU device that no setting affects, for a test driver to run kernels on.
+pub fn cpu_device() -> Box<dyn Device> {
+    cpu::device(0)
+}

@@ -36,9 +36,12 @@ impl Platform for CpuPlatform {
 
     fn discover(&self) -> Result<Vec<Box<dyn Device>>> {
         let setting = std::env::var_os(COUNT_VARIABLE).unwrap_or_default();
-        let device = |index| Box::new(CpuDevice { index, info: OnceLock::new() }) as _;
         Ok((0..device_count(&setting.to_string_lossy())?).map(device).collect())
     }
+}
+
+pub(crate) fn device(index: usize) -> Box<dyn Device> {
+    Box::new(CpuDevice { index, info: OnceLock::new() })
 }
 
 fn device_count(setting: &str) -> Result<usize> {
