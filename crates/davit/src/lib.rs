@@ -38,7 +38,9 @@
 
 mod args;
 mod device;
+mod lifecycle;
 mod memory;
+mod native;
 mod platform;
 mod program;
 mod queue;
@@ -49,8 +51,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use args::Args;
 pub use bytemuck::Pod;
 pub use davit_hal::{
-    Arguments, Backend, DeviceInfo, DeviceKind, Direction, Error, ErrorKind, Grid, MemoryKind,
-    Result, StridedTransfer, Symbol, SymbolKind, Transfer,
+    Arguments, Backend, DeviceInfo, DeviceKind, Direction, Error, ErrorKind, Grid, Limit,
+    MemoryKind, NativeHandles, Result, StridedTransfer, Symbol, SymbolKind, Transfer,
 };
 pub use device::Device;
 pub use memory::{Allocation, Arena, Block, Buffer, Registration, Slice};

@@ -3,8 +3,9 @@
 use std::fmt;
 use std::sync::Arc;
 
-use davit_hal::{Command, Launch};
+use davit_hal::{Command, Launch, Stage};
 
+use crate::lifecycle::{self, Destructors};
 use crate::rpc::Channel;
 use crate::{Arguments, Backend, Device, Error, ErrorKind, Grid, Result, Symbol};
 
@@ -15,6 +16,7 @@ pub struct Program {
     device: Device,
     backend: Arc<dyn davit_hal::Program>,
     channel: Option<Arc<Channel>>,
+    destructors: Option<Arc<Destructors>>,
 }
 
 impl Device {
@@ -29,11 +31,37 @@ impl Device {
     /// The image is trusted code: loading and unloading it may run its constructors and
     /// destructors. Its globals are written only as it allows, so not those that are constant.
     pub unsafe fn load(self, image: &[u8]) -> Result<Program> {
+        // SAFETY: the caller's promise.
+        unsafe { self.load_with(image, |_| Ok(())) }
+    }
+
+    /// Loads a copy of an image, and lets `set_up` write its global variables first. On CUDA and
+    /// HIP devices that comes before the image's constructors.
+    ///
+    /// # Safety
+    /// As for [`load`](Self::load).
+    pub unsafe fn load_with(
+        self,
+        image: &[u8],
+        set_up: impl FnOnce(&Program) -> Result<()>,
+    ) -> Result<Program> {
         self.check_image(image)?;
         // SAFETY: the caller's promise.
         let backend = unsafe { self.backend().load(image) }?;
         let channel = Channel::connect(self, &*backend)?;
-        Ok(Program { device: self, backend: backend.into(), channel })
+        let mut program =
+            Program { device: self, backend: backend.into(), channel, destructors: None };
+        set_up(&program)?;
+        let kernel =
+            |stage| program.backend.prepare(stage)?.map(|name| program.kernel(name)).transpose();
+        let (constructors, destructors) =
+            (kernel(Stage::Construction)?, kernel(Stage::Destruction)?);
+        // SAFETY: the backend named these kernels for this.
+        unsafe {
+            constructors.map_or(Ok(()), |kernel| lifecycle::run_once(&kernel))?;
+            program.destructors = destructors.map(|kernel| Arc::new(Destructors::new(kernel)));
+        }
+        Ok(program)
     }
 }
 
@@ -45,6 +73,15 @@ impl Program {
     /// The device that it is loaded on.
     pub fn device(&self) -> Device {
         self.device
+    }
+
+    /// Runs a GPU image's destructors now rather than when it is unloaded, as for a program that
+    /// is still loaded when the process ends. They run at most once.
+    ///
+    /// # Safety
+    /// No kernel that needs the image's global objects is running or will be launched.
+    pub unsafe fn run_destructors(&self) -> Result<()> {
+        self.destructors.as_ref().map_or(Ok(()), |destructors| destructors.run())
     }
 
     /// The kernel of that name.
@@ -98,6 +135,11 @@ impl Kernel {
     /// The most work-items that a group of it can have.
     pub fn max_group_items(&self) -> u32 {
         self.0.backend.max_group_items()
+    }
+
+    /// The shared memory that each group uses besides the dynamic part; 0 if that is not known.
+    pub fn shared_bytes(&self) -> usize {
+        self.0.backend.shared_bytes()
     }
 
     /// The number of work-items in a group that keeps the device busiest, if each group needs

@@ -1,6 +1,8 @@
 //! A single-owner allocator for runtimes that make many small device allocations.
 #![forbid(unsafe_code)]
 
+use std::sync::Arc;
+
 use crate::{Allocation, Device, MemoryKind, Result};
 
 const SMALLEST_BLOCK: usize = 16;
@@ -24,13 +26,19 @@ pub struct Arena {
 
 #[derive(Debug)]
 struct Slab {
-    memory: Option<Allocation>,
+    memory: Option<Memory>,
     address: usize,
     vacant: u64,
     /// Its place in `Arena::open`, while it has a vacant block.
     position: u32,
     /// `CLASSES` for a slab that is one large block.
     class: u8,
+}
+
+#[derive(Debug)]
+enum Memory {
+    Own(Allocation),
+    Adopted(Arc<Allocation>),
 }
 
 /// Device memory on loan from an [`Arena`]. It stays allocated until it is released there.
@@ -75,6 +83,13 @@ impl Arena {
         Ok(Block { address: slab.address + offset, slab: index })
     }
 
+    /// Makes a block that starts at an offset in the caller's memory, for placing related blocks
+    /// side by side. The block keeps the memory allocated until it is released.
+    pub fn adopt(&mut self, memory: &Arc<Allocation>, offset: usize) -> Block {
+        let slab = self.add_slab(Memory::Adopted(memory.clone()), CLASSES);
+        Block { address: memory.address() + offset, slab }
+    }
+
     /// Takes a block of this arena back. Memory that the arena no longer needs is returned, so
     /// that a caller who holds a lock can drop it afterwards.
     #[inline]
@@ -96,20 +111,23 @@ impl Arena {
     #[inline(never)]
     fn allocate_large(&mut self, bytes: usize, align: usize) -> Result<Block> {
         let memory = self.device.allocate(MemoryKind::Device, bytes, align)?;
-        Ok(Block { address: memory.address(), slab: self.add_slab(memory, CLASSES) })
+        Ok(Block { address: memory.address(), slab: self.add_slab(Memory::Own(memory), CLASSES) })
     }
 
     #[cold]
     fn open_slab(&mut self, class: usize) -> Result<u32> {
         let block = SMALLEST_BLOCK << class;
         let memory = self.device.allocate(MemoryKind::Device, block * BLOCKS_PER_SLAB, block)?;
-        let index = self.add_slab(memory, class);
+        let index = self.add_slab(Memory::Own(memory), class);
         self.open[class].push(index);
         Ok(index)
     }
 
-    fn add_slab(&mut self, memory: Allocation, class: usize) -> u32 {
-        let address = memory.address();
+    fn add_slab(&mut self, memory: Memory, class: usize) -> u32 {
+        let address = match &memory {
+            Memory::Own(memory) => memory.address(),
+            Memory::Adopted(memory) => memory.address(),
+        };
         let slab = Slab {
             memory: Some(memory),
             address,
@@ -135,7 +153,10 @@ impl Arena {
             }
         }
         self.unused_slabs.push(index);
-        self.slabs[index as usize].memory.take()
+        match self.slabs[index as usize].memory.take()? {
+            Memory::Own(memory) => Some(memory),
+            Memory::Adopted(memory) => Arc::into_inner(memory),
+        }
     }
 }
 

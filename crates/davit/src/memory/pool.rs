@@ -181,6 +181,15 @@ impl Device {
     }
 
     fn give_back(self, extents: Vec<Extent>) {
+        // A GPU's driver waits for running kernels before it frees, and they wait for this thread.
+        if !extents.is_empty()
+            && crate::rpc::on_server_thread()
+            && self.platform().backend() != crate::Backend::Cpu
+        {
+            let mut cache = self.pool().lock();
+            cache.cached_bytes += extents.iter().map(|extent| extent.bytes).sum::<usize>();
+            return cache.extents.extend(extents);
+        }
         for Extent { kind, address, bytes, align } in extents {
             // SAFETY: the extent came from this backend, and has left both the cache and its owner.
             unsafe { self.backend().free(kind, address, bytes, align) };

@@ -232,6 +232,8 @@ impl<W: Work> Order<W> {
     fn issue<'a>(&'a self, mut state: Guard<'a, W>, mut work: W) -> (Guard<'a, W>, Result<()>) {
         let ticket = state.issued + 1;
         state.turn = Some(threading::current());
+        // A queue that is synchronized often needs no markers, which cost driver calls.
+        let has_backlog = state.in_flight.len() as u64 + 1 >= CHECKPOINT_EVERY;
         drop(state);
         let stream = self.stream().filter(|_| work.is_quick(true));
         if stream.is_none() {
@@ -240,7 +242,9 @@ impl<W: Work> Order<W> {
         let outcome = work.perform(stream);
         // Work that is done is dropped here, before any waiter hears of it.
         let started = stream.map(|_| (ticket, work));
-        if let Some(stream) = stream.filter(|_| ticket.is_multiple_of(CHECKPOINT_EVERY)) {
+        if let Some(stream) =
+            stream.filter(|_| has_backlog && ticket.is_multiple_of(CHECKPOINT_EVERY))
+        {
             self.checkpoint(stream, ticket);
         }
         let mut state = lock(&self.state);

@@ -1,0 +1,26 @@
+//! What a device's driver offers beyond the common API: its limits and its own handles.
+
+use crate::{Device, Limit, NativeHandles, Result};
+
+impl Device {
+    /// Calls `work`, in which this thread's calls on the device and its queues cost fewer driver
+    /// calls: CUDA's current context is checked once rather than each time. If `work` changes the
+    /// current context, it must put it back before it uses the device again.
+    pub fn batch<T>(self, work: impl FnOnce() -> T) -> T {
+        let (mut work, mut result) = (Some(work), None);
+        self.backend().batch(&mut || result = work.take().map(|work| work()));
+        result.expect("a backend calls the work once")
+    }
+
+    /// Sets the size of a resource that the driver provides to kernels, for the whole process. Do
+    /// it before the first launch. A device with no such resource gives
+    /// [`Unsupported`](crate::ErrorKind::Unsupported).
+    pub fn set_limit(self, limit: Limit, bytes: usize) -> Result<()> {
+        self.backend().set_limit(limit, bytes)
+    }
+
+    /// The driver's own handles for the device, which stay valid until the process ends.
+    pub fn native_handles(self) -> Result<NativeHandles> {
+        self.backend().native_handles()
+    }
+}
