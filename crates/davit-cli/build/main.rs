@@ -1,6 +1,7 @@
 //! Builds the shared libraries, and writes the list by which the command embeds them.
 
 mod front;
+mod headers;
 
 use std::fmt::Write;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -13,11 +14,18 @@ use front::Front;
 const CORE: &str = "libdavit_core.so";
 
 /// The libraries that programs name. Each only jumps into the core.
-const FRONTS: &[Front] = &[Front {
-    soname: "libomptarget.so.22.1",
-    exports: "omptarget.txt",
-    link_name: Some("libomptarget.so"),
-}];
+const FRONTS: &[Front] = &[
+    Front {
+        soname: "libomptarget.so.22.1",
+        exports: "omptarget.txt",
+        link_name: Some("libomptarget.so"),
+    },
+    Front {
+        soname: "libLLVMOffload.so.22.1",
+        exports: "offload.txt",
+        link_name: Some("libLLVMOffload.so"),
+    },
+];
 
 fn main() {
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
@@ -31,6 +39,9 @@ fn main() {
         files.push(front.soname);
         links.extend(front.link_name.map(|name| (name, front.soname)));
     }
+
+    let headers = headers::copy(&workspace, &out);
+    files.extend(headers.iter().map(String::as_str));
 
     let mut hasher = DefaultHasher::new();
     links.hash(&mut hasher);

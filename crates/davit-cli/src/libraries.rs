@@ -59,6 +59,9 @@ fn unpack(folder: &Path) -> io::Result<()> {
     let publish = |name: &str| fs::rename(staging.path().join(name), folder.join(name));
     for (name, bytes) in FILES {
         let path = staging.path().join(name);
+        for home in [&path, &folder.join(name)].into_iter().filter_map(|file| file.parent()) {
+            fs::create_dir_all(home)?;
+        }
         fs::write(&path, bytes)?;
         fs::set_permissions(&path, Permissions::from_mode(0o755))?;
         publish(name)?;

@@ -3,6 +3,7 @@
 mod devices;
 mod libraries;
 mod run;
+mod selftest;
 
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
@@ -26,11 +27,14 @@ enum Command {
     Libdir,
     /// List the devices, and why a platform has none
     Devices(devices::Options),
+    /// Check that each device copies, launches and calls the host correctly
+    Selftest(selftest::Options),
 }
 
 fn execute(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Run(options) => return run::run(options),
+        Command::Selftest(options) => return selftest::run(&options),
         Command::Libdir => {
             io::stdout()
                 .write_all(&[libraries::folder()?.as_os_str().as_bytes(), b"\n"].concat())?;

@@ -1,0 +1,88 @@
+//! Error codes, and the records that callers are given. A caller may keep one for ever, so equal
+//! errors share a record, and their number is bounded.
+
+use std::collections::BTreeMap;
+use std::ffi::{CString, c_char};
+use std::sync::{Mutex, PoisonError};
+
+use davit::ErrorKind;
+
+const MAX_RECORDS: usize = 1 << 14;
+const MAX_DETAIL_BYTES: usize = 1 << 14;
+
+/// The values of `ol_errc_t` that davit gives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[repr(u32)]
+pub(super) enum Code {
+    Unknown = 1,
+    InvalidBinary = 3,
+    InvalidNullPointer = 4,
+    InvalidArgument = 5,
+    NotFound = 6,
+    OutOfResources = 7,
+    InvalidSize = 8,
+    InvalidEnumeration = 9,
+    Unsupported = 13,
+    CompileFailure = 15,
+    BackendFailure = 17,
+    Uninitialized = 18,
+    InvalidNullHandle = 19,
+    InvalidPlatform = 20,
+    InvalidDevice = 21,
+    InvalidQueue = 22,
+    InvalidEvent = 23,
+    SymbolKind = 24,
+}
+
+pub(super) struct Failure {
+    pub(super) code: Code,
+    pub(super) details: String,
+}
+
+pub(super) type Outcome<T = ()> = Result<T, Failure>;
+
+impl Code {
+    #[cold]
+    pub(super) fn fail<T>(self, details: impl Into<String>) -> Outcome<T> {
+        Err(Failure { code: self, details: details.into() })
+    }
+}
+
+impl From<davit::Error> for Failure {
+    fn from(error: davit::Error) -> Self {
+        let code = match error.kind() {
+            ErrorKind::InvalidArgument | ErrorKind::InUse => Code::InvalidArgument,
+            ErrorKind::InvalidSize => Code::InvalidSize,
+            ErrorKind::InvalidImage | ErrorKind::IncompatibleImage => Code::InvalidBinary,
+            ErrorKind::BuildFailed => Code::CompileFailure,
+            ErrorKind::NotFound => Code::NotFound,
+            ErrorKind::OutOfMemory => Code::OutOfResources,
+            ErrorKind::Unsupported => Code::Unsupported,
+            ErrorKind::Deadlock => Code::InvalidQueue,
+            _ => Code::BackendFailure,
+        };
+        Self { code, details: error.to_string() }
+    }
+}
+
+/// `ol_error_struct_t`.
+#[repr(C)]
+pub(super) struct RawError {
+    code: Code,
+    details: *const c_char,
+}
+
+#[cold]
+pub(super) fn publish(Failure { code, mut details }: Failure) -> *const RawError {
+    static RECORDS: Mutex<BTreeMap<(Code, CString), usize>> = Mutex::new(BTreeMap::new());
+    details.truncate(details.floor_char_boundary(MAX_DETAIL_BYTES));
+    let mut key = (code, CString::new(details.replace('\0', " ")).unwrap_or_default());
+    let mut records = RECORDS.lock().unwrap_or_else(PoisonError::into_inner);
+    if records.len() >= MAX_RECORDS && !records.contains_key(&key) {
+        key.1 = c"there were too many different errors to keep; OFFLOAD_TRACE=1 shows each".into();
+    }
+    let record = records.entry(key).or_insert_with_key(|(_, details)| {
+        Box::into_raw(Box::new(RawError { code, details: details.clone().into_raw() })) as usize
+    });
+    *record as *const RawError
+}

@@ -1,0 +1,106 @@
+//! The entry points of `libLLVMOffload.so.22.1`, and four that later releases added without a
+//! change to any other. Parameters have the header's names, which the trace prints.
+#![allow(non_snake_case, reason = "the names are the header's")]
+
+use std::ffi::c_char;
+
+use davit::RpcFunction;
+
+use super::abi::{Address, Handle, HostFunction, In, LaunchSize, Location, Out, Visitor};
+use super::failure::RawError;
+use super::{call, devices, info, memory, programs, queues, session};
+
+/// Exports each function and its `WithCodeLoc` twin. The function after `=>` is given the
+/// arguments, after any that are in brackets.
+macro_rules! entry_points {
+    ($($name:ident($($parameter:ident: $type:ty),*) => $body:path $([$first:path])?;)*) => {$(
+        const _: () = {
+            #[unsafe(export_name = concat!("davit_", stringify!($name)))]
+            extern "C" fn plain($($parameter: $type),*) -> *const RawError {
+                located($($parameter,)* In::NULL)
+            }
+
+            #[unsafe(export_name = concat!("davit_", stringify!($name), "WithCodeLoc"))]
+            extern "C" fn located($($parameter: $type,)* location: In<Location>) -> *const RawError {
+                let body = || $body($($first,)? $($parameter),*);
+                call(stringify!($name), &[$((stringify!($parameter), &$parameter)),*], location, body)
+            }
+        };
+    )*};
+}
+
+entry_points! {
+    olInit() => session::start;
+    olShutDown() => session::shut_down;
+
+    olIteratePlatforms(Callback: Visitor, UserData: Address) => devices::iterate_platforms;
+    olIterateDevices(Callback: Visitor, UserData: Address) => devices::iterate_devices;
+    olPlatformRegisterRPCCallback(Platform: Handle, Callback: Option<RpcFunction>)
+        => devices::register_rpc_callback;
+
+    olMemAlloc(Device: Handle, Type: u32, Size: usize, AllocationOut: Out<usize>)
+        => memory::allocate;
+    olMemFree(Address: Address) => memory::free;
+    olMemRegister(Device: Handle, Ptr: Address, Size: usize, Flags: u32, PinnedPtr: Out<usize>)
+        => memory::register;
+    olMemUnregister(Device: Handle, Ptr: Address) => memory::unregister;
+    olMemFill(Queue: Handle, Ptr: Address, PatternSize: usize, PatternPtr: In<u8>, FillSize: usize)
+        => memory::fill;
+    olMemcpy(
+        Queue: Handle, DstPtr: Address, DstDevice: Handle, SrcPtr: Address, SrcDevice: Handle,
+        Size: usize
+    ) => memory::copy;
+
+    olCreateQueue(Device: Handle, Queue: Out<Handle>) => queues::create;
+    olDestroyQueue(Queue: Handle) => queues::destroy;
+    olSyncQueue(Queue: Handle) => queues::synchronize;
+    olQueryQueue(Queue: Handle, IsComplete: Out<bool>) => queues::query;
+    olLaunchHostFunction(Queue: Handle, Callback: HostFunction, UserData: Address)
+        => queues::host_function;
+    olWaitEvents(Queue: Handle, Events: In<Handle>, NumEvents: usize) => queues::wait_for_events;
+    olCreateEvent(Queue: Handle, Event: Out<Handle>) => queues::create_event;
+    olDestroyEvent(Event: Handle) => queues::destroy_event;
+    olSyncEvent(Event: Handle) => queues::synchronize_event;
+    olGetEventElapsedTime(StartEvent: Handle, EndEvent: Handle, ElapsedTime: Out<f32>)
+        => queues::elapsed_time;
+
+    olIsValidBinary(Device: Handle, ProgData: In<u8>, ProgDataSize: usize, Valid: Out<bool>)
+        => programs::is_valid;
+    olCreateProgram(Device: Handle, ProgData: In<u8>, ProgDataSize: usize, Program: Out<Handle>)
+        => programs::create;
+    olDestroyProgram(Program: Handle) => programs::destroy;
+    olGetSymbol(Program: Handle, Name: In<c_char>, Kind: u32, Symbol: Out<Handle>)
+        => programs::symbol;
+    olCalculateOptimalOccupancy(
+        Device: Handle, Kernel: Handle, SharedMemory: usize, GroupSize: Out<usize>
+    ) => programs::occupancy;
+    olLaunchKernel(
+        Queue: Handle, Device: Handle, Kernel: Handle, ArgumentsData: In<u8>, ArgumentsSize: usize,
+        LaunchSizeArgs: In<LaunchSize>
+    ) => programs::launch;
+
+    olGetPlatformInfo(Platform: Handle, PropName: u32, PropSize: usize, PropValue: Out<u8>)
+        => info::get[info::platform];
+    olGetPlatformInfoSize(Platform: Handle, PropName: u32, PropSizeRet: Out<usize>)
+        => info::size[info::platform];
+    olGetDeviceInfo(Device: Handle, PropName: u32, PropSize: usize, PropValue: Out<u8>)
+        => info::get[info::device];
+    olGetDeviceInfoSize(Device: Handle, PropName: u32, PropSizeRet: Out<usize>)
+        => info::size[info::device];
+    olGetQueueInfo(Queue: Handle, PropName: u32, PropSize: usize, PropValue: Out<u8>)
+        => info::get[info::queue];
+    olGetQueueInfoSize(Queue: Handle, PropName: u32, PropSizeRet: Out<usize>)
+        => info::size[info::queue];
+    olGetEventInfo(Event: Handle, PropName: u32, PropSize: usize, PropValue: Out<u8>)
+        => info::get[info::event];
+    olGetEventInfoSize(Event: Handle, PropName: u32, PropSizeRet: Out<usize>)
+        => info::size[info::event];
+    olGetSymbolInfo(Symbol: Handle, PropName: u32, PropSize: usize, PropValue: Out<u8>)
+        => info::get[info::symbol];
+    olGetSymbolInfoSize(Symbol: Handle, PropName: u32, PropSizeRet: Out<usize>)
+        => info::size[info::symbol];
+    olGetMemInfo(Ptr: Address, PropName: u32, PropSize: usize, PropValue: Out<u8>)
+        => info::get[info::allocation];
+    olGetMemInfoSize(Ptr: Address, PropName: u32, PropSizeRet: Out<usize>)
+        => info::size[info::allocation];
+}

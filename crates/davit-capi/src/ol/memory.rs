@@ -1,0 +1,168 @@
+//! Allocation, registration, copies and fills.
+
+use std::sync::Arc;
+
+use davit::{Device, Direction, MemoryKind, Transfer};
+
+use super::abi::{self, Address, Handle, In, Out};
+use super::devices::Place;
+use super::failure::{Code, Outcome};
+use super::ranges::Pinned;
+use super::session;
+
+/// By `ol_alloc_type_t`.
+pub(super) const KINDS: [MemoryKind; 3] =
+    [MemoryKind::Host, MemoryKind::Device, MemoryKind::Managed];
+/// What CUDA and HIP promise, and so what programs assume.
+const ALIGN: usize = 256;
+
+fn address(pointer: Address, what: &str) -> Outcome<usize> {
+    if pointer.is_null() { abi::null(what) } else { Ok(pointer as usize) }
+}
+
+pub(super) fn allocate(device: Handle, kind: u32, bytes: usize, out: Out<usize>) -> Outcome {
+    let place = Place::of(device)?;
+    out.set(|| {
+        let Some(&kind) = KINDS.get(kind as usize) else {
+            return Code::InvalidEnumeration.fail(format!("{kind} is no type of allocation"));
+        };
+        let memory = place.device()?.allocate(kind, bytes, ALIGN)?;
+        let address = memory.address();
+        session::write().ranges.add_allocation(place, memory);
+        Ok(address)
+    })
+}
+
+pub(super) fn free(pointer: Address) -> Outcome {
+    let (memory, _no_longer_held) =
+        session::write().ranges.free(address(pointer, "the memory")?)?;
+    session::release_after_queued_work(memory);
+    Ok(())
+}
+
+pub(super) fn register(
+    device: Handle,
+    pointer: Address,
+    bytes: usize,
+    _flags: u32,
+    out: Out<usize>,
+) -> Outcome {
+    let (place, start) = (Place::of(device)?, address(pointer, "the memory")?);
+    out.set(|| {
+        let Some(end) = start.checked_add(bytes).filter(|_| bytes > 0) else {
+            return Code::InvalidSize.fail(format!("cannot register {bytes} bytes"));
+        };
+        let device = place.device()?;
+        // Held across the driver's call, so that two threads do not both pin one range.
+        let all = &mut session::write().ranges.pinned;
+        let overlaps =
+            |p: &&mut Pinned| p.place == place && p.span.start < end && start < p.span.end;
+        if let Some(pinned) = all.iter_mut().find(overlaps) {
+            if start < pinned.span.start || end > pinned.span.end {
+                return Code::InvalidArgument
+                    .fail("the range partly overlaps one that is registered");
+            }
+            pinned.users += 1;
+            return Ok(pinned.registration.device_address() + (start - pinned.span.start));
+        }
+        // SAFETY: the caller keeps its memory until it unregisters it, and no range overlaps it.
+        let registration = unsafe { device.register_raw(start, bytes) }?;
+        let address = registration.device_address();
+        all.push(Pinned { place, span: start..end, users: 1, registration });
+        Ok(address)
+    })
+}
+
+pub(super) fn unregister(device: Handle, pointer: Address) -> Outcome {
+    let (place, address) = (Place::of(device)?, address(pointer, "the memory")?);
+    let mut session = session::write();
+    let all = &mut session.ranges.pinned;
+    let Some(at) = all.iter().position(|p| p.place == place && p.span.contains(&address)) else {
+        return Code::InvalidArgument
+            .fail(format!("the memory is not registered with {}", place.uid()));
+    };
+    all[at].users -= 1;
+    if all[at].users == 0 {
+        let registration = all.swap_remove(at).registration;
+        drop(session);
+        session::release_after_queued_work(Arc::new(registration));
+    }
+    Ok(())
+}
+
+pub(super) fn fill(
+    queue: Handle,
+    to: Address,
+    pattern_bytes: usize,
+    pattern: In<u8>,
+    bytes: usize,
+) -> Outcome {
+    let (to, pattern) =
+        (address(to, "the destination")?, pattern.slice(pattern_bytes, "the pattern")?);
+    let session = session::read();
+    let queue = session.optional_queue(queue)?;
+    let Some(place) = queue.as_ref().map(|entry| entry.place).or_else(|| session.ranges.home(to))
+    else {
+        return Code::InvalidArgument
+            .fail("the destination is no known memory, and there is no queue to say whose it is");
+    };
+    session.ranges.check("the destination", place, to, bytes)?;
+    drop(session);
+    // SAFETY: the range is the caller's to answer for, as far as it could not be checked.
+    Ok(unsafe {
+        match queue {
+            Some(entry) => entry.queue.fill_raw(to, bytes, pattern),
+            None => place.device()?.fill_raw(to, bytes, pattern),
+        }
+    }?)
+}
+
+pub(super) fn copy(
+    queue: Handle,
+    to: Address,
+    target: Handle,
+    from: Address,
+    source: Handle,
+    bytes: usize,
+) -> Outcome {
+    let (target, source) = (Place::of(target)?, Place::of(source)?);
+    let (to, from) = (address(to, "the destination")?, address(from, "the source")?);
+    let session = session::read();
+    let queue = session.optional_queue(queue)?.map(|entry| entry.queue);
+    session.ranges.check("the destination", target, to, bytes)?;
+    session.ranges.check("the source", source, from, bytes)?;
+    drop(session);
+
+    let (device, direction, peer): (Device, _, _) = match (target, source) {
+        (Place::Device(device), Place::Host) => (device, Direction::ToDevice, None),
+        (Place::Host, Place::Device(device)) => (device, Direction::ToHost, None),
+        (Place::Device(device), Place::Device(peer)) => {
+            (device, Direction::OnDevice, (peer != device).then_some(peer))
+        }
+        (Place::Host, Place::Host) if queue.is_some() => {
+            return Code::InvalidArgument
+                .fail("a copy on a queue needs a device other than the host on one side");
+        }
+        (Place::Host, Place::Host) => {
+            // SAFETY: the ranges are the caller's to answer for, as far as they could not be checked.
+            unsafe { std::ptr::copy(from as *const u8, to as *mut u8, bytes) };
+            return Ok(());
+        }
+    };
+    let transfer = Transfer { direction, to, from, bytes };
+    // SAFETY: as above; frees wait for queued work.
+    let copy_now = move || unsafe {
+        match peer {
+            Some(peer) => device.copy_from_peer_raw(to, peer, from, bytes),
+            None => device.copy_raw(&transfer),
+        }
+    };
+    Ok(match queue {
+        // SAFETY: likewise.
+        Some(queue) if queue.device() == device && peer.is_none() => unsafe {
+            queue.copy_raw(&transfer)
+        },
+        Some(queue) => queue.host_function(copy_now),
+        None => copy_now(),
+    }?)
+}

@@ -1,0 +1,167 @@
+//! What is known of addresses, by which copies and fills are checked.
+//!
+//! An address that is not known is let through, since a kernel's `malloc` or OpenMP may have given
+//! it out. The latest frees are remembered, and small ones are held back from reuse meanwhile, so
+//! that a stale pointer does not pass for a new allocation.
+#![forbid(unsafe_code)]
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use davit::{Allocation, MemoryKind, Registration, Symbol};
+
+use super::devices::Place;
+use super::failure::{Code, Outcome};
+
+const REMEMBERED_FREES: usize = 1024;
+const MAX_HELD_BYTES: usize = 16 << 10;
+
+pub(super) struct Ranges {
+    /// By start. They do not overlap.
+    known: BTreeMap<usize, Range>,
+    /// The starts of freed ranges, oldest first.
+    freed: VecDeque<usize>,
+    pub(super) pinned: Vec<Pinned>,
+}
+
+struct Range {
+    bytes: usize,
+    place: Place,
+    state: State,
+}
+
+enum State {
+    Allocated(Arc<Allocation>),
+    Variable,
+    Freed(Option<Arc<Allocation>>),
+}
+
+/// Host memory that `olMemRegister` has been given for one device.
+pub(super) struct Pinned {
+    pub(super) place: Place,
+    pub(super) span: std::ops::Range<usize>,
+    pub(super) users: usize,
+    pub(super) registration: Registration,
+}
+
+impl Ranges {
+    pub(super) const EMPTY: Self =
+        Self { known: BTreeMap::new(), freed: VecDeque::new(), pinned: Vec::new() };
+
+    /// The last range that starts at or before an address.
+    fn at_or_before(&self, address: usize) -> Option<(usize, &Range)> {
+        self.known.range(..=address).next_back().map(|(&start, range)| (start, range))
+    }
+
+    fn add(&mut self, address: usize, range: Range) {
+        // Only freed memory that is not held can have been given out again.
+        while let Some((start, earlier)) = self.at_or_before(address + range.bytes - 1)
+            && start + earlier.bytes > address
+        {
+            self.known.remove(&start);
+        }
+        self.known.insert(address, range);
+    }
+
+    pub(super) fn add_allocation(&mut self, place: Place, memory: Allocation) {
+        let (address, bytes) = (memory.address(), memory.bytes());
+        self.add(address, Range { bytes, place, state: State::Allocated(Arc::new(memory)) });
+    }
+
+    pub(super) fn add_variable(&mut self, place: Place, &Symbol { address, bytes, .. }: &Symbol) {
+        if bytes > 0 && address.checked_add(bytes).is_some() {
+            self.add(address, Range { bytes, place, state: State::Variable });
+        }
+    }
+
+    pub(super) fn remove_variable(&mut self, symbol: &Symbol) {
+        if let Some(range) = self.known.get_mut(&symbol.address)
+            && matches!(range.state, State::Variable)
+        {
+            range.state = State::Freed(None);
+            self.freed.push_back(symbol.address);
+        }
+    }
+
+    /// Marks an allocation as freed. Gives it, and one that need be held no longer.
+    pub(super) fn free(
+        &mut self,
+        address: usize,
+    ) -> Outcome<(Arc<Allocation>, Option<Arc<Allocation>>)> {
+        let refuse = |why| Code::InvalidArgument.fail(format!("{address:#x} {why}"));
+        let Some(range) = self.known.get_mut(&address) else {
+            return refuse("is not an address that olMemAlloc gave");
+        };
+        let memory = match &range.state {
+            State::Allocated(memory) => Arc::clone(memory),
+            State::Freed(_) => return refuse("has been freed already"),
+            State::Variable => return refuse("is a global variable"),
+        };
+        range.state = State::Freed((range.bytes <= MAX_HELD_BYTES).then(|| Arc::clone(&memory)));
+        self.freed.push_back(address);
+        Ok((memory, self.forget_oldest_free()))
+    }
+
+    fn forget_oldest_free(&mut self) -> Option<Arc<Allocation>> {
+        let is_full = self.freed.len() > REMEMBERED_FREES;
+        let oldest = self.freed.pop_front_if(|_| is_full)?;
+        let State::Freed(held) = &mut self.known.get_mut(&oldest)?.state else { return None };
+        let held = held.take();
+        self.known.remove(&oldest);
+        held
+    }
+
+    pub(super) fn allocation_holding(&self, address: usize) -> Option<(Place, &Allocation)> {
+        let (start, range) = self.at_or_before(address)?;
+        let State::Allocated(memory) = &range.state else { return None };
+        (address - start < range.bytes).then_some((range.place, memory))
+    }
+
+    /// The device whose memory an address is in, or has been in.
+    pub(super) fn home(&self, address: usize) -> Option<Place> {
+        let known =
+            self.at_or_before(address).filter(|(start, range)| address - start < range.bytes);
+        let pinned = || self.pinned.iter().find(|pinned| pinned.span.contains(&address));
+        known.map(|(_, range)| range.place).or_else(|| Some(pinned()?.place))
+    }
+
+    /// Refuses a range that is known not to be usable as memory of `place`.
+    pub(super) fn check(&self, what: &str, place: Place, address: usize, bytes: usize) -> Outcome {
+        let Some(end) = address.checked_add(bytes).filter(|_| bytes <= isize::MAX as usize) else {
+            return Code::InvalidSize
+                .fail(format!("{what} of {bytes} bytes passes the end of the address space"));
+        };
+        // The memory of a large free may since have become the host's.
+        let counts =
+            |range: &Range| place != Place::Host || !matches!(range.state, State::Freed(None));
+        // What directly follows device memory is far likelier a mistake than foreign memory.
+        let touches = |start: usize, range: &Range| {
+            let is_fenced = place != Place::Host && matches!(range.state, State::Allocated(_));
+            start + range.bytes + usize::from(is_fenced) > address
+        };
+        let candidates =
+            self.known.range(..end).rev().take_while(|&(&start, range)| touches(start, range));
+        let mut candidates = candidates.filter(|(_, range)| counts(range));
+        let Some((&last_start, last)) = candidates.next().filter(|_| bytes > 0) else {
+            return Ok(());
+        };
+        let first = self
+            .at_or_before(address)
+            .filter(|&(start, range)| touches(start, range) && counts(range));
+        let (start, range) = first.unwrap_or((last_start, last));
+        let is_shared = match &range.state {
+            State::Freed(_) => {
+                return Code::InvalidArgument.fail(format!("{what} is memory that has been freed"));
+            }
+            State::Allocated(memory) => memory.kind() != MemoryKind::Device,
+            State::Variable => false,
+        };
+        if address < start || end > start + range.bytes {
+            let (offset, size) = (address.wrapping_sub(start) as isize, range.bytes);
+            return Code::InvalidSize.fail(format!(
+                "{what} is {bytes} bytes at offset {offset} of memory that has {size}"
+            ));
+        }
+        if is_shared { Ok(()) } else { place.require_home(what, range.place) }
+    }
+}

@@ -1,0 +1,149 @@
+//! Everything that lives from the first `olInit` to the last `olShutDown`, behind one lock. What
+//! is taken out of the tables is dropped after the lock is released.
+#![forbid(unsafe_code)]
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+
+use davit::{ErrorKind, Queue};
+
+use super::abi::{Handle, Kind};
+use super::failure::{Code, Outcome};
+use super::programs::{ProgramEntry, SymbolEntry};
+use super::queues::{EventEntry, QueueEntry};
+use super::ranges::Ranges;
+
+/// Changed only under the write lock.
+static STARTS: AtomicUsize = AtomicUsize::new(0);
+static SESSION: RwLock<Session> = RwLock::new(Session::EMPTY);
+
+/// The fields drop in order: work ends before what it uses goes.
+pub(super) struct Session {
+    pub(super) events: Table<EventEntry>,
+    pub(super) queues: Table<QueueEntry>,
+    /// Destroyed queues that may still have work.
+    pub(super) closing: Vec<Queue>,
+    pub(super) symbols: Table<SymbolEntry>,
+    pub(super) programs: Table<ProgramEntry>,
+    pub(super) ranges: Ranges,
+}
+
+impl Session {
+    const EMPTY: Self = Self {
+        events: Table::new(Kind::Event),
+        queues: Table::new(Kind::Queue),
+        closing: Vec::new(),
+        symbols: Table::new(Kind::Symbol),
+        programs: Table::new(Kind::Program),
+        ranges: Ranges::EMPTY,
+    };
+
+    fn all_queues(&self) -> Vec<Queue> {
+        self.queues
+            .entries
+            .values()
+            .map(|entry| &entry.queue)
+            .chain(&self.closing)
+            .cloned()
+            .collect()
+    }
+}
+
+pub(super) struct Table<T> {
+    kind: Kind,
+    entries: BTreeMap<Handle, T>,
+}
+
+impl<T> Table<T> {
+    const fn new(kind: Kind) -> Self {
+        Self { kind, entries: BTreeMap::new() }
+    }
+
+    pub(super) fn insert(&mut self, entry: T) -> Handle {
+        static NUMBERS: AtomicU64 = AtomicU64::new(0);
+        let handle = Handle::new(self.kind, NUMBERS.fetch_add(1, Ordering::Relaxed));
+        self.entries.insert(handle, entry);
+        handle
+    }
+
+    pub(super) fn get(&self, handle: Handle) -> Outcome<&T> {
+        self.entries.get(&handle).map_or_else(|| handle.refuse(self.kind), Ok)
+    }
+
+    pub(super) fn get_mut(&mut self, handle: Handle) -> Outcome<&mut T> {
+        self.entries.get_mut(&handle).map_or_else(|| handle.refuse(self.kind), Ok)
+    }
+
+    pub(super) fn remove(&mut self, handle: Handle) -> Outcome<T> {
+        self.entries.remove(&handle).map_or_else(|| handle.refuse(self.kind), Ok)
+    }
+}
+
+pub(super) fn read() -> RwLockReadGuard<'static, Session> {
+    SESSION.read().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub(super) fn write() -> RwLockWriteGuard<'static, Session> {
+    SESSION.write().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[inline]
+pub(super) fn require_started() -> Outcome {
+    if STARTS.load(Ordering::Relaxed) > 0 {
+        return Ok(());
+    }
+    Code::Uninitialized.fail("olInit has not been called, or olShutDown has undone every call")
+}
+
+pub(super) fn start() -> Outcome {
+    let _session = write();
+    STARTS.fetch_add(1, Ordering::Relaxed);
+    Ok(())
+}
+
+pub(super) fn shut_down() -> Outcome {
+    let mut has_waited = false;
+    loop {
+        let mut session = write();
+        require_started()?;
+        if has_waited || STARTS.load(Ordering::Relaxed) > 1 {
+            if STARTS.fetch_sub(1, Ordering::Relaxed) == 1 {
+                let ended = std::mem::replace(&mut *session, Session::EMPTY);
+                drop(session);
+                drop(ended);
+                super::devices::release_cached_memory();
+            }
+            return Ok(());
+        }
+        let queues = session.all_queues();
+        drop(session);
+        queues.iter().try_for_each(finish_unwatched)?;
+        has_waited = true;
+    }
+}
+
+/// Waits for a queue that no one will synchronize again, so a failure can only be printed.
+fn finish_unwatched(queue: &Queue) -> Outcome {
+    match queue.synchronize() {
+        Err(own_queue) if own_queue.kind() == ErrorKind::Deadlock => return Err(own_queue.into()),
+        Err(cause) => drop(writeln!(
+            std::io::stderr(),
+            "davit: warning: work that was never waited for failed: {cause}"
+        )),
+        Ok(()) => {}
+    }
+    Ok(())
+}
+
+/// Drops something once the work now queued has finished. A kernel's arguments are opaque, so any
+/// of that work may use it.
+pub(super) fn release_after_queued_work(owner: Arc<impl Send + Sync + 'static>) {
+    let queues = read().all_queues();
+    for queue in queues.iter().filter(|queue| queue.is_idle() != Ok(true)) {
+        if queue.keep_alive(Arc::clone(&owner)).is_err() {
+            return std::mem::forget(owner);
+        }
+    }
+}

@@ -1,0 +1,39 @@
+// Destroying a queue, a program or memory does not wait, and does not disturb work already queued.
+#ifdef LIB
+#include <davit/device.h>
+DAVIT_KERNEL(copy_last, (char *, from), (size_t, bytes), (char *, to)) { *to = from[bytes - 1]; }
+#else
+#include "common.h"
+#include <unistd.h>
+static _Atomic int go;
+static void gate(void *unused) {
+  while (!go) usleep(100);
+}
+int main(void) {
+  start();
+  ol_program_handle_t program = load(dev, "./libwork_outlives_its_handles.so");
+  ol_queue_handle_t q;
+  ol_event_handle_t done;
+  char seen = 0, *successor;
+  struct { char *from; size_t bytes; char *to; } args = {NULL, 1 << 20, &seen};
+  OK(olMemAlloc(dev, OL_ALLOC_TYPE_DEVICE, args.bytes, (void **)&args.from));
+  OK(olMemFill(NULL, args.from, 1, "a", args.bytes));
+  OK(olCreateQueue(dev, &q));
+  OK(olLaunchHostFunction(q, gate, NULL));
+  OK(olLaunchKernel(q, dev, kernel_of(program, "copy_last"), &args, sizeof args, GRID(1, 1)));
+  OK(olCreateEvent(q, &done));
+  OK(olDestroyQueue(q));
+  OK(olDestroyProgram(program));
+  OK(olMemFree(args.from));
+  OK(olMemAlloc(dev, OL_ALLOC_TYPE_DEVICE, args.bytes, (void **)&successor));
+  OK(olMemFill(NULL, successor, 1, "b", args.bytes));
+  go = 1;
+  OK(olSyncEvent(done));
+  CHECK(seen == 'a');
+
+  OK(olCreateQueue(other, &q));
+  OK(olMemcpy(q, &seen, host, successor, dev, 1));
+  OK(olShutDown());
+  CHECK(seen == 'b');
+}
+#endif
