@@ -7,11 +7,11 @@ use davit::{Arena, Direction};
 use crate::device::{self, Device};
 use crate::events::{self, Event};
 use crate::failure::Failure;
-use crate::kernel::KernelCache;
+use crate::kernel::{KernelCache, TargetKernel};
 use crate::lattice::Lattice;
 use crate::mapping::{Plan, Refusal};
-use crate::transfer::Stage;
-use crate::{Item, Launch, MapType, Site, libomp, registry};
+use crate::transfer::{self, Stage};
+use crate::{Item, Launch, MapType, PlainList, Site, libomp, registry};
 
 /// A thread keeps its lists between constructs, unless one had more items than this.
 const KEPT_ITEMS: usize = 1 << 16;
@@ -102,7 +102,7 @@ impl Construct {
     /// Its device; `None` if it runs on the host, by choice or as a fallback.
     #[inline(always)]
     fn select(&self, caller: usize) -> Option<&'static Device> {
-        let number = if self.device == -1 { libomp::default_device() } else { self.device };
+        let number = resolve(self.device);
         match device::select(number, caller) {
             Ok(Some(device)) => Some(device),
             other => self.stay_on_host(number, caller, other.err()),
@@ -209,6 +209,25 @@ impl Stage<'_> {
     }
 }
 
+/// Runs a `target update` of one range in one direction, as in a halo exchange, if it needs no
+/// list and no plan. Otherwise returns `false` having done nothing.
+///
+/// # Safety
+/// The range is valid host memory.
+#[inline(always)]
+pub unsafe fn simple_update(device: i64, host: usize, bytes: usize, to_device: bool) -> bool {
+    // SAFETY: the caller's promise.
+    device::ready(resolve(device)).is_some_and(
+        #[inline(always)]
+        |device| unsafe { transfer::update_quickly(device, host, bytes, to_device) },
+    )
+}
+
+#[inline(always)]
+fn resolve(device: i64) -> i64 {
+    if device == -1 { libomp::default_device() } else { device }
+}
+
 /// Runs a data construct. `list` adds its items, and `give_back` gets the device's value for each
 /// that asks for it. Neither is called if the construct is the host's.
 ///
@@ -221,40 +240,49 @@ pub unsafe fn data_construct(
     mut give_back: impl FnMut(&Item, usize),
 ) {
     let Some(device) = construct.select(construct.site.0) else { return };
-    let outcome = with_scratch(|scratch| {
-        list(&mut scratch.list);
-        let Scratch { list: List { items, sections }, plan, .. } = scratch;
-        let stage = construct.stage(device, items, construct.kind == ConstructKind::Enter);
-        // SAFETY: the caller's promise.
-        construct.announced(device, items, || unsafe {
-            match construct.kind {
-                ConstructKind::Enter => {
-                    stage.enter(plan)?;
-                    let asking = items
-                        .iter()
-                        .zip(&plan.resolved)
-                        .filter(|(i, _)| i.map_type.has(MapType::RETURN));
-                    asking.for_each(|(item, resolved)| give_back(item, resolved.base));
-                    Ok(())
-                }
-                ConstructKind::Update if sections.is_empty() => stage.update(plan),
-                ConstructKind::Update => {
-                    sections
-                        .drain(..)
-                        .try_for_each(|section| stage.update_section(&section, plan))?;
-                    stage.update(plan)
-                }
-                ConstructKind::Exit | ConstructKind::Region => stage.exit(plan),
-            }
-        })
-    });
+    let outcome = with_scratch(
+        #[inline(always)]
+        |scratch| {
+            list(&mut scratch.list);
+            let Scratch { list: List { items, sections }, plan, .. } = scratch;
+            let stage = construct.stage(device, items, construct.kind == ConstructKind::Enter);
+            // SAFETY: the caller's promise.
+            construct.announced(
+                device,
+                items,
+                #[inline(always)]
+                || unsafe {
+                    match construct.kind {
+                        ConstructKind::Enter => {
+                            stage.enter(plan)?;
+                            let asking = items
+                                .iter()
+                                .zip(&plan.resolved)
+                                .filter(|(i, _)| i.map_type.has(MapType::RETURN));
+                            asking.for_each(|(item, resolved)| give_back(item, resolved.base));
+                            Ok(())
+                        }
+                        ConstructKind::Update if sections.is_empty() => stage.update(plan),
+                        ConstructKind::Update => {
+                            sections
+                                .drain(..)
+                                .try_for_each(|section| stage.update_section(&section, plan))?;
+                            stage.update(plan)
+                        }
+                        ConstructKind::Exit | ConstructKind::Region => stage.exit(plan),
+                    }
+                },
+            )
+        },
+    );
     // Later regions would run on the device without the data, so there is no falling back.
     if let Err(failure) = outcome {
         failure.end_program(construct.site);
     }
 }
 
-/// Runs a region on its device, or returns `false` so that the caller runs it on the host.
+/// Runs a region on its device, or returns `false` so that the caller runs it on the host. `plain`
+/// is its list if that has no mappers; `list` adds its items for a kind of construct.
 ///
 /// # Safety
 /// The items name valid host memory, and are those that the compiler meant for the kernel.
@@ -262,13 +290,101 @@ pub unsafe fn data_construct(
 pub unsafe fn target_region(
     construct: &Construct,
     launch: &Launch,
-    list: impl FnOnce(&mut List),
+    plain: Option<&impl PlainList>,
+    list: impl Fn(ConstructKind, &mut List),
 ) -> bool {
     let Some(device) = construct.select(launch.key) else { return false };
-    let outcome = with_scratch(|scratch| {
-        // SAFETY: the module's own code is launching the kernel.
-        let kernel = unsafe { scratch.kernels.get(launch.key, device) }?;
-        list(&mut scratch.list);
+    let outcome = with_scratch(
+        #[inline(always)]
+        |scratch| {
+            // SAFETY: the caller's promise, and the module's own code is launching the kernel.
+            unsafe {
+                let region = Region {
+                    construct,
+                    launch,
+                    device,
+                    kernel: scratch.kernels.get(launch.key, device)?,
+                };
+                let is_quick =
+                    device.copies_are_quick && !registry::is_unified() && !events::is_observed();
+                match plain {
+                    Some(plain) if is_quick && region.enter_plain(plain, scratch) => {
+                        region.run_plain(&list, scratch)
+                    }
+                    _ => region.run_planned(&list, scratch),
+                }
+            }
+        },
+    );
+    outcome
+        .inspect_err(|failure| failure.fall_back_or_end(construct.site, device.holds_data()))
+        .is_ok()
+}
+
+/// A region whose kernel has been found. Its methods need what [`target_region`] does.
+struct Region<'a> {
+    construct: &'a Construct,
+    launch: &'a Launch,
+    device: &'a Device,
+    kernel: &'a TargetKernel,
+}
+
+impl Region<'_> {
+    #[inline(always)]
+    unsafe fn enter_plain(
+        &self,
+        list: &impl PlainList,
+        Scratch { plan, words, .. }: &mut Scratch,
+    ) -> bool {
+        words.clear();
+        words.push(0);
+        // SAFETY: the caller's promise; the table calls it under the locks.
+        self.device.table.enter_plain(list, self.construct.site, plan, words, |step| unsafe {
+            transfer::take_step_quickly(step)
+        })
+    }
+
+    #[inline(always)]
+    unsafe fn run_plain(
+        &self,
+        list: &dyn Fn(ConstructKind, &mut List),
+        scratch: &mut Scratch,
+    ) -> Result<(), Box<Failure>> {
+        // SAFETY: the caller's promise; the table copies under the locks.
+        unsafe {
+            self.kernel.run(self.device, self.launch, &mut scratch.words)?;
+            if !self
+                .device
+                .table
+                .leave_plain(&scratch.plan, |step| transfer::take_step_quickly(step))
+            {
+                return self.exit_by_lookup(list, scratch);
+            }
+        }
+        Ok(())
+    }
+
+    #[cold]
+    unsafe fn exit_by_lookup(
+        &self,
+        list: &dyn Fn(ConstructKind, &mut List),
+        scratch: &mut Scratch,
+    ) -> Result<(), Box<Failure>> {
+        list(ConstructKind::Exit, &mut scratch.list);
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.construct.stage(self.device, &scratch.list.items, false).exit(&mut scratch.plan)
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn run_planned(
+        &self,
+        list: &dyn Fn(ConstructKind, &mut List),
+        scratch: &mut Scratch,
+    ) -> Result<(), Box<Failure>> {
+        let Self { construct, launch, device, kernel } = *self;
+        list(ConstructKind::Region, &mut scratch.list);
         let Scratch { list: List { items, .. }, plan, words, .. } = scratch;
         // SAFETY: the caller's promise.
         construct.announced(device, items, || unsafe {
@@ -283,8 +399,5 @@ pub unsafe fn target_region(
             kernel.run(device, launch, words)?;
             construct.stage(device, items, false).leave(plan)
         })
-    });
-    outcome
-        .inspect_err(|failure| failure.fall_back_or_end(construct.site, device.holds_data()))
-        .is_ok()
+    }
 }

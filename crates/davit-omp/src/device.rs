@@ -28,7 +28,7 @@ static NUMBERED_IN: AtomicU64 = AtomicU64::new(0);
 pub(crate) struct Device {
     pub number: usize,
     pub device: davit::Device,
-    /// Small copies take less time than giving up and retaking a lock.
+    /// The host can address its memory, so small copies are made directly, under the locks.
     pub copies_are_quick: bool,
     pub table: Table<Arena>,
     /// The registry's epoch in which all `declare target` variables were last mapped here.
@@ -92,12 +92,14 @@ impl Device {
 /// host. `caller` is an address in the module that is asking, or 0.
 #[inline(always)]
 pub(crate) fn select(number: i64, caller: usize) -> Result<Option<&'static Device>, Box<Failure>> {
-    match STARTED.get(number as usize).and_then(OnceLock::get) {
-        Some(device) if device.ready_in.load(Ordering::Acquire) == registry::epoch() => {
-            Ok(Some(device))
-        }
-        _ => prepare(number, caller),
-    }
+    ready(number).map_or_else(|| prepare(number, caller), |device| Ok(Some(device)))
+}
+
+/// The device of that number, if [`select`] would have nothing to do.
+#[inline(always)]
+pub(crate) fn ready(number: i64) -> Option<&'static Device> {
+    let device = *STARTED.get(number as usize)?.get()?;
+    (device.ready_in.load(Ordering::Acquire) == registry::epoch()).then_some(device)
 }
 
 #[cold]

@@ -25,12 +25,14 @@ pub mod routines;
 mod source;
 mod transfer;
 
-pub use construct::{Construct, ConstructKind, List, Section, data_construct, target_region};
+pub use construct::{
+    Construct, ConstructKind, List, Section, data_construct, simple_update, target_region,
+};
 pub use device::device_count;
 pub use failure::refuse_abi;
 pub use info::{dump_tables, set_info_flags};
 pub use kernel::{Convention, Launch};
-pub use mapping::{Change, ChangeKind, Item, Lifetime, MapType, Mapping, Role};
+pub use mapping::{Change, ChangeKind, Item, Lifetime, MapType, Mapping, PlainList, Role};
 pub use module::{Entry, EntryKind};
 pub use registry::{compiler_release, register, require, unregister};
 pub use source::{Label, Location, Site};

@@ -1,8 +1,12 @@
 //! The host's OpenMP runtime: whichever libomp the program brought, found when first needed.
 
-use std::ffi::{CStr, c_int, c_void};
+use std::ffi::{CStr, CString, c_int, c_void};
 use std::marker::PhantomData;
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
+
+use crate::failure::Failure;
+use crate::{Site, loaded};
 
 /// A function of libomp's, of type `F`.
 ///
@@ -51,10 +55,9 @@ fn library() -> Option<*mut c_void> {
     let handle = unsafe {
         let open =
             |name| libc::dlopen(name, libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE);
-        let mut info = std::mem::zeroed::<libc::Dl_info>();
         let global = libc::dlsym(libc::RTLD_DEFAULT, c"__kmpc_fork_call".as_ptr());
-        if !global.is_null() && libc::dladdr(global, &mut info) != 0 {
-            Some(open(info.dli_fname)).filter(|handle| !handle.is_null())
+        if let Some(object) = loaded::object_at(global as usize) {
+            Some(open(CString::new(object.path).ok()?.as_ptr())).filter(|handle| !handle.is_null())
         } else {
             // A plugin that was opened with RTLD_LOCAL keeps its libomp out of the global scope.
             let names = [c"libomp.so.5", c"libomp.so", c"libiomp5.so"];
@@ -79,11 +82,23 @@ macro_rules! libomp_functions {
 
 libomp_functions! {
     DEFAULT_DEVICE = c"omp_get_default_device": extern "C" fn() -> c_int;
-    TARGET_OFFLOAD = c"__kmpc_get_target_offload": extern "C" fn() -> c_int;
+    THREAD_COUNT = c"__kmpc_global_num_threads": extern "C" fn(usize) -> c_int;
+}
+
+/// Whether libomp has initialized itself. Asking does not make it; that takes a millisecond, which
+/// a program with only serial regions never needs to spend.
+#[inline]
+pub fn is_started() -> bool {
+    THREAD_COUNT.get().is_some_and(|count| count(0) > 0)
 }
 
 #[inline]
 pub(crate) fn default_device() -> i64 {
+    static IS_IN_ENVIRONMENT: LazyLock<bool> =
+        LazyLock::new(|| std::env::var_os("OMP_DEFAULT_DEVICE").is_some());
+    if !is_started() && !*IS_IN_ENVIRONMENT {
+        return 0;
+    }
     DEFAULT_DEVICE.get().map_or(0, |get| get().into())
 }
 
@@ -96,9 +111,18 @@ pub(crate) enum Policy {
 }
 
 pub(crate) fn policy() -> Policy {
-    match TARGET_OFFLOAD.get().map(|get| get()) {
-        Some(0) => Policy::Disabled,
-        Some(2) => Policy::Mandatory,
-        _ => Policy::Default,
-    }
+    static POLICY: LazyLock<Policy> = LazyLock::new(|| {
+        let setting = std::env::var_os("OMP_TARGET_OFFLOAD").unwrap_or_default();
+        match setting.to_string_lossy().trim().to_ascii_lowercase().as_str() {
+            "disabled" => Policy::Disabled,
+            "mandatory" => Policy::Mandatory,
+            "default" | "" => Policy::Default,
+            _ => {
+                let what = format!("OMP_TARGET_OFFLOAD is {setting:?}, so `default` is used");
+                Failure::new(what, "set it to mandatory, disabled or default").warn(Site::NONE);
+                Policy::Default
+            }
+        }
+    });
+    *POLICY
 }

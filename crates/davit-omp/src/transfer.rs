@@ -34,12 +34,12 @@ impl Stage<'_> {
     ) -> Result<(), Box<Failure>> {
         let is_quick = self.device.copies_are_quick && plan.bytes <= QUICK_BYTES || plan.bytes == 0;
         let outcome = if is_quick && !events::is_observed() {
-            let device = self.device.device;
-            // SAFETY: the caller's promise; the locks keep the device ranges mapped.
-            let outcome =
-                plan.steps.iter().try_for_each(|step| unsafe { device.copy_raw(&transfer(step)) });
+            for step in &plan.steps {
+                // SAFETY: the caller's promise; the locks keep the device ranges mapped.
+                unsafe { take_step_quickly(step) };
+            }
             locked.finish(plan);
-            outcome
+            Ok(())
         } else {
             // SAFETY: the caller's promise; detaching keeps the device ranges mapped.
             self.detached(locked, plan, |steps| unsafe { self.copy_each(steps) })
@@ -146,6 +146,58 @@ impl Stage<'_> {
             Failure::of_overhang(&self.items[*item], mapping, self.device.number).warn(self.site);
         }
     }
+}
+
+/// # Safety
+/// Both ranges are valid, and the host can address the device's memory.
+#[inline(always)]
+unsafe fn copy_quickly(&Transfer { to, from, bytes, .. }: &Transfer) {
+    // SAFETY: the caller's promise. The commonest sizes are spared the call.
+    unsafe {
+        match bytes {
+            8 => *(to as *mut [u8; 8]) = *(from as *const [u8; 8]),
+            4 => *(to as *mut [u8; 4]) = *(from as *const [u8; 4]),
+            _ => std::ptr::copy(from as *const u8, to as *mut u8, bytes),
+        }
+    }
+}
+
+/// # Safety
+/// As for [`copy_quickly`].
+#[inline(always)]
+pub(crate) unsafe fn take_step_quickly(step: &Step) {
+    // SAFETY: the caller's promise.
+    unsafe { copy_quickly(&transfer(step)) }
+}
+
+/// Updates one small range of plain data with no plan, or returns `false` having done nothing.
+///
+/// # Safety
+/// The range is valid host memory.
+#[inline(always)]
+pub(crate) unsafe fn update_quickly(
+    device: &Device,
+    host: usize,
+    bytes: usize,
+    to_device: bool,
+) -> bool {
+    let is_quick =
+        device.copies_are_quick && (1..=QUICK_BYTES).contains(&bytes) && !events::is_observed();
+    is_quick
+        && device.table.with_plain_range(
+            host,
+            host.saturating_add(bytes),
+            #[inline(always)]
+            |on_device| {
+                let (direction, to, from) = if to_device {
+                    (Direction::ToDevice, on_device, host)
+                } else {
+                    (Direction::ToHost, host, on_device)
+                };
+                // SAFETY: the caller's promise; the lock keeps the device range mapped.
+                unsafe { copy_quickly(&Transfer { direction, to, from, bytes }) }
+            },
+        )
 }
 
 /// The copy that a step stands for. It may point into the step.

@@ -5,7 +5,7 @@
 
 use std::ptr::null;
 
-use davit_omp::{Construct, ConstructKind, Convention, Launch, Site};
+use davit_omp::{Construct, ConstructKind, Convention, Launch, MapType, Site};
 
 use super::entry_points;
 use super::list::{Arrays, Mapper};
@@ -36,12 +36,35 @@ unsafe fn data(
     count: i32,
     arrays: Arrays,
 ) {
-    let construct = Construct { kind, site: Site(site), device, nowait };
+    const TO: u64 = MapType::TO.0 as u64;
+    const FROM: u64 = MapType::FROM.0 as u64;
+    let construct = &Construct { kind, site: Site(site), device, nowait };
+    // SAFETY: the arrays are the compiler's.
+    unsafe {
+        match kind {
+            ConstructKind::Update
+                if count == 1
+                    && arrays.mappers.is_null()
+                    && matches!(*arrays.types, TO | FROM)
+                    && davit_omp::simple_update(
+                        device,
+                        *arrays.begins,
+                        *arrays.sizes,
+                        *arrays.types == TO,
+                    ) => {}
+            _ => listed(construct, count.max(0) as usize, &arrays),
+        }
+    }
+}
+
+#[inline(never)]
+unsafe fn listed(construct: &Construct, count: usize, arrays: &Arrays) {
     // SAFETY: the arrays are the compiler's, and `bases` is writable for the results.
     unsafe {
         davit_omp::data_construct(
-            &construct,
-            |list| arrays.decode(count.max(0) as usize, kind, construct.site, list),
+            construct,
+            #[inline(always)]
+            |list| arrays.decode(count, construct.kind, construct.site, list),
             |item, address| *arrays.bases.add(item.argument as usize) = address,
         );
     }
@@ -88,9 +111,9 @@ unsafe fn region(
         launch.teams[0] = team_count(launch.teams[0]);
         let (kind, nowait) = (ConstructKind::Region, launch.flags & NOWAIT != 0);
         let construct = Construct { kind, site: Site(site), device, nowait };
-        let ran = davit_omp::target_region(&construct, &launch, |list| {
-            arrays.decode(count, kind, construct.site, list)
-        });
+        let plain = arrays.plain(count);
+        let list = |kind, list: &mut _| arrays.decode(count, kind, construct.site, list);
+        let ran = davit_omp::target_region(&construct, &launch, plain.as_ref(), list);
         if ran { 0 } else { RUN_ON_HOST }
     }
 }

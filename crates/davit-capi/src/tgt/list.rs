@@ -1,6 +1,8 @@
 //! The compiler's parallel arrays of list items, and the mappers that expand them.
 
-use davit_omp::{ConstructKind, Item, Label, List, MapType, Role, Site};
+use std::ops::Range;
+
+use davit_omp::{ConstructKind, Item, Label, List, MapType, PlainList, Role, Site};
 
 use super::{entry_points, sections};
 
@@ -89,6 +91,13 @@ impl Arrays {
         }
     }
 
+    /// # Safety
+    /// The arrays are as the compiler made them, with `count` elements.
+    #[inline(always)]
+    pub unsafe fn plain(&self, count: usize) -> Option<Plain> {
+        self.mappers.is_null().then_some(Plain { arrays: *self, count })
+    }
+
     /// Adds the items that the arrays stand for.
     ///
     /// # Safety
@@ -110,6 +119,26 @@ impl Arrays {
                 }
             }
         }
+    }
+}
+
+/// Arrays with no mappers.
+pub(super) struct Plain {
+    arrays: Arrays,
+    count: usize,
+}
+
+impl PlainList for Plain {
+    #[inline(always)]
+    fn count(&self) -> usize {
+        self.count
+    }
+
+    #[inline(always)]
+    fn item(&self, position: usize) -> Item {
+        assert!(position < self.count);
+        // SAFETY: `Arrays::plain` was promised this many elements.
+        unsafe { self.arrays.argument(position) }.item(Role::Map)
     }
 }
 
@@ -203,6 +232,8 @@ pub(super) struct Expansion<'a> {
     kind: ConstructKind,
     items: &'a mut Vec<Item>,
     components: i64,
+    /// The storage that the first component maps: the whole array, if it is one.
+    covered: Range<usize>,
 }
 
 #[inline(never)]
@@ -216,7 +247,7 @@ unsafe fn expand(mapper: Mapper, outer: &Argument, kind: ConstructKind, items: &
             return push(outer, kind, items);
         }
         mapper(
-            &mut Expansion { outer, kind, items, components: 0 },
+            &mut Expansion { outer, kind, items, components: 0, covered: 0..0 },
             base,
             begin,
             bytes,
@@ -239,6 +270,18 @@ unsafe fn expand(mapper: Mapper, outer: &Argument, kind: ConstructKind, items: &
 }
 
 impl Expansion<'_> {
+    /// Whether a component only allocates what an earlier one has, as one for each element does.
+    fn is_redundant(&mut self, map_type: MapType, begin: usize, bytes: usize) -> bool {
+        let end = begin.wrapping_add(bytes);
+        if self.components == 1 {
+            self.covered = begin..end;
+            return false;
+        }
+        let only_allocates = map_type.without(self.outer.map_type()) == MapType::NONE
+            && !map_type.has(MapType::TO | MapType::FROM | MapType::POINTER_AND_OBJECT);
+        only_allocates && self.covered.start <= begin && end <= self.covered.end
+    }
+
     /// Mappers pass on only `to` and `from`, so the clause's modifiers are added here. They also
     /// mark whole arrays implicit, which would let an extension through unseen.
     fn component_type(&self, own: MapType, begin: usize) -> MapType {
@@ -261,6 +304,9 @@ entry_points! {
         let bits = expansion.component_type(MapType(bits as u16), begin).0.into();
         let name = if name == 0 { expansion.outer.name } else { Label(name) };
         expansion.components += 1;
+        if expansion.is_redundant(MapType(bits as u16), begin, bytes) {
+            return;
+        }
         push(&Argument { base, begin, bytes, bits, name, ..*expansion.outer }, expansion.kind, expansion.items);
     }
 }

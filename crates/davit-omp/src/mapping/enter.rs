@@ -1,14 +1,36 @@
 //! Planning the entry to a region or a data environment.
 
-use super::entry::{Attachment, EntryId, mark};
-use super::plan::{Claim, Resolved};
+use super::entry::{Count, EntryId, mark};
+use super::plan::{Reference, Resolved};
 use super::table::{Found, Stop, shard_of, shards_of};
 use super::{
     Heap, Item, Lifetime, Locked, MapType, Mapping, Plan, Refusal, Role, Step, StepKind, Table,
 };
 use crate::Site;
 
-const POINTER_BYTES: usize = size_of::<usize>();
+/// The items of a construct that is being entered.
+#[derive(Clone, Copy)]
+struct Entering<'a> {
+    items: &'a [Item],
+    site: Site,
+    unified: bool,
+}
+
+/// The storage that one new entry covers, and the item that it is named after.
+#[derive(Clone, Copy)]
+struct Extent {
+    begin: usize,
+    end: usize,
+    align: usize,
+    item: usize,
+}
+
+impl Extent {
+    #[inline(always)]
+    fn of(index: usize, item: &Item) -> Self {
+        Self { begin: item.begin, end: item.end(), align: item.alignment(), item: index }
+    }
+}
 
 impl<H: Heap> Table<H> {
     /// Maps the items. With `unified`, storage that is not mapped yet is used where it is.
@@ -20,321 +42,300 @@ impl<H: Heap> Table<H> {
         unified: bool,
         plan: &mut Plan<H>,
     ) -> Result<Locked<'_, H>, Box<Refusal>> {
-        let (mut locked, has_pointer_work) = self.transact(0, |locked| {
-            let has_pointer_work = locked.look_up(items, unified, plan)?;
-            if !plan.absent.is_empty() {
-                locked.create(items, site, plan)?;
-            }
-            Ok(has_pointer_work)
-        })?;
-        if has_pointer_work {
-            locked.create_privates(items, plan)?;
-        }
-        for (index, item) in items.iter().enumerate() {
-            let Some(id) = plan.resolved[index].entry else { continue };
-            let (entry, visit) = locked.visit(id);
-            if entry.is_counted_by(item) {
-                entry.count_up(visit, item.map_type);
-            }
-            let is_due =
-                entry.marks(visit) & mark::CREATED != 0 || item.map_type.has(MapType::ALWAYS);
-            if is_due && item.map_type.has(MapType::TO) && item.role == Role::Map {
-                locked.plan_copy(plan, StepKind::ToDevice, index, item, id);
-            }
-        }
-        // After the copies, which would overwrite the pointers.
-        if has_pointer_work {
-            locked.attach_all(items, plan);
-        }
+        let entering = Entering { items, site, unified };
+        let mut has_overlaps = false;
+        let (locked, ()) = self.transact(
+            0,
+            #[inline(always)]
+            |locked| {
+                plan.restart();
+                plan.resolved.clear();
+                plan.counted.clear();
+                plan.copies_back_always = false;
+                locked.enter(entering, has_overlaps, plan).inspect_err(|stop| {
+                    has_overlaps |= matches!(stop, Stop::Overlaps);
+                    locked.undo(plan);
+                })
+            },
+        )?;
         plan.shards = locked.shards();
         Ok(locked)
     }
 }
 
 impl<H: Heap> Locked<'_, H> {
-    /// Resolves what is mapped, lists what is not, and takes every lock that the construct needs.
-    /// Says whether there may be private copies to make or pointers to attach.
+    /// Items are taken one by one until two new ones turn out to overlap. Then the construct
+    /// starts again, with `has_overlaps`, and is seen as a whole.
     #[inline(always)]
-    fn look_up(&mut self, items: &[Item], unified: bool, plan: &mut Plan<H>) -> Result<bool, Stop> {
-        plan.restart();
-        plan.resolved.clear();
-        plan.absent.clear();
-        let (mut has_attachments, mut has_pointer_work) = (false, false);
+    fn enter(
+        &mut self,
+        entering: Entering<'_>,
+        has_overlaps: bool,
+        plan: &mut Plan<H>,
+    ) -> Result<(), Stop> {
+        let Entering { items, site, unified } = entering;
+        let together =
+            if has_overlaps { self.create_together(entering, plan)? } else { Vec::new() };
+        let (mut has_leftovers, mut attaches) = (false, MapType::NONE);
         for (index, item) in items.iter().enumerate() {
-            let id = match item.role {
-                Role::Map | Role::Holder | Role::Lookup if item.bytes > 0 => {
-                    self.look_up_range(index, item, unified, plan)?
+            let mut resolved = Resolved::unmapped(item);
+            if item.role == Role::Attach {
+                attaches = attaches | item.map_type | MapType::ATTACH;
+            } else if item.takes_storage() {
+                let id = match together.get(index) {
+                    Some(&id) => id,
+                    None => match self.look_up(index, item, unified)? {
+                        Wanted::Entry(id) => Some(id),
+                        Wanted::New => {
+                            Some(self.create(Extent::of(index, item), items, site, plan)?)
+                        }
+                        Wanted::Nothing => None,
+                    },
+                };
+                match id {
+                    Some(id) => resolved = self.refer(index, item, id, plan)?,
+                    None => has_leftovers = true,
                 }
-                Role::Map | Role::Holder | Role::Lookup => {
-                    let id = self.find_pointee(item.begin)?;
-                    if id.is_none() && item.map_type.has(MapType::PRESENT) && !unified {
-                        return Err(Refusal::NotPresent { item: index, part: None }.into());
-                    }
-                    id
-                }
-                Role::Attach => {
-                    has_attachments = true;
-                    has_pointer_work |=
-                        item.map_type.has(MapType::ALWAYS | MapType::POINTER_AND_OBJECT);
-                    None
-                }
-                Role::Private | Role::PrivatePointer => {
-                    has_pointer_work = true;
-                    self.lock(shard_of(item.begin))?;
-                    None
-                }
-                Role::Literal => None,
-            };
-            plan.resolved.push(self.resolve(item, id)?);
+            } else {
+                has_leftovers |= item.role != Role::Literal;
+            }
+            plan.resolved.push(resolved);
         }
-        has_pointer_work |= has_attachments && !plan.absent.is_empty();
-        if has_pointer_work {
-            self.lock_pointers(items)?;
+        if has_leftovers {
+            self.enter_leftovers(entering, plan)?;
         }
-        Ok(has_pointer_work)
+        // Last, since the copies would overwrite the pointers.
+        let is_forced = attaches.has(MapType::ALWAYS | MapType::POINTER_AND_OBJECT);
+        if is_forced || attaches != MapType::NONE && !plan.created.is_empty() {
+            self.attach_all(items, plan)?;
+        }
+        Ok(())
     }
 
     #[inline(always)]
-    fn look_up_range(
+    fn look_up(&mut self, index: usize, item: &Item, unified: bool) -> Result<Wanted, Stop> {
+        const UNUSUAL: MapType = MapType(MapType::PRESENT.0 | MapType::CLOSE.0);
+        match self.find(item.begin, item.checked_end(index)?)? {
+            Found::Within(id) if !item.map_type.has(MapType::PRESENT) => Ok(Wanted::Entry(id)),
+            Found::Nothing if !unified && !item.map_type.has(UNUSUAL) && item.base != 0 => {
+                Ok(Wanted::New)
+            }
+            found => self.judge(index, item, found, unified),
+        }
+    }
+
+    #[inline(never)]
+    fn judge(
         &mut self,
         index: usize,
         item: &Item,
+        found: Found,
         unified: bool,
-        plan: &mut Plan<H>,
-    ) -> Result<Option<EntryId>, Stop> {
-        let map_type = item.map_type;
-        match self.find(item.begin, item.checked_end(index)?)? {
-            Found::Within(id) => Ok(Some(id)),
-            Found::Partly(id) if map_type.has(MapType::IMPLICIT) || item.role != Role::Map => {
-                Ok(Some(id))
+    ) -> Result<Wanted, Stop> {
+        let has = |bits| item.map_type.has(bits);
+        let refusal = match found {
+            Found::Within(id) | Found::Partly(id) if self.is_new(id) => return Err(Stop::Overlaps),
+            Found::Within(id) => return Ok(Wanted::Entry(id)),
+            Found::Partly(id) if has(MapType::IMPLICIT) || item.role == Role::Holder => {
+                return Ok(Wanted::Entry(id));
             }
-            Found::Partly(id) => Err(self.refuse_overlap(index, item, id)),
-            Found::Nothing
-                if item.role == Role::Lookup || unified && !map_type.has(MapType::CLOSE) =>
-            {
-                Ok(None)
+            Found::Partly(id) if self.entry(id).in_transit => return Err(Stop::Wait),
+            Found::Partly(id) if has(MapType::PRESENT) => {
+                Refusal::NotPresent { item: index, part: Some(self.entry(id).mapping) }
             }
-            Found::Nothing if map_type.has(MapType::PRESENT) => {
-                Err(Refusal::NotPresent { item: index, part: None }.into())
+            Found::Partly(id) => Refusal::Extends { item: index, existing: self.entry(id).mapping },
+            Found::Nothing if unified && !has(MapType::CLOSE) => return Ok(Wanted::Nothing),
+            Found::Nothing if has(MapType::PRESENT) => {
+                Refusal::NotPresent { item: index, part: None }
             }
-            Found::Nothing if item.base == 0 && map_type.has(MapType::TO | MapType::FROM) => {
-                Err(Refusal::Null { item: index }.into())
+            Found::Nothing if item.base == 0 && has(MapType::TO | MapType::FROM) => {
+                Refusal::Null { item: index }
             }
-            Found::Nothing => {
-                self.lock_each(shards_of((
-                    item.begin.min(item.base),
-                    (item.end() - 1).max(item.base),
-                )))?;
-                plan.absent.push((item.begin, index as u32));
-                Ok(None)
-            }
-        }
+            Found::Nothing => return Ok(Wanted::New),
+        };
+        Err(refusal.into())
     }
 
-    #[cold]
-    fn refuse_overlap(&mut self, index: usize, item: &Item, id: EntryId) -> Stop {
-        let entry = self.entry(id);
-        if entry.in_transit {
-            Stop::Wait
-        } else if item.map_type.has(MapType::PRESENT) {
-            Refusal::NotPresent { item: index, part: Some(entry.mapping) }.into()
-        } else {
-            Refusal::Extends { item: index, existing: entry.mapping }.into()
-        }
-    }
-
-    fn lock_pointers(&mut self, items: &[Item]) -> Result<(), Stop> {
-        for item in
-            items.iter().filter(|item| matches!(item.role, Role::Attach | Role::PrivatePointer))
-        {
-            let pointee = self.find_pointee(item.begin)?;
-            self.resolve(item, pointee)?;
-            if let Found::Within(holder) = self.find_holder(item)? {
-                self.resolve(item, Some(holder))?;
-            }
-        }
-        Ok(())
-    }
-
-    fn find_holder(&mut self, item: &Item) -> Result<Found, Stop> {
-        self.find(item.pointer, item.pointer.saturating_add(item.bytes.max(POINTER_BYTES)))
-    }
-
-    /// Makes one entry for each group of absent items that overlap one another.
     #[inline(always)]
-    fn create(&mut self, items: &[Item], site: Site, plan: &mut Plan<H>) -> Result<(), Stop> {
-        plan.absent.sort_unstable();
-        let mut first = 0;
-        while let Some(&(begin, leader)) = plan.absent.get(first) {
-            let mut leader = leader as usize;
-            let (mut end, mut align) = (items[leader].end(), items[leader].alignment());
-            let mut last = first + 1;
-            while let Some(&(_, next)) = plan.absent.get(last).filter(|(next, _)| *next < end) {
-                let (item, so_far) = (&items[next as usize], &items[leader]);
-                (end, align) = (end.max(item.end()), align.max(item.alignment()));
-                if (item.role == Role::Map, item.bytes) > (so_far.role == Role::Map, so_far.bytes) {
-                    leader = next as usize;
-                }
-                last += 1;
+    fn create(
+        &mut self,
+        extent: Extent,
+        items: &[Item],
+        site: Site,
+        plan: &mut Plan<H>,
+    ) -> Result<EntryId, Stop> {
+        let Extent { begin, end, align, item } = extent;
+        let Item { base, name, .. } = items[item];
+        let mut mapping = Mapping {
+            begin,
+            end,
+            base,
+            device: 0,
+            count: 0,
+            holds: 0,
+            lifetime: Lifetime::Holder,
+            name,
+            site,
+        };
+        let shards = shards_of(mapping.reach());
+        self.lock_each(shards)?;
+        let (home, lead) = (shard_of(begin), begin & (align - 1));
+        let allocated = self.shard(home).heap.allocate(lead + (end - begin), align);
+        let (block, address) = allocated.map_err(|cause| Refusal::NoMemory { item, cause })?;
+        mapping.device = address + lead;
+        let claim = self.insert(mapping, Some(block), shards, item);
+        plan.created.push(claim);
+        Ok(claim.entry)
+    }
+
+    /// Judges every item against the table as it was, then makes one entry for each group of new
+    /// items that overlap one another. Returns each item's entry.
+    #[cold]
+    fn create_together(
+        &mut self,
+        entering: Entering<'_>,
+        plan: &mut Plan<H>,
+    ) -> Result<Vec<Option<EntryId>>, Stop> {
+        let Entering { items, site, unified } = entering;
+        let (mut entries, mut new) = (vec![None; items.len()], Vec::new());
+        for (index, item) in items.iter().enumerate().filter(|(_, item)| item.takes_storage()) {
+            match self.look_up(index, item, unified)? {
+                Wanted::Entry(id) => entries[index] = Some(id),
+                Wanted::New => new.push(Extent::of(index, item)),
+                Wanted::Nothing => {}
             }
-            let lead = begin & (align - 1);
-            let (block, address) =
-                match self.shard(shard_of(begin)).heap.allocate(lead + (end - begin), align) {
-                    Ok(allocated) => allocated,
-                    Err(cause) => return Err(Stop::Refused(self.undo(plan, leader, cause))),
-                };
-            let Item { base, name, role, .. } = items[leader];
-            let lifetime = if role == Role::Map { Lifetime::Counted } else { Lifetime::Holder };
-            let device = address + lead;
-            let mapping =
-                Mapping { begin, end, base, device, count: 0, holds: 0, lifetime, name, site };
-            let id = self.insert(mapping, Some(block));
-            plan.created.push(Claim { entry: id, item: leader as u32 });
-            let generation = self.entry(id).generation;
-            for &(_, index) in &plan.absent[first..last] {
-                let base = mapping.translate(items[index as usize].base);
-                plan.resolved[index as usize] = Resolved { base, entry: Some(id), generation };
-            }
-            first = last;
         }
-        if plan.absent.len() < items.len() {
-            self.look_up_again(items, plan);
+        new.sort_by_key(|extent| extent.begin);
+        let mut rest = &new[..];
+        while let Some(&(mut union)) = rest.first() {
+            let mut members = 1;
+            while let Some(next) = rest.get(members).filter(|next| next.begin < union.end) {
+                (union.end, union.align) = (union.end.max(next.end), union.align.max(next.align));
+                if items[next.item].bytes > items[union.item].bytes {
+                    union.item = next.item;
+                }
+                members += 1;
+            }
+            let id = self.create(union, items, site, plan)?;
+            rest[..members].iter().for_each(|member| entries[member.item] = Some(id));
+            rest = &rest[members..];
+        }
+        Ok(entries)
+    }
+
+    /// Counts an item's reference to an entry, and plans its copy if that is due.
+    #[inline(always)]
+    fn refer(
+        &mut self,
+        index: usize,
+        item: &Item,
+        id: EntryId,
+        plan: &mut Plan<H>,
+    ) -> Result<Resolved, Stop> {
+        let (entry, visit) = self.visit(id);
+        if entry.in_transit {
+            return Err(Stop::Wait);
+        }
+        let is_new = entry.marks(visit) & mark::CREATED != 0;
+        if is_new && item.role == Role::Map {
+            entry.mapping.lifetime = Lifetime::Counted;
+        }
+        let count = Count::named_by(item.map_type.without(MapType::DELETE));
+        if entry.is_counted_by(item) && plan.note_reference(entry, visit, id, index, count) {
+            entry.count_up(count);
+        }
+        let is_always = item.map_type.has(MapType::ALWAYS);
+        if is_new || is_always {
+            plan.copies_back_always |= is_always;
+            if item.map_type.has(MapType::TO) {
+                plan.push_copy(StepKind::ToDevice, index, item, entry, (!is_new).then_some(id));
+            }
+        }
+        Ok(Resolved { base: entry.mapping.translate(item.base), entry: Some(id) })
+    }
+
+    /// The items that make no entry, and so must wait until all entries are made.
+    #[inline(never)]
+    fn enter_leftovers(&mut self, entering: Entering<'_>, plan: &mut Plan<H>) -> Result<(), Stop> {
+        for (index, item) in entering.items.iter().enumerate() {
+            let id = match item.role {
+                Role::Attach | Role::Literal => continue,
+                Role::Private | Role::PrivatePointer => {
+                    self.create_private(index, item, plan)?;
+                    continue;
+                }
+                _ if plan.resolved[index].entry.is_some() => continue,
+                _ if item.bytes == 0 => self.find_pointee(item.begin)?,
+                _ => self.find(item.begin, item.checked_end(index)?)?.entry(),
+            };
+            if let Some(id) = id {
+                plan.resolved[index] = self.refer(index, item, id, plan)?;
+            } else if item.map_type.has(MapType::PRESENT) && !entering.unified {
+                return Err(Refusal::NotPresent { item: index, part: None }.into());
+            }
         }
         Ok(())
     }
 
-    /// Items that found nothing, or only an extended range, may match what was just made.
-    fn look_up_again(&mut self, items: &[Item], plan: &mut Plan<H>) {
-        for (item, resolved) in items.iter().zip(&mut plan.resolved) {
-            let id = match item.role {
-                Role::Map | Role::Holder | Role::Lookup if item.bytes == 0 => {
-                    self.find_pointee(item.begin)
-                }
-                Role::Map | Role::Holder | Role::Lookup if resolved.entry.is_none() => {
-                    self.find(item.begin, item.end()).map(Found::entry)
-                }
-                _ => continue,
-            };
-            if let Ok(again) = id.and_then(|id| self.resolve(item, id)) {
-                *resolved = again;
-            }
+    fn create_private(
+        &mut self,
+        index: usize,
+        item: &Item,
+        plan: &mut Plan<H>,
+    ) -> Result<(), Stop> {
+        let is_pointer = item.role == Role::PrivatePointer;
+        let original = if is_pointer {
+            Item { begin: item.pointer, base: item.pointer, ..*item }
+        } else {
+            *item
+        };
+        let (host, align) = (original.begin, original.alignment());
+        let (shard, lead) = (shard_of(host), host & (align - 1));
+        self.lock(shard)?;
+        let allocated = self.shard(shard).heap.allocate(item.bytes.saturating_add(lead), align);
+        let (block, address) =
+            allocated.map_err(|cause| Refusal::NoMemory { item: index, cause })?;
+        plan.privates.push((shard, block));
+        let device = address + lead;
+        plan.resolved[index].base = device.wrapping_add(original.base.wrapping_sub(host));
+        if item.bytes > 0 && (is_pointer || item.map_type.has(MapType::TO)) {
+            let kind = StepKind::ToDevice;
+            plan.push(Step {
+                host,
+                device,
+                bytes: item.bytes,
+                pin: None,
+                item: index as u32,
+                kind,
+            });
+        }
+        if is_pointer {
+            let pointee = self.find_pointee(item.begin)?;
+            plan.push(Step::pointer(index, self.resolve(item, pointee)?.base, device, None));
+        }
+        Ok(())
+    }
+
+    pub(super) fn uncount(&mut self, references: &[Reference]) {
+        for reference in references {
+            self.entry(reference.entry).count_down(reference.count);
         }
     }
 
     #[cold]
-    fn undo(&mut self, plan: &mut Plan<H>, item: usize, cause: davit::Error) -> Box<Refusal> {
+    fn undo(&mut self, plan: &mut Plan<H>) {
+        self.uncount(&plan.counted);
         for claim in plan.created.drain(..) {
             plan.surplus.extend(self.remove(claim.entry));
         }
         self.release_privates(plan);
-        Box::new(Refusal::NoMemory { item, cause })
-    }
-
-    fn create_privates(&mut self, items: &[Item], plan: &mut Plan<H>) -> Result<(), Box<Refusal>> {
-        for (index, item) in items.iter().enumerate() {
-            let original = match item.role {
-                Role::Private => *item,
-                Role::PrivatePointer => Item { begin: item.pointer, base: item.pointer, ..*item },
-                _ => continue,
-            };
-            let (shard, align) = (shard_of(item.begin), original.alignment());
-            let lead = original.begin & (align - 1);
-            let allocated = self.shard(shard).heap.allocate(item.bytes.saturating_add(lead), align);
-            let (block, address) = allocated.map_err(|cause| self.undo(plan, index, cause))?;
-            plan.privates.push((shard, block));
-            let (host, device) = (original.begin, address + lead);
-            plan.resolved[index].base = device.wrapping_add(original.base.wrapping_sub(host));
-            if item.bytes > 0
-                && (item.map_type.has(MapType::TO) || item.role == Role::PrivatePointer)
-            {
-                let kind = StepKind::ToDevice;
-                plan.push(Step {
-                    host,
-                    device,
-                    bytes: item.bytes,
-                    entry: None,
-                    item: index as u32,
-                    kind,
-                });
-            }
-        }
-        Ok(())
-    }
-
-    fn attach_all(&mut self, items: &[Item], plan: &mut Plan<H>) {
-        for (index, item) in items.iter().enumerate() {
-            if !matches!(item.role, Role::Attach | Role::PrivatePointer) {
-                continue;
-            }
-            // The locks for these searches were taken before anything changed.
-            let pointee = self.find_pointee(item.begin).unwrap_or_default();
-            let value = pointee.map_or(item.base, |id| self.entry(id).mapping.translate(item.base));
-            let write = |device, entry| Step {
-                host: value,
-                device,
-                bytes: POINTER_BYTES,
-                entry,
-                item: index as u32,
-                kind: StepKind::WritePointer,
-            };
-            if item.role == Role::PrivatePointer {
-                plan.push(write(plan.resolved[index].base, None));
-            } else if let Some(device) = private_capture(item, items, plan) {
-                plan.push(write(device, None));
-            } else if let Ok(Found::Within(holder)) = self.find_holder(item) {
-                let step = write(self.entry(holder).mapping.translate(item.pointer), Some(holder));
-                self.attach(item, holder, pointee, step, plan);
-            }
-        }
-    }
-
-    fn attach(
-        &mut self,
-        item: &Item,
-        holder: EntryId,
-        pointee: Option<EntryId>,
-        write: Step,
-        plan: &mut Plan<H>,
-    ) {
-        let Some(pointee) = pointee else {
-            // A pointer mapped together with nothing gets its host value, such as null.
-            if item.map_type.has(MapType::POINTER_AND_OBJECT) {
-                self.entry(holder).attachments.as_mut().map(|all| all.remove(&item.pointer));
-                plan.push(write);
-            }
-            return;
-        };
-        let is_forced = item.map_type.has(MapType::ALWAYS);
-        let is_new = self.is_new(holder) || self.is_new(pointee);
-        if !(is_new || is_forced || item.map_type.has(MapType::POINTER_AND_OBJECT)) {
-            return;
-        }
-        let attachment = Attachment { bytes: item.bytes.max(POINTER_BYTES), value: write.host };
-        let before =
-            self.entry(holder).attachments.get_or_insert_default().insert(item.pointer, attachment);
-        if is_new || is_forced || before != Some(attachment) {
-            plan.push(write);
-            if item.bytes > POINTER_BYTES {
-                plan.push(Step {
-                    host: item.pointer + POINTER_BYTES,
-                    device: write.device + POINTER_BYTES,
-                    bytes: item.bytes - POINTER_BYTES,
-                    kind: StepKind::ToDevice,
-                    ..write
-                });
-            }
-        }
     }
 }
 
-/// The device address of a captured reference in the private copy of its lambda.
-fn private_capture<H: Heap>(capture: &Item, items: &[Item], plan: &Plan<H>) -> Option<usize> {
-    if !capture.map_type.has(MapType::LITERAL) {
-        return None;
-    }
-    let host = capture.pointer;
-    let holds =
-        |item: &Item| item.role == Role::Private && (item.begin..item.end()).contains(&host);
-    let index = items.iter().position(holds)?;
-    Some(plan.resolved[index].base.wrapping_add(host.wrapping_sub(items[index].base)))
+/// What an item needs.
+enum Wanted {
+    Entry(EntryId),
+    New,
+    /// It stays in unified memory.
+    Nothing,
 }

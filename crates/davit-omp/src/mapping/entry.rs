@@ -1,8 +1,8 @@
 //! One mapping: a host range, its device copy, its reference counts and its attached pointers.
 
-use std::collections::BTreeMap;
 use std::num::NonZeroU64;
 
+use super::index::Index;
 use super::{Item, MapType, Role};
 use crate::{Label, Site};
 
@@ -98,27 +98,38 @@ impl Mapping {
     }
 }
 
-/// A pointer or descriptor whose device copy points to device memory. Copies go around it.
+/// What a construct does to a mapping's reference counts. Each is also a mark.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Attachment {
-    pub bytes: usize,
-    pub value: usize,
+pub(super) enum Count {
+    Ordinary = 1,
+    Hold = 2,
+    /// Sets the ordinary count to zero.
+    Reset = 4,
 }
 
-/// What the construct that holds the lock has done to an entry so far.
+impl Count {
+    #[inline(always)]
+    pub fn named_by(map_type: MapType) -> Self {
+        match map_type {
+            _ if !map_type.has(MapType::HOLD | MapType::DELETE) => Self::Ordinary,
+            _ if map_type.has(MapType::HOLD) => Self::Hold,
+            _ => Self::Reset,
+        }
+    }
+}
+
+/// What else the construct that holds the lock has done to an entry so far.
 pub(super) mod mark {
-    pub const COUNTED: u8 = 1;
-    pub const HELD: u8 = 2;
-    pub const CREATED: u8 = 4;
-    pub const DOOMED: u8 = 8;
+    pub const CREATED: u8 = 8;
+    pub const DOOMED: u8 = 16;
 }
 
 pub(super) struct Entry<Block> {
     pub mapping: Mapping,
     pub block: Option<Block>,
-    /// By host address. Boxed since most entries have none; kept, emptied, when a slot is reused.
-    #[expect(clippy::box_collection)]
-    pub attachments: Option<Box<BTreeMap<usize, Attachment>>>,
+    /// The host ranges of attached pointers and descriptors, with their device values. Copies go
+    /// around them. Boxed since most entries have none; kept, emptied, when a slot is reused.
+    pub attachments: Option<Box<Index<usize>>>,
     /// `marks` is valid while the shard's visit has this number.
     pub visit: u64,
     pub marks: u8,
@@ -128,6 +139,10 @@ pub(super) struct Entry<Block> {
     pub pins: u32,
     /// Its first or last copies are in flight outside the lock, so other constructs wait.
     pub in_transit: bool,
+    /// It has ended, and is kept only for a region that maps the same range again.
+    pub is_dormant: bool,
+    /// It is among its shard's `sleepers`.
+    pub is_sleeper: bool,
 }
 
 impl<Block> Entry<Block> {
@@ -138,6 +153,11 @@ impl<Block> Entry<Block> {
     #[inline(always)]
     pub fn marks(&self, visit: u64) -> u8 {
         if self.visit == visit { self.marks } else { 0 }
+    }
+
+    #[inline(always)]
+    pub fn has_attachments(&self) -> bool {
+        self.attachments.as_ref().is_some_and(|attachments| !attachments.is_empty())
     }
 
     /// Sets a mark, and says whether that is new.
@@ -155,57 +175,23 @@ impl<Block> Entry<Block> {
             || item.role == Role::Holder && self.mapping.lifetime == Lifetime::Holder
     }
 
-    /// A construct changes each count once, however many of its items refer to the entry.
     #[inline(always)]
-    pub fn count_up(&mut self, visit: u64, map_type: MapType) {
-        if map_type.has(MapType::HOLD) {
-            self.mapping.holds += u32::from(self.mark(visit, mark::HELD));
-        } else {
-            self.mapping.count += u64::from(self.mark(visit, mark::COUNTED));
+    pub fn count_up(&mut self, count: Count) {
+        match count {
+            Count::Hold => self.mapping.holds += 1,
+            _ => self.mapping.count += 1,
         }
     }
 
+    /// Says whether that ends the mapping.
     #[inline(always)]
-    pub fn count_down(&mut self, visit: u64, map_type: MapType) {
-        if map_type.has(MapType::HOLD) {
-            let once = self.mark(visit, mark::HELD);
-            self.mapping.holds = self.mapping.holds.saturating_sub(once.into());
-        } else if map_type.has(MapType::DELETE) {
-            self.mapping.count = 0;
-        } else {
-            let once = self.mark(visit, mark::COUNTED);
-            self.mapping.count = self.mapping.count.saturating_sub(once.into());
+    pub fn count_down(&mut self, count: Count) -> bool {
+        let mapping = &mut self.mapping;
+        match count {
+            Count::Ordinary => mapping.count = mapping.count.saturating_sub(1),
+            Count::Hold => mapping.holds = mapping.holds.saturating_sub(1),
+            Count::Reset => mapping.count = 0,
         }
-    }
-
-    /// Calls `piece` with each part of a host range that is in the mapping and not attached.
-    #[inline(always)]
-    pub fn copyable_pieces(&self, begin: usize, end: usize, mut piece: impl FnMut(usize, usize)) {
-        let (mut next, end) = (begin.max(self.mapping.begin), end.min(self.mapping.end));
-        if let Some(attachments) = self.attachments.as_deref().filter(|all| !all.is_empty()) {
-            let straddling = attachments.range(..next).next_back();
-            for (&at, attachment) in
-                straddling.into_iter().chain(attachments.range(next..end.max(next)))
-            {
-                if next < at {
-                    piece(next, at);
-                }
-                next = next.max(at + attachment.bytes);
-            }
-        }
-        if next < end {
-            piece(next, end);
-        }
-    }
-
-    #[inline(always)]
-    pub fn forget_attachments(&mut self) {
-        if let Some(attachments) = &mut self.attachments {
-            // Popping keeps the root node for the next use; clearing is quicker for many.
-            if attachments.len() > 8 {
-                attachments.clear();
-            }
-            while attachments.pop_last().is_some() {}
-        }
+        mapping.count == 0 && mapping.holds == 0 && mapping.is_counted()
     }
 }

@@ -1,7 +1,7 @@
 //! Planning the exit from a region or a data environment, and updates.
 
-use super::entry::{EntryId, mark};
-use super::plan::{Claim, Resolved};
+use super::entry::{Count, EntryId, mark};
+use super::plan::{Claim, Reference, Resolved};
 use super::table::{Found, Stop, shards_of};
 use super::{Heap, Item, Locked, MapType, Plan, Refusal, Role, StepKind, Table};
 
@@ -14,41 +14,51 @@ impl<H: Heap> Table<H> {
         unified: bool,
         plan: &mut Plan<H>,
     ) -> Result<Locked<'_, H>, Box<Refusal>> {
-        let (mut locked, ()) = self.transact(0, |locked| {
-            plan.restart();
-            plan.resolved.clear();
-            for (index, item) in items.iter().enumerate() {
-                let is_counted = matches!(item.role, Role::Map | Role::Holder);
-                let id =
-                    if is_counted { locked.find_mapped(index, item, unified, plan)? } else { None };
-                plan.resolved.push(locked.resolve(item, id)?);
-                id.map_or(Ok(()), |id| locked.prepare_release(item, id))?;
-            }
-            Ok(())
-        })?;
+        let (mut locked, ()) = self.transact(
+            0,
+            #[inline(always)]
+            |locked| {
+                plan.restart();
+                plan.resolved.clear();
+                plan.counted.clear();
+                plan.copies_back_always = false;
+                for (index, item) in items.iter().enumerate() {
+                    let is_counted = matches!(item.role, Role::Map | Role::Holder);
+                    let id = if is_counted {
+                        locked.find_mapped(index, item, unified, plan)?
+                    } else {
+                        None
+                    };
+                    plan.resolved.push(locked.resolve(item, id)?);
+                    let Some(id) = id else { continue };
+                    let (entry, visit) = locked.visit(id);
+                    if entry.is_counted_by(item) {
+                        plan.note_reference(
+                            entry,
+                            visit,
+                            id,
+                            index,
+                            Count::named_by(item.map_type),
+                        );
+                        plan.copies_back_always |= item.map_type.has(MapType::ALWAYS);
+                    }
+                }
+                locked.prepare_release(plan)
+            },
+        )?;
         locked.release(items, plan);
         Ok(locked)
     }
 
-    /// Unmaps what `enter` resolved for a region, with the same items and plan.
+    /// Unmaps what `enter` counted for a region, with the same items and plan.
     #[inline(always)]
     pub fn leave(&self, items: &[Item], plan: &mut Plan<H>) -> Result<Locked<'_, H>, Box<Refusal>> {
         plan.restart();
-        let (mut locked, ()) = self.transact(plan.shards, |locked| {
-            for (item, resolved) in items.iter().zip(&mut plan.resolved) {
-                let Some(id) = resolved.entry else { continue };
-                let entry = locked.entry(id);
-                if entry.generation != resolved.generation {
-                    // Another thread deleted it while the region ran.
-                    resolved.entry = None;
-                } else if entry.in_transit {
-                    return Err(Stop::Wait);
-                } else {
-                    locked.prepare_release(item, id)?;
-                }
-            }
-            Ok(())
-        })?;
+        let (mut locked, ()) = self.transact(
+            plan.shards,
+            #[inline(always)]
+            |locked| locked.prepare_release(plan),
+        )?;
         locked.release_privates(plan);
         locked.release(items, plan);
         Ok(locked)
@@ -66,9 +76,7 @@ impl<H: Heap> Table<H> {
             plan.restart();
             plan.resolved.clear();
             for (index, item) in items.iter().enumerate() {
-                let moves =
-                    item.role == Role::Map && item.map_type.has(MapType::TO | MapType::FROM);
-                if !moves {
+                if item.role != Role::Map || !item.map_type.has(MapType::TO | MapType::FROM) {
                     plan.resolved.push(Resolved::unmapped(item));
                     continue;
                 }
@@ -78,7 +86,7 @@ impl<H: Heap> Table<H> {
                     [(MapType::TO, StepKind::ToDevice), (MapType::FROM, StepKind::ToHost)]
                 {
                     if let Some(id) = id.filter(|_| item.map_type.has(direction)) {
-                        locked.plan_copy(plan, kind, index, item, id);
+                        plan.push_copy(kind, index, item, locked.entry(id), Some(id));
                     }
                 }
             }
@@ -127,49 +135,62 @@ impl<H: Heap> Locked<'_, H> {
         Ok(())
     }
 
-    /// If the item may end the mapping, waits for copies in flight and locks all that lists it.
+    /// For each mapping that may end, waits for copies in flight and locks all that lists it.
     #[inline(always)]
-    fn prepare_release(&mut self, item: &Item, id: EntryId) -> Result<(), Stop> {
-        let entry = self.entry(id);
-        let mapping = &entry.mapping;
-        let may_end = (mapping.count <= 1 || item.map_type.has(MapType::DELETE))
-            && mapping.holds <= 1
-            && mapping.is_counted();
-        if !may_end {
-            return Ok(());
+    fn prepare_release(&mut self, plan: &mut Plan<H>) -> Result<(), Stop> {
+        let mut has_stale = false;
+        for reference in &plan.counted {
+            let entry = self.entry(reference.entry);
+            let mapping = &entry.mapping;
+            if entry.generation != reference.generation {
+                has_stale = true;
+            } else if mapping.count <= 1 || reference.count == Count::Reset {
+                if entry.in_transit || entry.pins > 0 && mapping.is_counted() && mapping.holds <= 1
+                {
+                    return Err(Stop::Wait);
+                }
+                let shards = shards_of(mapping.reach());
+                self.lock_each(shards)?;
+            }
         }
-        if entry.pins > 0 {
-            return Err(Stop::Wait);
+        if has_stale {
+            self.forget_stale(plan);
         }
-        let shards = shards_of(mapping.reach());
-        self.lock_each(shards)
+        Ok(())
+    }
+
+    /// Drops the references to entries that another thread deleted while the region ran.
+    #[cold]
+    fn forget_stale(&mut self, plan: &mut Plan<H>) {
+        for stale in
+            plan.counted.extract_if(.., |each| self.entry(each.entry).generation != each.generation)
+        {
+            let referring = plan.resolved.iter_mut().filter(|each| each.entry == Some(stale.entry));
+            referring.for_each(|resolved| resolved.entry = None);
+        }
     }
 
     #[inline(always)]
     fn release(&mut self, items: &[Item], plan: &mut Plan<H>) {
-        let mut may_copy = false;
-        for (index, (item, resolved)) in items.iter().zip(&plan.resolved).enumerate() {
-            let Some(id) = resolved.entry else { continue };
-            let (entry, visit) = self.visit(id);
-            if !entry.is_counted_by(item) {
-                continue;
+        for reference in &plan.counted {
+            let (entry, visit) = self.visit(reference.entry);
+            if entry.count_down(reference.count) && entry.mark(visit, mark::DOOMED) {
+                let Reference { entry, generation, item, .. } = *reference;
+                plan.doomed.push(Claim { entry, generation, item });
             }
-            entry.count_down(visit, item.map_type);
-            let mapping = &entry.mapping;
-            let ends = mapping.count == 0 && mapping.holds == 0 && mapping.is_counted();
-            if ends && entry.mark(visit, mark::DOOMED) {
-                plan.doomed.push(Claim { entry: id, item: index as u32 });
-            }
-            may_copy |= ends || item.map_type.has(MapType::ALWAYS);
+        }
+        if plan.doomed.is_empty() && !plan.copies_back_always {
+            return;
         }
         // Only now is it known which mappings end, whatever the order of aliased items.
-        for (index, item) in items.iter().enumerate().filter(|_| may_copy) {
+        for (index, item) in
+            items.iter().enumerate().filter(|(_, item)| item.map_type.has(MapType::FROM))
+        {
             let Some(id) = plan.resolved[index].entry else { continue };
             let (entry, visit) = self.visit(id);
-            let is_due =
-                entry.marks(visit) & mark::DOOMED != 0 || item.map_type.has(MapType::ALWAYS);
-            if is_due && item.map_type.has(MapType::FROM) && item.role == Role::Map {
-                self.plan_copy(plan, StepKind::ToHost, index, item, id);
+            let is_doomed = entry.marks(visit) & mark::DOOMED != 0;
+            if is_doomed || item.map_type.has(MapType::ALWAYS) {
+                plan.push_copy(StepKind::ToHost, index, item, entry, (!is_doomed).then_some(id));
             }
         }
     }

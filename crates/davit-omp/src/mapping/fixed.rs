@@ -32,8 +32,9 @@ impl<H: Heap> Table<H> {
                     Ok(Err(existing.mapping))
                 };
             }
-            locked.lock_each(shards_of(mapping.reach()))?;
-            locked.insert(mapping, None);
+            let shards = shards_of(mapping.reach());
+            locked.lock_each(shards)?;
+            locked.insert(mapping, None, shards, 0);
             Ok(Ok(()))
         })
     }

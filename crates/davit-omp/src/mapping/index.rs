@@ -3,43 +3,66 @@
 //! It is keyed by each range's end, so one search finds the range that holds an address or, failing
 //! that, the next one.
 
-use super::entry::EntryId;
-
-const LEAF_SPANS: usize = 64;
+const LEAF_SPANS: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Span {
+pub(super) struct Span<T> {
     pub begin: usize,
     pub end: usize,
-    pub entry: EntryId,
+    pub value: T,
 }
 
-#[derive(Default)]
-pub(super) struct Index {
+pub(super) struct Index<T> {
     /// No range in leaf `i` ends after `separators[i]`; every range in a later leaf does.
     separators: Vec<usize>,
     /// A leaf is empty only if it is the only one.
-    leaves: Vec<Vec<Span>>,
+    leaves: Vec<Vec<Span<T>>>,
 }
 
-impl Index {
+impl<T> Default for Index<T> {
+    fn default() -> Self {
+        Self { separators: Vec::new(), leaves: Vec::new() }
+    }
+}
+
+impl<T: Copy> Index<T> {
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.leaves.first().is_none_or(Vec::is_empty)
+    }
+
+    /// Keeps the first leaf's memory for the next use.
+    pub fn clear(&mut self) {
+        self.separators.clear();
+        self.leaves.truncate(1);
+        self.leaves.iter_mut().for_each(Vec::clear);
+    }
+
+    /// The ranges that end after the address, in order.
+    pub fn all_after(&self, address: usize) -> impl Iterator<Item = &Span<T>> {
+        let (leaf, place) = self.seek(address);
+        let first = self.leaves.get(leaf).map_or(&[][..], |spans| &spans[place..]);
+        first.iter().chain(self.leaves.iter().skip(leaf + 1).flatten())
+    }
+
     /// The leaf, and the place in it, of the first range that ends after the address.
     #[inline(always)]
     fn seek(&self, address: usize) -> (usize, usize) {
         let leaf = self.separators.partition_point(|&end| end <= address);
         let spans = self.leaves.get(leaf).map_or(&[][..], Vec::as_slice);
-        (leaf, spans.partition_point(|span| span.end <= address))
+        // Counting lets the cache misses of a cold leaf overlap, where bisecting would chain them.
+        (leaf, spans.iter().filter(|span| span.end <= address).count())
     }
 
     /// The first range that ends after the address.
     #[inline(always)]
-    pub fn first_after(&self, address: usize) -> Option<Span> {
+    pub fn first_after(&self, address: usize) -> Option<Span<T>> {
         let (leaf, place) = self.seek(address);
         self.leaves.get(leaf)?.get(place).or_else(|| self.leaves.get(leaf + 1)?.first()).copied()
     }
 
     /// The last range that ends at or before the address.
-    pub fn last_before(&self, address: usize) -> Option<Span> {
+    pub fn last_before(&self, address: usize) -> Option<Span<T>> {
         let (leaf, place) = self.seek(address);
         let earlier = self.leaves.get(leaf)?[..place].last();
         earlier.or_else(|| self.leaves[..leaf].last()?.last()).copied()
@@ -47,7 +70,7 @@ impl Index {
 
     /// Adds a range that is not empty and overlaps no other.
     #[inline(always)]
-    pub fn insert(&mut self, span: Span) {
+    pub fn insert(&mut self, span: Span<T>) {
         if self.leaves.is_empty() {
             self.leaves.push(Vec::new());
         }
@@ -96,11 +119,7 @@ mod tests {
         for cell in
             [1237, 89].into_iter().flat_map(|stride| (0..CELLS).map(move |i| i * stride % CELLS))
         {
-            let span = Span {
-                begin: 4 * cell,
-                end: 4 * cell + 3,
-                entry: EntryId::new(0, cell as u32, false),
-            };
+            let span = Span { begin: 4 * cell, end: 4 * cell + 3, value: cell };
             if model.remove(&span.end).is_some() {
                 index.remove(span.end);
             } else {
@@ -109,6 +128,12 @@ mod tests {
             }
             for probe in [span.begin, span.end, cell * 7 % (4 * CELLS)] {
                 assert_eq!(index.first_after(probe), model.range(probe + 1..).next().map(|e| *e.1));
+                assert!(
+                    index
+                        .all_after(probe)
+                        .take(70)
+                        .eq(model.range(probe + 1..).take(70).map(|e| e.1))
+                );
                 assert_eq!(
                     index.last_before(probe),
                     model.range(..=probe).next_back().map(|e| *e.1)

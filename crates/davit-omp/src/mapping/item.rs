@@ -121,6 +121,12 @@ impl Item {
         self.begin.wrapping_add(self.bytes)
     }
 
+    /// Whether it gets an entry if it finds none.
+    #[inline(always)]
+    pub(super) fn takes_storage(&self) -> bool {
+        matches!(self.role, Role::Map | Role::Holder) && self.bytes > 0
+    }
+
     /// The alignment, as a power of two, modulo which a device copy must keep the host's address.
     ///
     /// The type is unknown, so the addresses stand in for it. The limits keep an address that is

@@ -1,14 +1,14 @@
 //! The mapping table of one device, and the planner over it.
 //!
 //! The list items of one construct are resolved together into a [`Plan`]. Planning needs no device
-//! and touches no user memory. It first looks everything up, taking locks as it goes and changing
-//! nothing; only then does it allocate and count. So a construct is atomic, one that is refused
-//! leaves the table as it was, and one that cannot get a lock simply starts again.
+//! and touches no user memory. A construct holds its locks from its first lookup to its last
+//! change, so it is atomic. One that is refused, or cannot get a lock, undoes its changes first.
 //!
 //! The table is split into shards by host address, so threads on unrelated data do not contend. An
 //! entry lives in the shard of its first byte, and is listed in every shard that its range touches.
 #![deny(unsafe_code)]
 
+mod attach;
 mod enter;
 mod entry;
 mod exit;
@@ -19,11 +19,13 @@ mod item;
 mod locks;
 #[cfg(test)]
 mod model;
+mod plain;
 mod plan;
 mod table;
 
 pub use entry::{Lifetime, Mapping};
 pub use item::{Item, MapType, Role};
+pub use plain::PlainList;
 pub use plan::{Change, ChangeKind};
 pub(crate) use plan::{Plan, Refusal, Step, StepKind};
 pub(crate) use table::{Heap, Locked, Table};

@@ -1,6 +1,9 @@
 //! What the planner hands back. A plan is reused, so that the steady state allocates nothing.
 
-use super::entry::EntryId;
+use super::attach::{Attachment, POINTER_BYTES};
+use super::entry::{Count, Entry, EntryId};
+use super::index::Index;
+use super::plain::Hints;
 use super::{Heap, Item, MapType, Mapping};
 
 /// What a step does.
@@ -18,10 +21,23 @@ pub(crate) struct Step {
     pub host: usize,
     pub device: usize,
     pub bytes: usize,
-    /// `None` for a private copy.
-    pub entry: Option<EntryId>,
+    /// The entry that must outlast the copy, unless the construct has it to itself.
+    pub pin: Option<EntryId>,
     pub item: u32,
     pub kind: StepKind,
+}
+
+impl Step {
+    pub(super) fn pointer(item: usize, value: usize, device: usize, pin: Option<EntryId>) -> Self {
+        Self {
+            host: value,
+            device,
+            bytes: POINTER_BYTES,
+            pin,
+            item: item as u32,
+            kind: StepKind::WritePointer,
+        }
+    }
 }
 
 /// What an item refers to on the device.
@@ -30,7 +46,6 @@ pub(crate) struct Resolved {
     /// The device's value for the item's base address.
     pub base: usize,
     pub entry: Option<EntryId>,
-    pub generation: u32,
 }
 
 impl Resolved {
@@ -38,7 +53,7 @@ impl Resolved {
     #[inline(always)]
     pub fn unmapped(item: &Item) -> Self {
         let base = if item.map_type.has(MapType::NULLIFY) { 0 } else { item.base };
-        Self { base, entry: None, generation: 0 }
+        Self { base, entry: None }
     }
 }
 
@@ -68,7 +83,17 @@ pub struct Change {
 #[derive(Clone, Copy)]
 pub(super) struct Claim {
     pub entry: EntryId,
+    pub generation: u32,
     pub item: u32,
+}
+
+/// A change to a reference count.
+#[derive(Clone, Copy)]
+pub(super) struct Reference {
+    pub entry: EntryId,
+    pub generation: u32,
+    pub item: u32,
+    pub count: Count,
 }
 
 pub(crate) struct Plan<H: Heap> {
@@ -83,10 +108,14 @@ pub(crate) struct Plan<H: Heap> {
     pub surplus: Vec<H::Surplus>,
     pub(super) created: Vec<Claim>,
     pub(super) doomed: Vec<Claim>,
-    /// Each with its shard. They last from a region's entry to its exit.
+    pub(super) attachments: Vec<Attachment>,
+    pub(super) hints: Hints,
+    // The rest lasts from a region's entry to its exit.
+    pub(super) counted: Vec<Reference>,
+    /// Each with its shard.
     pub(super) privates: Vec<(usize, H::Block)>,
-    /// Items that nothing maps yet, each with its first address.
-    pub(super) absent: Vec<(usize, u32)>,
+    /// Whether an item may be copied back though its mapping stays.
+    pub(super) copies_back_always: bool,
     /// The locks that planning took, which the next phase will need too.
     pub(super) shards: u64,
 }
@@ -102,7 +131,10 @@ impl<H: Heap> Default for Plan<H> {
             created: Vec::new(),
             doomed: Vec::new(),
             privates: Vec::new(),
-            absent: Vec::new(),
+            attachments: Vec::new(),
+            hints: Hints::default(),
+            counted: Vec::new(),
+            copies_back_always: false,
             shards: 0,
         }
     }
@@ -122,6 +154,78 @@ impl<H: Heap> Plan<H> {
     pub(super) fn push(&mut self, step: Step) {
         self.bytes += step.bytes;
         self.steps.push(step);
+    }
+
+    /// A construct changes each count once, however many of its items refer to the entry. Says
+    /// whether this is that once.
+    #[inline(always)]
+    pub(super) fn note_reference(
+        &mut self,
+        entry: &mut Entry<H::Block>,
+        visit: u64,
+        id: EntryId,
+        item: usize,
+        count: Count,
+    ) -> bool {
+        let is_first = entry.mark(visit, count as u8);
+        if is_first {
+            self.counted.push(Reference {
+                entry: id,
+                generation: entry.generation,
+                item: item as u32,
+                count,
+            });
+        }
+        is_first
+    }
+
+    /// Adds the copy of the mapped part of an item, around any attached pointers.
+    #[inline(always)]
+    pub(super) fn push_copy(
+        &mut self,
+        kind: StepKind,
+        index: usize,
+        item: &Item,
+        entry: &Entry<H::Block>,
+        pin: Option<EntryId>,
+    ) {
+        let mapping = &entry.mapping;
+        let (host, end) = (item.begin.max(mapping.begin), item.end().min(mapping.end));
+        if host >= end {
+            return;
+        }
+        let step = Step {
+            host,
+            device: mapping.translate(host),
+            bytes: end - host,
+            pin,
+            item: index as u32,
+            kind,
+        };
+        match entry.attachments.as_deref() {
+            Some(attachments) if !attachments.is_empty() => self.push_around(step, attachments),
+            _ => self.push(step),
+        }
+    }
+
+    #[inline(never)]
+    fn push_around(&mut self, whole: Step, attachments: &Index<usize>) {
+        let (mut next, end) = (whole.host, whole.host + whole.bytes);
+        let mut push = |host, end| {
+            if host < end {
+                self.push(Step {
+                    host,
+                    device: whole.device + (host - whole.host),
+                    bytes: end - host,
+                    ..whole
+                });
+            }
+        };
+        for attached in attachments.all_after(next).take_while(|attached| attached.begin < end) {
+            push(next, attached.begin);
+            next = attached.end;
+        }
+        push(next, end);
     }
 }
 

@@ -3,7 +3,7 @@
 use super::entry::{Entry, EntryId, mark};
 use super::index::{Index, Span};
 use super::locks::{Backoff, Held, SHARDS, Sharded, members};
-use super::plan::{Resolved, Step, StepKind};
+use super::plan::{Claim, Resolved};
 use super::{Change, ChangeKind, Item, Mapping, Plan, Refusal};
 
 /// Addresses within one mebibyte share a shard.
@@ -22,9 +22,13 @@ pub(crate) trait Heap: Send {
 }
 
 pub(super) struct Shard<H: Heap> {
-    index: Index,
+    index: Index<EntryId>,
+    /// How many of the listed entries have their base outside their range.
+    extended: usize,
     pub entries: Vec<Entry<H::Block>>,
     vacant: Vec<u32>,
+    /// The entries that have been dormant since the last sweep.
+    pub sleepers: Vec<EntryId>,
     pub heap: H,
 }
 
@@ -51,12 +55,14 @@ pub(super) fn shards_of((first, last): (usize, usize)) -> u64 {
     }
 }
 
-/// Why an attempt ended before it changed anything.
+/// Why an attempt was given up.
 pub(super) enum Stop {
     /// This shard's lock must be taken in order.
     Lock(u8),
     /// Another thread is copying into or out of an entry.
     Wait,
+    /// Items that are new in this construct overlap.
+    Overlaps,
     Refused(Box<Refusal>),
 }
 
@@ -99,18 +105,32 @@ impl<H: Heap> Table<H> {
     pub fn new(mut heap: impl FnMut() -> H) -> Self {
         Self(Sharded::new(|| Shard {
             index: Index::default(),
+            extended: 0,
             entries: Vec::new(),
             vacant: Vec::new(),
+            sleepers: Vec::new(),
             heap: heap(),
         }))
     }
 
     pub fn lock_all(&self) -> Locked<'_, H> {
-        Locked(self.0.lock(u64::MAX))
+        self.lock(u64::MAX)
     }
 
-    /// Repeats an attempt until it has all the locks that it needs. The attempt changes nothing
-    /// before its last chance to stop.
+    #[inline(always)]
+    fn lock(&self, shards: u64) -> Locked<'_, H> {
+        let mut locked = self.lock_unswept(shards);
+        members(shards).for_each(|shard| locked.sweep_if_needed(shard));
+        locked
+    }
+
+    #[inline(always)]
+    pub(super) fn lock_unswept(&self, shards: u64) -> Locked<'_, H> {
+        Locked(self.0.lock(shards))
+    }
+
+    /// Repeats an attempt until it has all the locks that it needs. An attempt that stops has
+    /// changed nothing.
     #[inline(always)]
     pub(super) fn transact<T>(
         &self,
@@ -119,11 +139,12 @@ impl<H: Heap> Table<H> {
     ) -> Result<(Locked<'_, H>, T), Box<Refusal>> {
         let mut backoff = Backoff::default();
         loop {
-            let mut locked = Locked(self.0.lock(shards));
+            let mut locked = self.lock(shards);
             match attempt(&mut locked) {
                 Ok(result) => return Ok((locked, result)),
                 Err(Stop::Refused(refusal)) => return Err(refusal),
                 Err(Stop::Lock(shard)) => shards = locked.0.set() | 1 << shard,
+                Err(Stop::Overlaps) => {}
                 Err(Stop::Wait) => {
                     drop(locked);
                     backoff.wait();
@@ -137,7 +158,7 @@ impl<H: Heap> Table<H> {
         if plan.steps.is_empty() && plan.created.is_empty() && plan.doomed.is_empty() {
             return;
         }
-        let mut locked = Locked(self.0.lock(plan.shards));
+        let mut locked = self.lock(plan.shards);
         locked.set_in_flight(plan, false);
         locked.finish(plan);
     }
@@ -168,7 +189,7 @@ impl<H: Heap> Locked<'_, H> {
         for claim in plan.created.iter().chain(&plan.doomed) {
             self.entry(claim.entry).in_transit = in_flight;
         }
-        for id in plan.steps.iter().filter_map(|step| step.entry) {
+        for id in plan.steps.iter().filter_map(|step| step.pin) {
             let pins = &mut self.entry(id).pins;
             *pins = if in_flight { *pins + 1 } else { pins.saturating_sub(1) };
         }
@@ -239,12 +260,49 @@ impl<H: Heap> Locked<'_, H> {
 
     #[inline(always)]
     pub(super) fn lock(&mut self, shard: usize) -> Result<(), Stop> {
-        if self.0.add(shard) { Ok(()) } else { Err(Stop::Lock(shard as u8)) }
+        if self.0.set() >> (shard % SHARDS) & 1 == 0 {
+            self.0.add(shard).then_some(()).ok_or(Stop::Lock(shard as u8))?;
+            self.sweep_if_needed(shard);
+        }
+        Ok(())
+    }
+
+    /// Takes one more lock, unless waiting for it could deadlock.
+    #[inline(always)]
+    pub(super) fn lock_unswept(&mut self, shard: usize) -> bool {
+        self.0.add(shard)
+    }
+
+    #[inline(always)]
+    fn sweep_if_needed(&mut self, shard: usize) {
+        if !self.shard(shard).sleepers.is_empty() {
+            self.sweep(shard);
+        }
     }
 
     #[inline(always)]
     pub(super) fn lock_each(&mut self, shards: u64) -> Result<(), Stop> {
-        members(shards & !self.0.set()).try_for_each(|shard| self.lock(shard))
+        for shard in members(shards & !self.0.set()) {
+            self.lock(shard)?;
+        }
+        Ok(())
+    }
+
+    /// The first range listed in a locked shard that ends after the address.
+    #[inline(always)]
+    pub(super) fn next_span(&mut self, shard: usize, address: usize) -> Option<Span<EntryId>> {
+        self.shard(shard).index.first_after(address)
+    }
+
+    /// Finds the entry that holds all of a range, whose first shard is locked, and locks it.
+    #[inline(always)]
+    fn find_within(&mut self, begin: usize, end: usize) -> Result<Option<EntryId>, Stop> {
+        match self.next_span(shard_of(begin), begin) {
+            Some(span) if span.begin <= begin && end <= span.end => {
+                self.lock(span.value.shard()).map(|()| Some(span.value))
+            }
+            _ => Ok(None),
+        }
     }
 
     /// Finds a range that is not empty, and locks the entry that it finds.
@@ -252,10 +310,10 @@ impl<H: Heap> Locked<'_, H> {
     pub(super) fn find(&mut self, begin: usize, end: usize) -> Result<Found, Stop> {
         let shard = shard_of(begin);
         self.lock(shard)?;
-        match self.shard(shard).index.first_after(begin) {
+        match self.next_span(shard, begin) {
             Some(span) if span.begin <= begin && end <= span.end => {
-                self.lock(span.entry.shard())?;
-                Ok(Found::Within(span.entry))
+                self.lock(span.value.shard())?;
+                Ok(Found::Within(span.value))
             }
             next if next.is_none_or(|span| end <= span.begin)
                 && (begin ^ (end - 1)) >> GRANULE_BITS == 0 =>
@@ -270,10 +328,9 @@ impl<H: Heap> Locked<'_, H> {
     fn find_overlap(&mut self, begin: usize, end: usize) -> Result<Found, Stop> {
         let shards = shards_of((begin, end - 1));
         self.lock_each(shards)?;
-        let next_spans =
-            members(shards).filter_map(|shard| self.shard(shard).index.first_after(begin));
+        let next_spans = members(shards).filter_map(|shard| self.next_span(shard, begin));
         match next_spans.filter(|span| span.begin < end).min_by_key(|span| span.begin) {
-            Some(span) => self.lock(span.entry.shard()).map(|()| Found::Partly(span.entry)),
+            Some(span) => self.lock(span.value.shard()).map(|()| Found::Partly(span.value)),
             None => Ok(Found::Nothing),
         }
     }
@@ -284,11 +341,9 @@ impl<H: Heap> Locked<'_, H> {
     pub(super) fn find_pointee(&mut self, address: usize) -> Result<Option<EntryId>, Stop> {
         let shard = shard_of(address);
         self.lock(shard)?;
-        match self.shard(shard).index.first_after(address) {
-            Some(span) if span.begin <= address => {
-                self.lock(span.entry.shard()).map(|()| Some(span.entry))
-            }
-            _ => self.find_extended(address),
+        match self.find_within(address, address)? {
+            None if self.shard(shard).extended > 0 => self.find_extended(address),
+            found => Ok(found),
         }
     }
 
@@ -297,24 +352,24 @@ impl<H: Heap> Locked<'_, H> {
         let shard = shard_of(address);
         let mut after = address;
         for _ in 0..EXTENDED_SEARCH {
-            let Some(span) = self.shard(shard).index.first_after(after) else { break };
+            let Some(span) = self.next_span(shard, after) else { break };
             if self.reaches(span, address)? {
-                return Ok(Some(span.entry));
+                return Ok(Some(span.value));
             }
             after = span.end;
         }
         match self.shard(shard).index.last_before(address) {
-            Some(span) if self.reaches(span, address)? => Ok(Some(span.entry)),
+            Some(span) if self.reaches(span, address)? => Ok(Some(span.value)),
             _ => Ok(None),
         }
     }
 
-    fn reaches(&mut self, span: Span, address: usize) -> Result<bool, Stop> {
-        if !span.entry.is_extended() {
+    fn reaches(&mut self, span: Span<EntryId>, address: usize) -> Result<bool, Stop> {
+        if !span.value.is_extended() {
             return Ok(false);
         }
-        self.lock(span.entry.shard())?;
-        let (first, last) = self.entry(span.entry).mapping.reach();
+        self.lock(span.value.shard())?;
+        let (first, last) = self.entry(span.value).mapping.reach();
         Ok((first..=last).contains(&address))
     }
 
@@ -326,45 +381,26 @@ impl<H: Heap> Locked<'_, H> {
         if entry.in_transit {
             return Err(Stop::Wait);
         }
-        let base = entry.mapping.translate(item.base);
-        Ok(Resolved { base, entry: Some(id), generation: entry.generation })
+        Ok(Resolved { base: entry.mapping.translate(item.base), entry: Some(id) })
     }
 
-    /// Plans the copy of the mapped part of an item, around any attached pointers.
+    /// Adds a mapping that overlaps no other. `shards` are those of its extended range, all locked.
     #[inline(always)]
-    pub(super) fn plan_copy(
+    pub(super) fn insert(
         &mut self,
-        plan: &mut Plan<H>,
-        kind: StepKind,
-        index: usize,
-        item: &Item,
-        id: EntryId,
-    ) {
-        let entry = self.entry(id);
-        entry.copyable_pieces(item.begin, item.end(), |host, end| {
-            let device = entry.mapping.translate(host);
-            plan.push(Step {
-                host,
-                device,
-                bytes: end - host,
-                entry: Some(id),
-                item: index as u32,
-                kind,
-            });
-        });
-    }
-
-    /// Adds a mapping that overlaps no other. The shards of its extended range are locked.
-    #[inline(always)]
-    pub(super) fn insert(&mut self, mapping: Mapping, block: Option<H::Block>) -> EntryId {
+        mapping: Mapping,
+        block: Option<H::Block>,
+        shards: u64,
+        item: usize,
+    ) -> Claim {
         let home = shard_of(mapping.begin);
         let (shard, visit) = self.0.visit(home);
-        let slot = if let Some(slot) = shard.vacant.pop() {
+        let (slot, generation) = if let Some(slot) = shard.vacant.pop() {
             let entry = &mut shard.entries[slot as usize];
             entry.generation = entry.generation.wrapping_add(1);
             (entry.mapping, entry.block, entry.visit, entry.marks) =
                 (mapping, block, visit, mark::CREATED);
-            slot
+            (slot, entry.generation)
         } else {
             shard.entries.push(Entry {
                 mapping,
@@ -375,14 +411,18 @@ impl<H: Heap> Locked<'_, H> {
                 generation: 0,
                 pins: 0,
                 in_transit: false,
+                is_dormant: false,
+                is_sleeper: false,
             });
-            shard.entries.len() as u32 - 1
+            (shard.entries.len() as u32 - 1, 0)
         };
         let entry = EntryId::new(home, slot, !(mapping.begin..mapping.end).contains(&mapping.base));
-        for shard in members(shards_of(mapping.reach())) {
-            self.shard(shard).index.insert(Span { begin: mapping.begin, end: mapping.end, entry });
+        for shard in members(shards) {
+            let shard = self.shard(shard);
+            shard.extended += usize::from(entry.is_extended());
+            shard.index.insert(Span { begin: mapping.begin, end: mapping.end, value: entry });
         }
-        entry
+        Claim { entry, generation, item: item as u32 }
     }
 
     /// Removes an entry. The shards of its extended range are locked.
@@ -391,12 +431,14 @@ impl<H: Heap> Locked<'_, H> {
         let shard = self.shard(id.shard());
         let entry = &mut shard.entries[id.slot()];
         entry.generation = entry.generation.wrapping_add(1);
-        entry.forget_attachments();
+        entry.attachments.iter_mut().for_each(|attachments| attachments.clear());
         let (end, reach) = (entry.mapping.end, entry.mapping.reach());
         let surplus = entry.block.take().and_then(|block| shard.heap.release(block));
         shard.vacant.push(id.slot() as u32);
         for shard in members(shards_of(reach)) {
-            self.shard(shard).index.remove(end);
+            let shard = self.shard(shard);
+            shard.extended -= usize::from(id.is_extended());
+            shard.index.remove(end);
         }
         surplus
     }

@@ -1,0 +1,324 @@
+//! The short way through the table for the commonest region: few items, each a value, data that is
+//! already mapped, or a small object that is mapped for this region alone.
+//!
+//! It reads the compiler's list directly and copies as it goes. At the first sign of anything else
+//! it undoes its work and leaves the region to the planner, whose results it must equal.
+//!
+//! The entries that it ends stay listed, dormant, since a loop maps the same objects again. Only
+//! this module sees them: everything else sweeps a shard as it locks it.
+
+use super::entry::{Count, EntryId, mark};
+use super::plan::{Claim, Reference};
+use super::table::{shard_of, shards_of};
+use super::{Heap, Item, Lifetime, Locked, MapType, Mapping, Plan, Step, StepKind, Table};
+use crate::Site;
+
+/// Larger objects are copied outside the locks.
+const LARGEST_NEW_BYTES: usize = 4096;
+/// A shard with more dormant entries than this is swept before it gets another entry.
+const MOST_DORMANT: usize = 24;
+
+/// A list with no mappers, as the compiler wrote it.
+pub trait PlainList {
+    /// The number of items.
+    fn count(&self) -> usize;
+
+    /// An item as a [`Role::Map`](super::Role::Map), whatever its map type says. For an
+    /// attachment, `base` is the address of the pointer.
+    fn item(&self, position: usize) -> Item;
+}
+
+/// The entries in which a thread lately found some addresses. They spare a search, and are checked
+/// before use, so they may be stale or even another table's.
+pub(super) struct Hints([(usize, Option<EntryId>); 256]);
+
+impl Default for Hints {
+    fn default() -> Self {
+        Self([(0, None); _])
+    }
+}
+
+impl Hints {
+    #[inline(always)]
+    fn place(address: usize) -> usize {
+        address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (usize::BITS - 8)
+    }
+
+    #[inline(always)]
+    fn get(&self, address: usize) -> Option<EntryId> {
+        let (known, id) = self.0[Self::place(address)];
+        id.filter(|_| known == address)
+    }
+
+    #[inline(always)]
+    fn set(&mut self, address: usize, id: EntryId) {
+        self.0[Self::place(address)] = (address, Some(id));
+    }
+}
+
+impl<H: Heap> Table<H> {
+    /// Enters a region and adds its kernel's parameters to `words`, or returns `false` with the
+    /// table as it was.
+    #[inline(always)]
+    pub fn enter_plain(
+        &self,
+        list: &impl PlainList,
+        site: Site,
+        plan: &mut Plan<H>,
+        words: &mut Vec<u64>,
+        copy: impl Fn(&Step),
+    ) -> bool {
+        plan.restart();
+        plan.counted.clear();
+        let mut locked = self.lock_unswept(0);
+        let is_entered = locked.enter_plain(list, site, plan, words, copy).is_some();
+        if !is_entered {
+            locked.uncount(&plan.counted);
+            plan.created.iter().for_each(|claim| locked.put_to_sleep(claim.entry));
+        }
+        plan.shards = locked.shards();
+        is_entered
+    }
+
+    /// Leaves a region that `enter_plain` entered, if what it made ends and all else stays.
+    /// Otherwise returns `false` having done nothing, and the region needs [`Table::exit`].
+    #[inline(never)]
+    pub fn leave_plain(&self, plan: &Plan<H>, copy: impl Fn(&Step)) -> bool {
+        let mut locked = self.lock_unswept(plan.shards);
+        for claim in &plan.created {
+            let entry = locked.entry(claim.entry);
+            let is_ours_alone =
+                entry.mapping.count == 1 && entry.mapping.holds == 0 && entry.pins == 0;
+            if !is_ours_alone || entry.generation != claim.generation || entry.has_attachments() {
+                return false;
+            }
+        }
+        for (done, reference) in plan.counted.iter().enumerate() {
+            let entry = locked.entry(reference.entry);
+            let stays =
+                entry.mapping.count > 1 || entry.mapping.count == 1 && !entry.mapping.is_counted();
+            if !stays || entry.generation != reference.generation {
+                plan.counted[..done]
+                    .iter()
+                    .for_each(|undone| locked.entry(undone.entry).mapping.count += 1);
+                return false;
+            }
+            entry.mapping.count -= 1;
+        }
+        plan.steps.iter().for_each(copy);
+        plan.created.iter().for_each(|claim| locked.put_to_sleep(claim.entry));
+        true
+    }
+
+    /// Calls `copy` with the device address of a range, under its lock, if updating it is one plain
+    /// copy that needs no plan. Says whether it did.
+    #[inline(always)]
+    pub fn with_plain_range(&self, begin: usize, end: usize, copy: impl FnOnce(usize)) -> bool {
+        let shard = shard_of(begin);
+        let mut locked = self.lock_unswept(0);
+        locked.lock_unswept(shard);
+        let span =
+            locked.next_span(shard, begin).filter(|span| span.begin <= begin && end <= span.end);
+        let Some(span) = span.filter(|span| locked.lock_unswept(span.value.shard())) else {
+            return false;
+        };
+        let entry = locked.entry(span.value);
+        let is_plain = !entry.in_transit && !entry.is_dormant && !entry.has_attachments();
+        if is_plain {
+            copy(entry.mapping.translate(begin));
+        }
+        is_plain
+    }
+}
+
+impl<H: Heap> Locked<'_, H> {
+    /// Leaves in the plan the entries that it found, those that it made, and the copies back.
+    #[inline(never)]
+    fn enter_plain(
+        &mut self,
+        list: &impl PlainList,
+        site: Site,
+        plan: &mut Plan<H>,
+        words: &mut Vec<u64>,
+        copy: impl Fn(&Step),
+    ) -> Option<()> {
+        const USUAL: MapType =
+            MapType(MapType::TO.0 | MapType::FROM.0 | MapType::PARAMETER.0 | MapType::IMPLICIT.0);
+        let mut has_attachments = false;
+        for position in 0..list.count() {
+            let item = list.item(position);
+            let value = match item.map_type.without(USUAL) {
+                MapType::NONE => match self.find_plain(&item, site, plan, &copy)? {
+                    Some(value) => value,
+                    None => self.create_plain(&list.item(position), site, plan, &copy)?,
+                },
+                MapType::ATTACH => {
+                    has_attachments = true;
+                    continue;
+                }
+                MapType::LITERAL => item.base,
+                _ => return None,
+            };
+            if item.map_type.has(MapType::PARAMETER) {
+                words.push(value as u64);
+            }
+        }
+        if has_attachments && !plan.created.is_empty() {
+            self.attaches_nothing(list)?;
+        }
+        Some(())
+    }
+
+    /// The device's value for an item that has an entry, awake or dormant; else `Some(None)`.
+    #[inline(always)]
+    fn find_plain(
+        &mut self,
+        item: &Item,
+        site: Site,
+        plan: &mut Plan<H>,
+        copy: impl Fn(&Step),
+    ) -> Option<Option<usize>> {
+        let end = item.begin.checked_add(item.bytes)?;
+        let id = match plan.hints.get(item.begin).filter(|&id| self.holds(id, item.begin, end)) {
+            Some(id) => id,
+            None => {
+                let shard = shard_of(item.begin);
+                self.lock_unswept(shard).then_some(())?;
+                match self.next_span(shard, item.begin) {
+                    Some(span) if span.begin <= item.begin && end <= span.end => {
+                        self.lock_unswept(span.value.shard()).then_some(())?;
+                        plan.hints.set(item.begin, span.value);
+                        span.value
+                    }
+                    _ => return Some(None),
+                }
+            }
+        };
+        let (entry, visit) = self.visit(id);
+        let (mapping, generation) = (&mut entry.mapping, entry.generation);
+        if entry.is_dormant {
+            if (mapping.begin, mapping.end, mapping.base) != (item.begin, end, item.base) {
+                return Some(None);
+            }
+            (mapping.count, mapping.name, mapping.site) = (1, item.name, site);
+            (entry.is_dormant, entry.visit, entry.marks) = (false, visit, mark::CREATED);
+            plan.created.push(Claim { entry: id, generation, item: 0 });
+            copy_new(item, mapping.device, plan, copy);
+        } else if entry.visit != visit {
+            (!entry.in_transit).then_some(())?;
+            mapping.count += 1;
+            (entry.visit, entry.marks) = (visit, Count::Ordinary as u8);
+            plan.counted.push(Reference { entry: id, generation, item: 0, count: Count::Ordinary });
+        } else if entry.marks & mark::CREATED != 0 {
+            copy_new(item, mapping.translate(item.begin), plan, copy);
+        }
+        Some(Some(mapping.translate(item.base)))
+    }
+
+    /// Whether a hint is true. Entries are disjoint, so one that holds the range is the only one.
+    #[inline(always)]
+    fn holds(&mut self, id: EntryId, begin: usize, end: usize) -> bool {
+        self.lock_unswept(id.shard())
+            && self.shard(id.shard()).entries.get(id.slot()).is_some_and(|entry| {
+                let mapping = &entry.mapping;
+                entry.is_live()
+                    && mapping.begin <= begin
+                    && begin < mapping.end
+                    && end <= mapping.end
+            })
+    }
+
+    /// Makes an entry, if it lies within one shard, which is locked, and overlaps none that is awake.
+    #[inline(never)]
+    fn create_plain(
+        &mut self,
+        item: &Item,
+        site: Site,
+        plan: &mut Plan<H>,
+        copy: impl Fn(&Step),
+    ) -> Option<usize> {
+        let Item { begin, bytes, base, name, .. } = *item;
+        let (home, end, align) = (shard_of(begin), begin + bytes, item.alignment());
+        let is_small = (1..=LARGEST_NEW_BYTES).contains(&bytes);
+        if !is_small || base == 0 || shards_of((begin.min(base), (end - 1).max(base))) != 1 << home
+        {
+            return None;
+        }
+        let overlaps =
+            |locked: &mut Self| locked.next_span(home, begin).is_some_and(|span| span.begin < end);
+        if overlaps(self) || self.shard(home).sleepers.len() > MOST_DORMANT {
+            self.sweep(home);
+            (!overlaps(self)).then_some(())?;
+        }
+        let lead = begin & (align - 1);
+        let (block, address) = self.shard(home).heap.allocate(lead + bytes, align).ok()?;
+        let device = address + lead;
+        let mapping = Mapping {
+            begin,
+            end,
+            base,
+            device,
+            count: 1,
+            holds: 0,
+            lifetime: Lifetime::Counted,
+            name,
+            site,
+        };
+        plan.created.push(self.insert(mapping, Some(block), 1 << home, 0));
+        copy_new(item, device, plan, copy);
+        Some(mapping.translate(base))
+    }
+
+    /// Only a pointer that is itself mapped can be attached.
+    #[inline(never)]
+    fn attaches_nothing(&mut self, list: &impl PlainList) -> Option<()> {
+        let items = (0..list.count()).map(|position| list.item(position));
+        for pointer in items.filter(|item| item.map_type.has(MapType::ATTACH)).map(|item| item.base)
+        {
+            let shard = shard_of(pointer);
+            let is_unmapped = self.lock_unswept(shard)
+                && self.next_span(shard, pointer).is_none_or(|span| pointer < span.begin);
+            is_unmapped.then_some(())?;
+        }
+        Some(())
+    }
+
+    #[inline(always)]
+    fn put_to_sleep(&mut self, id: EntryId) {
+        let entry = self.entry(id);
+        (entry.mapping.count, entry.is_dormant) = (0, true);
+        if !std::mem::replace(&mut entry.is_sleeper, true) {
+            self.shard(id.shard()).sleepers.push(id);
+        }
+    }
+
+    /// Removes a shard's dormant entries.
+    #[inline(never)]
+    pub(super) fn sweep(&mut self, shard: usize) {
+        while let Some(id) = self.shard(shard).sleepers.pop() {
+            let entry = self.entry(id);
+            entry.is_sleeper = false;
+            if std::mem::take(&mut entry.is_dormant) {
+                self.remove(id);
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn copy_new<H: Heap>(item: &Item, device: usize, plan: &mut Plan<H>, copy: impl Fn(&Step)) {
+    let step = |kind| Step {
+        host: item.begin,
+        device,
+        bytes: item.bytes,
+        pin: None,
+        item: item.argument,
+        kind,
+    };
+    if item.map_type.has(MapType::TO) {
+        copy(&step(StepKind::ToDevice));
+    }
+    if item.map_type.has(MapType::FROM) {
+        plan.steps.push(step(StepKind::ToHost));
+    }
+}
