@@ -32,6 +32,49 @@ pub(super) fn core_count() -> usize {
     *COUNT.get_or_init(|| unsafe { libc::CPU_COUNT(cores()) }.max(1) as usize)
 }
 
+/// Keeps the calling thread to these cores, if the system agrees.
+pub(super) fn run_on(cores: &libc::cpu_set_t) {
+    // SAFETY: the set is valid for its size.
+    unsafe { libc::sched_setaffinity(0, size_of::<libc::cpu_set_t>(), cores) };
+}
+
+/// Moves the calling thread to a core, and leaves the scheduler free to move it again.
+pub(super) fn move_to(core: usize) {
+    let mut only = Occupied::default().0;
+    // SAFETY: it only sets a bit, after checking the index.
+    unsafe { libc::CPU_SET(core, &mut only) };
+    run_on(&only);
+    run_on(cores());
+}
+
+/// The cores that the threads of one job are on. Some schedulers wake a thread on its waker's core
+/// and leave the two there for seconds, beside an idle one.
+pub(super) struct Occupied(libc::cpu_set_t);
+
+impl Default for Occupied {
+    fn default() -> Self {
+        // SAFETY: a `cpu_set_t` is plain bits.
+        Self(unsafe { std::mem::zeroed() })
+    }
+}
+
+impl Occupied {
+    /// Claims the calling thread's core or, if that is taken, gives a vacant one to move to.
+    pub(super) fn claim(&mut self) -> Option<usize> {
+        const SIZE: usize = libc::CPU_SETSIZE as usize;
+        // SAFETY: these only test and set bits, below the size of the sets.
+        unsafe {
+            let here = usize::try_from(libc::sched_getcpu()).ok().filter(|&core| core < SIZE)?;
+            let is_vacant = |&core: &usize| {
+                !libc::CPU_ISSET(core, &self.0) && (core == here || libc::CPU_ISSET(core, cores()))
+            };
+            let core = (here..SIZE).chain(0..here).find(is_vacant)?;
+            libc::CPU_SET(core, &mut self.0);
+            (core != here).then_some(core)
+        }
+    }
+}
+
 pub(super) fn memory_bytes() -> usize {
     // SAFETY: `sysconf` has no preconditions.
     unsafe {

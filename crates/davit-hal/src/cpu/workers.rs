@@ -38,6 +38,8 @@ struct Posting {
     job: usize,
     helpers: usize,
     exhausted: bool,
+    /// Where its threads began on it.
+    cores: machine::Occupied,
 }
 
 struct Crew {
@@ -90,15 +92,16 @@ impl Crew {
         }
 
         let address = std::ptr::from_ref(job) as usize;
-        self.board().push(Posting { job: address, helpers: 0, exhausted: false });
+        let mut cores = machine::Occupied::default();
+        cores.claim();
+        self.board().push(Posting { job: address, helpers: 0, exhausted: false, cores });
         let _withdraw = Withdraw(self, address);
         self.posted.notify_all();
         job.work();
     }
 
     fn help(&self) {
-        // SAFETY: the set is valid for its size.
-        unsafe { libc::sched_setaffinity(0, size_of::<libc::cpu_set_t>(), machine::cores()) };
+        machine::run_on(machine::cores());
         let mut board = self.board();
         loop {
             let Some(posting) = board.iter_mut().find(|posting| !posting.exhausted) else {
@@ -106,8 +109,11 @@ impl Crew {
                 continue;
             };
             posting.helpers += 1;
-            let job = posting.job;
+            let (job, vacant_core) = (posting.job, posting.cores.claim());
             drop(board);
+            if let Some(core) = vacant_core {
+                machine::move_to(core);
+            }
             // SAFETY: `run` does not return while the posting counts this helper.
             unsafe { &*(job as *const Job<'_>) }.work();
             board = self.board();
