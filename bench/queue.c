@@ -9,6 +9,10 @@ DAVIT_KERNEL(compute, (uint32_t *, out)) {
   for (int i = 0; i < 2000; i++) x ^= x << 13, x ^= x >> 17, x ^= x << 5;
   out[davit_global_id(0)] = x;
 }
+DAVIT_KERNEL(scale, (float *, values)) { values[davit_global_id(0)] *= 0.5f; }
+DAVIT_KERNEL(meet, (uint32_t *, unused)) {
+  for (int i = 0; i < 10; i++) davit_barrier();
+}
 #else
 #include <davit/rpc.h>
 DAVIT_KERNEL(call_host, (uint32_t *, unused)) {
@@ -116,10 +120,16 @@ int main(int argc, char **argv) {
   start();
   OK(olCreateQueue(dev, &queue));
   OK(olMemAlloc(dev, OL_ALLOC_TYPE_DEVICE, 4 * GROUPS * GROUP_SIZE, &memory));
-  kernel = kernel_of(load(dev, "kernels1.so"), argc > 1 ? "compute" : "empty");
+  ol_program_handle_t program = load(dev, "kernels1.so");
+  kernel = kernel_of(program, argc > 1 ? "compute" : "empty");
   if (argc > 1) return printf("%f\n", measure(launch_grid, 1, finish)) < 0;
 
   double waited = measure(launch_and_wait, LAUNCHES, finish), queued = measure(launch, LAUNCHES, finish);
+  OK(olMemFill(queue, memory, 1, "", 4 * GROUPS * GROUP_SIZE));
+  kernel = kernel_of(program, "scale");
+  double item = measure(launch_grid, 200, finish) / (GROUPS * GROUP_SIZE);
+  kernel = kernel_of(program, "meet");
+  double barrier = measure(launch_grid, 5, finish) / (10 * GROUPS * GROUP_SIZE);
   ol_platform_handle_t platform;
   OK(olGetDeviceInfo(dev, OL_DEVICE_INFO_PLATFORM, sizeof platform, &platform));
   OK(olPlatformRegisterRPCCallback(platform, echo));
@@ -132,6 +142,7 @@ int main(int argc, char **argv) {
   missed |= report("queued launch", queued, measure(cl_launch, LAUNCHES, cl_finish), 5);
   missed |= report("grid on two cores, against one", two_cores, one_core, 1.8);
   printf("%-32s %11.3f\n", "RPC round trip", round_trip);
+  printf("%-32s %11.4f\n%-32s %11.4f\n", "work-item that scales a float", item, "work-item at a barrier", barrier);
   return missed;
 }
 #endif

@@ -97,3 +97,21 @@ fn a_kernel_in_cpp_takes_sixteen_parameters_and_prints() {
     drop(args);
     assert_eq!(out.host_slice().unwrap(), [14 + "ab 12.500 1".len() as u32]);
 }
+
+#[test]
+fn items_that_skip_a_barrier_run_once_wherever_they_are_in_a_row() {
+    let program = load(
+        "#include <davit/device.h>
+        DAVIT_KERNEL(visit, (uint32_t *, visits), (uint32_t, waiting)) {
+          uint32_t me = davit_local_id(0) + 4 * davit_local_id(1);
+          if (waiting >> me & 1) davit_barrier();
+          visits[davit_local_id(0) + 4 * davit_local_id(1)]++;
+        }",
+    );
+    let (kernel, mut visits) = (program.kernel("visit").unwrap(), words(8));
+    for waiting in 0..256_u32 {
+        run(&kernel, Grid::new([1, 1], [4, 2]), &Args::new().buffer(&visits).value(waiting))
+            .unwrap();
+        assert_eq!(visits.host_slice().unwrap(), [waiting + 1; 8]);
+    }
+}

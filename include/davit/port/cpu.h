@@ -21,8 +21,10 @@ __attribute__((weak, visibility("hidden"))) __thread const davit_cpu_item *davit
 #define DAVIT_LOCAL
 #define DAVIT_SHARED static __thread
 
+/* Besides the kernel, this defines the size of its parameters, which the runtime checks, and a loop
+ * over a row of work-items, in which the compiler can inline it. A barrier sets *row_end to 0. */
 #define DAVIT_CPU_FIELD(type, name) type name;
-#define DAVIT_CPU_ARGUMENT(type, name) block->name
+#define DAVIT_CPU_ARGUMENT(type, name) block.name
 #define DAVIT_KERNEL(name, ...)                                                                    \
   struct davit_block_##name {                                                                      \
     DAVIT_EACH(DAVIT_CPU_FIELD, __VA_ARGS__) char davit_end;                                       \
@@ -30,11 +32,21 @@ __attribute__((weak, visibility("hidden"))) __thread const davit_cpu_item *davit
   static inline void davit_body_##name(DAVIT_LIST(DAVIT_PARAMETER, __VA_ARGS__));                  \
   DAVIT_EXTERN_C DAVIT_EXPORT const size_t __davit_argument_bytes_##name =                         \
       offsetof(struct davit_block_##name, davit_end);                                              \
-  DAVIT_EXTERN_C DAVIT_EXPORT void name(const struct davit_block_##name *block,                    \
-                                        const davit_cpu_item *item) {                              \
-    (void)block;                                                                                   \
+  DAVIT_EXTERN_C DAVIT_EXPORT __attribute__((noinline)) void __davit_row_##name(                   \
+      const struct davit_block_##name *arguments, davit_cpu_item *item, const size_t *row_end) {   \
+    struct davit_block_##name block;                                                               \
+    size_t x = item->local_id[0];                                                                  \
+    __builtin_memcpy(&block, arguments, offsetof(struct davit_block_##name, davit_end));           \
     davit_cpu_current = item;                                                                      \
-    davit_body_##name(DAVIT_LIST(DAVIT_CPU_ARGUMENT, __VA_ARGS__));                                \
+    do {                                                                                           \
+      item->local_id[0] = (uint32_t)x;                                                             \
+      davit_body_##name(DAVIT_LIST(DAVIT_CPU_ARGUMENT, __VA_ARGS__));                              \
+    } while (++x < *row_end);                                                                      \
+  }                                                                                                \
+  DAVIT_EXTERN_C DAVIT_EXPORT void name(const struct davit_block_##name *arguments,                \
+                                        davit_cpu_item *item) {                                    \
+    const size_t no_more = 0;                                                                      \
+    __davit_row_##name(arguments, item, &no_more);                                                 \
   }                                                                                                \
   static inline void davit_body_##name(DAVIT_LIST(DAVIT_PARAMETER, __VA_ARGS__))
 

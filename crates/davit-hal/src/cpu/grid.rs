@@ -12,7 +12,8 @@ use crate::{Error, ErrorKind, Grid, Result};
 /// Groups are dealt out in this many runs for each core, so that cores finish close together.
 const RUNS_PER_CORE: u64 = 64;
 
-type Entry = unsafe extern "C" fn(arguments: *const c_void, item: *mut Item);
+/// A kernel, or a loop over one that goes on along x, in `item`, while that is below `row_end`.
+type Entry = unsafe extern "C" fn(arguments: *const c_void, item: *mut Item, row_end: *const usize);
 
 /// Aligned for any type.
 #[derive(Clone, Copy)]
@@ -41,11 +42,23 @@ struct Group {
     arguments: *const c_void,
     /// The first work-item that has not begun; past the last plane once all have.
     unstarted: [u32; 3],
+    /// 0 unless `entry` is running work-items that have not met a barrier.
+    row_end: usize,
     stack_base: *const u64,
     /// The work-items at a barrier, in order of arrival, with their frames.
     waiting: VecDeque<([u32; 3], Vec<u64>)>,
     spare_frames: Vec<u64>,
     failure: Option<String>,
+}
+
+impl Group {
+    /// Notes how far `entry` has come, and stops it from beginning another work-item.
+    #[inline]
+    fn end_row(&mut self) {
+        if std::mem::take(&mut self.row_end) > 0 {
+            self.unstarted = after(self.item.local_id, self.item.group_size);
+        }
+    }
 }
 
 /// # Safety
@@ -109,6 +122,7 @@ unsafe fn run_groups(
         entry: unsafe { std::mem::transmute::<usize, Entry>(function) },
         arguments: arguments as _,
         unstarted: [0; 3],
+        row_end: 0,
         stack_base: null(),
         waiting: VecDeque::new(),
         spare_frames: Vec::new(),
@@ -163,8 +177,9 @@ unsafe extern "C" fn start_items(group: *mut c_void, _: *const u64) {
     unsafe {
         while (*group).unstarted[2] < (*group).item.group_size[2] {
             (*group).item.local_id = (*group).unstarted;
-            (*group).unstarted = after((*group).unstarted, (*group).item.group_size);
-            ((*group).entry)((*group).arguments, group.cast());
+            (*group).row_end = (*group).item.group_size[0] as usize;
+            ((*group).entry)((*group).arguments, group.cast(), &raw const (*group).row_end);
+            (*group).end_row();
         }
     }
 }
@@ -174,6 +189,7 @@ unsafe extern "C" fn barrier(item: *mut Item) {
         // SAFETY: no kernel runs meanwhile, and the work-item's frames lie between the two.
         unsafe {
             let group = &mut *group.cast::<Group>();
+            group.end_row();
             let words = group.stack_base.offset_from_unsigned(lowest);
             let mut frames = std::mem::take(&mut group.spare_frames);
             frames.clear();

@@ -83,8 +83,10 @@ impl Program for CpuProgram {
         // SAFETY: the variable is loaded, and has this size.
         let argument_bytes =
             declared.map(|s| unsafe { (s.address as *const usize).read_unaligned() });
-        Ok(function
-            .map(|symbol| Box::new(CpuKernel { entry: symbol.address, argument_bytes }) as _))
+        let row = self.symbol(&format!("__davit_row_{name}"))?;
+        let row = row.filter(|row| row.kind == SymbolKind::Function && argument_bytes.is_some());
+        let entry = function.map(|function| row.unwrap_or(function).address);
+        Ok(entry.map(|entry| Box::new(CpuKernel { entry, argument_bytes }) as _))
     }
 
     fn symbol(&self, name: &str) -> Result<Option<Symbol>> {
