@@ -54,11 +54,19 @@ fn programs_built_against_llvm_22_pass() {
     }
 }
 
+fn run_newer(name: &str) -> Finished {
+    let source = repository("tests/liboffload/newer").join(name);
+    run(&mut program(&build(&source, &our_header(), libdir()))).ok()
+}
+
 #[test]
-fn programs_that_use_newer_functions_pass() {
-    for source in sources("tests/liboffload/newer") {
-        run(&mut program(&build(&source, &our_header(), libdir()))).ok();
-    }
+fn newer_queries_and_rpc_callbacks_work() {
+    assert_eq!(run_newer("queries_and_callbacks.c").stderr, "");
+}
+
+#[test]
+fn a_failure_that_no_one_waits_for_is_printed() {
+    run_newer("unwatched_failure.c").complained(&["failed: destroyed\n", "failed: shut down\n"]);
 }
 
 #[test]

@@ -25,7 +25,8 @@ use crate::{
 /// Clones share the queue, and any number of threads may submit and synchronize at once. Queued
 /// work keeps its buffers and kernels alive. Work that fails does not stop later work: the next
 /// synchronization that covers it reports the failure, once. A submission waits only while 65,536
-/// earlier ones are unfinished. Dropping the queue cancels nothing.
+/// earlier ones are unfinished. Dropping the queue cancels nothing; a failure that no one
+/// waited for is then printed as a warning.
 ///
 /// ```
 /// # let device = davit::devices().last().unwrap();

@@ -10,6 +10,7 @@
 #![forbid(unsafe_code)]
 
 use std::collections::VecDeque;
+use std::io::{self, Write};
 use std::sync::{Arc, PoisonError};
 
 use davit_hal::{Error, ErrorKind, Marker, Result, Stream};
@@ -334,5 +335,17 @@ impl<W> State<W> {
         let first = self.first_failure(ticket);
         self.failures.retain(|(failed, _)| *failed > ticket);
         first
+    }
+}
+
+impl<W> Drop for State<W> {
+    /// The queue and its events are gone, so there is no other way left to tell of a failure.
+    fn drop(&mut self) {
+        if let Some((_, cause)) = self.failures.first() {
+            let _ = writeln!(
+                io::stderr(),
+                "davit: warning: work that was never waited for failed: {cause}"
+            );
+        }
     }
 }

@@ -10,9 +10,9 @@ mod threading;
 
 use std::sync::Arc;
 
-use davit_hal::{Error, ErrorKind};
+use davit_hal::{Error, ErrorKind, Result};
 use device::{Device, Task};
-use loom::sync::mpsc::channel;
+use loom::sync::mpsc::{Receiver, Sender, channel};
 use loom::thread::spawn;
 
 const PREEMPTIONS: usize = 3;
@@ -43,6 +43,14 @@ fn on_two_threads<T: Send + 'static>(
     [body(order, device, 0), other.join().unwrap()]
 }
 
+fn signal(done: Sender<()>) -> impl FnOnce() -> Result<()> {
+    move || done.send(()).map_err(|_| unreachable!("the receiver waits"))
+}
+
+fn wait_for(gate: Receiver<()>) -> impl FnOnce() -> Result<()> {
+    move || gate.recv().map_err(|_| unreachable!("the sender sends"))
+}
+
 #[test]
 fn each_threads_work_is_in_order_finished_and_dropped_when_it_synchronizes() {
     model(|order, device| {
@@ -64,7 +72,7 @@ fn work_runs_though_no_one_synchronizes() {
         on_two_threads(&order, &device, |order, device, base| {
             let (done, wait) = channel();
             order.submit(device.command(base)).unwrap();
-            order.submit(device.host(base + 1, move || Ok(done.send(()).unwrap()))).unwrap();
+            order.submit(device.host(base + 1, signal(done))).unwrap();
             wait.recv().unwrap();
         });
     });
@@ -76,7 +84,7 @@ fn work_held_back_by_a_direct_submission_still_runs() {
         let (direct, same) = (Arc::clone(&order), device.clone());
         let submitter = spawn(move || direct.submit(same.command(0)).unwrap());
         let (done, wait) = channel();
-        order.submit(device.host(1, move || Ok(done.send(()).unwrap()))).unwrap();
+        order.submit(device.host(1, signal(done))).unwrap();
         wait.recv().unwrap();
         submitter.join().unwrap();
     });
@@ -97,10 +105,10 @@ fn concurrent_synchronizations_both_find_the_work_dropped() {
 fn synchronizing_neither_blocks_nor_waits_for_later_work() {
     model(|order, device| {
         let ((open_first, first), (open_second, second)) = (channel(), channel());
-        let ticket = order.submit(device.host(0, move || Ok(first.recv().unwrap()))).unwrap();
+        let ticket = order.submit(device.host(0, wait_for(first))).unwrap();
         let waiting = Arc::clone(&order);
         let waiter = spawn(move || waiting.wait_until_issued(ticket).unwrap());
-        order.submit(device.host(1, move || Ok(second.recv().unwrap()))).unwrap();
+        order.submit(device.host(1, wait_for(second))).unwrap();
         open_first.send(()).unwrap();
         waiter.join().unwrap();
         assert_eq!(device.finished(), [0]);
@@ -149,7 +157,7 @@ fn closing_loses_no_work_and_ends_the_worker_while_an_event_is_waited_for() {
     model(|order, device| {
         let (done, wait) = channel();
         let ticket = order.submit(device.host(0, || Ok(()))).unwrap();
-        order.submit(device.host(1, move || Ok(done.send(()).unwrap()))).unwrap();
+        order.submit(device.host(1, signal(done))).unwrap();
         let waiting = Arc::clone(&order);
         spawn(move || waiting.wait_until_issued(ticket).unwrap());
         order.close();
