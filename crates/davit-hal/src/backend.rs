@@ -31,6 +31,11 @@ pub trait Device: Any + Send + Sync {
         self.info().memory_bytes
     }
 
+    /// Whether it watches the bounds of each allocation, which must then not be pooled or shared.
+    fn guards_allocations(&self) -> bool {
+        false
+    }
+
     /// Allocates `bytes` (not 0) at a multiple of `align` (a power of two, at most 2 MiB).
     fn allocate(&self, kind: MemoryKind, bytes: usize, align: usize) -> Result<usize>;
 

@@ -24,11 +24,24 @@ pub use info::{
 
 /// Every backend, GPUs first. Making the list opens no driver.
 pub fn platforms() -> Vec<Box<dyn Platform>> {
+    if SUBSTITUTE.get().is_some() {
+        return vec![Box::new(cpu::CpuPlatform)];
+    }
     vec![
         Box::new(gpu::GpuPlatform(Backend::Cuda)),
         Box::new(gpu::GpuPlatform(Backend::Hip)),
         Box::new(cpu::CpuPlatform),
     ]
+}
+
+/// Makes the device that stands in for the CPU device of this index.
+pub type Substitute = fn(usize, Box<dyn Device>) -> Box<dyn Device>;
+
+static SUBSTITUTE: std::sync::OnceLock<Substitute> = std::sync::OnceLock::new();
+
+/// Has a tool's devices stand in for the CPU's, and hides all others. Call it before `platforms`.
+pub fn substitute_cpu_devices(substitute: Substitute) {
+    let _ = SUBSTITUTE.set(substitute);
 }
 
 /// A CPU device that no setting affects, for a test driver to run kernels on.

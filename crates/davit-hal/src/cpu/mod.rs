@@ -36,6 +36,8 @@ impl Platform for CpuPlatform {
 
     fn discover(&self) -> Result<Vec<Box<dyn Device>>> {
         let setting = std::env::var_os(COUNT_VARIABLE).unwrap_or_default();
+        let substitute = crate::SUBSTITUTE.get().copied().unwrap_or(|_, device| device);
+        let device = |index| substitute(index, device(index));
         Ok((0..device_count(&setting.to_string_lossy())?).map(device).collect())
     }
 }

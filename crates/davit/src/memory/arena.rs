@@ -18,6 +18,8 @@ const BLOCKS_PER_SLAB: usize = 64;
 #[derive(Debug)]
 pub struct Arena {
     device: Device,
+    /// The most that is carved from a slab: nothing, on a device that guards each allocation.
+    largest_block: usize,
     slabs: Vec<Slab>,
     unused_slabs: Vec<u32>,
     /// For each size, the slabs that have a vacant block.
@@ -59,14 +61,16 @@ impl Block {
 impl Arena {
     /// An empty arena, which allocates nothing yet.
     pub fn new(device: Device) -> Self {
-        Self { device, slabs: Vec::new(), unused_slabs: Vec::new(), open: Default::default() }
+        let largest_block = if device.backend().guards_allocations() { 0 } else { LARGEST_BLOCK };
+        let (slabs, unused_slabs) = (Vec::new(), Vec::new());
+        Self { device, largest_block, slabs, unused_slabs, open: Default::default() }
     }
 
     /// Allocates at a multiple of `align`, which is a power of two up to 2 MiB.
     #[inline]
     pub fn allocate(&mut self, bytes: usize, align: usize) -> Result<Block> {
         let needed = bytes.max(align).max(SMALLEST_BLOCK);
-        if needed > LARGEST_BLOCK {
+        if needed > self.largest_block {
             return self.allocate_large(bytes, align);
         }
         let class = ((needed - 1) / SMALLEST_BLOCK * 2 + 1).ilog2() as usize;

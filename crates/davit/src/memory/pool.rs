@@ -51,7 +51,7 @@ impl Drop for Allocation {
         let mut cache = self.device.pool().lock();
         cache.live_bytes -= self.extent.bytes;
         let limit = cache.limit();
-        if self.extent.bytes > limit {
+        if self.extent.bytes > limit || self.device.backend().guards_allocations() {
             drop(cache);
             return self.device.give_back(vec![self.extent]);
         }
@@ -137,7 +137,10 @@ impl Device {
             let message = format!("the alignment {align} is not a power of two up to {MAX_ALIGN}");
             return Err(Error::new(ErrorKind::InvalidArgument, message));
         }
-        let (class, align) = (size_class(bytes), align.max(MIN_ALIGN));
+        let (class, align) = match self.backend().guards_allocations() {
+            true => (bytes, align),
+            false => (size_class(bytes), align.max(MIN_ALIGN)),
+        };
         let cached = self.pool().lock().take(kind, class, align);
         let extent = match cached {
             Some(extent) => extent,
