@@ -174,10 +174,10 @@ fn count_for(caller: usize) -> usize {
 /// Numbers each device that can run a module's image. Says whether every module could be read.
 #[cold]
 fn number_devices(caller: usize) -> bool {
+    events::start_tools();
     let platforms = davit::platforms();
     fork::guard();
     info::start_from_environment();
-    events::start_tools();
     if libomp::policy() == Policy::Disabled {
         return true;
     }

@@ -34,5 +34,5 @@ pub use info::{dump_tables, set_info_flags};
 pub use kernel::{Convention, Launch};
 pub use mapping::{Change, ChangeKind, Item, Lifetime, MapType, Mapping, PlainList, Role};
 pub use module::{Entry, EntryKind};
-pub use registry::{compiler_release, register, require, unregister};
+pub use registry::{compiler_release, is_unified, register, require, unregister};
 pub use source::{Label, Location, Site};

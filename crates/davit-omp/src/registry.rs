@@ -48,8 +48,9 @@ pub(crate) fn epoch() -> u64 {
     EPOCH.load(Ordering::Acquire)
 }
 
+/// Whether the program `requires unified_shared_memory`.
 #[inline(always)]
-pub(crate) fn is_unified() -> bool {
+pub fn is_unified() -> bool {
     REQUIREMENTS.load(Ordering::Relaxed) & UNIFIED_SHARED_MEMORY != 0
 }
 
