@@ -4,15 +4,10 @@ int twice(int x) { return 2 * x; }
 #else
 #include "common.h"
 int main(void) {
-  static char image[1 << 20];
-  FILE *f = fopen("./libaddress_of_function_symbol.so", "rb");
-  CHECK(f);
-  size_t size = fread(image, 1, sizeof image, f);
-  ol_program_handle_t p;
   ol_symbol_handle_t s;
   int (*twice)(int) = NULL;
   start();
-  OK(olCreateProgram(dev, image, size, &p));
+  ol_program_handle_t p = load(dev, "./libaddress_of_function_symbol.so");
   OK(olGetSymbol(p, "twice", OL_SYMBOL_KIND_GLOBAL_VARIABLE, &s));
   OK(olGetSymbolInfo(s, OL_SYMBOL_INFO_GLOBAL_VARIABLE_ADDRESS, sizeof twice, &twice));
   CHECK(twice && twice(21) == 42); /* on the CPU device the host can call it */

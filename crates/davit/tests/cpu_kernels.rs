@@ -77,7 +77,7 @@ fn a_kernel_in_cpp_takes_sixteen_parameters_and_prints() {
     let parameters: String = (1..15).map(|at| format!(", (int16_t, p{at})")).collect();
     let source = format!(
         "#include <davit/services.h>
-        DAVIT_KERNEL(last, (uint32_t *, out){parameters}, (double, real)) {{
+        DAVIT_KERNEL(last, (uint32_t *, out){parameters}, (const double, real)) {{
           *out = p14 + davit_fprintf(davit_fopen(\"/dev/null\", \"w\"), \"%s %.3f %d\", \"ab\", real, p1);
         }}"
     );

@@ -3,6 +3,7 @@
 #ifndef DAVIT_PORT_CPU_H
 #define DAVIT_PORT_CPU_H
 
+#include <poll.h>
 #include <sched.h>
 
 /* The second parameter of every kernel. Later releases may append fields. */
@@ -24,7 +25,7 @@ __attribute__((weak, visibility("hidden"))) __thread const davit_cpu_item *davit
 /* Besides the kernel, this defines the size of its parameters, which the runtime checks, and a loop
  * over a row of work-items, in which the compiler can inline it. A barrier sets *row_end to 0. */
 #define DAVIT_CPU_FIELD(type, name) type name;
-#define DAVIT_CPU_ARGUMENT(type, name) block.name
+#define DAVIT_CPU_ARGUMENT(type, name) block->name
 #define DAVIT_KERNEL(name, ...)                                                                    \
   struct davit_block_##name {                                                                      \
     DAVIT_EACH(DAVIT_CPU_FIELD, __VA_ARGS__) char davit_end;                                       \
@@ -33,10 +34,10 @@ __attribute__((weak, visibility("hidden"))) __thread const davit_cpu_item *davit
   DAVIT_EXTERN_C DAVIT_EXPORT const size_t __davit_argument_bytes_##name =                         \
       offsetof(struct davit_block_##name, davit_end);                                              \
   DAVIT_EXTERN_C DAVIT_EXPORT __attribute__((noinline)) void __davit_row_##name(                   \
-      const struct davit_block_##name *arguments, davit_cpu_item *item, const size_t *row_end) {   \
-    struct davit_block_##name block;                                                               \
+      const struct davit_block_##name *__restrict block, davit_cpu_item *item,                     \
+      const size_t *row_end) {                                                                     \
     size_t x = item->local_id[0];                                                                  \
-    __builtin_memcpy(&block, arguments, offsetof(struct davit_block_##name, davit_end));           \
+    (void)block;                                                                                   \
     davit_cpu_current = item;                                                                      \
     do {                                                                                           \
       item->local_id[0] = (uint32_t)x;                                                             \
@@ -80,12 +81,14 @@ __attribute__((noreturn)) static inline void davit_cpu_fail(const char *message)
 #define davit_port_or(word, bits) __atomic_fetch_or(word, bits, __ATOMIC_ACQ_REL)
 #define davit_port_and(word, bits) __atomic_fetch_and(word, bits, __ATOMIC_ACQ_REL)
 
-/* The server may need this very core. */
+/* The server may need this very core, and a call such as a read may take long. */
 static inline void davit_port_pause(uint32_t attempts) {
   if (attempts < 64)
     __builtin_ia32_pause();
-  else
+  else if (attempts < 20000)
     sched_yield();
+  else
+    poll(NULL, 0, 1);
 }
 
 #endif
