@@ -54,6 +54,8 @@
 
 #if defined(__x86_64__) && !defined(__NVPTX__) && !defined(__AMDGPU__) && !defined(__SPIRV__)
 #include "port/cpu.h"
+#elif defined(__NVPTX__) || defined(__AMDGPU__)
+#include "port/gpu.h"
 #else
 #error "davit/device.h has no port for this target"
 #endif

@@ -24,7 +24,19 @@ macro_rules! images {
     };
 }
 
-const EMBEDDED: &[Images] = &[images!(env!("OUT_DIR"), "so")];
+/// `scripts/build-gpu-kernels` makes those for NVIDIA and AMD GPUs.
+const EMBEDDED: &[Images] = &[
+    images!(env!("OUT_DIR"), "so"),
+    images!("../images/ptx", "ptx"),
+    images!("../images/gfx908", "hsaco"),
+    images!("../images/gfx90a", "hsaco"),
+    images!("../images/gfx942", "hsaco"),
+    images!("../images/gfx9-generic", "hsaco"),
+    images!("../images/gfx9-4-generic", "hsaco"),
+    images!("../images/gfx10-3-generic", "hsaco"),
+    images!("../images/gfx11-generic", "hsaco"),
+    images!("../images/gfx12-generic", "hsaco"),
+];
 
 impl Images {
     /// The first embedded images that the device accepts.

@@ -258,3 +258,9 @@ extern "C" fn cuGetErrorString(code: Code, out: Out<*const c_char>) -> Code {
 extern "C" fn hipGetErrorString(code: Code) -> *const c_char {
     describe(code).as_ptr()
 }
+
+/// For tests: how many allocations are live on both machines.
+#[unsafe(no_mangle)]
+extern "C" fn testGpuAllocations() -> i32 {
+    (CUDA.lock("a test").memory.live() + HIP.lock("a test").memory.live()) as i32
+}

@@ -72,7 +72,7 @@ pub fn assemble(ptx: &CStr, settings: &Settings) -> Result<Vec<u8>, (i32, String
     std::fs::write(folder.path().join("in.ptx"), ptx.to_bytes()).expect("a writable folder");
     let mut command = Command::new(assembler);
     command
-        .args(["-O0", "-arch", &settings.architecture, "in.ptx", "-o", "out"])
+        .args(["-c", "-O0", "-arch", &settings.architecture, "in.ptx", "-o", "out"])
         .current_dir(&folder);
     let log = command.output().expect("ptxas runs").stderr;
     std::fs::read(folder.path().join("out"))

@@ -106,7 +106,7 @@ impl Cuda {
     pub(super) fn bind(library: &'static Library, version: (u32, u32)) -> Result<Self> {
         Ok(Self {
             functions: Functions::bind(library)?,
-            recent: Recent::bind(library).ok(),
+            recent: Recent::bind(library).ok().filter(|_| version >= (12, 4)),
             version,
         })
     }

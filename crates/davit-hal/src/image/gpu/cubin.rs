@@ -91,6 +91,13 @@ pub(crate) fn prepare(image: &[u8]) -> Result<Prepared> {
             }
             _ => "it is a kernel, which device code cannot call",
         };
+        // Without nvlink, each kernel has a copy of its callees, named `$KERNEL$FUNCTION`.
+        let (name, reason) = match name.strip_prefix('$').and_then(|both| both.rsplit_once('$')) {
+            Some((_, callee)) => {
+                (callee, "only a cubin that nvlink has linked gives such addresses")
+            }
+            None => (name, reason),
+        };
         prepared.functions.insert(name.into(), FunctionAddress::Unknown(reason));
     }
     for section in sections.iter() {
