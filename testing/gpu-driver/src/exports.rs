@@ -62,6 +62,7 @@ export! { call;
     [cuInit, hipInit] (flags: u32) { call.init(flags) }
     [cuDriverGetVersion, hipRuntimeGetVersion] (out: Out<i32>) { out.set(call.machine.settings.version) }
     [cuDeviceGetCount, hipGetDeviceCount] (out: Out<i32>) { out.set(call.devices.len() as i32) }
+    [cuDeviceGet, hipDeviceGet] (out: Out<i32>, ordinal: i32) { out.set(call.ordinal(ordinal)? as i32) }
     [cuDeviceGetUuid, cuDeviceGetUuid_v2, hipDeviceGetUuid] (out: Out<[u8; 16]>, device: i32) {
         out.set(call.uuid(device)?)
     }
@@ -169,7 +170,6 @@ export! { call;
 
 // CUDA alone.
 export! { call;
-    [cuDeviceGet] (out: Out<i32>, ordinal: i32) { out.set(call.ordinal(ordinal)? as i32) }
     [cuDeviceGetName] (out: *mut u8, room: i32, device: i32) {
         call.device_name(device).map(|name| out.copy_from(name.as_ptr(), name.len().min(room as usize)))
     }

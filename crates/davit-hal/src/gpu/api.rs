@@ -18,6 +18,7 @@ functions! {
 
 functions! {
     Api {
+        device ["cuDeviceGet", "hipDeviceGet"] (device: *mut c_int, ordinal: c_int);
         can_access_peer ["cuDeviceCanAccessPeer", "hipDeviceCanAccessPeer"]
             (can: *mut c_int, device: c_int, peer: c_int);
 

@@ -23,7 +23,8 @@ pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 pub(super) struct Context {
     pub(super) driver: &'static Driver,
-    pub(super) ordinal: i32,
+    /// The driver's number for it.
+    pub(super) device: i32,
     pub(super) info: DeviceInfo,
     handle: OnceLock<Handle>,
     /// The process that started the device. A forked child must leave the driver alone.
@@ -95,9 +96,9 @@ impl Drop for Entered {
 }
 
 impl Context {
-    pub(super) fn new(driver: &'static Driver, ordinal: i32, info: DeviceInfo) -> Self {
+    pub(super) fn new(driver: &'static Driver, device: i32, info: DeviceInfo) -> Self {
         let (handle, owner, streams, events, fault) = Default::default();
-        Self { driver, ordinal, info, handle, owner, streams, events, fault }
+        Self { driver, device, info, handle, owner, streams, events, fault }
     }
 
     pub(super) fn api(&self) -> &'static Api {
@@ -113,7 +114,7 @@ impl Context {
         if let Some(&handle) = self.handle.get() {
             return Ok(handle);
         }
-        let retained = self.driver.vendor.retain(self.ordinal);
+        let retained = self.driver.vendor.retain(self.device);
         let handle = retained.map_err(|f| f.during(format!("cannot start {}", self.info.name)))?;
         *owner = Some(std::process::id());
         Ok(*self.handle.get_or_init(|| handle))
@@ -248,6 +249,6 @@ impl Context {
             idle.iter().for_each(|stream| _ = self.api().destroy_stream(stream.handle));
             events.for_each(|event| _ = self.api().destroy_event(event));
         }
-        self.driver.vendor.release(self.ordinal);
+        self.driver.vendor.release(self.device);
     }
 }

@@ -23,7 +23,6 @@ pub(super) fn version(number: u32) -> (u32, u32) {
 
 functions! {
     Functions {
-        device ["cuDeviceGet"] (device: *mut c_int, ordinal: c_int);
         name ["cuDeviceGetName"] (name: *mut c_char, room: c_int, device: c_int);
         uuid ["cuDeviceGetUuid_v2"] (uuid: *mut [u8; 16], device: c_int);
         memory_bytes ["cuDeviceTotalMem_v2"] (bytes: *mut usize, device: c_int);
@@ -110,17 +109,10 @@ impl Cuda {
             version,
         })
     }
-
-    fn device(&self, ordinal: i32) -> Outcome<c_int> {
-        let mut device = 0;
-        // SAFETY: the result has a valid place.
-        unsafe { self.functions.device(&raw mut device, ordinal) }.map(|()| device)
-    }
 }
 
 impl Vendor for Cuda {
-    fn describe(&self, ordinal: i32) -> Outcome<DeviceInfo> {
-        let device = self.device(ordinal)?;
+    fn describe(&self, device: i32) -> Outcome<DeviceInfo> {
         let (mut name, mut uuid, mut memory_bytes) = ([0u8; 256], [0u8; 16], 0);
         // SAFETY: each result has a valid place of the size that the driver expects or is told.
         unsafe {
@@ -163,15 +155,15 @@ impl Vendor for Cuda {
     }
 
     /// The primary context, with its flags untouched: the CUDA runtime, cuBLAS and MPI share it.
-    fn retain(&self, ordinal: i32) -> Outcome<Handle> {
+    fn retain(&self, device: i32) -> Outcome<Handle> {
         let mut context = 0;
         // SAFETY: the result has a valid place.
-        unsafe { self.functions.retain(&raw mut context, self.device(ordinal)?) }.map(|()| context)
+        unsafe { self.functions.retain(&raw mut context, device) }.map(|()| context)
     }
 
-    fn release(&self, ordinal: i32) {
+    fn release(&self, device: i32) {
         // SAFETY: the context was retained.
-        let _ = self.device(ordinal).and_then(|device| unsafe { self.functions.release(device) });
+        let _ = unsafe { self.functions.release(device) };
     }
 
     fn current(&self) -> Outcome<Option<Handle>> {

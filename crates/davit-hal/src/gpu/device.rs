@@ -36,7 +36,7 @@ impl GpuDevice {
 fn try_direct_access(from: &Context, to: &Context) -> Result<()> {
     let mut possible = 0;
     // SAFETY: the result has a valid place.
-    unsafe { from.api().can_access_peer(&raw mut possible, from.ordinal, to.ordinal) }?;
+    unsafe { from.api().can_access_peer(&raw mut possible, from.device, to.device) }?;
     if possible != 0 {
         let (peer, _entered) = (to.handle()?, from.enter()?);
         from.driver.vendor.enable_peer(peer)?;
@@ -145,8 +145,7 @@ impl Device for GpuDevice {
         let Some(peer) = (peer as &dyn Any).downcast_ref::<Self>() else { return false };
         let (ours, theirs) = (self.context, peer.context);
         let is_sibling = std::ptr::eq(ours.driver, theirs.driver);
-        if is_sibling && ours.ordinal != theirs.ordinal && lock(&self.peers).insert(theirs.ordinal)
-        {
+        if is_sibling && ours.device != theirs.device && lock(&self.peers).insert(theirs.device) {
             let _ = try_direct_access(ours, theirs);
         }
         is_sibling
@@ -184,7 +183,7 @@ impl Device for GpuDevice {
         let context = self.context.handle()?;
         let has_contexts = self.context.driver.library.backend == crate::Backend::Cuda;
         let (device, context) =
-            (self.context.ordinal as usize, if has_contexts { context } else { 0 });
+            (self.context.device as usize, if has_contexts { context } else { 0 });
         Ok(NativeHandles { platform: 0, device, context })
     }
 }

@@ -65,8 +65,11 @@ pub(super) fn open(backend: Backend) -> Result<&'static [Context]> {
         .map_err(|failure| cannot_start(backend, failure))?;
 
     let contexts = (0..count).map(|ordinal| {
-        let info = driver.vendor.describe(ordinal).map_err(|f| cannot_start(backend, f))?;
-        Ok(Context::new(driver, ordinal, info))
+        let mut device = 0;
+        // SAFETY: the result has a valid place.
+        let found = unsafe { driver.api.device(&raw mut device, ordinal) };
+        let info = found.and_then(|()| driver.vendor.describe(device));
+        Ok(Context::new(driver, device, info.map_err(|failure| cannot_start(backend, failure))?))
     });
     let contexts: &'static Vec<_> = Box::leak(Box::new(contexts.collect::<Result<Vec<_>>>()?));
     // SAFETY: the contexts live for ever, and the handler goes with this code if it is unloaded.

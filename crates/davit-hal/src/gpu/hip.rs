@@ -98,15 +98,15 @@ impl Hip {
 }
 
 impl Vendor for Hip {
-    fn describe(&self, ordinal: i32) -> Outcome<DeviceInfo> {
+    fn describe(&self, device: i32) -> Outcome<DeviceInfo> {
         let (mut uuid, mut timer_khz) = ([0u8; 16], 0);
         // SAFETY: the properties are all integers, and each result has a valid place.
         let found = unsafe {
             let mut found: Properties = std::mem::zeroed();
-            self.functions.properties(&raw mut found, ordinal)?;
-            self.functions.uuid(&raw mut uuid, ordinal)?;
+            self.functions.properties(&raw mut found, device)?;
+            self.functions.uuid(&raw mut uuid, device)?;
             if self.version >= (5, 5) {
-                self.functions.attribute(&raw mut timer_khz, TIMER_KHZ, ordinal)?;
+                self.functions.attribute(&raw mut timer_khz, TIMER_KHZ, device)?;
             }
             found
         };
@@ -141,8 +141,8 @@ impl Vendor for Hip {
         })
     }
 
-    fn retain(&self, ordinal: i32) -> Outcome<Handle> {
-        Ok(ordinal as Handle)
+    fn retain(&self, device: i32) -> Outcome<Handle> {
+        Ok(device as Handle)
     }
 
     fn release(&self, _: i32) {}

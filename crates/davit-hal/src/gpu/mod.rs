@@ -54,13 +54,13 @@ impl Platform for GpuPlatform {
 /// that is current on the calling thread.
 trait Vendor: Send + Sync {
     /// The properties of any device.
-    fn describe(&self, ordinal: i32) -> Outcome<DeviceInfo>;
+    fn describe(&self, device: i32) -> Outcome<DeviceInfo>;
 
     /// Starts a device, and returns what stands for it in `current` and `make_current`.
-    fn retain(&self, ordinal: i32) -> Outcome<Handle>;
+    fn retain(&self, device: i32) -> Outcome<Handle>;
 
     /// Undoes `retain`.
-    fn release(&self, ordinal: i32);
+    fn release(&self, device: i32);
 
     /// `None` if the thread has no current device.
     fn current(&self) -> Outcome<Option<Handle>>;
