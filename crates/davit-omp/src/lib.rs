@@ -24,6 +24,7 @@ mod registry;
 pub mod routines;
 mod source;
 mod transfer;
+mod x86_64;
 
 pub use construct::{
     Construct, ConstructKind, List, Section, data_construct, simple_update, target_region,

@@ -31,6 +31,11 @@ impl<T: Copy> Index<T> {
         self.leaves.first().is_none_or(Vec::is_empty)
     }
 
+    #[inline(always)]
+    pub fn is_large(&self) -> bool {
+        !self.separators.is_empty()
+    }
+
     /// Keeps the first leaf's memory for the next use.
     pub fn clear(&mut self) {
         self.separators.clear();

@@ -5,6 +5,7 @@ use super::index::{Index, Span};
 use super::locks::{Backoff, Held, SHARDS, Sharded, members};
 use super::plan::{Claim, Resolved};
 use super::{Change, ChangeKind, Item, Mapping, Plan, Refusal};
+use crate::x86_64::prefetch;
 
 /// Addresses within one mebibyte share a shard.
 const GRANULE_BITS: u32 = 20;
@@ -291,7 +292,20 @@ impl<H: Heap> Locked<'_, H> {
     /// The first range listed in a locked shard that ends after the address.
     #[inline(always)]
     pub(super) fn next_span(&mut self, shard: usize, address: usize) -> Option<Span<EntryId>> {
-        self.shard(shard).index.first_after(address)
+        let Shard { index, entries, .. } = self.shard(shard);
+        if !index.is_large() {
+            return index.first_after(address);
+        }
+        // Nothing in a large table is in cache. The caller is likely to touch the host's copy, and
+        // programs tend to visit their objects in the order of mapping, or against it.
+        prefetch(address);
+        let span = index.first_after(address)?;
+        let size = size_of::<Entry<H::Block>>();
+        let before = (entries.as_ptr() as usize + span.value.slot() * size).wrapping_sub(size);
+        if span.begin <= address {
+            (0..3 * size).step_by(64).for_each(|offset| prefetch(before.wrapping_add(offset)));
+        }
+        Some(span)
     }
 
     /// Finds the entry that holds all of a range, whose first shard is locked, and locks it.
