@@ -112,6 +112,8 @@ impl fmt::Debug for Program {
 #[derive(Clone)]
 pub struct Kernel(Arc<SharedKernel>);
 
+// Aligned, so that threads that clone it do not evict its fields from each other's caches.
+#[repr(align(64))]
 struct SharedKernel {
     // Declared first, so that it is dropped before its program.
     backend: Box<dyn davit_hal::Kernel>,

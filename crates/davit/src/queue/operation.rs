@@ -97,6 +97,12 @@ impl Work for Operation {
         }
     }
 
+    fn is_anonymous(&self) -> bool {
+        let is_observed =
+            matches!(self.action, Action::Host(_) | Action::Record(_) | Action::Wait(_));
+        !is_observed && !self.needs_server()
+    }
+
     fn needs_server(&self) -> bool {
         matches!(&self.action, Action::Launch { kernel, .. } if kernel.calls_host())
     }

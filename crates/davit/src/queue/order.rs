@@ -16,7 +16,7 @@ use std::sync::{Arc, PoisonError};
 use davit_hal::{Error, ErrorKind, Marker, Result, Stream};
 
 use super::threading::{
-    self, CHECKPOINT_EVERY, Condvar, DEPTH, JoinHandle, Mutex, MutexGuard, NAPS, ThreadId,
+    self, BATCH, CHECKPOINT_EVERY, Condvar, DEPTH, JoinHandle, Mutex, MutexGuard, NAPS, ThreadId,
 };
 
 /// Failures that are remembered until a synchronization; later ones replace the last.
@@ -28,6 +28,10 @@ pub(super) trait Work: Send + 'static {
 
     /// Starts the work on the stream if given one, and else does all of it. It does not panic.
     fn perform(&mut self, stream: Option<&dyn Stream>) -> Result<()>;
+
+    /// Whether no one can wait for it except by synchronizing the whole queue, so that its end may
+    /// be announced together with that of later work.
+    fn is_anonymous(&self) -> bool;
 
     /// Whether it may need the RPC server to finish.
     fn needs_server(&self) -> bool;
@@ -199,7 +203,7 @@ impl<W: Work> Order<W> {
                 return Err(Error::new(ErrorKind::Deadlock, message));
             }
             if state.turn.is_none() {
-                state = self.issue_next(state);
+                state = self.issue_next(state, ticket);
             } else {
                 state.waiters += 1;
                 state = self.progress.wait(state).unwrap_or_else(PoisonError::into_inner);
@@ -221,12 +225,45 @@ impl<W: Work> Order<W> {
         }
     }
 
-    fn issue_next<'a>(&'a self, mut state: Guard<'a, W>) -> Guard<'a, W> {
+    /// Issues some of the work that is held back, up to the ticket `last`.
+    fn issue_next<'a>(&'a self, mut state: Guard<'a, W>, last: u64) -> Guard<'a, W> {
+        // A thread that already waits may want only part of a batch; a later one wants all of it.
+        if self.stream.is_none() && state.waiters == 0 {
+            let candidates = state.held_back.iter().take(BATCH.min(last - state.issued) as usize);
+            let count = candidates.take_while(|work| work.is_anonymous()).count();
+            if count > 1 {
+                return self.issue_batch(state, count);
+            }
+        }
         let Some(work) = state.held_back.pop_front() else { return state };
         let (mut state, outcome) = self.issue(state, work);
         let ticket = state.issued;
         state.note(ticket, outcome);
         state
+    }
+
+    /// Like `issue`, but it contends with submitters for the lock once rather than for each piece.
+    fn issue_batch<'a>(&'a self, mut state: Guard<'a, W>, count: usize) -> Guard<'a, W> {
+        let mut batch: Vec<_> = state.held_back.drain(..count).collect();
+        let last = state.issued + count as u64;
+        state.turn = Some(threading::current());
+        drop(state);
+        let mut outcome = Ok(());
+        for work in &mut batch {
+            outcome = outcome.and(work.perform(None));
+        }
+        drop(batch);
+        let mut state = lock(&self.state);
+        state.note(last, outcome);
+        self.end_turn(&mut state, last);
+        state
+    }
+
+    fn end_turn(&self, state: &mut State<W>, issued: u64) {
+        (state.issued, state.turn) = (issued, None);
+        if state.waiters > 0 {
+            self.progress.notify_all();
+        }
     }
 
     /// Takes the turn, which is free, for the work with the next ticket, and frees it again.
@@ -252,10 +289,7 @@ impl<W: Work> Order<W> {
         if let Some(started) = started {
             state.in_flight.push_back(started);
         }
-        (state.issued, state.turn) = (ticket, None);
-        if state.waiters > 0 {
-            self.progress.notify_all();
-        }
+        self.end_turn(&mut state, ticket);
         (state, outcome)
     }
 
@@ -297,7 +331,7 @@ impl<W: Work> Order<W> {
         let (mut seen, mut idle_naps) = (0, 0);
         loop {
             if state.turn.is_none() && !state.held_back.is_empty() {
-                state = self.issue_next(state);
+                state = self.issue_next(state, u64::MAX);
                 continue;
             }
             if state.closed && state.issued == state.submitted {

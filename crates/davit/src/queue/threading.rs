@@ -8,6 +8,8 @@ use std::time::Duration;
 
 /// The most work that may be held back, and about the most that may be on a stream.
 pub(super) const DEPTH: u64 = 1 << 16;
+/// The most work that is carried out in one turn.
+pub(super) const BATCH: u64 = 64;
 pub(super) const CHECKPOINT_EVERY: u64 = 64;
 /// The worker parks after this many naps without a submission.
 pub(super) const NAPS: u32 = 8;

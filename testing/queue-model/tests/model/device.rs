@@ -80,6 +80,10 @@ impl Work for Task {
         outcome
     }
 
+    fn is_anonymous(&self) -> bool {
+        self.is_command
+    }
+
     fn needs_server(&self) -> bool {
         false
     }

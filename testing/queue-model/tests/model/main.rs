@@ -67,6 +67,17 @@ fn each_threads_work_is_in_order_finished_and_dropped_when_it_synchronizes() {
 }
 
 #[test]
+fn a_batch_ends_before_any_synchronization_that_covers_it() {
+    model(|order, device| {
+        on_two_threads(&order, &device, |order, device, base| {
+            order.submit(device.command(base)).unwrap();
+            order.synchronize().unwrap();
+            assert!(device.has_dropped(base));
+        });
+    });
+}
+
+#[test]
 fn work_runs_though_no_one_synchronizes() {
     model(|order, device| {
         on_two_threads(&order, &device, |order, device, base| {

@@ -4,6 +4,7 @@ pub use loom::sync::{Condvar, Mutex, MutexGuard};
 pub use loom::thread::{JoinHandle, ThreadId};
 
 pub const DEPTH: u64 = 2;
+pub const BATCH: u64 = 2;
 pub const CHECKPOINT_EVERY: u64 = 1;
 pub const NAPS: u32 = 1;
 
