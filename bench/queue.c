@@ -24,6 +24,7 @@ DAVIT_KERNEL(call_host, (uint32_t *, unused)) {
 #define CL_TARGET_OPENCL_VERSION 300
 #include <CL/cl.h>
 #include <davit/rpc_server.h>
+#include <math.h>
 #include <time.h>
 
 #include "../tests/liboffload/common.h"
@@ -116,7 +117,12 @@ static int report(const char *what, double ours, double baseline, double target)
 }
 
 int main(int argc, char **argv) {
-  double one_core = argc > 1 ? 0 : grid_time_on(1), two_cores = argc > 1 ? 0 : grid_time_on(2);
+  // Other load can only slow a grid down, so each side keeps the best of three turns.
+  double one_core = INFINITY, two_cores = INFINITY;
+  for (int turn = 0; turn < 3 && argc == 1; turn++) {
+    one_core = fmin(one_core, grid_time_on(1));
+    two_cores = fmin(two_cores, grid_time_on(2));
+  }
   start();
   OK(olCreateQueue(dev, &queue));
   OK(olMemAlloc(dev, OL_ALLOC_TYPE_DEVICE, 4 * GROUPS * GROUP_SIZE, &memory));
