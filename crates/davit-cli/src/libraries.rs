@@ -30,11 +30,7 @@ pub fn folder() -> Result<PathBuf> {
 }
 
 fn cache() -> Result<PathBuf> {
-    let setting =
-        |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    let cache = setting("DAVIT_CACHE_DIR")
-        .or_else(|| Some(setting("XDG_CACHE_HOME")?.join("davit")))
-        .or_else(|| Some(std::env::home_dir()?.join(".cache/davit")))
+    let cache = davit_hal::cache_folder()
         .context("there is no home folder for the libraries; set DAVIT_CACHE_DIR")?;
     Ok(std::path::absolute(cache)?)
 }

@@ -93,6 +93,10 @@ pub trait Device: Any + Send + Sync {
     fn native_handles(&self) -> Result<NativeHandles> {
         Ok(NativeHandles::default())
     }
+
+    /// Destroys what the backend keeps for reuse, and stops the device if nothing else holds it.
+    /// The device starts again when it is next used.
+    fn release_idle(&self) {}
 }
 
 /// A loaded image. It is dropped after its kernels, once no work uses it.

@@ -8,14 +8,19 @@
 //! address is a `usize` that no host object has, though the host may not be able to read it.
 
 mod backend;
+mod cache;
 mod command;
 mod cpu;
 mod error;
 mod gpu;
 pub mod image;
 mod info;
+mod level_zero;
+mod opencl;
+mod spirv;
 
 pub use backend::{Device, Kernel, Marker, Platform, Program, Stage, Stream};
+pub use cache::cache_folder;
 pub use command::{Arguments, Command, Direction, Grid, Launch, StridedTransfer, Transfer};
 pub use error::{Error, ErrorKind, Result};
 pub use info::{
@@ -30,6 +35,8 @@ pub fn platforms() -> Vec<Box<dyn Platform>> {
     vec![
         Box::new(gpu::GpuPlatform(Backend::Cuda)),
         Box::new(gpu::GpuPlatform(Backend::Hip)),
+        Box::new(level_zero::LevelZeroPlatform),
+        Box::new(opencl::OpenClPlatform),
         Box::new(cpu::CpuPlatform),
     ]
 }

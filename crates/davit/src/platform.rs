@@ -29,6 +29,16 @@ pub fn devices() -> impl Iterator<Item = Device> {
     platforms().iter().flat_map(|platform| platform.devices().unwrap_or_default()).copied()
 }
 
+/// Gives back what is kept only for reuse, so that the loader's leak checker shows the program's
+/// own leaks alone. Registered after the loader has started, it runs before the loader ends.
+extern "C" fn release_level_zero() {
+    let level_zero = platforms().iter().filter(|platform| platform.backend() == Backend::LevelZero);
+    for device in level_zero.flat_map(Platform::known_devices) {
+        device.release_cached_memory();
+        device.backend().release_idle();
+    }
+}
+
 impl Platform {
     /// The driver interface.
     pub fn backend(&self) -> Backend {
@@ -44,7 +54,12 @@ impl Platform {
     /// starts only when it is used.
     pub fn devices(&'static self) -> Result<&'static [Device]> {
         let devices = self.devices.get_or_init(|| {
-            Ok(self.backend.discover()?.into_iter().map(|found| Device::new(self, found)).collect())
+            let found = self.backend.discover()?;
+            if self.backend() == Backend::LevelZero {
+                // SAFETY: the C library runs the handler early if this code is unloaded.
+                unsafe { libc::atexit(release_level_zero) };
+            }
+            Ok(found.into_iter().map(|found| Device::new(self, found)).collect())
         });
         devices.as_deref().map_err(Clone::clone)
     }

@@ -3,7 +3,9 @@
 
 pub(crate) mod elf;
 pub(crate) mod gpu;
+pub(crate) mod intel;
 pub(crate) mod shared_object;
+pub(crate) mod spirv;
 
 /// What an image is, by its first bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

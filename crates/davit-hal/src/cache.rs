@@ -1,0 +1,171 @@
+//! The cache folder, and the programs that drivers have built, kept in it between runs.
+//!
+//! An entry holds its whole key, so two programs are never confused, and a checksum, since drivers
+//! trust the binaries that they are given. It appears by a rename. Whatever goes wrong here costs
+//! a rebuild and nothing else.
+#![forbid(unsafe_code)]
+
+use std::fs::{self, DirBuilder, File};
+use std::hash::{DefaultHasher, Hasher};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::SystemTime;
+
+use crate::Result;
+
+/// The entries that were used longest ago are removed beyond this.
+const MAX_BYTES: u64 = 1 << 30;
+
+/// Where davit keeps what it can make again. It may not exist yet.
+pub fn cache_folder() -> Option<PathBuf> {
+    let setting =
+        |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    setting("DAVIT_CACHE_DIR")
+        .or_else(|| Some(setting("XDG_CACHE_HOME")?.join("davit")))
+        .or_else(|| Some(std::env::home_dir()?.join(".cache/davit")))
+}
+
+/// Gives the program that `load` makes of a cached binary, or else builds it and keeps its binary.
+/// The key is everything that the binary depends on.
+pub(crate) fn load_or_build<P>(
+    key: &[&[u8]],
+    load: impl Fn(&[u8]) -> Result<P>,
+    build: impl Fn() -> Result<P>,
+    binary_of: impl FnOnce(&P) -> Result<Vec<u8>>,
+) -> Result<P> {
+    let Some(folder) = cache_folder() else { return build() };
+    let entry = Entry::new(&folder.join("programs"), key);
+    if let Some(program) = entry.read().and_then(|binary| load(&binary).ok()) {
+        return Ok(program);
+    }
+    let (mut built, mut loaded) = (Some(build()?), None);
+    // A program is not run once it has been asked for its binary: PoCL 7.1 then never gives its
+    // variables their initial values. Loading the binary also shows that it is worth keeping.
+    let _ = entry.write(|| {
+        let binary = built.take().and_then(|program| binary_of(&program).ok());
+        loaded = binary.as_ref().and_then(|binary| load(binary).ok());
+        binary.filter(|_| loaded.is_some()).ok_or(io::ErrorKind::InvalidData.into())
+    });
+    loaded.or(built).map_or_else(build, Ok)
+}
+
+fn hash(bytes: &[u8]) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    hasher.write(bytes);
+    hasher.finish()
+}
+
+/// A file of the key, the binary's checksum and the binary.
+struct Entry {
+    folder: PathBuf,
+    path: PathBuf,
+    key: Vec<u8>,
+}
+
+impl Entry {
+    fn new(folder: &Path, parts: &[&[u8]]) -> Self {
+        let mut key = Vec::new();
+        for part in parts {
+            key.extend(part.len().to_le_bytes());
+            key.extend(*part);
+        }
+        Self { folder: folder.into(), path: folder.join(format!("{:016x}", hash(&key))), key }
+    }
+
+    fn read(&self) -> Option<Vec<u8>> {
+        let (mut file, mut content) = (File::open(&self.path).ok()?, Vec::new());
+        file.read_to_end(&mut content).ok()?;
+        let (checksum, binary) = content.strip_prefix(&self.key[..])?.split_first_chunk()?;
+        let _ = file.set_modified(SystemTime::now());
+        (u64::from_le_bytes(*checksum) == hash(binary)).then(|| binary.to_vec())
+    }
+
+    /// Asks for the binary only once there is a place for it: some drivers compile to answer.
+    fn write(&self, binary: impl FnOnce() -> io::Result<Vec<u8>>) -> io::Result<()> {
+        static WRITES: AtomicU64 = AtomicU64::new(0);
+        DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
+        let writer = format!("{}-{}", std::process::id(), WRITES.fetch_add(1, Ordering::Relaxed));
+        let staging = self.path.with_extension(writer);
+        let mut file = File::create_new(&staging)?;
+        let written = binary().and_then(|binary| {
+            file.write_all(&[&self.key[..], &hash(&binary).to_le_bytes(), &binary].concat())?;
+            fs::rename(&staging, &self.path)
+        });
+        if written.is_err() {
+            fs::remove_file(&staging)?;
+        }
+        written.and_then(|()| trim(&self.folder, MAX_BYTES))
+    }
+}
+
+fn trim(folder: &Path, limit: u64) -> io::Result<()> {
+    let describe = |entry: io::Result<fs::DirEntry>| {
+        let (path, metadata) = entry.and_then(|e| Ok((e.path(), e.metadata()?))).ok()?;
+        Some((metadata.modified().ok()?, metadata.len(), path))
+    };
+    let mut files: Vec<_> = fs::read_dir(folder)?.filter_map(describe).collect();
+    files.sort_unstable();
+    let mut kept = 0;
+    for (_, bytes, path) in files.iter().rev() {
+        kept += bytes;
+        if kept > limit {
+            let _ = fs::remove_file(path);
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn an_entry_is_read_only_whole_and_under_its_own_key() {
+        let folder = davit_testkit::scratch();
+        let entry = Entry::new(folder.path(), &[b"device", b"image"]);
+        assert_eq!(entry.read(), None);
+        entry.write(|| Ok(b"binary".into())).unwrap();
+        assert_eq!(entry.read().unwrap(), b"binary");
+
+        let other = Entry::new(folder.path(), &[b"devic", b"eimage"]);
+        fs::copy(&entry.path, &other.path).unwrap();
+        assert_eq!(other.read(), None);
+
+        let whole = fs::read(&entry.path).unwrap();
+        for at in 0..whole.len() {
+            let mut flipped = whole.clone();
+            flipped[at] ^= 1;
+            for damaged in [&flipped[..], &whole[..at]] {
+                fs::write(&entry.path, damaged).unwrap();
+                assert_eq!(entry.read(), None, "byte {at}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_failed_write_leaves_no_file() {
+        let folder = davit_testkit::scratch();
+        let entry = Entry::new(folder.path(), &[b"image"]);
+        entry.write(|| Err(io::Error::other("no binary"))).unwrap_err();
+        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
+    }
+
+    #[test]
+    fn the_entries_used_longest_ago_are_removed() {
+        let folder = davit_testkit::scratch();
+        let entries = [1, 2, 3].map(|age| {
+            let entry = Entry::new(folder.path(), &[&[age]]);
+            entry.write(|| Ok(vec![0; 1000])).unwrap();
+            let written = SystemTime::now() - Duration::from_secs(100 * u64::from(age));
+            File::open(&entry.path).unwrap().set_modified(written).unwrap();
+            entry
+        });
+        entries[2].read().unwrap();
+        trim(folder.path(), 2500).unwrap();
+        assert_eq!(entries.map(|entry| entry.path.exists()), [true, false, true]);
+    }
+}

@@ -1,0 +1,114 @@
+//! The images of SPIR-V devices: bare SPIR-V, Intel's native binaries, and the ELF container in
+//! which clang wraps either for `spirv64-intel`.
+//!
+//! The container's notes give a version and, for each image, "index, format, compile options, link
+//! options" as strings separated by NUL. Image N is the section `__openmp_offload_spirv_N`.
+
+use object::LittleEndian as LE;
+use object::read::elf::{FileHeader, SectionHeader, SectionTable};
+
+use super::elf::{Header, INTEL_GRAPHICS, damaged};
+use super::spirv::Module;
+use super::{Format, describe};
+use crate::{Error, ErrorKind, Result};
+
+const NOTE_OWNER: &[u8] = b"INTELONEOMPOFFLOAD";
+const NOTE_VERSION: u32 = 1;
+const NOTE_IMAGE: u32 = 3;
+const FORMAT_NATIVE: &str = "0";
+const FORMAT_SPIRV: &str = "1";
+
+/// Device code, ready to be built.
+pub(crate) struct Code<'a> {
+    /// A binary for one model of Intel GPU, which is loaded in place of the module.
+    pub(crate) native: Option<&'a [u8]>,
+    /// Empty for a native binary that was stripped of the SPIR-V it was built from.
+    pub(crate) module: Module,
+    /// What the compiler asked to be passed to the driver's.
+    pub(crate) options: String,
+}
+
+/// Whether the image is in one of these formats.
+pub(crate) fn recognizes(image: &[u8]) -> bool {
+    matches!(Format::of(image), Format::SpirV | Format::Elf(INTEL_GRAPHICS))
+}
+
+impl<'a> Code<'a> {
+    pub(crate) fn unpack(image: &'a [u8]) -> Result<Self> {
+        let kind = match Format::of(image) {
+            Format::SpirV => return Self::spirv(image),
+            Format::Elf(INTEL_GRAPHICS) => return Self::elf(image),
+            Format::Unknown => ErrorKind::InvalidImage,
+            _ => ErrorKind::IncompatibleImage,
+        };
+        Err(Error::new(kind, format!("the image is {}", describe(image))))
+    }
+
+    fn spirv(image: &[u8]) -> Result<Self> {
+        if Format::of(image) != Format::SpirV {
+            return Err(damaged("its SPIR-V section holds something else"));
+        }
+        Ok(Self { native: None, module: Module::parse(image)?, options: String::new() })
+    }
+
+    fn native(image: &'a [u8]) -> Result<Self> {
+        let module = match section(image, ".spv")? {
+            Some(source) => Self::spirv(source)?.module,
+            None => Module::default(),
+        };
+        Ok(Self { native: Some(image), module, options: String::new() })
+    }
+
+    fn elf(image: &'a [u8]) -> Result<Self> {
+        let notes = notes(image)?;
+        if notes.is_empty() {
+            return Self::native(image);
+        }
+        let of_type = |wanted| notes.iter().filter(move |n| n.0 == wanted).map(|n| n.1.as_str());
+        if let Some(version) = of_type(NOTE_VERSION).find(|version| !version.starts_with("1.")) {
+            let message = format!("the image is an Intel container of version {version:?}, not 1");
+            return Err(Error::new(ErrorKind::IncompatibleImage, message));
+        }
+        // SPIR-V runs on every device, so it is preferred to a binary for one.
+        for wanted in [FORMAT_SPIRV, FORMAT_NATIVE] {
+            for record in of_type(NOTE_IMAGE) {
+                if let [index, format, compile, link, ..] =
+                    record.split('\0').collect::<Vec<_>>()[..]
+                    && format == wanted
+                    && let Some(held) = section(image, &format!("__openmp_offload_spirv_{index}"))?
+                {
+                    let code =
+                        if format == FORMAT_SPIRV { Self::spirv(held) } else { Self::native(held) };
+                    return Ok(Self {
+                        options: format!("{compile} {link}").trim().into(),
+                        ..code?
+                    });
+                }
+            }
+        }
+        Err(damaged("its Intel container holds no whole SPIR-V module or native binary"))
+    }
+}
+
+fn sections(image: &[u8]) -> Result<SectionTable<'_, Header>> {
+    Header::parse(image).and_then(|header| header.sections(LE, image)).map_err(damaged)
+}
+
+fn section<'a>(image: &'a [u8], name: &str) -> Result<Option<&'a [u8]>> {
+    let found = sections(image)?.section_by_name(LE, name.as_bytes());
+    found.map(|(_, section)| section.data(LE, image).map_err(damaged)).transpose()
+}
+
+/// The type and text of each of the container's notes.
+fn notes(image: &[u8]) -> Result<Vec<(u32, String)>> {
+    let mut found = Vec::new();
+    for section in sections(image)?.iter() {
+        for note in section.notes(LE, image).map_err(damaged)?.into_iter().flatten() {
+            let note = note.map_err(damaged)?;
+            if note.name() == NOTE_OWNER {
+                found.push((note.n_type(LE).0, String::from_utf8_lossy(note.desc()).into_owned()));
+            }
+        }
+    }
+    Ok(found)
+}

@@ -1,0 +1,292 @@
+//! One pass over a module's instructions. The specification fixes their order: decorations come
+//! before types, and types before functions.
+
+use std::collections::{HashMap, HashSet};
+
+use super::codes::*;
+use super::grammar::Ids;
+use super::signature::Passing;
+use super::types::{Layout, Types};
+use super::{Function, LOCKSTEP_CONSTANT, Module, Signature, Variable};
+use crate::image::elf::damaged;
+use crate::{Error, ErrorKind, Result};
+
+/// The specification's limit on ids.
+const MAX_BOUND: u32 = 0x3f_ffff;
+
+#[derive(Clone, Default)]
+struct Decorations {
+    packed: bool,
+    by_value: bool,
+    asks_for_lockstep: bool,
+    referenced_indirectly: bool,
+    alignment: Option<usize>,
+    linkage: Option<(String, u32)>,
+}
+
+/// The function whose instructions are being read.
+struct Body {
+    id: u32,
+    signature: Signature,
+    is_plain: bool,
+}
+
+#[derive(Default)]
+struct Parser {
+    module: Module,
+    /// Whether `spirv-link` wrote the module.
+    is_linked: bool,
+    types: Types,
+    names: HashMap<u32, String>,
+    decorations: HashMap<u32, Decorations>,
+    entry_points: Vec<(u32, String)>,
+    group_sizes: HashMap<u32, [u32; 3]>,
+    /// Built-in variables and local memory.
+    group_variables: HashSet<u32>,
+    taken_names: HashSet<String>,
+    body: Option<Body>,
+    signatures: HashMap<u32, Signature>,
+}
+
+impl Module {
+    /// Reads an image that begins with SPIR-V's magic number.
+    pub(crate) fn parse(image: &[u8]) -> Result<Self> {
+        let (words, rest) = image.as_chunks();
+        if !rest.is_empty() || words.len() < HEADER_WORDS {
+            return Err(damaged(format!("{} bytes are not a whole SPIR-V module", image.len())));
+        }
+        let words: Vec<u32> = words.iter().copied().map(u32::from_le_bytes).collect();
+        let (version, bound) = (words[VERSION_WORD], words[BOUND_WORD]);
+        if version & !0xff00 != 0x1_0000 || !(1..=MAX_BOUND).contains(&bound) || words[4] != 0 {
+            return Err(damaged("its SPIR-V header is not valid"));
+        }
+        let mut parser = Parser {
+            is_linked: words[GENERATOR_WORD] >> 16 == GENERATOR_LINKER,
+            ..Parser::default()
+        };
+        let (mut ids, mut at) = (Ids::new(bound), HEADER_WORDS);
+        while let Some(first) = words.get(at) {
+            let (opcode, end) = (first & 0xffff, at + (first >> 16) as usize);
+            let malformed = || {
+                damaged(format!("the SPIR-V instruction at byte {} is cut or malformed", 4 * at))
+            };
+            let operands = words.get(at + 1..end).ok_or_else(malformed)?;
+            if opcode == op::MEMORY_MODEL {
+                check_model(operands)?;
+            }
+            ids.check(opcode, operands).ok_or_else(malformed)?;
+            parser.note_place(opcode, operands, at, end);
+            parser.read(opcode, operands).ok_or_else(malformed)?;
+            at = end;
+        }
+        if let Some(id) = ids.undefined() {
+            return Err(damaged(format!(
+                "the SPIR-V module is cut or malformed: %{id} is undefined"
+            )));
+        }
+        parser.finish(words)
+    }
+}
+
+fn check_model(operands: &[u32]) -> Result<()> {
+    let what = match *operands {
+        [ADDRESSING_PHYSICAL_64, MEMORY_MODEL_OPENCL] => return Ok(()),
+        [_, MEMORY_MODEL_OPENCL] => "SPIR-V with 32-bit addresses; build it for spirv64",
+        _ => "a SPIR-V shader; devices run OpenCL-style kernels, built for spirv64",
+    };
+    Err(Error::new(ErrorKind::IncompatibleImage, format!("the image is {what}")))
+}
+
+/// A string operand, and the operands after it.
+fn string(operands: &[u32]) -> Option<(String, &[u32])> {
+    let bytes = operands.iter().flat_map(|word| word.to_le_bytes());
+    let bytes: Vec<u8> = bytes.take_while(|&byte| byte != 0).collect();
+    Some((String::from_utf8_lossy(&bytes).into_owned(), operands.get(bytes.len() / 4 + 1..)?))
+}
+
+impl Parser {
+    fn note_place(&mut self, opcode: u32, operands: &[u32], start: usize, end: usize) {
+        let sections = &mut self.module.sections;
+        match opcode {
+            op::CAPABILITY => sections.capabilities = end,
+            op::MEMORY_MODEL => sections.memory_model = end,
+            op::SPEC_CONSTANT
+                if let [_, id, _] = operands
+                    && self.decorations.get(id).is_some_and(|own| own.asks_for_lockstep) =>
+            {
+                self.module.lockstep_values.push(end - 1);
+            }
+            op::FUNCTION if sections.globals == 0 => sections.globals = start,
+            _ if op::TYPES.contains(&opcode) && sections.annotations == 0 => {
+                sections.annotations = start;
+            }
+            _ => {}
+        }
+    }
+
+    /// `None` if the instruction is malformed or out of place.
+    fn read(&mut self, opcode: u32, operands: &[u32]) -> Option<()> {
+        if self.body.is_some() {
+            return self.read_in_body(opcode, operands);
+        }
+        match (opcode, operands) {
+            (op::CAPABILITY, &[capability]) => self.module.capabilities.push(capability),
+            (op::NAME, [id, name @ ..]) => drop(self.names.insert(*id, string(name)?.0)),
+            (op::ENTRY_POINT, [EXECUTION_MODEL_KERNEL, id, name @ ..]) => {
+                self.entry_points.push((*id, string(name)?.0));
+            }
+            (op::EXECUTION_MODE, &[id, MODE_LOCAL_SIZE, x, y, z]) => {
+                self.group_sizes.insert(id, [x, y, z]);
+            }
+            (op::DECORATE, [id, kind, values @ ..]) => self.decorate(*id, *kind, values)?,
+            (op::GROUP_DECORATE, [group, targets @ ..]) => {
+                let shared = self.decorations.get(group).cloned().unwrap_or_default();
+                for target in targets {
+                    let own = self.decorations.entry(*target).or_default();
+                    own.packed |= shared.packed;
+                    own.by_value |= shared.by_value;
+                    own.alignment = own.alignment.or(shared.alignment);
+                }
+            }
+            (op::CONSTANT, [_, id, value @ ..]) => self.types.define_constant(*id, value),
+            (_, [id, rest @ ..]) if op::TYPES.contains(&opcode) => {
+                match (opcode, rest) {
+                    (op::TYPE_VOID, _) => self.module.void = Some(*id),
+                    (op::TYPE_INT, [64, 0]) => self.module.word = Some(*id),
+                    _ => {}
+                }
+                let packed = self.decorations.get(id).is_some_and(|own| own.packed);
+                self.types.define(opcode, *id, rest, packed);
+            }
+            (op::VARIABLE, [pointer, id, storage, ..]) => {
+                self.define_variable(*id, *pointer, *storage);
+            }
+            (op::FUNCTION, [_, id, _, _]) => {
+                let signature = Signature::default();
+                self.body = Some(Body { id: *id, signature, is_plain: true });
+            }
+            (op::ENTRY_POINT | op::FUNCTION_PARAMETER | op::FUNCTION_END | op::LABEL, _) => {
+                return None;
+            }
+            _ => {}
+        }
+        Some(())
+    }
+
+    fn decorate(&mut self, id: u32, kind: u32, values: &[u32]) -> Option<()> {
+        let own = self.decorations.entry(id).or_default();
+        match (kind, values) {
+            (decoration::SPEC_ID, [LOCKSTEP_CONSTANT]) => own.asks_for_lockstep = true,
+            (decoration::C_PACKED, _) => own.packed = true,
+            (decoration::FUNC_PARAM_ATTR, [ATTRIBUTE_BY_VALUE]) => own.by_value = true,
+            (decoration::REFERENCED_INDIRECTLY, _) => own.referenced_indirectly = true,
+            (decoration::ALIGNMENT, &[bytes]) if bytes.is_power_of_two() => {
+                own.alignment = Some(bytes as usize);
+            }
+            (decoration::LINKAGE, _) => {
+                let (name, rest) = string(values)?;
+                own.linkage = Some((name, *rest.first()?));
+            }
+            _ => {}
+        }
+        Some(())
+    }
+
+    fn define_variable(&mut self, id: u32, pointer: u32, storage: u32) {
+        if storage != storage::CROSS_WORKGROUP && storage != storage::UNIFORM_CONSTANT {
+            self.group_variables.insert(id);
+            return;
+        }
+        let is_executable =
+            self.is_linked && !self.module.capabilities.contains(&capability::LINKAGE);
+        let linkage = self.decorations.get(&id).and_then(|own| own.linkage.as_ref());
+        let name = match linkage {
+            Some((name, kind)) if *kind != LINKAGE_IMPORT => Some(name),
+            None if is_executable => self.names.get(&id),
+            _ => None,
+        };
+        let layout = self.types.pointer(pointer).and_then(|p| self.types.layout(p.pointee));
+        if let (Some(name), Some(Layout { bytes, .. })) = (name, layout)
+            && name.starts_with(|first| first != '.')
+            && self.taken_names.insert(name.clone())
+        {
+            let (name, exported) = (name.clone(), linkage.is_some());
+            self.module.variables.push(Variable { name, bytes, id, exported });
+        }
+    }
+
+    fn read_in_body(&mut self, opcode: u32, operands: &[u32]) -> Option<()> {
+        match (opcode, operands) {
+            (op::FUNCTION_PARAMETER, &[type_id, id]) => {
+                let (passing, layout) = self.parameter(type_id, id);
+                self.body.as_mut()?.signature.push(passing, layout);
+            }
+            (op::FUNCTION_END, []) => {
+                let Body { id, signature, is_plain } = self.body.take()?;
+                self.signatures.insert(id, signature);
+                if let Some(own) = self.decorations.get(&id)
+                    && let Some((name, kind)) = &own.linkage
+                    && *kind != LINKAGE_IMPORT
+                {
+                    let (name, is_marked) = (name.clone(), own.referenced_indirectly);
+                    self.module.functions.push(Function { name, id, is_plain, is_marked });
+                }
+            }
+            (op::FUNCTION | op::FUNCTION_PARAMETER | op::FUNCTION_END, _) => return None,
+            _ => {
+                // A literal that equals such an id errs on the safe side.
+                let body = self.body.as_mut()?;
+                body.is_plain = body.is_plain
+                    && ![op::FUNCTION_CALL, op::CONTROL_BARRIER].contains(&opcode)
+                    && !op::COLLECTIVES.iter().any(|range| range.contains(&opcode))
+                    && !operands.iter().any(|word| self.group_variables.contains(word));
+            }
+        }
+        Some(())
+    }
+
+    fn parameter(&self, type_id: u32, id: u32) -> (Passing, Option<Layout>) {
+        let own = self.decorations.get(&id);
+        match self.types.pointer(type_id) {
+            None => (Passing::Bytes, self.types.layout(type_id)),
+            Some(pointer) if own.is_some_and(|own| own.by_value) => {
+                // The type alone shows neither `aligned` nor the alignment of a partly packed struct.
+                let stated = own.and_then(|own| own.alignment);
+                let layout = self.types.layout(pointer.pointee);
+                (Passing::Bytes, layout.map(|l| Layout { align: stated.unwrap_or(l.align), ..l }))
+            }
+            Some(pointer) => match pointer.storage {
+                storage::WORKGROUP => (Passing::Local, Some(Layout { bytes: 0, align: 1 })),
+                _ => (Passing::Address, Some(Layout::POINTER)),
+            },
+        }
+    }
+
+    fn finish(self, words: Vec<u32>) -> Result<Module> {
+        let Self { mut module, signatures, .. } = self;
+        if self.body.is_some() {
+            return Err(damaged("the SPIR-V module ends in the middle of a function"));
+        }
+        let sections = &mut module.sections;
+        if sections.globals == 0 {
+            sections.globals = words.len();
+        }
+        let ends = [sections.capabilities, sections.memory_model, sections.annotations];
+        if ends.contains(&0) || !ends.is_sorted() || sections.annotations > sections.globals {
+            return Err(damaged("sections of the SPIR-V module are missing or out of order"));
+        }
+        for (id, name) in self.entry_points {
+            let mut signature = signatures.get(&id).cloned().ok_or_else(|| {
+                damaged(format!("the SPIR-V entry point `{name}` is not a function"))
+            })?;
+            signature.required_group_size = self.group_sizes.get(&id).copied();
+            module.kernels.insert(name, signature);
+        }
+        // Compilers export the body of each kernel beside it.
+        module.functions.retain(|function| {
+            let name = function.name.trim_start_matches("__clang_ocl_kern_imp_");
+            !module.kernels.contains_key(name)
+        });
+        Ok(Module { words, ..module })
+    }
+}

@@ -1,0 +1,150 @@
+//! Additions to a module that let a driver find its variables and functions by name.
+//!
+//! No instruction is removed, so the kernels compute what they did. An exported variable also
+//! cannot be folded into its initial value, which would hide the host's writes to it.
+
+use super::Module;
+use super::codes::*;
+
+/// Stores the address of each of [`Module::variables`], in order, through its one parameter.
+pub(crate) const ADDRESS_KERNEL: &str = "__davit_addresses";
+
+/// What a driver can do.
+#[derive(Clone, Copy)]
+pub(crate) struct Abilities {
+    /// If not, the module gets an [`ADDRESS_KERNEL`].
+    pub(crate) finds_variables: bool,
+    pub(crate) finds_functions: bool,
+    /// Whether some of a sub-group's work-items can vote without the others.
+    pub(crate) has_lockstep: bool,
+}
+
+/// Instructions to put at the end of each section.
+#[derive(Default)]
+struct Additions {
+    capabilities: Vec<u32>,
+    extensions: Vec<u32>,
+    entry_points: Vec<u32>,
+    annotations: Vec<u32>,
+    globals: Vec<u32>,
+    functions: Vec<u32>,
+    bound: u32,
+}
+
+fn emit(section: &mut Vec<u32>, opcode: u32, operands: &[u32]) {
+    section.push((operands.len() as u32 + 1) << 16 | opcode);
+    section.extend(operands);
+}
+
+fn string(text: &str) -> Vec<u32> {
+    let mut bytes = text.as_bytes().to_vec();
+    bytes.resize(text.len() / 4 * 4 + 4, 0);
+    bytes.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect()
+}
+
+impl Additions {
+    fn new_id(&mut self) -> u32 {
+        self.bound += 1;
+        self.bound - 1
+    }
+
+    fn declare_type(&mut self, opcode: u32, operands: &[u32]) -> u32 {
+        let id = self.new_id();
+        emit(&mut self.globals, opcode, &[&[id], operands].concat());
+        id
+    }
+
+    fn require(&mut self, module: &Module, capability: u32) {
+        if !module.capabilities.contains(&capability) {
+            emit(&mut self.capabilities, op::CAPABILITY, &[capability]);
+        }
+    }
+}
+
+impl Module {
+    /// The module as a driver with these abilities should get it.
+    pub(crate) fn for_driver(&self, driver: Abilities) -> Vec<u8> {
+        let mut new = Additions { bound: self.words[BOUND_WORD], ..Additions::default() };
+        self.export_variables(&mut new);
+        if !driver.finds_variables && !self.variables.is_empty() {
+            self.add_address_kernel(&mut new);
+        }
+        if driver.finds_functions {
+            self.mark_functions(&mut new);
+        }
+        let (mut old, ends) = (self.words.clone(), &self.sections);
+        self.lockstep_values.iter().for_each(|&at| old[at] = driver.has_lockstep.into());
+        let mut words = [
+            &old[..ends.capabilities],
+            &new.capabilities,
+            &new.extensions,
+            &old[ends.capabilities..ends.memory_model],
+            &new.entry_points,
+            &old[ends.memory_model..ends.annotations],
+            &new.annotations,
+            &old[ends.annotations..ends.globals],
+            &new.globals,
+            &old[ends.globals..],
+            &new.functions,
+        ]
+        .concat();
+        words[BOUND_WORD] = new.bound;
+        words.into_iter().flat_map(u32::to_le_bytes).collect()
+    }
+
+    fn export_variables(&self, new: &mut Additions) {
+        for variable in self.variables.iter().filter(|variable| !variable.exported) {
+            let head = [variable.id, decoration::LINKAGE];
+            let operands = [&head[..], &string(&variable.name), &[LINKAGE_EXPORT]].concat();
+            emit(&mut new.annotations, op::DECORATE, &operands);
+        }
+        if !new.annotations.is_empty() {
+            new.require(self, capability::LINKAGE);
+        }
+    }
+
+    /// Drivers keep an address only for a function that is marked as called through one.
+    fn mark_functions(&self, new: &mut Additions) {
+        let calls_indirectly = self.capabilities.contains(&capability::FUNCTION_POINTERS);
+        let before = new.annotations.len();
+        for function in &self.functions {
+            if !function.is_marked && (function.is_plain || calls_indirectly) {
+                let operands = [function.id, decoration::REFERENCED_INDIRECTLY];
+                emit(&mut new.annotations, op::DECORATE, &operands);
+            }
+        }
+        if new.annotations.len() > before {
+            new.require(self, capability::INDIRECT_REFERENCES);
+            emit(&mut new.extensions, op::EXTENSION, &string("SPV_INTEL_function_pointers"));
+        }
+    }
+
+    fn add_address_kernel(&self, new: &mut Additions) {
+        new.require(self, capability::INT64);
+        let void = self.void.unwrap_or_else(|| new.declare_type(op::TYPE_VOID, &[]));
+        let word = self.word.unwrap_or_else(|| new.declare_type(op::TYPE_INT, &[64, 0]));
+        // A pointer type may be declared twice, and a new one makes the function type new too.
+        let pointer = new.declare_type(op::TYPE_POINTER, &[storage::CROSS_WORKGROUP, word]);
+        let function_type = new.declare_type(op::TYPE_FUNCTION, &[void, pointer]);
+        let [kernel, table, label] = [(); 3].map(|()| new.new_id());
+
+        let mut entry = [&[EXECUTION_MODEL_KERNEL, kernel][..], &string(ADDRESS_KERNEL)].concat();
+        if self.words[VERSION_WORD] >= VERSION_1_4 {
+            entry.extend(self.variables.iter().map(|variable| variable.id));
+        }
+        emit(&mut new.entry_points, op::ENTRY_POINT, &entry);
+        emit(&mut new.functions, op::FUNCTION, &[void, kernel, 0, function_type]);
+        emit(&mut new.functions, op::FUNCTION_PARAMETER, &[pointer, table]);
+        emit(&mut new.functions, op::LABEL, &[label]);
+        for (index, variable) in (0..).zip(&self.variables) {
+            let [offset, slot, address] = [(); 3].map(|()| new.new_id());
+            emit(&mut new.globals, op::CONSTANT, &[word, offset, index, 0]);
+            let code = &mut new.functions;
+            emit(code, op::IN_BOUNDS_PTR_ACCESS_CHAIN, &[pointer, slot, table, offset]);
+            emit(code, op::CONVERT_PTR_TO_U, &[word, address, variable.id]);
+            emit(code, op::STORE, &[slot, address]);
+        }
+        emit(&mut new.functions, op::RETURN, &[]);
+        emit(&mut new.functions, op::FUNCTION_END, &[]);
+    }
+}

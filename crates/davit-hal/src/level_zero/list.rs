@@ -1,0 +1,197 @@
+//! Immediate command lists as in-order streams.
+//!
+//! Where the driver or the loader is too old for in-order lists, a barrier follows every command.
+//! A list takes one caller at a time, so a stream is waited for through an event, outside its lock.
+
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex};
+
+use super::context::Context;
+use super::destroy;
+use super::event::Event;
+use super::program::LevelZeroKernel;
+use super::sys::*;
+use crate::spirv::bindings::call;
+use crate::spirv::launch::own;
+use crate::spirv::lock;
+use crate::spirv::memory::{Seeds, driver_fills};
+use crate::{Command, Marker, Result, Stream, StridedTransfer, Transfer};
+
+pub(super) struct List {
+    seeds: Seeds,
+    context: Arc<Context>,
+    handle: Handle,
+    appending: Mutex<()>,
+}
+
+impl List {
+    pub(super) fn new(context: Arc<Context>) -> Result<Self> {
+        let facts = context.properties;
+        let made = context.lists_made.fetch_add(1, Ordering::Relaxed);
+        let wanted = &typed!(
+            ze_command_queue_desc_t,
+            ZE_STRUCTURE_TYPE_COMMAND_QUEUE_DESC,
+            ordinal: facts.ordinal,
+            index: made % facts.queues.numQueues.max(1),
+            flags: if facts.driver.has_in_order_lists { ZE_COMMAND_QUEUE_FLAG_IN_ORDER } else { 0 },
+            mode: ZE_COMMAND_QUEUE_MODE_ASYNCHRONOUS,
+        );
+        let (ze, device, mut handle) = (context.ze, facts.device, 0);
+        // SAFETY: the handles are live.
+        unsafe {
+            call!(ze, zeCommandListCreateImmediate(context.handle, device, wanted, &mut handle))
+        }?;
+        Ok(Self { seeds: Seeds::default(), context, handle, appending: Mutex::default() })
+    }
+
+    /// Carries out a command and waits, also for the part of one that fails.
+    ///
+    /// # Safety
+    /// As for [`crate::Device::execute`].
+    pub(super) unsafe fn run(&mut self, command: &Command<'_>) -> Result<()> {
+        let driver = &self.context.properties.driver;
+        // SAFETY: the caller's promise, and no one else has the list.
+        unsafe {
+            self.submit(command).and(match driver.ze.zeCommandListHostSynchronize {
+                Some(wait) if driver.has_in_order_lists => {
+                    check("zeCommandListHostSynchronize", wait(self.handle, FOREVER))
+                }
+                _ => self.finish(),
+            })
+        }
+    }
+
+    /// Appends one command, which later ones wait for.
+    fn append(&self, command: impl FnOnce(&Loader, Handle) -> Result<()>) -> Result<()> {
+        let (ze, _appending) = (self.context.ze, lock(&self.appending));
+        command(ze, self.handle)?;
+        if self.context.properties.driver.has_in_order_lists {
+            return Ok(());
+        }
+        // SAFETY: the list is live, and locked.
+        unsafe { call!(ze, zeCommandListAppendBarrier(self.handle, 0, 0, 0)) }
+    }
+
+    unsafe fn copy(&self, &Transfer { to, from, bytes, .. }: &Transfer) -> Result<()> {
+        // SAFETY: the caller answers for the ranges.
+        self.append(|ze, list| unsafe {
+            call!(ze, zeCommandListAppendMemoryCopy(list, to, from, bytes, 0, 0, 0))
+        })
+    }
+
+    /// One command for each plane, if the driver's 32-bit pitches can describe it.
+    unsafe fn copy_strided(&self, transfer: &StridedTransfer) -> Result<()> {
+        let StridedTransfer { row, counts: [rows, planes], to_strides, from_strides } = *transfer;
+        let pitch = |stride: usize| {
+            let fits = stride >= row.bytes && u32::try_from(stride.saturating_mul(rows)).is_ok();
+            fits.then_some(stride as u32)
+        };
+        let (Some(to_pitch), Some(from_pitch)) = (pitch(to_strides[0]), pitch(from_strides[0]))
+        else {
+            // SAFETY: the caller answers for the ranges.
+            return transfer.rows().try_for_each(|row| unsafe { self.copy(&row) });
+        };
+        // A depth of 0 makes a region two-dimensional.
+        let (width, height) = (row.bytes as u32, rows as u32);
+        let region = &ze_copy_region_t { width, height, ..Default::default() };
+        (0..planes).try_for_each(|plane| {
+            let (to, from) = (row.to + plane * to_strides[1], row.from + plane * from_strides[1]);
+            // SAFETY: likewise.
+            self.append(|ze, list| unsafe {
+                call!(
+                    ze,
+                    zeCommandListAppendMemoryCopyRegion(
+                        list, to, region, to_pitch, 0, from, region, from_pitch, 0, 0, 0, 0
+                    )
+                )
+            })
+        })
+    }
+
+    unsafe fn fill(&self, to: usize, bytes: usize, pattern: &[u8]) -> Result<()> {
+        // SAFETY: the caller answers for the range. The driver copies the pattern.
+        unsafe {
+            if !driver_fills(to, pattern, self.context.properties.queues.maxMemoryFillPatternSize) {
+                return self.seeds.fill(
+                    (to, bytes, pattern),
+                    |t| self.copy(t),
+                    || self.mark(false),
+                );
+            }
+            let (length, pattern) = (pattern.len(), pattern.as_ptr());
+            self.append(|ze, list| {
+                call!(ze, zeCommandListAppendMemoryFill(list, to, pattern, length, bytes, 0, 0, 0))
+            })
+        }
+    }
+
+    fn barrier(&self) -> Result<Event> {
+        Event::signalled_by(&self.context, |event, _| {
+            let _appending = lock(&self.appending);
+            // SAFETY: the list is locked, and the event is unused.
+            unsafe { call!(self.context.ze, zeCommandListAppendBarrier(self.handle, event, 0, 0)) }
+        })
+    }
+}
+
+impl Stream for List {
+    unsafe fn submit(&self, command: &Command<'_>) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match *command {
+                Command::Copy(transfer) => self.copy(transfer),
+                Command::CopyStrided(transfer) => self.copy_strided(transfer),
+                Command::Fill { to, bytes, pattern } => self.fill(to, bytes, pattern),
+                Command::Launch(ref launch) => {
+                    let kernel = own::<LevelZeroKernel>(launch.kernel)?;
+                    self.append(|_, list| kernel.append_to(list, launch))
+                }
+            }
+        }
+    }
+
+    fn finish(&self) -> Result<()> {
+        self.barrier()?.wait()
+    }
+
+    fn mark(&self, timed: bool) -> Result<Box<dyn Marker>> {
+        if !timed {
+            return Ok(Box::new(self.barrier()?));
+        }
+        let event = Event::signalled_by(&self.context, |event, time| {
+            let (ze, _appending) = (self.context.ze, lock(&self.appending));
+            // SAFETY: the list is locked, and the event and its word are unused.
+            unsafe {
+                call!(ze, zeCommandListAppendWriteGlobalTimestamp(self.handle, time, event, 0, 0))
+            }
+        })?;
+        // The event is the device's now, whatever becomes of the barrier after it.
+        self.append(|_, _| Ok(()))?;
+        Ok(Box::new(event))
+    }
+
+    fn wait_for(&self, marker: &dyn Marker) -> Result<()> {
+        let event = own::<Event>(marker)?.handle();
+        // SAFETY: the marker outlives the wait.
+        self.append(|ze, list| unsafe {
+            call!(ze, zeCommandListAppendWaitOnEvents(list, 1, event))
+        })
+    }
+
+    fn native_handle(&self) -> usize {
+        self.handle
+    }
+}
+
+impl Drop for List {
+    fn drop(&mut self) {
+        // A stream whose last marker was reached may still hold the barrier that follows it.
+        destroy(|| {
+            if !self.context.properties.driver.has_in_order_lists {
+                let _ = self.finish();
+            }
+            // SAFETY: a stream is dropped only when idle.
+            unsafe { (self.context.ze.zeCommandListDestroy)(self.handle) }
+        });
+    }
+}

@@ -1,0 +1,196 @@
+//! Level Zero devices, through the loader. Each root device has a context of its own.
+//!
+//! Every object holds its context. When the process exits, the backend destroys what it kept for
+//! reuse, and the context with the last of them; what the program still holds is left alone, since
+//! the loader may be gone by the time that it is dropped.
+
+mod context;
+mod event;
+mod list;
+mod program;
+mod properties;
+mod sys;
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+
+use self::context::Context;
+use self::list::List;
+use self::properties::{Driver, Properties};
+use self::sys::*;
+use crate::image::intel::{self, Code};
+use crate::spirv::bindings::{self, call};
+use crate::spirv::lock;
+use crate::{
+    Backend, Command, Device, DeviceInfo, Error, ErrorKind, MemoryKind, NativeHandles, Platform,
+    Program, Result, Stream,
+};
+
+pub(crate) struct LevelZeroPlatform;
+
+static EXITING: AtomicBool = AtomicBool::new(false);
+
+/// Runs a call that destroys something, unless the loader's own exit handlers may have run.
+fn destroy(call: impl FnOnce() -> i32) {
+    if !EXITING.load(Ordering::Relaxed) {
+        call();
+    }
+}
+
+extern "C" fn note_exit() {
+    EXITING.store(true, Ordering::Relaxed);
+}
+
+impl Platform for LevelZeroPlatform {
+    fn backend(&self) -> Backend {
+        Backend::LevelZero
+    }
+
+    fn recognizes(&self, image: &[u8]) -> bool {
+        intel::recognizes(image)
+    }
+
+    fn discover(&self) -> Result<Vec<Box<dyn Device>>> {
+        let unavailable = |why: String| Error::new(ErrorKind::Unavailable, why);
+        // SAFETY: the lookup is the loader's.
+        let loader =
+            unsafe { Loader::load(bindings::open(c"libze_loader.so.1")?) }.map_err(|name| {
+                unavailable(format!("libze_loader.so.1 is too old: it lacks {name}"))
+            })?;
+        let ze: &Loader = Box::leak(Box::new(loader));
+        let drivers = start_drivers(ze).map_err(|cause| match cause.vendor_code() {
+            Some(code) if code == ZE_RESULT_ERROR_UNINITIALIZED.into() => {
+                unavailable("the Level Zero loader found no driver that starts".into())
+            }
+            _ => unavailable(cause.to_string()),
+        })?;
+        // SAFETY: the handler only sets a flag.
+        unsafe { libc::atexit(note_exit) };
+
+        // A driver or a device that fails is left out, and the others stay usable.
+        let (mut devices, mut failure) = (Vec::<Box<dyn Device>>::new(), None);
+        for driver in drivers {
+            for found in Driver::devices(ze, driver).unwrap_or_else(|cause| vec![Err(cause)]) {
+                match found {
+                    Ok(found) => devices.push(Box::new(LevelZeroDevice::new(found))),
+                    Err(cause) => failure = Some(unavailable(cause.to_string())),
+                }
+            }
+        }
+        failure.filter(|_| devices.is_empty()).map_or(Ok(devices), Err)
+    }
+}
+
+/// `zeInit` is deprecated, but older loaders and older drivers know nothing else.
+fn start_drivers(ze: &Loader) -> Result<Vec<Handle>> {
+    let wanted = typed!(
+        ze_init_driver_type_desc_t,
+        ZE_STRUCTURE_TYPE_INIT_DRIVER_TYPE_DESC,
+        flags: ZE_INIT_DRIVER_TYPE_FLAG_GPU,
+    );
+    // SAFETY: `list` passes the room that it states.
+    unsafe {
+        if let Some(start) = ze.zeInitDrivers
+            && let Ok(drivers) = list(0, |n, to| check("zeInitDrivers", start(n, to, &wanted)))
+            && !drivers.is_empty()
+        {
+            return Ok(drivers);
+        }
+        call!(ze, zeInit(ZE_INIT_FLAG_GPU_ONLY))?;
+        list(0, |count, to| call!(ze, zeDriverGet(count, to)))
+    }
+}
+
+struct LevelZeroDevice {
+    properties: &'static Properties,
+    context: Mutex<Option<Arc<Context>>>,
+    /// Each blocking operation has a list to itself, so that none waits for another's kernel.
+    idle: Mutex<Vec<List>>,
+}
+
+impl LevelZeroDevice {
+    fn new(properties: Properties) -> Self {
+        let properties = Box::leak(Box::new(properties));
+        Self { properties, context: Mutex::default(), idle: Mutex::default() }
+    }
+
+    fn context(&self) -> Result<Arc<Context>> {
+        let mut slot = lock(&self.context);
+        match &*slot {
+            Some(context) => Ok(context.clone()),
+            None => Ok(slot.insert(Context::new(self.properties)?.into()).clone()),
+        }
+    }
+}
+
+impl Device for LevelZeroDevice {
+    fn info(&self) -> &DeviceInfo {
+        &self.properties.info
+    }
+
+    fn allocate(&self, kind: MemoryKind, bytes: usize, align: usize) -> Result<usize> {
+        self.context()?.allocate(kind, bytes, align)
+    }
+
+    unsafe fn free(&self, _: MemoryKind, address: usize, _: usize, _: usize) {
+        if let Ok(context) = self.context() {
+            // SAFETY: the caller's promise.
+            unsafe { context.free(address) };
+        }
+    }
+
+    unsafe fn register_host(&self, address: usize, _: usize) -> Result<usize> {
+        if !self.info().reaches_host_memory {
+            return Err(self
+                .properties
+                .lacks("shared system allocations", "registering host memory"));
+        }
+        Ok(address)
+    }
+
+    unsafe fn unregister_host(&self, _: usize) -> Result<()> {
+        Ok(())
+    }
+
+    fn reaches(&self, peer: &dyn Device) -> bool {
+        std::ptr::addr_eq(self, peer)
+    }
+
+    fn check_image(&self, image: &[u8]) -> Result<()> {
+        if Code::unpack(image)?.native.is_none() && !self.properties.takes_spirv {
+            return Err(self.properties.lacks("a SPIR-V compiler", "loading this image"));
+        }
+        Ok(())
+    }
+
+    unsafe fn load(&self, image: &[u8]) -> Result<Box<dyn Program>> {
+        Ok(Box::new(program::LevelZeroProgram::load(&self.context()?, Code::unpack(image)?)?))
+    }
+
+    unsafe fn execute(&self, command: &Command<'_>) -> Result<()> {
+        let idle = lock(&self.idle).pop();
+        let mut list = idle.map_or_else(|| List::new(self.context()?), Ok)?;
+        // SAFETY: the caller's promise.
+        unsafe { list.run(command) }?;
+        lock(&self.idle).push(list);
+        Ok(())
+    }
+
+    fn create_stream(&self) -> Result<Option<Box<dyn Stream>>> {
+        Ok(Some(Box::new(List::new(self.context()?)?)))
+    }
+
+    fn native_handles(&self) -> Result<NativeHandles> {
+        let Properties { driver, device, .. } = *self.properties;
+        Ok(NativeHandles { platform: driver.handle, device, context: self.context()?.handle })
+    }
+
+    fn release_idle(&self) {
+        let idle = std::mem::take(&mut *lock(&self.idle));
+        drop(idle);
+        let is_unused =
+            |context: &mut Arc<Context>| Arc::get_mut(context).is_some_and(|c| c.is_empty());
+        let unused = lock(&self.context).take_if(is_unused);
+        drop(unused);
+    }
+}

@@ -1,0 +1,172 @@
+//! OpenCL devices, through the ICD loader. Programs are SPIR-V, and memory is Intel's unified
+//! shared memory. Every device of every OpenCL platform is listed; what one lacks is `Unsupported`
+//! when it is asked for.
+
+mod context;
+mod program;
+mod properties;
+mod queue;
+mod sys;
+
+use std::ptr::null_mut;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, OnceLock};
+
+use self::context::Context;
+use self::properties::Properties;
+use self::queue::Queue;
+use self::sys::*;
+use crate::image::intel::{self, Code};
+use crate::spirv::bindings::{self, call};
+use crate::spirv::lock;
+use crate::{
+    Backend, Command, Device, DeviceInfo, DeviceKind, Error, ErrorKind, MemoryKind, NativeHandles,
+    Platform, Program, Result, Stream,
+};
+
+pub(crate) struct OpenClPlatform;
+
+static EXITING: AtomicBool = AtomicBool::new(false);
+
+/// Runs a call that releases something, unless the driver's own exit handlers may have run.
+fn release(call: impl FnOnce() -> i32) {
+    if !EXITING.load(Ordering::Relaxed) {
+        call();
+    }
+}
+
+extern "C" fn note_exit() {
+    EXITING.store(true, Ordering::Relaxed);
+}
+
+impl Platform for OpenClPlatform {
+    fn backend(&self) -> Backend {
+        Backend::OpenCl
+    }
+
+    fn recognizes(&self, image: &[u8]) -> bool {
+        intel::recognizes(image)
+    }
+
+    fn discover(&self) -> Result<Vec<Box<dyn Device>>> {
+        let unavailable = |why: String| Error::new(ErrorKind::Unavailable, why);
+        // SAFETY: the lookup is the loader's.
+        let loader = unsafe { Loader::load(bindings::open(c"libOpenCL.so.1")?) }
+            .map_err(|name| unavailable(format!("libOpenCL.so.1 is too old: it lacks {name}")))?;
+        let cl: &Loader = Box::leak(Box::new(loader));
+        // SAFETY: the list has the room that is stated.
+        let platforms = list(|room, ids, n| unsafe { call!(cl, clGetPlatformIDs(room, ids, n)) });
+        let platforms = platforms.map_err(|cause| match cause.vendor_code() {
+            Some(code) if code == CL_PLATFORM_NOT_FOUND_KHR.into() => {
+                unavailable("the OpenCL loader found no driver".into())
+            }
+            _ => unavailable(cause.to_string()),
+        })?;
+        let mut devices = Vec::<OpenClDevice>::new();
+        for platform in platforms {
+            // SAFETY: likewise. A platform that fails has no devices, and the others stay usable.
+            let ids = list(|room, ids, count| unsafe {
+                call!(cl, clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, room, ids, count))
+            });
+            for id in ids.unwrap_or_default() {
+                let properties = Properties::read(cl, platform, id, devices.len());
+                let (context, idle) = Default::default();
+                devices.push(OpenClDevice {
+                    properties: Box::leak(properties.into()),
+                    context,
+                    idle,
+                });
+            }
+        }
+        devices.sort_by_key(|device| device.info().kind == DeviceKind::Cpu);
+        // SAFETY: the handler only sets a flag.
+        unsafe { libc::atexit(note_exit) };
+        Ok(devices.into_iter().map(|device| Box::new(device) as _).collect())
+    }
+}
+
+fn list(get: impl Fn(u32, *mut Handle, *mut u32) -> Result<()>) -> Result<Vec<Handle>> {
+    let mut count = 0;
+    get(0, null_mut(), &mut count)?;
+    let mut handles = vec![0; count as usize];
+    if count > 0 {
+        get(count, handles.as_mut_ptr(), null_mut())?;
+    }
+    Ok(handles)
+}
+
+struct OpenClDevice {
+    properties: &'static Properties,
+    context: OnceLock<Result<&'static Context>>,
+    /// Each blocking operation has a queue to itself, so that none waits for another's kernel.
+    idle: Mutex<Vec<Queue>>,
+}
+
+impl OpenClDevice {
+    fn context(&self) -> Result<&'static Context> {
+        self.context.get_or_init(|| Ok(Box::leak(Context::new(self.properties)?.into()))).clone()
+    }
+}
+
+impl Device for OpenClDevice {
+    fn info(&self) -> &DeviceInfo {
+        &self.properties.info
+    }
+
+    fn allocate(&self, kind: MemoryKind, bytes: usize, align: usize) -> Result<usize> {
+        self.context()?.allocate(kind, bytes, align)
+    }
+
+    unsafe fn free(&self, _: MemoryKind, address: usize, _: usize, _: usize) {
+        if let Ok(context) = self.context() {
+            // SAFETY: the caller's promise.
+            unsafe { context.free(address) };
+        }
+    }
+
+    unsafe fn register_host(&self, address: usize, _: usize) -> Result<usize> {
+        if !self.info().reaches_host_memory {
+            let feature = "the shared system allocations of cl_intel_unified_shared_memory";
+            return Err(self.properties.lacks(feature, "registering host memory"));
+        }
+        Ok(address)
+    }
+
+    unsafe fn unregister_host(&self, _: usize) -> Result<()> {
+        Ok(())
+    }
+
+    fn reaches(&self, peer: &dyn Device) -> bool {
+        std::ptr::addr_eq(self, peer)
+    }
+
+    fn check_image(&self, image: &[u8]) -> Result<()> {
+        if Code::unpack(image)?.native.is_some() {
+            let message = "the image is a native Intel GPU binary, which only Level Zero loads";
+            return Err(Error::new(ErrorKind::IncompatibleImage, message));
+        }
+        self.properties.check_runs_kernels()
+    }
+
+    unsafe fn load(&self, image: &[u8]) -> Result<Box<dyn Program>> {
+        Ok(Box::new(program::OpenClProgram::load(self.context()?, Code::unpack(image)?)?))
+    }
+
+    unsafe fn execute(&self, command: &Command<'_>) -> Result<()> {
+        let idle = lock(&self.idle).pop();
+        let queue = idle.map_or_else(|| Queue::new(self.context()?), Ok)?;
+        // SAFETY: the caller's promise.
+        unsafe { queue.run(command) }?;
+        lock(&self.idle).push(queue);
+        Ok(())
+    }
+
+    fn create_stream(&self) -> Result<Option<Box<dyn Stream>>> {
+        Ok(Some(Box::new(Queue::new(self.context()?)?)))
+    }
+
+    fn native_handles(&self) -> Result<NativeHandles> {
+        let Properties { platform, device, .. } = *self.properties;
+        Ok(NativeHandles { platform, device, context: self.context()?.handle })
+    }
+}
