@@ -56,6 +56,8 @@
 #include "port/cpu.h"
 #elif defined(__NVPTX__) || defined(__AMDGPU__)
 #include "port/gpu.h"
+#elif defined(__SPIRV__)
+#include "port/spirv.h"
 #else
 #error "davit/device.h has no port for this target"
 #endif

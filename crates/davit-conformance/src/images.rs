@@ -24,9 +24,10 @@ macro_rules! images {
     };
 }
 
-/// `scripts/build-gpu-kernels` makes those for NVIDIA and AMD GPUs.
+/// `scripts/build-gpu-kernels` makes all but the first.
 const EMBEDDED: &[Images] = &[
     images!(env!("OUT_DIR"), "so"),
+    images!("../images/spirv64", "spv"),
     images!("../images/ptx", "ptx"),
     images!("../images/gfx908", "hsaco"),
     images!("../images/gfx90a", "hsaco"),

@@ -37,7 +37,7 @@ fn the_embedded_kernels_pass() {
 
 #[test]
 fn the_embedded_kernels_are_current() {
-    let (folder, targets) = (scratch(), ["ptx", "gfx90a"]);
+    let (folder, targets) = (scratch(), ["ptx", "gfx90a", "spirv64"]);
     run(Command::new(repository("scripts/build-gpu-kernels")).arg(folder.path()).args(targets))
         .ok();
     for target in targets {
