@@ -11,7 +11,7 @@ use crate::kernel::{KernelCache, TargetKernel};
 use crate::lattice::Lattice;
 use crate::mapping::{Plan, Refusal};
 use crate::transfer::{self, Stage};
-use crate::{Item, Launch, MapType, PlainList, Site, libomp, registry};
+use crate::{Item, Launch, MapType, PlainList, Site, gpu, libomp, registry};
 
 /// A thread keeps its lists between constructs, unless one had more items than this.
 const KEPT_ITEMS: usize = 1 << 16;
@@ -140,12 +140,16 @@ impl Construct {
 
 impl Stage<'_> {
     #[inline(always)]
-    fn refused(self) -> impl FnOnce(Box<Refusal>) -> Box<Failure> {
+    pub fn refused(self) -> impl FnOnce(Box<Refusal>) -> Box<Failure> {
         move |refusal| Failure::of_refusal(&refusal, self.items, self.device.number)
     }
 
     #[inline(always)]
     unsafe fn enter(self, plan: &mut Plan<Arena>) -> Result<(), Box<Failure>> {
+        if self.device.merges_copies() {
+            // SAFETY: the caller's promise.
+            return unsafe { gpu::enter_data(self, plan) };
+        }
         let planned = self.device.table.enter(self.items, self.site, registry::is_unified(), plan);
         // SAFETY: the caller's promise.
         unsafe { self.carry_out(planned.map_err(self.refused())?, plan) }
@@ -325,7 +329,7 @@ pub unsafe fn target_region(
 struct Region<'a> {
     construct: &'a Construct,
     launch: &'a Launch,
-    device: &'a Device,
+    device: &'static Device,
     kernel: &'a TargetKernel,
 }
 
@@ -386,6 +390,12 @@ impl Region<'_> {
         let Self { construct, launch, device, kernel } = *self;
         list(ConstructKind::Region, &mut scratch.list);
         let Scratch { list: List { items, .. }, plan, words, .. } = scratch;
+        if let Some(kernel) = kernel.on_grid().filter(|_| device.merges_copies()) {
+            // SAFETY: the caller's promise.
+            return unsafe {
+                gpu::run_region(construct, device, (kernel, launch), items, plan, words)
+            };
+        }
         // SAFETY: the caller's promise.
         construct.announced(device, items, || unsafe {
             construct.stage(device, items, true).enter(plan)?;

@@ -11,6 +11,7 @@ use davit::{Allocation, Arena, Backend, Block, ErrorKind};
 
 use crate::events::{self, Event};
 use crate::failure::Failure;
+use crate::gpu::{self, Gpu, Pack};
 use crate::libomp::{self, Policy};
 use crate::mapping::{Heap, Table};
 use crate::module::Module;
@@ -31,6 +32,9 @@ pub(crate) struct Device {
     /// The host can address its memory, so small copies are made directly, under the locks.
     pub copies_are_quick: bool,
     pub table: Table<Arena>,
+    /// Whether its kernels run on a grid, as on every device but the CPU.
+    pub is_gpu: bool,
+    pub gpu: &'static Gpu,
     /// The registry's epoch in which all `declare target` variables were last mapped here.
     ready_in: AtomicU64,
     explicit: Mutex<ExplicitMemory>,
@@ -59,6 +63,16 @@ impl Heap for Arena {
     fn release(&mut self, block: Block) -> Option<Allocation> {
         Arena::release(self, block)
     }
+
+    #[inline(never)]
+    fn allocate_near(
+        &mut self,
+        pack: &mut Pack,
+        bytes: usize,
+        align: usize,
+    ) -> davit::Result<(Block, usize)> {
+        pack.allocate(self, bytes, align).map_or_else(|| Heap::allocate(self, bytes, align), Ok)
+    }
 }
 
 impl Device {
@@ -68,12 +82,20 @@ impl Device {
             device,
             copies_are_quick: device.platform().backend() == Backend::Cpu,
             table: Table::new(|| Arena::new(device)),
+            is_gpu: device.platform().backend() != Backend::Cpu,
+            gpu: Box::leak(Box::default()),
             ready_in: AtomicU64::new(0),
             explicit: Mutex::new(ExplicitMemory {
                 arena: Arena::new(device),
                 blocks: HashMap::new(),
             }),
         }
+    }
+
+    /// Whether a construct's copies are to be merged. Observers want each on its own.
+    #[inline(always)]
+    pub fn merges_copies(&self) -> bool {
+        self.is_gpu && !events::is_observed()
     }
 
     pub fn explicit_memory(&self) -> MutexGuard<'_, ExplicitMemory> {
@@ -205,6 +227,7 @@ fn number_devices(caller: usize) -> bool {
             }
             &[]
         });
+        gpu::warn_if_unusable(devices, &modules, caller);
         for &device in devices {
             let is_numbered =
                 || NUMBERED.iter().map_while(OnceLock::get).any(|known| *known == device);
@@ -244,28 +267,29 @@ pub(crate) fn absence(caller: usize) -> Option<Box<Failure>> {
     REASON.get().cloned()
 }
 
-/// The complaint of the platform that the module was built for or, failing that, of the CPU.
+/// The complaints of the platforms that the module was built for or, failing those, of the CPU.
 fn why_no_device(module: &Module, caller: usize) -> Option<davit::Error> {
-    let platforms = davit::platforms();
+    let refusal =
+        |&device| module.with_images(caller, |all| Module::image_for(all, device).err())?;
     let is_meant = |platform: &&davit::Platform| {
         module.with_images(caller, |images| images.iter().any(|i| platform.recognizes(i)))
             == Some(true)
     };
-    let cpu = || platforms.iter().find(|platform| platform.backend() == Backend::Cpu);
-    let platform = platforms.iter().find(is_meant).or_else(cpu)?;
-    match platform.devices() {
-        Ok(devices) => {
-            let &device = devices.first()?;
-            module.with_images(caller, |images| Module::image_for(images, device).err())?
-        }
+    let complaint = |platform: &'static davit::Platform| match platform.devices() {
+        Ok(devices) => refusal(devices.first()?),
         Err(cause) => {
-            let foreign = cpu()?.devices().ok()?.first().and_then(|&device| {
-                module.with_images(caller, |images| Module::image_for(images, device).err())?
-            });
-            Some(davit::Error::new(
-                ErrorKind::IncompatibleImage,
-                format!("{}, and {cause}", foreign?),
-            ))
+            let built_for = match platform.backend() {
+                Backend::Cuda => "NVIDIA GPUs",
+                Backend::Hip => "AMD GPUs",
+                other => other.name(),
+            };
+            let message = format!("the image is for {built_for}, and {cause}");
+            Some(davit::Error::new(ErrorKind::IncompatibleImage, message))
         }
-    }
+    };
+    let platforms = davit::platforms();
+    let all = platforms.iter().filter(is_meant).filter_map(complaint);
+    let joined =
+        all.reduce(|first, next| davit::Error::new(first.kind(), format!("{first}; {next}")));
+    joined.or_else(|| complaint(platforms.iter().find(|p| p.backend() == Backend::Cpu)?))
 }

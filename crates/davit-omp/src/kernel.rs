@@ -2,11 +2,12 @@
 
 use std::ptr::NonNull;
 
-use davit::{Arguments, Grid, Program};
+use davit::{Arguments, Backend, Grid, Program};
 
 use crate::device::Device;
 use crate::events::{self, Event, KernelRun};
 use crate::failure::Failure;
+use crate::gpu::GridKernel;
 use crate::registry;
 
 /// Where a kernel takes the pointer to its launch environment, and how a CPU kernel takes its
@@ -45,11 +46,20 @@ pub struct Launch {
 /// A region's kernel on one device.
 pub(crate) struct TargetKernel {
     kernel: davit::Kernel,
+    on_grid: Option<Box<GridKernel>>,
 }
 
 impl TargetKernel {
     pub fn find(program: &Program, name: &str) -> davit::Result<Self> {
-        Ok(Self { kernel: program.kernel(name)? })
+        let kernel = program.kernel(name)?;
+        let is_gpu = program.device().platform().backend() != Backend::Cpu;
+        let on_grid = is_gpu.then(|| GridKernel::new(kernel.clone()).map(Box::new)).transpose()?;
+        Ok(Self { kernel, on_grid })
+    }
+
+    /// `None` on the CPU.
+    pub fn on_grid(&self) -> Option<&GridKernel> {
+        self.on_grid.as_deref()
     }
 
     /// Runs it and waits. `words` holds a free word, then the program's parameters.
@@ -74,7 +84,12 @@ impl TargetKernel {
         };
         announce(events::Phase::Begin, words);
         // SAFETY: the caller's promise.
-        let outcome = unsafe { self.run_on_cpu(launch, words) };
+        let outcome = unsafe {
+            match &self.on_grid {
+                None => self.run_on_cpu(launch, words),
+                Some(kernel) => kernel.run(device, launch, words),
+            }
+        };
         announce(events::Phase::End, words);
         outcome.map_err(|cause| {
             Failure::of_device(&format!("the kernel {}", self.kernel.name()), device.number, &cause)

@@ -13,6 +13,7 @@ mod device;
 pub mod events;
 mod failure;
 mod fork;
+mod gpu;
 mod info;
 mod kernel;
 mod lattice;
@@ -31,6 +32,7 @@ pub use construct::{
 };
 pub use device::device_count;
 pub use failure::refuse_abi;
+pub use gpu::resume_region;
 pub use info::{dump_tables, set_info_flags};
 pub use kernel::{Convention, Launch};
 pub use mapping::{Change, ChangeKind, Item, Lifetime, MapType, Mapping, PlainList, Role};

@@ -170,6 +170,8 @@ pub(crate) struct Image {
     pub variables: Vec<Mapping>,
     /// By the position of their entries, found when first launched.
     kernels: Box<[OnceLock<davit::Result<TargetKernel>>]>,
+    /// What the image's device environment points to.
+    _memory: Vec<davit::Allocation>,
 }
 
 impl Image {
@@ -178,10 +180,17 @@ impl Image {
     pub unsafe fn load(
         module: &Module,
         source: &Source,
-        device: davit::Device,
+        on: &crate::device::Device,
     ) -> davit::Result<Self> {
+        let device = on.device;
         // SAFETY: the image is part of the program that is running.
-        let program = unsafe { device.load(&source.image) }?;
+        let (program, _memory) = unsafe {
+            if on.is_gpu {
+                crate::gpu::load(source, on)?
+            } else {
+                (device.load(&source.image)?, Vec::new())
+            }
+        };
         let mut variables = Vec::new();
         for (entry, name) in
             source.data.iter().filter(|(entry, _)| entry.kind == EntryKind::Variable)
@@ -215,7 +224,7 @@ impl Image {
             }
         }
         let kernels = module.entries.iter().map(|_| OnceLock::new()).collect();
-        Ok(Self { program, variables, kernels })
+        Ok(Self { program, variables, kernels, _memory })
     }
 
     /// The module's own code is launching the kernel, so its name is mapped.

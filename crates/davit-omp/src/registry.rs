@@ -73,6 +73,7 @@ pub fn require(bits: u64) {
 /// The images are trusted code. They and the entries' names stay valid until `key` has been
 /// unregistered and, if they are part of a library, until that is unloaded.
 pub unsafe fn register(key: usize, images: Vec<&'static [u8]>, entries: Vec<Entry>) {
+    crate::gpu::open_drivers(&images);
     let module = Arc::new(Module::new(key, images, entries));
     // A library that is loaded again may come back to the same address.
     unload_where(|old| old.is_gone() || old.is_retired() && old.holds(key));
@@ -92,6 +93,18 @@ pub fn unregister(key: usize) {
 
 pub(crate) fn modules() -> Vec<Arc<Module>> {
     lock().iter().map(|record| record.module.clone()).collect()
+}
+
+/// Every image that is loaded, in the order of their modules.
+pub(crate) fn programs() -> Vec<davit::Program> {
+    let records = lock();
+    let loads = records.iter().flat_map(|record| &record.loads);
+    loads
+        .filter_map(|(_, load)| match load {
+            Load::Done(Ok(image)) => Some(image.program.clone()),
+            _ => None,
+        })
+        .collect()
 }
 
 /// Unloads the modules whose libraries are gone, and says whether none is left to wait for.
@@ -168,7 +181,7 @@ pub(crate) fn image(
     let loaded = module.source_for(device.device, caller).map(|source| {
         let source = source?;
         // SAFETY: whoever registered the module answers for its code.
-        let image = Arc::new(unsafe { Image::load(module, &source, device.device) }?);
+        let image = Arc::new(unsafe { Image::load(module, &source, device) }?);
         events::emit(|| Event::ImageLoaded {
             device: device.number,
             module: module.id,

@@ -74,7 +74,7 @@ impl Stage<'_> {
     }
 
     #[inline(never)]
-    fn detached(
+    pub fn detached(
         self,
         mut locked: Locked<'_, Arena>,
         plan: &mut Plan<Arena>,
@@ -96,6 +96,10 @@ impl Stage<'_> {
     }
 
     unsafe fn copy_each(self, steps: &[Step]) -> davit::Result<()> {
+        if self.device.merges_copies() {
+            // SAFETY: the caller's promise.
+            return unsafe { crate::gpu::copy_steps(self.device, steps) };
+        }
         steps.iter().try_for_each(|step| {
             let copy = self.describe(step);
             // SAFETY: the caller's promise.
@@ -128,7 +132,7 @@ impl Stage<'_> {
     }
 
     #[inline(always)]
-    fn conclude(
+    pub fn conclude(
         self,
         plan: &mut Plan<Arena>,
         outcome: davit::Result<()>,

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::LazyLock;
 
 use davit_testkit::{compiler, llvm, repository, run, scratch, tool};
 
@@ -15,8 +16,11 @@ fn clang_for(triple: &str, processor: &str) -> Command {
     clang
         .args(["-O1", "-std=gnu23", "-ffreestanding", "-nogpulib", "-I"])
         .arg(repository("include"));
-    let flag = if processor.starts_with("sm_") { "-march" } else { "-mcpu" };
-    clang.args([format!("--target={triple}"), format!("{flag}={processor}")]);
+    clang.arg(format!("--target={triple}"));
+    match processor.starts_with("sm_") {
+        true => clang.arg(format!("-march={processor}")).arg("--cuda-feature=+ptx80"),
+        false => clang.arg(format!("-mcpu={processor}")),
+    };
     clang
 }
 
@@ -25,11 +29,7 @@ pub fn kernel_image(source: &Path, processor: &str) -> Vec<u8> {
     let folder = scratch();
     if processor.starts_with("sm_") {
         let mut clang = clang_for(TRIPLES[0], processor);
-        run(clang
-            .args(["--cuda-feature=+ptx80", "-S", "-o", "k.ptx"])
-            .arg(source)
-            .current_dir(&folder))
-        .ok();
+        run(clang.args(["-S", "-o", "k.ptx"]).arg(source).current_dir(&folder)).ok();
         let steps = [
             ("ptxas", ["-c", "k.ptx", "-o", "k.cubin"]),
             ("nvlink", ["-w", "k.cubin", "-o", "image"]),
@@ -63,69 +63,52 @@ pub fn twin(source: &Path, vendor: Vendor, folder: &Path) -> PathBuf {
     output
 }
 
-/// A compiler, with the device runtime that its GPU images link.
+/// A compiler that builds fat binaries.
+#[derive(Clone, Copy)]
 pub struct Release {
-    compiler: Box<dyn Fn(&Path) -> Command + Sync>,
-    /// An object for each of the triples.
-    runtimes: Vec<(&'static str, PathBuf)>,
-    folder: davit_testkit::TempDir,
+    /// The command that compiles a source for the host.
+    pub compiler: fn(&Path) -> Command,
+    /// Without LLVM's GPU device runtime the images link stubs, which serves since only their twins
+    /// run.
+    pub has_device_runtime: bool,
 }
 
-impl Release {
-    /// LLVM 22. Its GPU device runtime is not packaged, so the images link stubs: they are loaded
-    /// and inspected, but only their twins run.
-    pub fn llvm_22() -> Self {
-        Self::with_stubs(|source| {
-            let mut command = compiler(source);
-            command.arg("--no-offloadlib");
-            command
-        })
-    }
+/// LLVM 22, whose device runtime is not packaged.
+pub const LLVM_22: Release = Release { compiler, has_device_runtime: false };
 
-    /// A compiler whose GPU images link the stubs.
-    pub fn with_stubs(compiler: impl Fn(&Path) -> Command + Sync + 'static) -> Self {
-        let mut release = Self::with_own_runtime(compiler);
-        for (triple, processor) in TRIPLES.into_iter().zip(PROCESSORS) {
-            let object = release.folder.path().join(format!("{processor}.o"));
-            let mut clang = clang_for(triple, processor);
-            run(clang
-                .args(["-w", "-flto", "-c", "-o"])
-                .arg(&object)
-                .arg(repository("tests/gpu/runtime/stubs.c")))
-            .ok();
-            release.runtimes.push((triple, object));
-        }
-        release
-    }
-
-    /// A compiler that brings LLVM's real device runtime.
-    pub fn with_own_runtime(compiler: impl Fn(&Path) -> Command + Sync + 'static) -> Self {
-        let folder = scratch();
-        let object = folder.path().join("twin.o");
-        let mut cc = Command::new("cc");
-        run(cc
-            .args(["-O1", "-fPIC", "-c", "-o"])
+/// For each of the triples, the object that stands in for the device runtime.
+static RUNTIMES: LazyLock<[PathBuf; 3]> = LazyLock::new(|| {
+    std::array::from_fn(|index| {
+        let object = crate::libraries().join(format!("{}.o", TRIPLES[index]));
+        let (mut command, flag, source) = match PROCESSORS.get(index) {
+            Some(processor) => (clang_for(TRIPLES[index], processor), "-flto", "stubs.c"),
+            None => (Command::new("cc"), "-fPIC", "twin.c"),
+        };
+        run(command
+            .args([flag, "-w", "-c", "-o"])
             .arg(&object)
-            .arg(repository("tests/gpu/runtime/twin.c")))
+            .arg(repository("tests/gpu/runtime").join(source)))
         .ok();
-        Self { compiler: Box::new(compiler), runtimes: vec![(TRIPLES[2], object)], folder }
-    }
-}
+        object
+    })
+});
 
 /// The command that builds an OpenMP program with images for the vendors' GPUs and with their twin.
-pub fn fat_binary(release: &Release, source: &Path, vendors: &[Vendor]) -> Command {
+pub fn fat_binary(release: Release, source: &Path, vendors: &[Vendor]) -> Command {
     let mut command = (release.compiler)(source);
-    let mut triples: Vec<_> = vendors.iter().map(|&vendor| TRIPLES[vendor as usize]).collect();
-    for &vendor in vendors {
-        let (triple, processor) = (TRIPLES[vendor as usize], PROCESSORS[vendor as usize]);
-        command.args([format!("-Xopenmp-target={triple}"), format!("-march={processor}")]);
+    let targets: Vec<_> = vendors.iter().map(|&vendor| vendor as usize).chain([2]).collect();
+    for &target in &targets {
+        let (triple, processor) = (TRIPLES[target], PROCESSORS.get(target));
+        if let Some(processor) = processor {
+            command.args([format!("-Xopenmp-target={triple}"), format!("-march={processor}")]);
+        }
+        if processor.is_none() || !release.has_device_runtime {
+            command.arg(format!("-Xoffload-linker-{triple}")).arg(&RUNTIMES[target]);
+        }
     }
-    triples.push(TRIPLES[2]);
-    command.args(["-fopenmp", "-fopenmp-version=52", "-nogpuinc"]);
+    let triples: Vec<_> = targets.iter().map(|&target| TRIPLES[target]).collect();
+    command.args(["-fopenmp", "-fopenmp-version=52", "-foffload-lto", "-nogpuinc", "-nogpulib"]);
     command.arg(format!("-fopenmp-targets={}", triples.join(",")));
     command.arg(format!("--cuda-path={}", tool("cuda").display()));
-    for (triple, object) in release.runtimes.iter().filter(|(triple, _)| triples.contains(triple)) {
-        command.arg(format!("-Xoffload-linker-{triple}")).arg(object);
-    }
     command
 }

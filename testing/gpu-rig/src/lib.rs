@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
 
-pub use build::{Release, fat_binary, kernel_image, twin};
+pub use build::{LLVM_22, Release, fat_binary, kernel_image, twin};
 pub use davit_test_gpu::VIOLATION;
 use davit_testkit::{Finished, limited, run, tool};
 

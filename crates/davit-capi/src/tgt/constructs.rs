@@ -1,7 +1,8 @@
 //! The calls that the compiler emits for data constructs and regions, old forms included.
 //!
 //! A `nowait` call is made from the construct's own task, whose dependences libomp has already
-//! met. It finishes before it returns, and libomp's helper threads give the overlap.
+//! met. It finishes before it returns, and libomp's helper threads give the overlap; only a region
+//! on a GPU is left running, for libomp to poll.
 
 use std::ptr::null;
 
@@ -212,6 +213,12 @@ entry_points! {
         sizes: *const usize, types: *const u64,
     ) -> i32 {
         __tgt_target_teams(device, key, count, bases, begins, sizes, types, -1, 0)
+    }
+
+    fn __tgt_target_nowait_query(handle: Option<&mut usize>) {
+        if let Some(handle) = handle {
+            davit_omp::resume_region(handle);
+        }
     }
 
     fn __tgt_set_info_flag(flags: u32) {

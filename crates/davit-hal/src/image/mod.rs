@@ -39,7 +39,9 @@ pub fn describe(image: &[u8]) -> String {
         Format::Elf(elf::AMDGPU) => "for AMD GPUs".into(),
         Format::Elf(elf::INTEL_GRAPHICS) => "for Intel GPUs".into(),
         Format::Elf(machine) => format!("for an unknown processor (ELF machine {machine})"),
-        Format::Bitcode => "LLVM bitcode, and compiling at run time (JIT) is unsupported".into(),
+        Format::Bitcode => "LLVM bitcode, and compiling at run time (JIT) is unsupported; \
+                            build it with --offload-arch and without -fopenmp-target-jit"
+            .into(),
         Format::SpirV => "SPIR-V".into(),
         Format::Unknown if gpu::ptx::recognizes(image) => "PTX for NVIDIA GPUs".into(),
         Format::Unknown => "damaged or in no known format".into(),

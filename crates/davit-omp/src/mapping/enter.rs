@@ -180,7 +180,7 @@ impl<H: Heap> Locked<'_, H> {
         let shards = shards_of(mapping.reach());
         self.lock_each(shards)?;
         let (home, lead) = (shard_of(begin), begin & (align - 1));
-        let allocated = self.shard(home).heap.allocate(lead + (end - begin), align);
+        let allocated = plan.allocate(&mut self.shard(home).heap, lead + (end - begin), align);
         let (block, address) = allocated.map_err(|cause| Refusal::NoMemory { item, cause })?;
         mapping.device = address + lead;
         let claim = self.insert(mapping, Some(block), shards, item);
@@ -292,7 +292,8 @@ impl<H: Heap> Locked<'_, H> {
         let (host, align) = (original.begin, original.alignment());
         let (shard, lead) = (shard_of(host), host & (align - 1));
         self.lock(shard)?;
-        let allocated = self.shard(shard).heap.allocate(item.bytes.saturating_add(lead), align);
+        let allocated =
+            plan.allocate(&mut self.shard(shard).heap, item.bytes.saturating_add(lead), align);
         let (block, address) =
             allocated.map_err(|cause| Refusal::NoMemory { item: index, cause })?;
         plan.privates.push((shard, block));

@@ -3,7 +3,7 @@
 use super::entry::{Count, EntryId, mark};
 use super::plan::{Claim, Reference, Resolved};
 use super::table::{Found, Stop, shards_of};
-use super::{Heap, Item, Locked, MapType, Plan, Refusal, Role, StepKind, Table};
+use super::{Heap, Item, Locked, MapType, Mapping, Plan, Refusal, Role, StepKind, Table};
 
 impl<H: Heap> Table<H> {
     /// Unmaps the items of a data construct. Those that are not mapped are ignored.
@@ -53,12 +53,31 @@ impl<H: Heap> Table<H> {
     /// Unmaps what `enter` counted for a region, with the same items and plan.
     #[inline(always)]
     pub fn leave(&self, items: &[Item], plan: &mut Plan<H>) -> Result<Locked<'_, H>, Box<Refusal>> {
+        self.leave_noting_shared(items, plan, |_| {})
+    }
+
+    /// Like `leave`. It first shows `note` each mapping that is not the region's own: one that
+    /// another construct made, or has counted since.
+    #[inline(always)]
+    pub fn leave_noting_shared(
+        &self,
+        items: &[Item],
+        plan: &mut Plan<H>,
+        mut note: impl FnMut(&Mapping),
+    ) -> Result<Locked<'_, H>, Box<Refusal>> {
         plan.restart();
         let (mut locked, ()) = self.transact(
             plan.shards,
             #[inline(always)]
             |locked| locked.prepare_release(plan),
         )?;
+        for reference in &plan.counted {
+            // Whoever counts an entry replaces the marks of the one who made it.
+            let entry = locked.entry(reference.entry);
+            if entry.marks & mark::CREATED == 0 {
+                note(&entry.mapping);
+            }
+        }
         locked.release_privates(plan);
         locked.release(items, plan);
         Ok(locked)

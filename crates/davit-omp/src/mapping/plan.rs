@@ -5,6 +5,7 @@ use super::entry::{Count, Entry, EntryId};
 use super::index::Index;
 use super::plain::Hints;
 use super::{Heap, Item, MapType, Mapping};
+use crate::gpu::Pack;
 
 /// What a step does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -106,6 +107,8 @@ pub(crate) struct Plan<H: Heap> {
     pub overhangs: Vec<(usize, Mapping)>,
     /// Memory to drop once no lock is held.
     pub surplus: Vec<H::Surplus>,
+    /// Where an entry puts its small new blocks, if they are to lie side by side.
+    pub pack: Option<Pack>,
     pub(super) created: Vec<Claim>,
     pub(super) doomed: Vec<Claim>,
     pub(super) attachments: Vec<Attachment>,
@@ -128,6 +131,7 @@ impl<H: Heap> Default for Plan<H> {
             resolved: Vec::new(),
             overhangs: Vec::new(),
             surplus: Vec::new(),
+            pack: None,
             created: Vec::new(),
             doomed: Vec::new(),
             privates: Vec::new(),
@@ -148,6 +152,19 @@ impl<H: Heap> Plan<H> {
         self.overhangs.clear();
         self.created.clear();
         self.doomed.clear();
+    }
+
+    #[inline(always)]
+    pub(super) fn allocate(
+        &mut self,
+        heap: &mut H,
+        bytes: usize,
+        align: usize,
+    ) -> davit::Result<(H::Block, usize)> {
+        match &mut self.pack {
+            None => heap.allocate(bytes, align),
+            Some(pack) => heap.allocate_near(pack, bytes, align),
+        }
     }
 
     #[inline(always)]

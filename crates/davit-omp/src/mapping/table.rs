@@ -5,6 +5,7 @@ use super::index::{Index, Span};
 use super::locks::{Backoff, Held, SHARDS, Sharded, members};
 use super::plan::{Claim, Resolved};
 use super::{Change, ChangeKind, Item, Mapping, Plan, Refusal};
+use crate::gpu::Pack;
 use crate::x86_64::prefetch;
 
 /// Addresses within one mebibyte share a shard.
@@ -20,6 +21,16 @@ pub(crate) trait Heap: Send {
     /// A block and its address.
     fn allocate(&mut self, bytes: usize, align: usize) -> davit::Result<(Self::Block, usize)>;
     fn release(&mut self, block: Self::Block) -> Option<Self::Surplus>;
+
+    /// Like `allocate`, from the pack if that has room.
+    fn allocate_near(
+        &mut self,
+        _: &mut Pack,
+        bytes: usize,
+        align: usize,
+    ) -> davit::Result<(Self::Block, usize)> {
+        self.allocate(bytes, align)
+    }
 }
 
 pub(super) struct Shard<H: Heap> {

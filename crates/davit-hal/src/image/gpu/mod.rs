@@ -100,10 +100,8 @@ pub(crate) fn foreign(image: &[u8], device: &str) -> Error {
             Error::new(ErrorKind::InvalidImage, format!("the image is {what}"))
         }
         super::Format::Bitcode => {
-            let message = format!(
-                "the image is {what}; build with --offload-arch={processor} and without \
-                 -fopenmp-target-jit"
-            );
+            let message =
+                format!("the image is {what} (for this device, --offload-arch={processor})");
             Error::new(ErrorKind::IncompatibleImage, message)
         }
         _ => other_architecture(what.trim_start_matches("for "), device, processor),

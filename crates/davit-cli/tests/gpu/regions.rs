@@ -1,0 +1,94 @@
+//! What only GPUs need of the OpenMP runtime.
+
+use davit_gpu_rig::{LLVM_22, Release, VENDORS, Vendor, counted, twin};
+use davit_testkit::{repository, run, scratch};
+
+use crate::{Program, common};
+
+#[test]
+fn nowait_regions_overlap_on_streams_of_their_own() {
+    let program = Program::named("nowait_regions_overlap.c");
+    for vendor in VENDORS {
+        assert_eq!(counted(&run(&mut program.on(vendor)).ok(), "overlap"), 12);
+    }
+}
+
+#[test]
+fn merged_copies_are_exact_and_so_are_observed_ones() {
+    let program = Program::named("merged_copies_are_exact.c");
+    for vendor in VENDORS {
+        run(&mut program.on(vendor)).ok();
+    }
+    run(program.on(Vendor::Cuda).env("LIBOMPTARGET_INFO", "16")).ok().complained(&["info"]);
+}
+
+/// `records` is what the test driver says of the reduction's buffer on each vendor's GPU.
+fn check_environments(release: Release, records: [&str; 2]) -> Program {
+    let program = Program::build(release, &repository("tests/gpu/environments.cpp"), &VENDORS, &[]);
+    for vendor in VENDORS {
+        let mut command = program.on(vendor);
+        command.env("TEST_GPU_TRACE", "calls").env("LIBOMPTARGET_STACK_SIZE", " 8K");
+        let finished = run(command.env("LIBOMPTARGET_HEAP_SIZE", "2 MiB")).ok().complained(&[
+            "limit stack=8192",
+            "limit heap=2097152",
+            "groups=[32, 1, 1] size=[32, 1, 1] shared=0",
+            "groups=[1, 1, 1] size=[64, 1, 1] shared=512",
+            records[vendor as usize],
+        ]);
+        let mut lines: Vec<_> = finished.stdout.lines().collect();
+        assert_eq!(lines.remove(0), "resident 42");
+        lines.sort_unstable();
+        assert_eq!(
+            lines,
+            ["1 on 0", "1 on 1", "2 on 0", "2 on 1"].map(|one| format!("destroyed {one}"))
+        );
+    }
+    program
+}
+
+#[test]
+fn images_of_llvm_22_get_their_environments() {
+    let program = check_environments(LLVM_22, ["1024 reduction records of 8 bytes"; 2]);
+    let mut limited = program.on(Vendor::Cuda);
+    limited
+        .env("TEST_GPU_TRACE", "calls")
+        .env("OMP_NUM_TEAMS", "3")
+        .env("OMP_TEAMS_THREAD_LIMIT", "16");
+    run(limited.env("LIBOMPTARGET_SHARED_MEMORY_SIZE", "64"))
+        .ok()
+        .complained(&["[3, 1, 1] size=[16, 1, 1] shared=64"]);
+    let mut mistyped = program.on(Vendor::Cuda);
+    run(mistyped.env("LIBOMPTARGET_STACK_SIZE", "lots"))
+        .exited_with(1)
+        .complained(&["STACK_SIZE is \"lots\""]);
+}
+
+#[test]
+fn gpus_of_both_vendors_are_numbered_before_the_cpu() {
+    let program = Program::named("failures.c");
+    let backend_of = |device: &str| {
+        let mut command = program.on(Vendor::Cuda);
+        command.env_remove("HIP_VISIBLE_DEVICES").env("DAVIT_CPU_DEVICES", "1");
+        let trace = run(command.env("TEST_GPU_TRACE", "calls").env("OMP_DEFAULT_DEVICE", device))
+            .ok()
+            .stderr;
+        ["cuLaunchKernel", "hipModuleLaunchKernel"].map(|launch| trace.contains(launch))
+    };
+    assert_eq!(["1", "2", "4"].map(backend_of), [[true, false], [false, true], [false, false]]);
+    let disabled = run(program.on(Vendor::Cuda).env("OMP_TARGET_OFFLOAD", "Disabled")).ok();
+    assert_eq!(disabled.stderr, "", "the driver was opened");
+}
+
+#[test]
+fn selftest_passes_on_each_backend() {
+    let folder = scratch();
+    for vendor in VENDORS {
+        let source = |name| repository(&format!("crates/davit-conformance/kernels/{name}.c"));
+        let twins =
+            ["compute", "symbols", "rpc"].map(|name| twin(&source(name), vendor, folder.path()));
+        let mut davit = common::davit();
+        vendor.attach(&mut davit, &[]).env("TEST_GPU_TWINS", std::env::join_paths(twins).unwrap());
+        let table = run(davit.args(["selftest", "--device", "0"])).ok().stdout;
+        assert!(table.contains("device 0: Test") && table.contains(" 0 skipped"), "{table}");
+    }
+}

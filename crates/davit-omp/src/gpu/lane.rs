@@ -1,0 +1,163 @@
+//! A queue with all that one construct needs on it, kept for the next construct so that the steady
+//! state allocates nothing from the driver.
+
+use std::ops::{Deref, DerefMut, Range};
+
+use davit::{Allocation, Arena, MemoryKind, Result};
+
+use super::Gpu;
+use super::pack::{MAX_PACKED_BYTES, Pack};
+use super::staging::Staging;
+use crate::device::Device;
+use crate::failure::Failure;
+use crate::mapping::{Locked, Plan, Step};
+use crate::transfer::Stage;
+use crate::{Item, Role, registry};
+
+const MAX_IDLE_LANES: usize = 64;
+const MAX_KEPT_LAUNCH_BYTES: usize = 16 << 20;
+
+/// Mappings that end with their region are kept apart from those that may last, so that the
+/// regions' chunk is nearly always free again.
+#[derive(Clone, Copy)]
+pub(super) enum Purpose {
+    Region,
+    Data,
+}
+
+pub(super) struct Lane {
+    device: davit::Device,
+    pub staging: Staging,
+    packs: [Option<Pack>; 2],
+    /// A launch environment and its buffers.
+    launch_memory: Option<Allocation>,
+}
+
+/// A lane that one construct has. The construct waits for all its work before it drops this.
+pub(super) struct Borrowed {
+    lane: Option<Box<Lane>>,
+    home: &'static Gpu,
+}
+
+impl Deref for Borrowed {
+    type Target = Lane;
+    fn deref(&self) -> &Lane {
+        self.lane.as_ref().expect("it is taken only when dropped")
+    }
+}
+
+impl DerefMut for Borrowed {
+    fn deref_mut(&mut self) -> &mut Lane {
+        self.lane.as_mut().expect("it is taken only when dropped")
+    }
+}
+
+impl Drop for Borrowed {
+    fn drop(&mut self) {
+        self.launch_memory.take_if(|memory| memory.bytes() > MAX_KEPT_LAUNCH_BYTES);
+        let mut idle = super::lock(&self.home.idle_lanes);
+        if idle.len() < MAX_IDLE_LANES {
+            idle.extend(self.lane.take());
+        }
+    }
+}
+
+impl Lane {
+    pub fn borrow(on: &Device) -> Result<Borrowed> {
+        let (device, home) = (on.device, on.gpu);
+        let idle = super::lock(&home.idle_lanes).pop();
+        let lane = match idle {
+            Some(lane) => lane,
+            None => {
+                let staging = Staging::new(device.create_queue()?);
+                Box::new(Self { device, staging, packs: [None, None], launch_memory: None })
+            }
+        };
+        Ok(Borrowed { lane: Some(lane), home })
+    }
+
+    pub fn launch_memory(&mut self, bytes: usize) -> Result<usize> {
+        if let Some(memory) = self.launch_memory.take().filter(|memory| memory.bytes() >= bytes) {
+            return Ok(self.launch_memory.insert(memory).address());
+        }
+        Ok(self
+            .launch_memory
+            .insert(self.device.allocate(MemoryKind::Device, bytes, 256)?)
+            .address())
+    }
+
+    /// Plans a construct's entry, with its small new mappings side by side in the range returned.
+    pub fn plan_entry<'a>(
+        &mut self,
+        stage: Stage<'a>,
+        plan: &mut Plan<Arena>,
+        purpose: Purpose,
+    ) -> Result<(Locked<'a, Arena>, Range<usize>), Box<Failure>> {
+        let is_small = |item: &&Item| {
+            (1..=MAX_PACKED_BYTES).contains(&item.bytes)
+                && !matches!(item.role, Role::Literal | Role::Attach)
+        };
+        // A region also reads its pack back with the kernel, which helps even a single item.
+        let worthwhile = if matches!(purpose, Purpose::Region) { 1 } else { 2 };
+        let kept = &mut self.packs[purpose as usize];
+        if stage.items.iter().filter(is_small).nth(worthwhile - 1).is_some() {
+            plan.pack = Pack::renew(kept.take(), self.device);
+        }
+        let planned =
+            stage.device.table.enter(stage.items, stage.site, registry::is_unified(), plan);
+        let fresh = plan.pack.take().map_or(0..0, |pack| kept.insert(pack).fresh());
+        Ok((planned.map_err(stage.refused())?, fresh))
+    }
+
+    /// Makes the steps and waits. The arguments are those of `upload` and of `download`.
+    ///
+    /// # Safety
+    /// The steps' ranges are valid.
+    pub unsafe fn copy(
+        &mut self,
+        steps: &[Step],
+        fresh: &Range<usize>,
+        read_ahead: &Range<usize>,
+    ) -> Result<()> {
+        let chunks = self.packs.each_ref().map(|pack| pack.as_ref().map_or(0..0, Pack::span));
+        // SAFETY: the caller's promise holds until the wait is over.
+        let queued = unsafe {
+            self.staging
+                .upload(steps, fresh)
+                .and_then(|()| self.staging.download(steps, read_ahead, &chunks))
+        };
+        queued.and(self.staging.wait())
+    }
+}
+
+/// Makes the steps of an exit or an update, and waits.
+///
+/// # Safety
+/// The steps' ranges are valid.
+pub(crate) unsafe fn copy_steps(device: &Device, steps: &[Step]) -> Result<()> {
+    // SAFETY: the caller's promise.
+    device.device.batch(|| unsafe { Lane::borrow(device)?.copy(steps, &(0..0), &(0..0)) })
+}
+
+/// Maps the items of a data construct.
+///
+/// # Safety
+/// The items name valid host memory.
+#[inline(never)]
+pub(crate) unsafe fn enter_data(
+    stage: Stage<'_>,
+    plan: &mut Plan<Arena>,
+) -> Result<(), Box<Failure>> {
+    stage.device.device.batch(|| {
+        let mut lane = Lane::borrow(stage.device).map_err(copy_failure(stage.device))?;
+        let (locked, fresh) = lane.plan_entry(stage, plan, Purpose::Data)?;
+        // SAFETY: the caller's promise; detaching keeps the device ranges mapped.
+        let copy = |steps: &[_]| unsafe { lane.copy(steps, &fresh, &(0..0)) };
+        let outcome = stage.detached(locked, plan, copy);
+        stage.conclude(plan, outcome)
+    })
+}
+
+pub(super) fn copy_failure(device: &Device) -> impl FnOnce(davit::Error) -> Box<Failure> {
+    |cause| Failure::of_device("a copy", device.number, &cause)
+}

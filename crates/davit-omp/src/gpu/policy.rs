@@ -1,0 +1,236 @@
+//! How many teams of how many threads a region gets. It follows LLVM's choices, for which programs
+//! have been tuned.
+#![forbid(unsafe_code)]
+
+use davit::{Backend, DeviceInfo};
+
+use super::settings::Settings;
+use crate::Launch;
+
+/// The launch's flag that asks for its grid exactly as it is given.
+const EXACT_GRID: u64 = 1 << 6;
+
+/// How a kernel uses its threads.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Mode {
+    /// It uses no device runtime, and gets the grid that it asks for.
+    #[default]
+    Bare,
+    /// One thread of an extra warp runs the region, and the others wait for parallel work.
+    Generic,
+    /// It was written as generic, and the optimizer has every thread run it.
+    GenericAsSpmd,
+    /// Every thread runs the region.
+    Spmd,
+    /// As `Spmd`, and each thread runs at most one iteration.
+    NoLoop,
+}
+
+/// What the compiler says of a kernel, in the variable `KERNEL_kernel_environment`.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Environment {
+    pub mode: Mode,
+    min_threads: Option<u32>,
+    max_threads: Option<u32>,
+    max_teams: Option<u32>,
+    /// The size of one team's record in a reduction across teams.
+    pub record_bytes: u32,
+    /// How many records there must be. From LLVM 23 on it is `None`: each team has its own.
+    pub records: Option<u32>,
+}
+
+impl Environment {
+    pub const MAX_BYTES: usize = 48;
+
+    pub fn parse(bytes: &[u8]) -> Option<Self> {
+        let positive = |at: usize| {
+            let value = i32::from_le_bytes(*bytes[at..].first_chunk()?);
+            (value > 0).then_some(value as u32)
+        };
+        let records = match bytes.len() {
+            Self::MAX_BYTES => Some(positive(24).unwrap_or(0)),
+            40 => None,
+            _ => return None,
+        };
+        let mode = match bytes[2] {
+            0 => Mode::Bare,
+            1 => Mode::Generic,
+            2 => Mode::Spmd,
+            3 => Mode::GenericAsSpmd,
+            6 => Mode::NoLoop,
+            _ => return None,
+        };
+        let (min_threads, max_threads, max_teams) = (positive(4), positive(8), positive(16));
+        Some(Self {
+            mode,
+            min_threads,
+            max_threads,
+            max_teams,
+            record_bytes: positive(20).unwrap_or(0),
+            records,
+        })
+    }
+}
+
+/// What a device and its driver allow one kernel, and what suits the device.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Limits {
+    lanes: u32,
+    max_threads: u32,
+    max_teams: u32,
+    /// The most threads of all teams together.
+    max_items: u64,
+    default_threads: u32,
+    default_teams: u32,
+}
+
+impl Limits {
+    pub fn new(backend: Backend, info: &DeviceInfo, kernel_threads: u32) -> Self {
+        let or_any = |limit: u32| if limit == 0 { u32::MAX } else { limit };
+        let (default_threads, default_teams) = match backend {
+            Backend::Cuda => (128, 3200),
+            Backend::Hip => (256, 4 * info.compute_units),
+            _ => (128, 4 * info.compute_units),
+        };
+        Self {
+            lanes: info.lanes.max(1),
+            max_threads: or_any(kernel_threads).min(or_any(info.max_group_size[0])),
+            max_teams: or_any(info.max_groups[0]),
+            max_items: if backend == Backend::Cuda { u64::MAX } else { u32::MAX.into() },
+            default_threads,
+            default_teams: default_teams.max(1),
+        }
+    }
+}
+
+/// Compilers pass 0 or a negative number for a clause that is absent.
+fn given(value: u32) -> Option<u32> {
+    (value as i32 > 0).then_some(value)
+}
+
+/// The teams and the threads of each along every dimension, or why there can be none.
+pub(super) fn shape(
+    launch: &Launch,
+    kernel: &Environment,
+    limits: &Limits,
+    settings: &Settings,
+) -> Result<([u32; 3], [u32; 3]), String> {
+    if kernel.mode == Mode::Bare || launch.flags & EXACT_GRID != 0 {
+        let exact = |counts: [u32; 3]| counts.map(|count| given(count).unwrap_or(1));
+        return Ok((exact(launch.teams), exact(launch.threads)));
+    }
+    let main_warp = if kernel.mode == Mode::Generic { limits.lanes } else { 0 };
+    let asked_threads = given(launch.threads[0]);
+    let mut threads = asked_threads
+        .map_or(limits.default_threads.max(kernel.min_threads.unwrap_or(1)), |asked| {
+            asked + main_warp
+        })
+        .min(settings.max_threads.saturating_add(main_warp))
+        .min(kernel.max_threads.unwrap_or(u32::MAX))
+        .min(limits.max_threads);
+
+    let (trips, usual) = (launch.trip_count, u64::from(limits.default_teams));
+    let asked_teams = given(launch.teams[0]);
+    if kernel.mode == Mode::Spmd && asked_teams.is_none() && asked_threads.is_none() && trips > 0 {
+        // A short loop fills more of the device with more teams of fewer threads.
+        let enough = trips.div_ceil(usual).min(threads.into()).next_power_of_two() as u32;
+        threads =
+            threads.min(enough.max(settings.fewest_threads).max(kernel.min_threads.unwrap_or(1)));
+    }
+    let most = u64::from(limits.max_teams).min(limits.max_items / u64::from(threads));
+    let chunks = trips.div_ceil(threads.into());
+    let teams = match (asked_teams, kernel.mode) {
+        (Some(asked), _) => asked.into(),
+        (None, Mode::NoLoop) if chunks > most => {
+            return Err(format!(
+                "it was built to give each of its {trips} iterations a thread, and the device has \
+                 at most {most} teams of {threads}; build without -fopenmp-assume-teams-oversubscription"
+            ));
+        }
+        (None, Mode::NoLoop) => chunks.max(1),
+        (None, mode) => {
+            let useful = match trips {
+                0 => usual,
+                _ if mode == Mode::Spmd => chunks,
+                _ => trips,
+            };
+            let cap = settings.max_teams.min(kernel.max_teams.unwrap_or(u32::MAX));
+            useful.min(if settings.reuses_teams { usual } else { u64::MAX }).min(cap.into())
+        }
+    };
+    Ok(([teams.min(most) as u32, 1, 1], [threads, 1, 1]))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Convention;
+
+    const NVIDIA: Limits = Limits {
+        lanes: 32,
+        max_threads: 1024,
+        max_teams: i32::MAX as u32,
+        max_items: u64::MAX,
+        default_threads: 128,
+        default_teams: 3200,
+    };
+
+    fn launch(teams: u32, threads: u32, trip_count: u64) -> Launch {
+        let (teams, threads, convention) =
+            ([teams, 0, 0], [threads, 0, 0], Convention::EnvironmentFirst);
+        Launch { key: 0, convention, teams, threads, trip_count, shared_bytes: 0, flags: 0 }
+    }
+
+    fn size(
+        mode: Mode,
+        launch: Launch,
+        limits: &Limits,
+        settings: &Settings,
+    ) -> Option<(u32, u32)> {
+        let (teams, threads) =
+            shape(&launch, &Environment { mode, ..Environment::default() }, limits, settings)
+                .ok()?;
+        Some((teams[0], threads[0]))
+    }
+
+    #[test]
+    fn grids_follow_the_mode_the_clauses_and_the_loop() {
+        use Mode::*;
+        let cases = [
+            (Spmd, launch(0, 0, 0), (3200, 128)),
+            (Spmd, launch(0, 0, 1000), (32, 32)),
+            (Spmd, launch(0, 0, 200_000), (3125, 64)),
+            (Spmd, launch(0, 0, 1 << 30), (3200, 128)),
+            (Spmd, launch(0, 256, 1000), (4, 256)),
+            (Spmd, launch(7, 5000, 1000), (7, 1024)),
+            (Spmd, launch(1, u32::MAX, 0), (1, 128)),
+            (Generic, launch(0, 64, 10), (10, 96)),
+            (GenericAsSpmd, launch(0, 64, 10_000), (3200, 64)),
+            (NoLoop, launch(0, 0, 1 << 30), (1 << 23, 128)),
+            (Bare, launch(0, 2000, 99), (1, 2000)),
+        ];
+        for (mode, launch, expected) in cases {
+            assert_eq!(
+                size(mode, launch, &NVIDIA, &Settings::DEFAULT),
+                Some(expected),
+                "{mode:?} {launch:?}"
+            );
+        }
+    }
+
+    #[test]
+    fn settings_and_the_device_cap_a_grid() {
+        let capped = Settings { max_teams: 10, max_threads: 16, ..Settings::DEFAULT };
+        assert_eq!(size(Mode::Spmd, launch(0, 0, 1 << 20), &NVIDIA, &capped), Some((10, 16)));
+        assert_eq!(size(Mode::Generic, launch(20, 0, 0), &NVIDIA, &capped), Some((20, 48)));
+        let (amd, each) = (
+            Limits { max_items: u32::MAX.into(), ..NVIDIA },
+            Settings { reuses_teams: false, ..Settings::DEFAULT },
+        );
+        assert_eq!(
+            size(Mode::Spmd, launch(0, 0, 1 << 40), &amd, &each),
+            Some(((1 << 25) - 1, 128))
+        );
+        assert_eq!(size(Mode::NoLoop, launch(0, 0, 1 << 40), &amd, &each), None);
+    }
+}

@@ -1,0 +1,166 @@
+//! A target region in few driver calls: one merged upload, the launch, and one merged download that
+//! is queued right behind the kernel.
+//!
+//! That download is a guess, since only after the kernel is it known which mappings end. It is used
+//! for mappings that no other construct has touched; any others are read again.
+
+use std::ops::Range;
+use std::sync::atomic::Ordering;
+
+use davit::Arena;
+
+use super::lane::{Borrowed, Lane, Purpose, copy_failure};
+use super::{GridKernel, HAS_ENDED, task};
+use crate::device::Device;
+use crate::failure::Failure;
+use crate::mapping::Plan;
+use crate::transfer::Stage;
+use crate::{Construct, Item, Launch, MapType, Role, Site};
+
+/// A region whose kernel has been launched.
+pub(super) struct Running {
+    device: &'static Device,
+    pub site: Site,
+    pub lane: Borrowed,
+    /// The part of the pack that is being read back behind the kernel.
+    read_ahead: Range<usize>,
+    /// Whether other constructs are still kept from the mappings that it made.
+    is_unsettled: bool,
+}
+
+/// Whether this thread is the only one that has ever run a region on the device.
+fn is_sole_user(device: &Device) -> bool {
+    // SAFETY: it has no preconditions.
+    let (user, this) = (&device.gpu.sole_user, unsafe { libc::pthread_self() } as usize);
+    let known = user.load(Ordering::Relaxed);
+    let is_sole = known == this
+        || known == 0
+            && user.compare_exchange(0, this, Ordering::Relaxed, Ordering::Relaxed).is_ok();
+    if !is_sole && known != usize::MAX {
+        user.store(usize::MAX, Ordering::Relaxed);
+    }
+    is_sole
+}
+
+/// The span of the new packed mappings that the region is to copy back.
+fn results(items: &[Item], plan: &Plan<Arena>, fresh: &Range<usize>) -> Range<usize> {
+    let mapped = items.iter().zip(&plan.resolved).filter(|(item, resolved)| {
+        item.role == Role::Map && item.map_type.has(MapType::FROM) && resolved.entry.is_some()
+    });
+    let ranges = mapped.map(|(item, resolved)| {
+        let start = resolved.base.wrapping_add(item.begin.wrapping_sub(item.base));
+        start..start.saturating_add(item.bytes)
+    });
+    let packed = ranges
+        .filter(|range| !range.is_empty() && fresh.start <= range.start && range.end <= fresh.end);
+    packed.reduce(|all, one| all.start.min(one.start)..all.end.max(one.end)).unwrap_or(0..0)
+}
+
+/// Runs a region. One that is a deferred task may only be started, and is then ended by
+/// [`task::resume_region`].
+///
+/// # Safety
+/// The items name valid host memory, and are those that the compiler meant for the kernel.
+#[inline(never)]
+pub(crate) unsafe fn run_region(
+    construct: &Construct,
+    device: &'static Device,
+    (kernel, launch): (&GridKernel, &Launch),
+    items: &[Item],
+    plan: &mut Plan<Arena>,
+    words: &mut Vec<u64>,
+) -> Result<(), Box<Failure>> {
+    if HAS_ENDED.load(Ordering::Relaxed) {
+        return Err(too_late(device));
+    }
+    let stage = Stage { device, items, site: construct.site, entering: true };
+    device.device.batch(|| {
+        let mut lane = Lane::borrow(device).map_err(copy_failure(device))?;
+        let (locked, fresh) = lane.plan_entry(stage, plan, Purpose::Region)?;
+        locked.detach(plan);
+        // SAFETY: the caller's promise; detaching keeps the device ranges mapped.
+        let mut uploaded = unsafe { lane.staging.upload(&plan.steps, &fresh) };
+        // Other constructs wait for new mappings until they are settled. Leaving that until after
+        // the kernel spares a wait, where there is no one else to hold up.
+        let is_unsettled = uploaded.is_ok() && !construct.nowait && is_sole_user(device);
+        if !is_unsettled {
+            uploaded = uploaded.and(lane.staging.wait());
+            device.table.settle(plan);
+        }
+        uploaded.map_err(copy_failure(device))?;
+
+        words.clear();
+        words.push(0);
+        let parameters = items
+            .iter()
+            .zip(&plan.resolved)
+            .filter(|(item, _)| item.map_type.has(MapType::PARAMETER));
+        words.extend(parameters.map(|(_, resolved)| resolved.base as u64));
+        let read_ahead = results(items, plan, &fresh);
+        // SAFETY: the caller's promise; the region's mappings last until it leaves them.
+        let started = unsafe {
+            kernel
+                .start(&mut lane, launch, words)
+                .and_then(|()| lane.staging.read_ahead(&read_ahead))
+        };
+        let running = Running { device, site: construct.site, lane, read_ahead, is_unsettled };
+        // SAFETY: the caller's promise, which for a task holds until it is complete.
+        unsafe {
+            match task::handle_slot(construct).filter(|_| started.is_ok()) {
+                Some(slot) => {
+                    task::defer(slot, running, kernel.name(), items, std::mem::take(plan));
+                    Ok(())
+                }
+                None => running.end(started, kernel.name(), items, plan),
+            }
+        }
+    })
+}
+
+#[cold]
+fn too_late(device: &Device) -> Box<Failure> {
+    let what =
+        format!("the driver of device {} has shut down, as the process is ending", device.number);
+    let help = "offload from a static object's destructor or an exit handler instead";
+    Box::new(Failure::new(what, help).allowing_fallback())
+}
+
+impl Running {
+    pub fn device(&self) -> davit::Device {
+        self.device.device
+    }
+
+    /// Waits for the kernel, and unmaps the items. `so_far` is what is known of the launch.
+    ///
+    /// # Safety
+    /// The items and the plan are those that it was started with.
+    pub unsafe fn end(
+        self,
+        so_far: davit::Result<()>,
+        name: &str,
+        items: &[Item],
+        plan: &mut Plan<Arena>,
+    ) -> Result<(), Box<Failure>> {
+        let Self { device, site, mut lane, mut read_ahead, is_unsettled } = self;
+        let ran = so_far.and(lane.staging.wait());
+        if is_unsettled {
+            device.table.settle(plan);
+        }
+        ran.map_err(|cause| {
+            Failure::of_device(&format!("the kernel {name}"), device.number, &cause)
+        })?;
+
+        let stage = Stage { device, items, site, entering: false };
+        let planned = device.table.leave_noting_shared(items, plan, |mapping| {
+            if mapping.device < read_ahead.end
+                && read_ahead.start < mapping.device + mapping.bytes()
+            {
+                read_ahead = 0..0;
+            }
+        });
+        // SAFETY: the caller's promise; detaching keeps the device ranges mapped.
+        let copy = |steps: &[_]| unsafe { lane.copy(steps, &(0..0), &read_ahead) };
+        let outcome = stage.detached(planned.map_err(stage.refused())?, plan, copy);
+        stage.conclude(plan, outcome)
+    }
+}

@@ -1,0 +1,6 @@
+.PHONY: driver-calls
+
+# Driver calls for each OpenMP region, for LLVM and for davit. It fails above davit's limits.
+driver-calls:
+	scripts/install-tools llvm gpu
+	cargo test --locked -q -p davit-cli --test gpu driver_calls -- --nocapture
