@@ -45,7 +45,7 @@ static void work(List &list) {
     if (!list.in_order) {
       auto is_ordered = [&] { return std::any_of(list.pending.begin(), list.pending.end(),
                                                  [](auto &command) { return command.holds_later; }); };
-      list.wake.wait_for(lock, milliseconds(500), is_ordered);
+      list.wake.wait_for(lock, seconds(5), is_ordered);
     }
     auto command = choose(list);
     lock.unlock();
@@ -106,8 +106,8 @@ static ze_result_t host_synchronize(ze_command_list_handle_t handle, uint64_t ti
 // Starts just below the point where it wraps.
 static uint64_t ticks() {
   static auto start = steady_clock::now();
-  auto seconds = duration<double>(steady_clock::now() - start).count();
-  return (uint64_t(seconds * TICKS_PER_SECOND) - 1000) & ((1ull << TIMESTAMP_BITS) - 1);
+  auto elapsed = duration<double>(steady_clock::now() - start).count();
+  return (uint64_t(elapsed * TICKS_PER_SECOND) - 1000) & ((1ull << TIMESTAMP_BITS) - 1);
 }
 
 static Command copy_rows(char *to, size_t to_pitch, const char *from, size_t from_pitch,

@@ -66,10 +66,11 @@ impl Driver {
             command.env("ZE_TEST_DRIVER_MINOR_VERSION", "4");
         }
         let is_path = |(name, value)| (name == "LD_LIBRARY_PATH").then_some(value)?;
-        let earlier = command.get_envs().find_map(is_path).map(PathBuf::from);
+        let earlier =
+            command.get_envs().find_map(is_path).into_iter().flat_map(std::env::split_paths);
         // Debian's loader is on the system's path, but Intel's driver needs its own libstdc++.
         let own = tool(if self == Self::OldLevelZeroLoader { "intel" } else { folder }).join("lib");
-        let path = std::env::join_paths(earlier.into_iter().chain([own])).expect("no colon");
+        let path = std::env::join_paths(earlier.chain([own])).expect("no colon");
         command.env("LD_LIBRARY_PATH", path)
     }
 

@@ -56,3 +56,42 @@ fn an_instruction_that_no_driver_knows_is_an_error() {
         assert_refused(load(&module), ErrorKind::InvalidImage, "malformed");
     });
 }
+
+/// Runs the body on Intel's OpenCL, less what `lesser_opencl.c` takes away.
+fn on_opencl_that_lacks(lack: &str, body: impl FnOnce()) {
+    let folder = davit_testkit::scratch();
+    let adjust = |command: &mut std::process::Command| {
+        let driver = davit_testkit::tool("intel/lib/intel-ocl-cpu");
+        let mut cc = davit_testkit::compiler(&repository("tests/spirv/lesser_opencl.c"));
+        cc.args(["-shared", "-I"]).arg(davit_testkit::tool("intel/include"));
+        cc.arg(driver.join("libintelocl.so")).arg("-rpath").arg(driver);
+        davit_testkit::run(cc.arg("-o").arg(folder.path().join("libOpenCL.so.1"))).ok();
+        Driver::Intel.configure(command.env("LACK", lack).env("LD_LIBRARY_PATH", folder.path()));
+    };
+    Driver::Intel.test_with(adjust, body);
+}
+
+#[test]
+fn a_driver_without_shared_memory_names_the_extension() {
+    on_opencl_that_lacks("memory", || {
+        let extension = "cl_intel_unified_shared_memory";
+        assert_refused(device().buffer_from(&[1]), ErrorKind::Unsupported, extension);
+        assert_refused(load(&image("kernels.cl")), ErrorKind::Unsupported, extension);
+    });
+}
+
+#[test]
+fn a_driver_without_spirv_names_the_extension_and_still_has_memory() {
+    on_opencl_that_lacks("spirv", || {
+        assert_refused(load(&image("kernels.cl")), ErrorKind::Unsupported, "cl_khr_il_program");
+        device().buffer_from(&[1]).unwrap();
+    });
+}
+
+#[test]
+fn a_lost_opencl_device_is_reported() {
+    on_opencl_that_lacks("health", || {
+        let outcome = bump(&load(&image("kernels.cl")).unwrap());
+        assert_refused(outcome, ErrorKind::DeviceLost, "CL_DEVICE_NOT_AVAILABLE");
+    });
+}

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use davit::{Arguments, Backend};
 use davit_test_level_zero::inject;
-use davit_testkit::{llvm, run as run_tool, scratch};
+use davit_testkit::{compiler, limited, llvm, run as run_tool, scratch};
 
 use crate::*;
 
@@ -123,4 +123,21 @@ fn a_native_binary_runs_with_or_without_its_spirv() {
         assert_eq!(out.host_slice().unwrap(), [13]);
     };
     Driver::LevelZero.test_with(|command| _ = command.env("DAVIT_CACHE_DIR", cache.path()), body);
+}
+
+#[test]
+fn the_test_driver_catches_misuse() {
+    let (folder, source) = (scratch(), repository("tests/spirv/misuse.c"));
+    let program = folder.path().join("misuse");
+    run_tool(compiler(&source).arg("-lze_loader").arg("-o").arg(&program)).ok();
+    let finished = run_tool(Driver::LevelZero.configure(&mut limited(program))).ok().complained(&[
+        "zeMemFree: unfinished work refers to it",
+        "zeCommandListAppendBarrier: the event was not reset",
+        "zeCommandListAppendMemoryCopy: the range runs past the end",
+        "zeEventPoolDestroy: an object that was made from it is live",
+        "zeCommandListDestroy: the handle is destroyed",
+        "LEAK of a block of memory",
+        "LEAK = 1",
+    ]);
+    assert_eq!(finished.stdout, "the copy that ran last was number 1\n");
 }

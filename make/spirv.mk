@@ -1,0 +1,5 @@
+.PHONY: bench-spirv
+
+bench-spirv: build
+	scripts/install-tools llvm spirv
+	bench/spirv "$$(target/release/davit libdir)"
