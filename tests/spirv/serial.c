@@ -1,15 +1,22 @@
-// Serial regions: mapped data, literals, a section that starts late, and a global variable.
+// Serial regions: mapped data, literals, a section that starts late, a global variable,
+// and a region that runs as the process exits.
 #include <omp.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 int weight = 5;
 #pragma omp declare target(weight)
 
 static int runs;
 
-__attribute__((destructor)) static void report(void) { printf("runs %d\n", runs); }
+static void last_region(void) {
+#pragma omp target map(tofrom : runs)
+  runs++;
+  printf("runs %d\n", runs);
+}
 
 int main(void) {
+  atexit(last_region);
   int values[1000], sum = 0, on_host = 1;
   for (int i = 0; i < 1000; i++) values[i] = i;
   float half = 0.5f;

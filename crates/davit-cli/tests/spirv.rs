@@ -108,7 +108,7 @@ fn a_cpu_program_opens_no_driver() {
 }
 
 #[test]
-fn a_serial_openmp_region_runs_once() {
+fn serial_openmp_regions_run_once_each() {
     let folder = scratch();
     let mut runtime = Command::new(llvm("bin/clang++"));
     runtime.args(["--target=spirv64-intel", "-ffreestanding", "-O2", "-c", "-emit-llvm"]);
@@ -123,6 +123,6 @@ fn a_serial_openmp_region_runs_once() {
     for driver in Driver::ALL {
         let finished = run(program(&folder, driver).env("OMP_TARGET_OFFLOAD", "mandatory")).ok();
         assert!(!finished.stderr.contains("VIOLATION"), "{finished:?}");
-        assert_eq!(finished.stdout, "devices 1 on host 0 sum 3713 weight 101\nruns 1\n");
+        assert_eq!(finished.stdout, "devices 1 on host 0 sum 3713 weight 101\nruns 2\n");
     }
 }

@@ -14,7 +14,7 @@ use crate::module::Source;
 use crate::transfer::write_words;
 use crate::{EntryKind, Site, registry};
 
-const ENVIRONMENT: &str = "__omp_rtl_device_environment";
+pub(super) const ENVIRONMENT: &str = "__omp_rtl_device_environment";
 /// The heap of LLVM 19's device runtime.
 const MEMORY_POOL: &str = "__omp_rtl_device_memory_pool";
 const WORD: usize = size_of::<usize>();

@@ -47,7 +47,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Opens the NVIDIA and AMD drivers that a module being registered has images for.
+/// Opens the drivers that a module being registered has images for.
 ///
 /// They end themselves in exit handlers, and those run in reverse order of registration. Opened
 /// any later, they would be gone before the destructors of the program's static objects, which
@@ -58,8 +58,12 @@ pub(crate) fn open_drivers(images: &[&[u8]]) {
         image::run_destructors();
     }
     /// Each backend, with the `e_machine` of its images.
-    static DRIVERS: [(Backend, u16, Once); 2] =
-        [(Backend::Cuda, 190, Once::new()), (Backend::Hip, 224, Once::new())];
+    static DRIVERS: [(Backend, u16, Once); 4] = [
+        (Backend::Cuda, 190, Once::new()),
+        (Backend::Hip, 224, Once::new()),
+        (Backend::LevelZero, 205, Once::new()),
+        (Backend::OpenCl, 205, Once::new()),
+    ];
     for (backend, machine, opened) in &DRIVERS {
         // Judged here, since a tool may yet have to replace the platforms of any other program.
         let is_its = |image: &&[u8]| image.get(18..20) == Some(&machine.to_le_bytes());
