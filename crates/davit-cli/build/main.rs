@@ -20,6 +20,8 @@ const FRONTS: &[Front] = &[
         exports: "omptarget.txt",
         link_name: Some("libomptarget.so"),
     },
+    Front { soname: "libomptarget.so.19.1", exports: "omptarget.txt", link_name: None },
+    Front { soname: "libomptarget.so.23.1", exports: "omptarget.txt", link_name: None },
     Front {
         soname: "libLLVMOffload.so.22.1",
         exports: "offload.txt",

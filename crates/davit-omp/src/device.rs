@@ -17,7 +17,7 @@ use crate::mapping::{Heap, Table};
 use crate::module::Module;
 use crate::{fork, info, registry};
 
-const MAX_DEVICES: usize = 256;
+pub(crate) const MAX_DEVICES: usize = 256;
 
 static NUMBERED: [OnceLock<davit::Device>; MAX_DEVICES] = [const { OnceLock::new() }; _];
 static STARTED: [OnceLock<&'static Device>; MAX_DEVICES] = [const { OnceLock::new() }; _];

@@ -5,12 +5,14 @@ use std::sync::{MutexGuard, Once};
 
 use davit::Arena;
 
+use crate::cpu_device::companion::{self, Companion};
 use crate::device::{self, ExplicitMemory};
 use crate::mapping::Locked;
 use crate::registry::{self, Record};
 
 struct Held {
     devices: Vec<(MutexGuard<'static, ExplicitMemory>, Locked<'static, Arena>)>,
+    _companions: MutexGuard<'static, Vec<(u32, &'static Companion)>>,
     records: MutexGuard<'static, Vec<Record>>,
 }
 
@@ -32,7 +34,7 @@ extern "C" fn before() {
         let records = registry::lock();
         let devices =
             device::started().map(|d| (d.explicit_memory(), d.table.lock_all())).collect();
-        held.replace(Some(Held { devices, records }))
+        held.replace(Some(Held { devices, _companions: companion::idle(), records }))
     });
 }
 

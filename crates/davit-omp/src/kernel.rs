@@ -4,6 +4,7 @@ use std::ptr::NonNull;
 
 use davit::{Arguments, Backend, Grid, Program};
 
+use crate::cpu_device::{self, Request};
 use crate::device::Device;
 use crate::events::{self, Event, KernelRun};
 use crate::failure::Failure;
@@ -86,7 +87,7 @@ impl TargetKernel {
         // SAFETY: the caller's promise.
         let outcome = unsafe {
             match &self.on_grid {
-                None => self.run_on_cpu(launch, words),
+                None => self.run_on_cpu(device, launch, words),
                 Some(kernel) => kernel.run(device, launch, words),
             }
         };
@@ -97,7 +98,12 @@ impl TargetKernel {
     }
 
     #[inline(always)]
-    unsafe fn run_on_cpu(&self, launch: &Launch, words: &mut Vec<u64>) -> davit::Result<()> {
+    unsafe fn run_on_cpu(
+        &self,
+        device: &Device,
+        launch: &Launch,
+        words: &mut Vec<u64>,
+    ) -> davit::Result<()> {
         let block;
         let arguments = match launch.convention {
             Convention::EnvironmentFirst => &words[..],
@@ -118,7 +124,8 @@ impl TargetKernel {
             }
         };
         // SAFETY: the caller's promise.
-        unsafe { self.kernel.run(&Grid::SINGLE, Arguments::Words(arguments)) }
+        let call = || unsafe { self.kernel.run(&Grid::SINGLE, Arguments::Words(arguments)) };
+        cpu_device::run(Request::of(launch, device.number), &call)
     }
 }
 

@@ -9,6 +9,7 @@
 //! loader, a kernel, a large copy or an observer.
 
 mod construct;
+pub mod cpu_device;
 mod device;
 pub mod events;
 mod failure;

@@ -25,6 +25,11 @@ impl<F: Copy> Function<F> {
         Self { name, address: AtomicUsize::new(0), signature: PhantomData }
     }
 
+    /// Its symbol.
+    pub fn name(&self) -> &CStr {
+        self.name
+    }
+
     /// `None` if the process has no libomp, or this one lacks the function.
     #[inline]
     pub fn get(&self) -> Option<F> {
@@ -44,6 +49,15 @@ pub fn symbol(name: &CStr) -> Option<usize> {
     // SAFETY: the handle is open and the name is a C string.
     let address = unsafe { libc::dlsym(library()?, name.as_ptr()) };
     (!address.is_null()).then_some(address as usize)
+}
+
+/// Loads a library that an image needs, if it is a libomp and the process has none yet.
+pub(crate) fn load_if_it_is(name: &[u8]) {
+    let is_libomp = name.starts_with(b"libomp.so") || name.starts_with(b"libiomp5.so");
+    if let Some(name) = CString::new(name).ok().filter(|_| is_libomp && library().is_none()) {
+        // SAFETY: the image is about to load it anyway, and reports a failure then.
+        unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_NOW | libc::RTLD_GLOBAL) };
+    }
 }
 
 fn library() -> Option<*mut c_void> {

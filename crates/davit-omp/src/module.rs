@@ -5,11 +5,11 @@ use std::ffi::CStr;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{OnceLock, PoisonError, RwLock};
 
-use davit::{Error, ErrorKind, Program};
+use davit::{Direction, Error, ErrorKind, Program, Symbol, Transfer};
 
 use crate::kernel::TargetKernel;
 use crate::loaded::{self, Object};
-use crate::{Label, Lifetime, Mapping, Site};
+use crate::{Label, Lifetime, Mapping, Site, cpu_device};
 
 /// What an entry of a module stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,6 +57,44 @@ pub(crate) struct Source {
     pub image: Vec<u8>,
     /// Every entry but the kernels, with its name.
     pub data: Vec<(Entry, String)>,
+}
+
+impl Source {
+    /// The host and the device address of each function and each slot of a virtual table that device
+    /// code may meet by its host address, in the order of the former.
+    pub fn indirect_calls(&self, program: &Program) -> davit::Result<Vec<[usize; 2]>> {
+        const WORD: usize = size_of::<usize>();
+        let mut pairs = Vec::new();
+        for (entry, name) in &self.data {
+            let slots = match entry.kind {
+                EntryKind::IndirectFunction => 1,
+                EntryKind::VirtualTable => entry.bytes / WORD,
+                _ => continue,
+            };
+            let Some(holder) = find(program, name)?.filter(|holder| holder.bytes >= WORD) else {
+                continue;
+            };
+            let mut first = 0_usize;
+            let (direction, to, from) =
+                (Direction::ToHost, &raw mut first as usize, holder.address);
+            // SAFETY: both sides hold an address.
+            unsafe { program.device().copy_raw(&Transfer { direction, to, from, bytes: WORD }) }?;
+            pairs.extend((0..slots).map(|slot| [entry.address + slot * WORD, first + slot * WORD]));
+        }
+        pairs.sort_unstable();
+        pairs.dedup_by_key(|[host, _]| *host);
+        Ok(pairs)
+    }
+}
+
+/// A symbol that the image may lack: the optimizer drops what no device code uses.
+pub(crate) fn find(program: &Program, name: &str) -> davit::Result<Option<Symbol>> {
+    match program.symbol(name) {
+        Err(absent) if matches!(absent.kind(), ErrorKind::NotFound | ErrorKind::Unsupported) => {
+            Ok(None)
+        }
+        found => found.map(Some),
+    }
 }
 
 impl Module {
@@ -172,6 +210,7 @@ pub(crate) struct Image {
     kernels: Box<[OnceLock<davit::Result<TargetKernel>>]>,
     /// What the image's device environment points to.
     _memory: Vec<davit::Allocation>,
+    _indirect_calls: cpu_device::IndirectCalls,
 }
 
 impl Image {
@@ -188,18 +227,14 @@ impl Image {
             if on.is_gpu {
                 crate::gpu::load(source, on)?
             } else {
-                (device.load(&source.image)?, Vec::new())
+                (device.load(&cpu_device::for_this_process(&source.image, on.number)?)?, Vec::new())
             }
         };
         let mut variables = Vec::new();
         for (entry, name) in
             source.data.iter().filter(|(entry, _)| entry.kind == EntryKind::Variable)
         {
-            // The optimizer drops variables that no device code uses.
-            let symbol = match program.symbol(name) {
-                Err(missing) if missing.kind() == ErrorKind::NotFound => continue,
-                found => found?,
-            };
+            let Some(symbol) = find(&program, name)? else { continue };
             if symbol.bytes != 0 && symbol.bytes < entry.bytes {
                 let sizes =
                     format!("{} bytes on the host but {} on the device", entry.bytes, symbol.bytes);
@@ -224,7 +259,10 @@ impl Image {
             }
         }
         let kernels = module.entries.iter().map(|_| OnceLock::new()).collect();
-        Ok(Self { program, variables, kernels, _memory })
+        let indirect_calls =
+            if on.is_gpu { Vec::new() } else { source.indirect_calls(&program)? };
+        let _indirect_calls = cpu_device::IndirectCalls::add(on.number, indirect_calls);
+        Ok(Self { program, variables, kernels, _memory, _indirect_calls })
     }
 
     /// The module's own code is launching the kernel, so its name is mapped.

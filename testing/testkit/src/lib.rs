@@ -1,10 +1,14 @@
 //! Builds and runs the programs of davit's tests. A missing tool is a failure, never a skip.
 
+mod release;
+
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
+pub use release::Release;
 pub use tempfile::TempDir;
 
 /// The flags that build an OpenMP program for the CPU device.
@@ -136,4 +140,15 @@ impl Finished {
     pub fn path(self) -> PathBuf {
         self.ok().stdout.trim_end_matches('\n').into()
     }
+}
+
+/// Does some work on each item, on two threads.
+pub fn for_each_in_parallel<T: Sync>(items: &[T], work: impl Fn(&T) + Sync) {
+    let next = AtomicUsize::new(0);
+    let share =
+        || std::iter::from_fn(|| items.get(next.fetch_add(1, Ordering::Relaxed))).for_each(&work);
+    std::thread::scope(|scope| {
+        scope.spawn(share);
+        share();
+    });
 }

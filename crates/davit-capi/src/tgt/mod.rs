@@ -1,6 +1,7 @@
 //! libomptarget's interface. Each release's layouts are converted here, and nowhere else.
 
 mod constructs;
+mod device_side;
 mod list;
 mod registration;
 mod routines;

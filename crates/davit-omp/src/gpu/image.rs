@@ -3,16 +3,14 @@
 use std::sync::Mutex;
 use std::sync::atomic::Ordering;
 
-use davit::{
-    Allocation, Backend, Direction, ErrorKind, Limit, MemoryKind, Program, Result, Symbol, Transfer,
-};
+use davit::{Allocation, Backend, ErrorKind, Limit, MemoryKind, Program, Result};
 
 use super::settings::SETTINGS;
 use crate::device::{self, Device};
 use crate::failure::Failure;
-use crate::module::Source;
+use crate::module::{Source, find};
 use crate::transfer::write_words;
-use crate::{EntryKind, Site, registry};
+use crate::{Site, registry};
 
 pub(super) const ENVIRONMENT: &str = "__omp_rtl_device_environment";
 /// The heap of LLVM 19's device runtime.
@@ -20,16 +18,6 @@ const MEMORY_POOL: &str = "__omp_rtl_device_memory_pool";
 const WORD: usize = size_of::<usize>();
 /// LLVM gives AMD kernels that recurse or call indirectly this much, and HIP's default is 1 KiB.
 const AMD_STACK_BYTES: usize = 16 << 10;
-
-/// An optional variable.
-pub(super) fn find(program: &Program, name: &str) -> Result<Option<Symbol>> {
-    match program.symbol(name) {
-        Err(absent) if matches!(absent.kind(), ErrorKind::NotFound | ErrorKind::Unsupported) => {
-            Ok(None)
-        }
-        found => found.map(Some),
-    }
-}
 
 /// Loads an image and fills in its device environment. The memory must last as long as the program.
 ///
@@ -49,7 +37,7 @@ pub(crate) unsafe fn load(source: &Source, device: &Device) -> Result<(Program, 
             unsafe { write_words(device.device, pool.address, &[allocate(bytes)?, bytes]) }?;
         }
         let Some(variable) = find(program, ENVIRONMENT)? else { return Ok(()) };
-        let pairs = indirect_calls(program, source)?;
+        let pairs = source.indirect_calls(program)?;
         let table = if pairs.is_empty() { 0 } else { allocate(size_of_val(&pairs[..]))? };
         let environment = environment(device, table, pairs.len());
         // SAFETY: the table was made for the pairs, and no more is written than the variable holds.
@@ -93,37 +81,6 @@ fn environment(device: &Device, table: usize, pairs: usize) -> [usize; 6] {
         pairs,
         warps,
     ]
-}
-
-/// The host and the device address of each function and each slot of a virtual table that device
-/// code may meet by its host address, in the order of the former.
-fn indirect_calls(program: &Program, source: &Source) -> Result<Vec<[usize; 2]>> {
-    let mut pairs = Vec::new();
-    for (entry, name) in &source.data {
-        let slots = match entry.kind {
-            EntryKind::IndirectFunction => 1,
-            EntryKind::VirtualTable => entry.bytes / WORD,
-            _ => continue,
-        };
-        let Some(holder) = find(program, name)?.filter(|holder| holder.bytes >= WORD) else {
-            continue;
-        };
-        let mut first = 0usize;
-        let (to, from) = (&raw mut first as usize, holder.address);
-        // SAFETY: both sides hold an address.
-        unsafe {
-            program.device().copy_raw(&Transfer {
-                direction: Direction::ToHost,
-                to,
-                from,
-                bytes: WORD,
-            })
-        }?;
-        pairs.extend((0..slots).map(|slot| [entry.address + slot * WORD, first + slot * WORD]));
-    }
-    pairs.sort_unstable();
-    pairs.dedup_by_key(|[host, _]| *host);
-    Ok(pairs)
 }
 
 fn set_limits(device: &Device) {

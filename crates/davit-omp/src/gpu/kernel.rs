@@ -28,7 +28,7 @@ impl GridKernel {
     pub fn new(kernel: Kernel) -> Result<Self> {
         let device = kernel.program().device();
         let name = format!("{}_kernel_environment", kernel.name());
-        let environment = match super::image::find(kernel.program(), &name)? {
+        let environment = match crate::module::find(kernel.program(), &name)? {
             Some(symbol) => {
                 let mut copy = [0; Environment::MAX_BYTES + 1];
                 let (from, bytes) = (symbol.address, symbol.bytes.min(copy.len()));

@@ -1,0 +1,123 @@
+//! Threads that libomp sees as initial threads of their own, kept for reuse.
+//!
+//! They are made with `pthread_create`, since a Rust thread takes the system loader's lock as it
+//! starts, and the thread that waits for it may hold that lock in a constructor.
+
+use std::ffi::c_void;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+
+/// Enough for a signal handler on a thread that is waiting for its companion.
+const SPARE_STACK_BYTES: usize = 256 << 10;
+/// Looks before a wait sleeps: some tens of microseconds.
+const POLLS: usize = 100;
+
+/// Work for a companion.
+pub(super) trait Job: Sync {
+    fn run(&self);
+}
+
+pub(crate) struct Companion {
+    /// From when a job is given until it is done.
+    is_busy: AtomicBool,
+    job: Mutex<Option<&'static dyn Job>>,
+    changed: Condvar,
+    spare_stack_top: usize,
+}
+
+/// Each with the process that it belongs to, since `fork` copies the list but not the threads.
+static IDLE: Mutex<Vec<(u32, &'static Companion)>> = Mutex::new(Vec::new());
+
+pub(crate) fn idle() -> MutexGuard<'static, Vec<(u32, &'static Companion)>> {
+    IDLE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Starts a thread, unless the system has none to give. It must never end: when any initial thread
+/// does, libomp stops its own helper threads.
+fn spawn(body: extern "C" fn(*mut c_void) -> *mut c_void, argument: *mut c_void) -> bool {
+    let mut thread = 0;
+    // SAFETY: the attributes are initialized before use and destroyed after it.
+    unsafe {
+        let mut attributes = std::mem::zeroed();
+        libc::pthread_attr_init(&mut attributes);
+        libc::pthread_attr_setstacksize(&mut attributes, super::settings::stack_bytes());
+        let status = libc::pthread_create(&mut thread, &attributes, body, argument);
+        libc::pthread_attr_destroy(&mut attributes);
+        status == 0
+    }
+}
+
+impl Companion {
+    /// An idle one, which is the caller's until [`finish`](Self::finish).
+    pub fn take() -> Option<&'static Self> {
+        let process = std::process::id();
+        if let Some((_, companion)) = idle().pop().filter(|(owner, _)| *owner == process) {
+            return Some(companion);
+        }
+        let spare_stack = Box::leak(Box::<[u128]>::new_uninit_slice(SPARE_STACK_BYTES / 16));
+        let companion: &Self = Box::leak(Box::new(Self {
+            is_busy: AtomicBool::new(false),
+            job: Mutex::new(None),
+            changed: Condvar::new(),
+            spare_stack_top: spare_stack.as_mut_ptr_range().end as usize,
+        }));
+        spawn(Self::serve, std::ptr::from_ref(companion) as _).then_some(companion)
+    }
+
+    /// The end of a stack that the companion's owner may use.
+    pub fn spare_stack_top(&self) -> usize {
+        self.spare_stack_top
+    }
+
+    /// # Safety
+    /// The job stays until [`wait`](Self::wait) returns.
+    pub(super) unsafe fn start(&self, job: &dyn Job) {
+        // SAFETY: the caller's promise stands in for the lifetime.
+        self.set(Some(unsafe { std::mem::transmute::<&dyn Job, &'static dyn Job>(job) }));
+    }
+
+    pub fn wait(&self) {
+        self.until_busy(false);
+    }
+
+    /// Waits for its job, and gives it back.
+    pub fn finish(&'static self) {
+        self.wait();
+        idle().push((std::process::id(), self));
+    }
+
+    fn job(&self) -> MutexGuard<'_, Option<&'static dyn Job>> {
+        self.job.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn set(&self, job: Option<&'static dyn Job>) {
+        let mut slot = self.job();
+        *slot = job;
+        self.is_busy.store(job.is_some(), Ordering::Release);
+        drop(slot);
+        self.changed.notify_all();
+    }
+
+    fn until_busy(&self, is_busy: bool) {
+        for _ in 0..POLLS {
+            if self.is_busy.load(Ordering::Acquire) == is_busy {
+                return;
+            }
+            std::thread::yield_now();
+        }
+        drop(self.changed.wait_while(self.job(), |job| job.is_some() != is_busy));
+    }
+
+    extern "C" fn serve(this: *mut c_void) -> *mut c_void {
+        // SAFETY: `take` passes a companion that is never freed.
+        let this = unsafe { &*this.cast::<Self>() };
+        // libomp notes a thread's stack when it first sees it, so that must happen on its own.
+        super::thread_number();
+        loop {
+            this.until_busy(true);
+            let job = *this.job();
+            job.inspect(|job| job.run());
+            this.set(None);
+        }
+    }
+}
