@@ -106,7 +106,7 @@ fn steps(expression: &str) -> Vec<usize> {
     steps
 }
 
-/// For a member of a struct, the old encoding has the struct's base and loses the member's offset.
+/// For a member of a struct, clang passes the struct's base and loses the member's offset.
 /// But the struct's own item runs from the first element of its lowest member to that of its
 /// highest.
 fn first_of_member(
@@ -146,8 +146,7 @@ pub(super) unsafe fn decode(arrays: &Arrays, count: usize, position: usize, site
     let is_from_23 = || davit_omp::compiler_release(site).is_some_and(|release| release >= 23);
     let shape =
         Shape::find(first, argument.bytes, is_from_23).unwrap_or_else(|| refuse("the shape"));
-    let begin = match argument.parent().filter(|&parent| parent < count && !shape.offsets_are_bytes)
-    {
+    let begin = match argument.parent().filter(|&parent| parent < count) {
         None => argument.base.wrapping_add(shape.offset(|| argument.name.text())),
         Some(parent) => {
             // SAFETY: the caller's promise.
