@@ -47,7 +47,7 @@ impl GridKernel {
         // aside, so every further thread would run the body again.
         let is_serial = device.info().architecture == "spirv64"
             && environment.is_some_and(|environment| environment.mode == Mode::Generic)
-            && super::image::find(kernel.program(), super::image::ENVIRONMENT)?.is_none();
+            && crate::module::find(kernel.program(), super::image::ENVIRONMENT)?.is_none();
         let threads = if is_serial { 1 } else { kernel.max_group_items() };
         let limits = Limits::new(device.platform().backend(), device.info(), threads);
         Ok(Self { kernel, environment, limits })
