@@ -315,7 +315,9 @@ pub unsafe fn target_region(
                     Some(plain) if is_quick && region.enter_plain(plain, scratch) => {
                         region.run_plain(&list, scratch)
                     }
-                    _ => region.run_planned(&list, scratch),
+                    _ => region.run_planned(&list, scratch).map_err(|failure| {
+                        failure.in_kernel(region.kernel.name(), &scratch.list.items)
+                    }),
                 }
             }
         },

@@ -9,7 +9,7 @@ use davit::ErrorKind;
 
 use crate::libomp::{self, Policy};
 use crate::mapping::Refusal;
-use crate::{Item, Label, Lifetime, Mapping, Site};
+use crate::{Item, Label, Lifetime, Location, Mapping, Site};
 
 /// After this many different warnings, the rest are dropped.
 const MAX_WARNINGS: usize = 100;
@@ -20,6 +20,8 @@ pub(crate) struct Failure {
     what: String,
     note: Option<String>,
     help: String,
+    /// Where it happened, for a construct that does not say so itself.
+    place: Option<Location>,
     /// Running on the host instead may give right results.
     allows_fallback: bool,
 }
@@ -48,11 +50,24 @@ pub(crate) fn describe_mapping(mapping: &Mapping) -> String {
 
 impl Failure {
     pub fn new(what: impl Into<String>, help: impl Into<String>) -> Self {
-        Self { what: what.into(), note: None, help: help.into(), allows_fallback: false }
+        Self {
+            what: what.into(),
+            note: None,
+            help: help.into(),
+            place: None,
+            allows_fallback: false,
+        }
     }
 
     pub fn with_note(self, note: impl Into<Option<String>>) -> Self {
         Self { note: note.into(), ..self }
+    }
+
+    #[cold]
+    pub fn in_kernel(mut self: Box<Self>, kernel: &str, items: &[Item]) -> Box<Self> {
+        let file = items.iter().find_map(|item| item.name.file()).unwrap_or_default();
+        self.place = Location::of_kernel(kernel).map(|place| Location { file, ..place });
+        self
     }
 
     pub fn allowing_fallback(self) -> Self {
@@ -131,7 +146,7 @@ impl Failure {
 
     fn render(&self, severity: &str, site: Site) -> String {
         let mut text = format!("davit: {severity}: {}\n", self.what);
-        let location = site.location();
+        let location = site.location().or_else(|| self.place.clone());
         if let Some(location) = &location {
             let _ = writeln!(text, "  at {location} in {}", location.function);
         }
@@ -139,7 +154,7 @@ impl Failure {
             let _ = writeln!(text, "  note: {note}");
         }
         let _ = writeln!(text, "  help: {}", self.help);
-        if location.is_none() && site != Site::NONE {
+        if location.is_none_or(|known| known.file.is_empty()) && site != Site::NONE {
             text += "  help: build with -g to see variable names and source lines here\n";
         }
         text

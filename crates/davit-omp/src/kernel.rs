@@ -58,6 +58,10 @@ impl TargetKernel {
         Ok(Self { kernel, on_grid })
     }
 
+    pub fn name(&self) -> &str {
+        self.kernel.name()
+    }
+
     /// `None` on the CPU.
     pub fn on_grid(&self) -> Option<&GridKernel> {
         self.on_grid.as_deref()

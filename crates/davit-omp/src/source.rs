@@ -18,18 +18,24 @@ impl Label {
 
     /// The expression, such as `a[0:n]`.
     pub fn text(self) -> Option<String> {
-        expression(&loaded::string_at(self.0)?).map(str::to_owned)
+        Some(name_and_file(&loaded::string_at(self.0)?)?.0.to_owned())
+    }
+
+    /// The source file that it is in.
+    pub(crate) fn file(self) -> Option<String> {
+        Some(name_and_file(&loaded::string_at(self.0)?)?.1?.to_owned())
     }
 }
 
 /// clang writes `;expression;file;line;column;;` and flang `;file;name;line;column;;`. The name of
 /// a `declare target` variable comes bare.
-fn expression(label: &str) -> Option<&str> {
-    let Some(fields) = label.strip_prefix(';') else { return Some(label) };
+fn name_and_file(label: &str) -> Option<(&str, Option<&str>)> {
+    let Some(fields) = label.strip_prefix(';') else { return Some((label, None)) };
     let mut fields = fields.split(';');
     let (first, second) = (fields.next()?, fields.next()?);
-    let name = if is_fortran_file(first) && !second.contains(['/', '.']) { second } else { first };
-    (!name.is_empty() && name != "unknown").then_some(name)
+    let is_flangs = is_fortran_file(first) && !second.contains(['/', '.']);
+    let (name, file) = if is_flangs { (second, first) } else { (first, second) };
+    (!name.is_empty() && name != "unknown").then_some((name, Some(file)))
 }
 
 fn is_fortran_file(path: &str) -> bool {
@@ -63,11 +69,20 @@ pub struct Location {
     pub function: String,
     /// Counted from 1.
     pub line: u32,
-    /// Counted from 1.
+    /// Counted from 1; 0 if it is not known.
     pub column: u32,
 }
 
 impl Location {
+    /// The function and line in a kernel's name, `__omp_offloading_DEVICE_FILE_FUNCTION_lLINE`. They
+    /// are all that flang, or clang without `-g`, tells of a region. The file is left empty.
+    pub fn of_kernel(name: &str) -> Option<Self> {
+        let rest = name.strip_prefix("__omp_offloading_")?.splitn(3, '_').nth(2)?;
+        let (function, line) = rest.rsplit_once("_l")?;
+        let line = line.split('_').next()?.parse().ok()?;
+        Some(Self { file: String::new(), function: function.into(), line, column: 0 })
+    }
+
     /// Reads `;file;function;line;column;;` from the right, since a path may hold a semicolon.
     fn parse(text: &str) -> Option<Self> {
         let mut fields = text.strip_prefix(';')?.strip_suffix(";;")?.rsplitn(4, ';');
@@ -79,7 +94,11 @@ impl Location {
 
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}:{}", self.file, self.line, self.column)
+        match self {
+            Self { file, line, .. } if file.is_empty() => write!(f, "line {line}"),
+            Self { file, line, column: 0, .. } => write!(f, "{file}:{line}"),
+            Self { file, line, column, .. } => write!(f, "{file}:{line}:{column}"),
+        }
     }
 }
 
@@ -89,6 +108,7 @@ mod tests {
 
     #[test]
     fn names_are_found_in_both_compilers_labels() {
+        let expression = |label| name_and_file(label).map(|(name, _)| name);
         assert_eq!(expression(";a[0:n / 2];dir/x.c;3;7;;"), Some("a[0:n / 2]"));
         assert_eq!(expression(";s.f;x.c;3;7;;"), Some("s.f"));
         assert_eq!(expression(";dir/x.F90;grid;3;7;;"), Some("grid"));
@@ -98,6 +118,8 @@ mod tests {
     #[test]
     fn locations_need_a_line() {
         assert_eq!(Location::parse(";a;b.c;main;12;3;;").unwrap().to_string(), "a;b.c:12:3");
+        let in_kernel = Location::of_kernel("__omp_offloading_fe00_9a_get_last_l15_2").unwrap();
+        assert_eq!((&*in_kernel.function, in_kernel.line), ("get_last", 15));
         assert_eq!(Location::parse(";unknown;unknown;0;0;;"), None);
     }
 
