@@ -136,6 +136,11 @@ pub trait Kernel: Any + Send + Sync {
     /// The group size that keeps the device busiest, given this much dynamic shared memory.
     fn best_group_items(&self, shared_bytes: usize) -> Result<u32>;
 
+    /// The size of a block of its arguments, without padding at the end, if that is known.
+    fn argument_bytes(&self) -> Option<usize> {
+        None
+    }
+
     /// Says why the arguments do not fit the parameters, as far as those are known. A queue asks
     /// before it holds a launch back, so that the mistake is reported where it was made.
     fn check_arguments(&self, _arguments: Arguments<'_>) -> Result<()> {

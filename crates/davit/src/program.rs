@@ -144,6 +144,11 @@ impl Kernel {
         self.0.backend.shared_bytes()
     }
 
+    /// The smallest [`Arguments::Block`] that it takes, if the image or the driver says.
+    pub fn argument_bytes(&self) -> Option<usize> {
+        self.0.backend.argument_bytes()
+    }
+
     /// The number of work-items in a group that keeps the device busiest, if each group needs
     /// `shared_bytes` of dynamic shared memory.
     pub fn best_group_items(&self, shared_bytes: usize) -> Result<u32> {

@@ -119,6 +119,10 @@ impl Kernel for CpuKernel {
         Ok(64)
     }
 
+    fn argument_bytes(&self) -> Option<usize> {
+        self.argument_bytes
+    }
+
     fn check_arguments(&self, arguments: Arguments<'_>) -> Result<()> {
         const MAX_PADDED_TO: usize = 64;
         let given = block_of(arguments).len();

@@ -112,9 +112,14 @@ impl Kernel for GpuKernel {
         self.shared_bytes
     }
 
+    fn argument_bytes(&self) -> Option<usize> {
+        Some(self.parameters.as_ref()?.iter().map(|parameter| parameter.end).max().unwrap_or(0))
+    }
+
     fn check_arguments(&self, arguments: Arguments<'_>) -> Result<()> {
-        let Some(parameters) = &self.parameters else { return Ok(()) };
-        let needed = parameters.iter().map(|parameter| parameter.end).max().unwrap_or(0);
+        let (Some(parameters), Some(needed)) = (&self.parameters, self.argument_bytes()) else {
+            return Ok(());
+        };
         let cause = match arguments {
             // A C struct of the parameters may end in padding, up to their largest alignment.
             Arguments::Block(block)
