@@ -10,4 +10,6 @@ static INSTALL_AT_LOAD: extern "C" fn() = {
 };
 
 /// Runs when the program first asks for a device.
-fn start() {}
+fn start() {
+    crate::tgt::ompt::start();
+}

@@ -176,6 +176,10 @@ fn start(number: usize, device: davit::Device) -> &'static Device {
     STARTED[number].wait()
 }
 
+pub(crate) fn numbered(number: usize) -> Option<davit::Device> {
+    NUMBERED.get(number)?.get().copied()
+}
+
 pub(crate) fn started() -> impl Iterator<Item = &'static Device> {
     STARTED.iter().filter_map(OnceLock::get).copied()
 }

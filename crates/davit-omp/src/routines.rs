@@ -10,13 +10,13 @@ use crate::lattice::Lattice;
 use crate::{Label, Lifetime, Mapping, Site, registry};
 
 /// Enough for any vector type, and keeps allocations on cache lines of their own.
-const ALLOCATION_ALIGN: usize = 64;
+pub(crate) const ALLOCATION_ALIGN: usize = 64;
 
 /// The device of that number, or the host.
 type Side = Option<&'static Device>;
 
 #[inline]
-fn side(number: i32) -> Option<Side> {
+pub(crate) fn side(number: i32) -> Option<Side> {
     device::select(number.into(), 0).inspect_err(|failure| failure.warn_or_end()).ok()
 }
 
@@ -25,12 +25,12 @@ pub fn exists(device: i32) -> bool {
     side(device).is_some()
 }
 
-fn place(side: Side, address: usize) -> Place {
+pub(crate) fn place(side: Side, address: usize) -> Place {
     Place { device: side.map(|device| device.number), address }
 }
 
 #[cold]
-fn misuse<T>(what: String, help: &str) -> Option<T> {
+pub(crate) fn misuse<T>(what: String, help: &str) -> Option<T> {
     Failure::new(what, help).warn(Site::NONE);
     None
 }

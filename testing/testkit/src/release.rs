@@ -53,6 +53,7 @@ impl Release {
                     .arg(tool("clang23/lib/libomp.so"))
                     .arg("-L")
                     .arg(tool("clang23/lib"));
+                command.arg("-idirafter").arg(tool("clang23/include"));
                 command
             }
         };

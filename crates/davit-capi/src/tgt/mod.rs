@@ -2,7 +2,11 @@
 
 mod constructs;
 mod device_side;
+mod extensions;
+mod interop;
+mod kernel_language;
 mod list;
+pub(crate) mod ompt;
 mod registration;
 mod routines;
 mod sections;
@@ -20,6 +24,21 @@ macro_rules! entry_points {
     )*};
 }
 pub(crate) use entry_points;
+
+/// Exports entry points under plain names too. libomp defines these itself and passes each call to
+/// the next library that has the name; preloaded thin libraries come before it, but this one after.
+macro_rules! behind_libomp {
+    ($($plain:ident = $name:ident($($parameter:ident: $type:ty),*) -> $result:ty;)*) => {$(
+        const _: () = {
+            #[unsafe(export_name = stringify!($plain))]
+            unsafe extern "C" fn forward($($parameter: $type),*) -> $result {
+                // SAFETY: the two have one contract.
+                unsafe { $name($($parameter),*) }
+            }
+        };
+    )*};
+}
+use behind_libomp;
 
 /// The mapping table may be half changed, so going on could give wrong results.
 pub(crate) fn end_after_panic<T>() -> T {

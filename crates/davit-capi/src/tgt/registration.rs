@@ -135,11 +135,13 @@ entry_points! {
     fn __tgt_register_lib(descriptor: Option<&Descriptor>) {
         if let Some(descriptor) = descriptor {
             register(descriptor);
+            super::ompt::module_registered();
         }
     }
 
     fn __tgt_unregister_lib(descriptor: usize) {
         davit_omp::unregister(descriptor);
+        super::ompt::module_unregistered();
     }
 
     fn __tgt_register_requires(bits: u64) {

@@ -1,0 +1,65 @@
+//! Questions about devices, and LLVM's allocators of memory that the host reaches too.
+
+use std::ffi::{CStr, c_char, c_int};
+
+use davit::MemoryKind;
+use davit_omp::{facts, host_memory};
+
+use super::entry_points;
+
+const INVALID_DEVICE: c_int = -2;
+const CONTENTION_GROUP: c_int = 0;
+
+entry_points! {
+    fn omp_get_uid_from_device(device: c_int) -> *const c_char {
+        facts::uid(device).map_or(std::ptr::null(), CStr::as_ptr)
+    }
+
+    fn omp_get_device_from_uid(uid: *const c_char) -> c_int {
+        let uid = (!uid.is_null()).then(|| CStr::from_ptr(uid));
+        uid.and_then(facts::number_of).unwrap_or(INVALID_DEVICE)
+    }
+
+    fn omp_get_gprivate_limit(device: c_int, access: c_int) -> usize {
+        if access == CONTENTION_GROUP { facts::team_memory_bytes(device) } else { 0 }
+    }
+
+    fn __tgt_print_device_info(device: i64) -> c_int {
+        let Some(text) = facts::description(device.try_into().unwrap_or(INVALID_DEVICE)) else {
+            return false.into();
+        };
+        // Through the C library, to keep its place among the program's own output.
+        libc::printf(c"%.*s".as_ptr(), text.len() as c_int, text.as_ptr());
+        true.into()
+    }
+
+    fn llvm_omp_target_alloc_host(bytes: usize, device: c_int) -> usize {
+        host_memory::allocate(MemoryKind::Host, bytes, device).unwrap_or(0)
+    }
+
+    fn llvm_omp_target_alloc_shared(bytes: usize, device: c_int) -> usize {
+        host_memory::allocate(MemoryKind::Managed, bytes, device).unwrap_or(0)
+    }
+
+    fn llvm_omp_target_free_host(address: usize, device: c_int) {
+        host_memory::free(address, device);
+    }
+
+    fn llvm_omp_target_lock_mem(address: usize, bytes: usize, device: c_int) -> usize {
+        host_memory::lock(address, bytes, device).unwrap_or(0)
+    }
+
+    fn llvm_omp_target_unlock_mem(address: usize, device: c_int) {
+        host_memory::unlock(address, device);
+    }
+
+    // Only a GPU's teams have such memory, and its images have their own version of this.
+    fn llvm_omp_target_dynamic_shared_alloc() -> usize {
+        0
+    }
+}
+
+super::behind_libomp! {
+    omp_get_uid_from_device = omp_get_uid_from_device(device: c_int) -> *const c_char;
+    omp_get_device_from_uid = omp_get_device_from_uid(uid: *const c_char) -> c_int;
+}
