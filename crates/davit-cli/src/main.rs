@@ -1,5 +1,6 @@
 //! The `davit` command.
 
+mod compile;
 mod devices;
 mod libraries;
 mod run;
@@ -23,6 +24,15 @@ struct Arguments {
 enum Command {
     /// Run a program on davit instead of LLVM's offload runtime
     Run(run::Options),
+    /// Compile and link C for the CPU device and davit, with $CC or the newest clang
+    Cc(compile::Options),
+    /// The same for C++, with $CXX or the newest clang++
+    #[command(name = "c++")]
+    Cxx(compile::Options),
+    /// The same for Fortran, with $FC or the newest flang
+    Fortran(compile::Options),
+    /// Print the flags that those commands add, for build systems
+    Flags(compile::FlagsOptions),
     /// Print the folder that holds davit's libraries, for -L and LD_LIBRARY_PATH
     Libdir,
     /// List the devices, and why a platform has none
@@ -35,6 +45,10 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Run(options) => return run::run(options),
         Command::Selftest(options) => return selftest::run(&options),
+        Command::Cc(options) => return compile::compile(compile::Language::C, options),
+        Command::Cxx(options) => return compile::compile(compile::Language::Cxx, options),
+        Command::Fortran(options) => return compile::compile(compile::Language::Fortran, options),
+        Command::Flags(options) => compile::print_flags(&options)?,
         Command::Libdir => {
             io::stdout()
                 .write_all(&[libraries::folder()?.as_os_str().as_bytes(), b"\n"].concat())?;

@@ -1,0 +1,128 @@
+//! `davit cc`, `c++`, `fortran` and `flags`: the user's compiler, with the flags that build for the
+//! CPU device and link to davit.
+
+mod find;
+
+use std::ffi::{OsStr, OsString};
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use find::Compiler;
+pub use find::Language;
+
+use crate::libraries;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The compiler's own arguments
+    #[arg(value_name = "ARGUMENT", trailing_var_arg = true, allow_hyphen_values = true)]
+    arguments: Vec<OsString>,
+}
+
+#[derive(clap::Args)]
+pub struct FlagsOptions {
+    /// The compiler that the flags are for
+    #[arg(value_enum, default_value_t = Language::C, ignore_case = true)]
+    language: Language,
+    /// Leave out the flags that only linking needs
+    #[arg(long)]
+    compile: bool,
+}
+
+/// Becomes the compiler. The user's arguments come last, so that they override ours.
+pub fn compile(language: Language, Options { arguments }: Options) -> Result<ExitCode> {
+    let compiler = Compiler::find(language)?;
+    let words = with_response_files(&arguments);
+    let has_own_target = words.iter().any(|word| {
+        [&b"-fopenmp-targets="[..], b"--offload-arch=", b"--offload-targets="]
+            .iter()
+            .any(|flag| word.as_bytes().starts_with(flag))
+    });
+    let mut command = compiler.command();
+    command.args(compile_flags(&compiler, !has_own_target));
+    if links(&words) {
+        command.args(link_flags(&compiler)?);
+    }
+    let cause = command.args(arguments).exec();
+    Err(cause).with_context(|| format!("cannot run {}", compiler.name()))
+}
+
+/// Prints the flags on one line, quoted as a shell needs them.
+pub fn print_flags(options: &FlagsOptions) -> Result<()> {
+    let compiler = Compiler::find(options.language)?;
+    let mut flags = compile_flags(&compiler, true);
+    if !options.compile {
+        flags.extend(link_flags(&compiler)?);
+    }
+    let quoted: Vec<_> = flags.iter().map(|flag| quoted(flag.as_bytes())).collect();
+    Ok(io::stdout().write_all(&[&quoted.join(&b' ')[..], b"\n"].concat())?)
+}
+
+fn quoted(word: &[u8]) -> Vec<u8> {
+    let is_plain =
+        |byte: &u8| byte.is_ascii_alphanumeric() || *byte > 127 || b"-_=+/.,@%".contains(byte);
+    if word.iter().all(is_plain) {
+        return word.to_vec();
+    }
+    [&b"'"[..], &word.split(|&byte| byte == b'\'').collect::<Vec<_>>().join(&br"'\''"[..]), b"'"]
+        .concat()
+}
+
+/// The arguments, with the words of each `@file` after it. They are only searched for flags.
+fn with_response_files(arguments: &[OsString]) -> Vec<OsString> {
+    let mut words = arguments.to_vec();
+    for file in arguments.iter().filter_map(|argument| argument.as_bytes().strip_prefix(b"@")) {
+        let text = std::fs::read(OsStr::from_bytes(file)).unwrap_or_default();
+        let inner = text.split(|byte| byte.is_ascii_whitespace() || b"\"'".contains(byte));
+        words.extend(inner.map(|word| OsStr::from_bytes(word).into()));
+    }
+    words
+}
+
+/// Linker flags count as input, so they would also turn `-v` alone into a link.
+fn links(words: &[OsString]) -> bool {
+    const STOPS_EARLIER: [&str; 9] =
+        ["-c", "-S", "-E", "-M", "-MM", "-fsyntax-only", "--precompile", "--analyze", "--compile"];
+    let is_forwarded = |at: usize| at > 0 && words[at - 1].as_bytes().starts_with(b"-X");
+    let stops = |(at, word): (usize, &OsString)| {
+        STOPS_EARLIER.iter().any(|flag| word == flag) && !is_forwarded(at)
+    };
+    let is_input = |word: &OsString| word == "-" || !word.as_bytes().starts_with(b"-");
+    words.iter().any(is_input) && !words.iter().enumerate().any(stops)
+}
+
+fn compile_flags(compiler: &Compiler, targets_cpu: bool) -> Vec<OsString> {
+    let mut flags = vec!["-fopenmp".into()];
+    if compiler.language == Language::Fortran {
+        // flang's default is OpenMP 3.1, in which it refuses many clauses of `target`.
+        flags.push("-fopenmp-version=52".into());
+    }
+    if targets_cpu {
+        flags.push(format!("-fopenmp-targets={}", compiler.triple).into());
+        if compiler.release <= 20 {
+            // Or it links the GPU's libomptarget.devicertl.a, which may not be installed.
+            flags.push("-nogpulib".into());
+        }
+    }
+    flags
+}
+
+fn link_flags(compiler: &Compiler) -> Result<Vec<OsString>> {
+    let ours = libraries::folder()?;
+    ensure!(
+        !ours.as_os_str().as_bytes().iter().any(|byte| b":$,".contains(byte)),
+        "a program cannot be linked to {}, which has `:`, `$` or `,` in it; \
+         set DAVIT_CACHE_DIR to another folder",
+        ours.display()
+    );
+    // The compiler's own libomp is not always where the system loader looks.
+    let theirs = compiler.folder.with_file_name("lib");
+    let theirs = theirs.join("libomp.so").exists().then_some(&theirs);
+    let flag = |prefix: &str, folder: &OsStr| [prefix.as_ref(), folder].join(OsStr::new(""));
+    let mut flags = vec![flag("-L", ours.as_os_str())];
+    flags.extend([&ours].into_iter().chain(theirs).map(|it| flag("-Wl,-rpath,", it.as_os_str())));
+    Ok(flags)
+}
