@@ -9,7 +9,23 @@ static INSTALL_AT_LOAD: extern "C" fn() = {
     install
 };
 
+/// Runs after the destructors of every library that uses this one.
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static FINISH_AT_EXIT: extern "C" fn() = {
+    extern "C" fn finish() {
+        davit_check::finish();
+    }
+    finish
+};
+
 /// Runs when the program first asks for a device.
 fn start() {
     crate::tgt::ompt::start();
+    davit_check::start();
 }
+
+/// For the workers of `davit check`, and no part of any interface.
+#[unsafe(export_name = "davit_check_device_side")]
+static DEVICE_SIDE: davit_check::device_side::DeviceSide =
+    davit_check::device_side::DeviceSide::OWN;

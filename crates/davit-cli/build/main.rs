@@ -12,6 +12,7 @@ use std::{env, fs};
 use front::Front;
 
 const CORE: &str = "libdavit_core.so";
+const CHECK_PRELOAD: &str = "libdavit_check.so";
 
 /// The libraries that programs name. Each only jumps into the core.
 const FRONTS: &[Front] = &[
@@ -41,6 +42,13 @@ fn main() {
         files.push(front.soname);
         links.extend(front.link_name.map(|name| (name, front.soname)));
     }
+
+    succeed(
+        Command::new("cc")
+            .args(["-O2", "-shared", "-fPIC", "build/check_preload.c", "-ldl", "-o"])
+            .arg(out.join(CHECK_PRELOAD)),
+    );
+    files.push(CHECK_PRELOAD);
 
     let headers = headers::copy(&workspace, &out);
     files.extend(headers.iter().map(String::as_str));

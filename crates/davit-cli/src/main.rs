@@ -1,5 +1,6 @@
 //! The `davit` command.
 
+mod check;
 mod compile;
 mod devices;
 mod libraries;
@@ -33,6 +34,10 @@ enum Command {
     Fortran(compile::Options),
     /// Print the flags that those commands add, for build systems
     Flags(compile::FlagsOptions),
+    /// Run a program and report the mapping mistakes that a GPU would punish
+    Check(check::Options),
+    #[command(name = davit_check::WORKER, hide = true)]
+    CheckWorker(check::WorkerOptions),
     /// Print the folder that holds davit's libraries, for -L and LD_LIBRARY_PATH
     Libdir,
     /// List the devices, and why a platform has none
@@ -49,6 +54,8 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
         Command::Cxx(options) => return compile::compile(compile::Language::Cxx, options),
         Command::Fortran(options) => return compile::compile(compile::Language::Fortran, options),
         Command::Flags(options) => compile::print_flags(&options)?,
+        Command::Check(options) => return check::check(&options),
+        Command::CheckWorker(options) => check::work(options)?,
         Command::Libdir => {
             io::stdout()
                 .write_all(&[libraries::folder()?.as_os_str().as_bytes(), b"\n"].concat())?;

@@ -148,11 +148,13 @@ pub struct Symbol {
 }
 
 impl Symbol {
-    pub(crate) fn variable(address: usize, bytes: usize) -> Self {
+    #[doc(hidden)]
+    pub fn variable(address: usize, bytes: usize) -> Self {
         Self { kind: SymbolKind::Variable, address, bytes }
     }
 
-    pub(crate) fn function(address: usize) -> Self {
+    #[doc(hidden)]
+    pub fn function(address: usize) -> Self {
         Self { kind: SymbolKind::Function, address, bytes: 0 }
     }
 }

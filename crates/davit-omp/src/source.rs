@@ -25,6 +25,11 @@ impl Label {
     pub(crate) fn file(self) -> Option<String> {
         Some(name_and_file(&loaded::string_at(self.0)?)?.1?.to_owned())
     }
+
+    /// For an item that flang has left unnamed, where it says the variable is declared.
+    pub fn declaration(self) -> Option<Location> {
+        Location::parse(&loaded::string_at(self.0)?).filter(|at| is_fortran_file(&at.file))
+    }
 }
 
 /// clang writes `;expression;file;line;column;;` and flang `;file;name;line;column;;`. The name of

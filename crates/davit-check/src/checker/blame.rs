@@ -1,0 +1,151 @@
+//! From an address that the worker or a copy tripped over, to the variable at fault.
+#![forbid(unsafe_code)]
+
+use std::ops::Range;
+
+use davit_omp::events::Copy;
+use davit_omp::{Label, MapType, Role};
+
+use super::context;
+use super::journal::Draft;
+use super::ledger::{self, At, Class, Identity, Ledger};
+use crate::protocol::{Crash, Sighting, remoteness};
+use crate::record::{Action, Fault};
+use crate::strict;
+
+/// The block at an address. One that the ledger lacks is a private copy of the running region's.
+fn identify(ledger: &mut Ledger, device: usize, block: usize) -> Option<Identity> {
+    ledger.at((device, block)).map(|storage| storage.identity.clone()).or_else(|| {
+        context::with(|now| {
+            let parameters = now.items.iter().filter(|item| item.map_type.has(MapType::PARAMETER));
+            let (item, _) = parameters
+                .zip(&now.parameters)
+                .filter(|(item, _)| matches!(item.role, Role::Private | Role::PrivatePointer))
+                .min_by_key(|(_, (value, _))| value.abs_diff(block))?;
+            Some(Identity::new(item.name, item.bytes))
+        })
+    })
+}
+
+pub(crate) fn report_sightings(device: usize, sightings: Vec<Sighting>) {
+    for Sighting { block, fault, frames } in sightings {
+        let subject = ledger::with(|ledger| identify(ledger, device, block));
+        // Another thread's request may have brought the sighting of a transfer.
+        let last = |action| subject.as_ref()?.history.iter().rfind(|step| step.action == action);
+        let construct = match fault {
+            Fault::Overwritten { .. } => last(Action::CopiedIn),
+            Fault::UnwrittenCopy { .. } => last(Action::CopiedOut),
+            _ => None,
+        };
+        let construct = construct.map(|step| step.at.clone());
+        Draft { frames, construct, ..Draft::new(fault, device, subject) }.publish();
+    }
+}
+
+pub(crate) fn report_crash(device: usize, mut crash: Crash) -> ! {
+    let frames = std::mem::take(&mut crash.frames);
+    let blamed = crash.address.and_then(|address| match strict::owner_of(address) {
+        Some(owner) => stray_access(device, owner, address, crash.is_write),
+        None => host_pointer(device, address, &crash),
+    });
+    let Crash { signal, address, .. } = crash;
+    let (fault, subject) = blamed.unwrap_or((Fault::Crash { signal, address }, None));
+    Draft { frames, ..Draft::new(fault, device, subject) }.stop()
+}
+
+type Blame = (Fault, Option<Identity>);
+
+/// An access by `device` to an address of `owner`'s that it may not touch.
+fn stray_access(device: usize, owner: usize, address: usize, is_write: bool) -> Option<Blame> {
+    ledger::with(|ledger| {
+        let (storage, has_ended) = ledger.nearest((owner, address))?;
+        let offset = address.wrapping_sub(storage.address) as isize;
+        let fault = match has_ended {
+            true => Fault::UseAfterUnmap { is_write },
+            false if owner != device => Fault::WrongDevice { owner, is_write },
+            false => Fault::OutOfBounds { offset, is_write },
+        };
+        Some((fault, Some(storage.identity.clone())))
+    })
+}
+
+fn host_pointer(device: usize, address: usize, crash: &Crash) -> Option<Blame> {
+    let Crash { is_write, registers, lead, .. } = crash;
+    let is_write = *is_write;
+    let rank = |pointer| remoteness(pointer, address, registers);
+    let parameter = context::with(|now| {
+        let ranked = now.parameters.iter().filter_map(|&(value, name)| Some((rank(value)?, name)));
+        ranked.min_by_key(|&(rank, _)| rank)
+    });
+    let lead = lead.as_ref().filter(|lead| parameter.is_none_or(|p| rank(lead.value) < Some(p.0)));
+    let name = parameter.filter(|_| lead.is_none()).map_or(Label::NONE, |(_, name)| name);
+    let pointer = name.text();
+
+    let (elsewhere, ended, holder) = ledger::with(|ledger| {
+        let elsewhere = ledger.mirrors(address..address.saturating_add(1)).next();
+        let elsewhere = elsewhere.map(|storage| (storage.device, storage.identity.clone()));
+        let ended = ledger.ended().find(|s| s.host != 0 && s.host_range().contains(&address));
+        let ended = ended.filter(|s| s.device == device).map(|s| (s.class, s.identity.clone()));
+        (elsewhere, ended, lead.and_then(|lead| identify(ledger, device, lead.block)))
+    });
+    // The host uses its addresses again, so an old mapping counts only if it has the same name.
+    let is_same = |subject: &Identity| match (subject.name.text(), &pointer) {
+        (Some(item), Some(pointer)) => item.split(['[', '(']).next() == Some(pointer),
+        _ => lead.is_none(),
+    };
+    let unmapped = |inside| Fault::UnmappedPointer { pointer: pointer.clone(), inside, is_write };
+    Some(match (elsewhere, ended.filter(|(_, subject)| is_same(subject))) {
+        (Some((owner, subject)), _) if owner != device => {
+            (Fault::WrongDevice { owner, is_write }, Some(subject))
+        }
+        _ if lead.is_some() => (unmapped(lead.map(|lead| lead.offset)), holder),
+        (Some((_, subject)), _) => (unmapped(None), Some(subject)),
+        (_, Some((Class::Lasting, subject))) => (Fault::UseAfterUnmap { is_write }, Some(subject)),
+        (_, Some((_, subject))) => (unmapped(None), Some(subject)),
+        // A null pointer, or a number that no allocation has.
+        _ if parameter.is_none() && !(1 << 20..1 << 47).contains(&address) => return None,
+        _ => (unmapped(None), None),
+    })
+}
+
+fn stop_here((fault, subject): Blame, device: usize) -> ! {
+    Draft { call: At::here(), ..Draft::new(fault, device, subject) }.stop()
+}
+
+/// Ends the program if a routine was told the wrong device for an address.
+pub(super) fn vet_operands(copy: &Copy) {
+    for (place, is_write) in [(copy.from, false), (copy.to, true)] {
+        if let (Some(device), Some(owner)) = (place.device, strict::owner_of(place.address))
+            && device != owner
+            && let Some(blame) = stray_access(device, owner, place.address, is_write)
+        {
+            stop_here(blame, device);
+        }
+    }
+}
+
+/// Ends the program unless the device's side of a copy is in a block, or in an image's variable.
+pub(crate) fn vet_device_range(device: usize, range: Range<usize>, is_held: bool, is_write: bool) {
+    if is_held || super::variable_owner(&range).is_some() {
+        return;
+    }
+    let end = ledger::with(|ledger| ledger.at((device, range.start)).map(|s| s.range().end));
+    let address = end.unwrap_or(range.start);
+    let blame = stray_access(device, device, address, is_write);
+    stop_here(blame.unwrap_or((Fault::BadCopy { address }, None)), device);
+}
+
+/// Ends the program if the host's side of a copy is device memory.
+pub(crate) fn vet_host_address(address: usize, is_write: bool) {
+    if strict::owner_of(address).is_some() {
+        host_access(address, is_write, At::here());
+    }
+}
+
+/// Ends the program, whose host side has touched this device address.
+pub(super) fn host_access(address: usize, is_write: bool, call: At) -> ! {
+    let device = strict::owner_of(address).unwrap_or(0);
+    let subject =
+        ledger::with(|ledger| Some(ledger.nearest((device, address))?.0.identity.clone()));
+    Draft { call, ..Draft::new(Fault::HostAccess { is_write }, device, subject) }.stop()
+}

@@ -1,0 +1,155 @@
+//! Noticing that the host has changed mapped data, without keeping a copy of it.
+//!
+//! Each page's worth of a mapping has a hash of what the worker knows the host to hold. A piece
+//! whose hash differs is shown to the worker, which finds the bytes.
+
+use std::collections::HashSet;
+use std::ops::Range;
+
+use davit_hal::Result;
+
+use super::context;
+use super::ledger::{self, Class, Storage};
+use crate::protocol::{ALWAYS_COMPARED, PAGE, Request};
+
+/// The host's side may not even be readable.
+const NEVER_TRANSFERRED: u64 = 0;
+const UNKNOWN: u64 = 1;
+
+#[derive(Default)]
+pub(super) struct Seen(Vec<u64>);
+
+fn mix(state: u64, word: u64) -> u64 {
+    (state.rotate_left(29) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+}
+
+/// A change to one word always changes the lanes, since each step is a bijection.
+fn hash(bytes: &[u8]) -> u64 {
+    let (rows, rest) = bytes.as_chunks::<64>();
+    let mut last = [0; 64];
+    last[..rest.len()].copy_from_slice(rest);
+    let mut lanes = [0_u64; 8];
+    for row in rows.iter().chain([&last]) {
+        let words = row.as_chunks().0;
+        for index in 0..lanes.len() {
+            lanes[index] = mix(lanes[index], u64::from_le_bytes(words[index]));
+        }
+    }
+    lanes.into_iter().fold(0, mix).max(UNKNOWN + 1)
+}
+
+impl Storage {
+    fn piece(&self, index: usize) -> Range<usize> {
+        index * PAGE..self.identity.bytes.min((index + 1) * PAGE)
+    }
+
+    fn host_bytes(&self, piece: Range<usize>) -> &[u8] {
+        // SAFETY: the piece has been transferred, and its storage has not been freed since: a
+        // thread that frees it waits for the ledger.
+        unsafe { std::slice::from_raw_parts((self.host + piece.start) as *const u8, piece.len()) }
+    }
+
+    /// Notes a transfer between these offsets, which had gaps unless it `is_dense`.
+    pub(super) fn note_transfer(&mut self, moved: Range<usize>, is_dense: bool) {
+        if self.class == Class::Regional || self.is_host_freed {
+            return;
+        }
+        self.seen.0.resize(self.identity.bytes.div_ceil(PAGE), NEVER_TRANSFERRED);
+        for index in moved.start / PAGE..moved.end.div_ceil(PAGE).min(self.seen.0.len()) {
+            let piece = self.piece(index);
+            let is_whole = is_dense && moved.start <= piece.start && piece.end <= moved.end;
+            self.seen.0[index] = if is_whole { hash(self.host_bytes(piece)) } else { UNKNOWN };
+        }
+    }
+
+    /// Shows the worker each piece that differs from when it was last looked at.
+    fn show_changes(&mut self, post: &mut impl FnMut(&Request<'_>) -> Result<()>) -> Result<bool> {
+        let mut has_changed = false;
+        for index in (0..self.seen.0.len()).filter(|_| !self.is_host_freed) {
+            let before = self.seen.0[index];
+            if before == NEVER_TRANSFERRED {
+                continue;
+            }
+            let data = self.host_bytes(self.piece(index));
+            let now = hash(data);
+            if now != before {
+                post(&Request::HostHolds { address: self.address + index * PAGE, data })?;
+                has_changed |= before != UNKNOWN;
+                self.seen.0[index] = now;
+            }
+        }
+        Ok(has_changed)
+    }
+}
+
+/// How much is compared before a launch.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Depth {
+    /// The first few small mappings.
+    Quick,
+    /// Everything that the kernel is known to reach.
+    Full,
+}
+
+/// What a kernel is about to work on.
+#[derive(Default)]
+pub(crate) struct Survey {
+    /// The addresses of the blocks that it can reach.
+    pub reach: Vec<usize>,
+    /// A hash of their sizes.
+    pub shape: u64,
+    pub host_has_changed: bool,
+    pub hashed_bytes: usize,
+}
+
+/// Follows the running region's items and their attached pointers, and posts the host's changes.
+pub(crate) fn survey(
+    device: usize,
+    depth: Depth,
+    mut post: impl FnMut(&Request<'_>) -> Result<()>,
+) -> Result<Survey> {
+    const QUICK_BLOCKS: usize = 32;
+    let limit = if depth == Depth::Quick { QUICK_BLOCKS } else { usize::MAX };
+    let mut queue: Vec<_> = context::with(|now| now.roots.iter().take(limit).copied().collect());
+    ledger::with(|ledger| {
+        let globals = ledger.globals.iter().filter(|global| global.0 == device);
+        queue.extend(globals.map(|global| global.1).take(limit));
+        let (mut survey, mut visited, mut next) = (Survey::default(), HashSet::new(), 0);
+        while let Some(&address) = queue.get(next).filter(|_| survey.reach.len() < limit) {
+            next += 1;
+            let Some(storage) = ledger.at((device, address)) else { continue };
+            let is_new = match depth {
+                Depth::Quick => !survey.reach.contains(&storage.address),
+                Depth::Full => visited.insert(storage.address),
+            };
+            if !is_new {
+                continue;
+            }
+            let bytes = storage.identity.bytes;
+            survey.reach.push(storage.address);
+            survey.shape = mix(survey.shape, bytes as u64);
+            queue.extend(storage.attached.iter().take(limit));
+            if !storage.seen.0.is_empty() && (depth == Depth::Full || bytes <= ALWAYS_COMPARED) {
+                survey.host_has_changed |= storage.show_changes(&mut post)?;
+                survey.hashed_bytes += bytes;
+            }
+        }
+        Ok(survey)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_changed_bit_changes_the_hash() {
+        let mut bytes = [0_u8; 200];
+        let before = hash(&bytes);
+        for bit in 0..8 * bytes.len() {
+            bytes[bit / 8] ^= 1 << (bit % 8);
+            assert_ne!(hash(&bytes), before);
+            bytes[bit / 8] = 0;
+        }
+    }
+}

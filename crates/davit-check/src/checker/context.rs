@@ -1,0 +1,83 @@
+//! What the calling thread is in the middle of. Events and device calls come on the same thread.
+#![forbid(unsafe_code)]
+
+use std::cell::RefCell;
+use std::mem::ManuallyDrop;
+
+use davit_omp::events::Copy;
+use davit_omp::{ConstructKind, Item, Label, Site};
+
+use super::ledger::At;
+use crate::protocol::{Passing, Route};
+
+pub(super) struct Context {
+    /// `None` between constructs.
+    pub kind: Option<ConstructKind>,
+    pub at: At,
+    /// The sites that were last found to have a place in the source, by a hash of each.
+    pub placed: [Site; 32],
+    pub device: usize,
+    pub items: Vec<Item>,
+    /// Device addresses in the storage that the construct's items refer to.
+    pub roots: Vec<usize>,
+    /// The running region's symbol; empty if there is none.
+    pub kernel: String,
+    /// Its parameters, each with the name of its item.
+    pub parameters: Vec<(usize, Label)>,
+    pub passing: Passing,
+    /// The other end of the current transfer.
+    pub route: Route,
+    /// The construct's copies to the host, whose data is there once the session has settled.
+    pub arriving: Vec<Copy>,
+}
+
+pub(super) fn with<T>(work: impl FnOnce(&mut Context) -> T) -> T {
+    thread_local! {
+            // It has no destructor, since other destructors may still offload.
+            static CONTEXT: ManuallyDrop<RefCell<Context>> = const {
+                ManuallyDrop::new(RefCell::new(Context {
+                    kind: None,
+                    at: At::NOWHERE,
+    placed: [Site::NONE; _],
+                    device: 0,
+                    items: Vec::new(),
+                    roots: Vec::new(),
+                    kernel: String::new(),
+                    parameters: Vec::new(),
+                    passing: Passing::Words,
+                    route: Route::Host,
+                    arriving: Vec::new(),
+                }))
+            };
+        }
+    CONTEXT.with(|context| work(&mut context.borrow_mut()))
+}
+
+impl Context {
+    /// Where a construct is. flang gives regions no place and other constructs no file, so the
+    /// stack stands in, unless the lack of names shows that it has no lines either.
+    pub fn locate(&mut self, site: Site, items: &[Item]) -> At {
+        let slot = &mut self.placed[site.0 / 8 % 32];
+        if *slot == site || items.first().is_some_and(|item| item.name == Label::NONE) {
+            return At::Construct(site);
+        }
+        if site.location().is_none_or(|location| location.file == "FIRModule") {
+            return At::here();
+        }
+        *slot = site;
+        At::Construct(site)
+    }
+}
+
+pub(crate) fn route() -> Route {
+    with(|now| now.route)
+}
+
+/// The running region's parameters, if its kernel takes them through a pointer, which only the
+/// worker can supply. The last is the launch environment, which a CPU kernel does not use.
+pub(crate) fn indirect_parameters() -> Option<(Passing, Vec<u64>)> {
+    with(|now| {
+        let words = now.parameters.iter().map(|&(value, _)| value as u64).chain([0]);
+        (now.passing != Passing::Words).then(|| (now.passing, words.collect()))
+    })
+}

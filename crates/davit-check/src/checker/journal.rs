@@ -1,0 +1,180 @@
+//! Writing findings to this process's journal. A repeat only adds to a counter.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+
+use davit_omp::Location;
+
+use super::context;
+use super::ledger::{At, Identity};
+use crate::record::{
+    COUNTERS, Counter, EXTENSION, FIRST_ID, Fault, Frame, Origin, Past, Record, Subject,
+};
+use crate::wire::Wire;
+use crate::{ring, stack};
+
+struct Journal {
+    path: PathBuf,
+    counters: &'static [AtomicU64; COUNTERS],
+}
+
+static JOURNAL: OnceLock<Journal> = OnceLock::new();
+/// The ids of the findings so far, by a hash of what tells them apart.
+static IDS: Mutex<BTreeMap<u64, usize>> = Mutex::new(BTreeMap::new());
+/// The loaded images, by number, for the command to read lines from.
+static IMAGES: Mutex<BTreeMap<usize, Vec<u8>>> = Mutex::new(BTreeMap::new());
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub(super) fn open(folder: &Path) -> io::Result<()> {
+    // A process keeps its number when it becomes another program.
+    let paths = (0..).map(|turn| folder.join(format!("{}-{turn}.{EXTENSION}", std::process::id())));
+    let path = { paths }.find(|path| !path.exists()).unwrap_or_default();
+    let mut file = File::create_new(&path)?;
+    file.write_all(&vec![0; 8 * COUNTERS])?;
+    // SAFETY: the table is mapped for good, and zeros are valid atomics.
+    let counters = unsafe { &*(ring::map(0..8 * COUNTERS, Some(&file))? as *const _) };
+    JOURNAL.get_or_init(|| Journal { path, counters });
+    Ok(())
+}
+
+pub(super) fn is_open() -> bool {
+    JOURNAL.get().is_some()
+}
+
+pub(crate) fn folder() -> &'static Path {
+    JOURNAL.wait().path.parent().unwrap_or(Path::new(""))
+}
+
+fn add(position: usize) -> u64 {
+    let counter = JOURNAL.wait().counters.get(position);
+    counter.map_or(0, |counter| counter.fetch_add(1, Ordering::Relaxed))
+}
+
+pub(crate) fn count(counter: Counter) {
+    add(counter as usize);
+}
+
+/// Gives the image a number.
+pub(crate) fn keep_image(image: &[u8]) -> usize {
+    static NEXT: AtomicUsize = AtomicUsize::new(0);
+    let (number, image) = (NEXT.fetch_add(1, Ordering::Relaxed), image.to_vec());
+    lock(&IMAGES).insert(number, image);
+    number
+}
+
+pub(super) fn drop_image(number: usize) {
+    lock(&IMAGES).remove(&number);
+}
+
+/// The worker names an image by its number; the command needs a file.
+fn save_image(frame: &mut Frame) {
+    let Ok(number) = frame.object.parse::<usize>() else { return };
+    let path = JOURNAL.wait().path.with_extension(format!("{}.image{number}", std::process::id()));
+    if let Some(image) = lock(&IMAGES).get(&number).filter(|_| !path.exists()) {
+        // Without the file, the finding only lacks a line.
+        let _ = fs::write(&path, image);
+    }
+    frame.object = path.to_string_lossy().into();
+}
+
+/// `inside` is an address in the object that was built from that file.
+fn construct_at(Location { file, line, column, .. }: Location, inside: usize) -> Origin {
+    let object = stack::locate(inside).map(|frame| frame.object).unwrap_or_default();
+    Origin::Construct { file, line, column, object }
+}
+
+impl At {
+    fn origin(&self) -> Origin {
+        match self {
+            Self::Construct(site) => {
+                site.location().map_or(Origin::Unknown, |at| construct_at(at, site.0))
+            }
+            Self::Stack(addresses) => {
+                let own = stack::locate(open as *const () as usize).map(|frame| frame.object);
+                let frames = addresses.iter().filter_map(|&address| stack::locate(address));
+                let frames = frames.filter(|frame| Some(&frame.object) != own.as_ref()).collect();
+                Origin::Code { frames }
+            }
+        }
+    }
+}
+
+/// A finding whose names and places are still addresses. It is published with no lock held on the
+/// ledger.
+pub(super) struct Draft {
+    pub fault: Fault,
+    pub device: usize,
+    pub subject: Option<Identity>,
+    /// `None` for the construct that the thread is in.
+    pub construct: Option<At>,
+    /// The host's call or access at fault.
+    pub call: At,
+    /// The device's access at fault.
+    pub frames: Vec<Frame>,
+}
+
+impl Draft {
+    pub fn new(fault: Fault, device: usize, subject: Option<Identity>) -> Self {
+        Self { fault, device, subject, construct: None, call: At::NOWHERE, frames: Vec::new() }
+    }
+
+    pub fn publish(self) {
+        let Self { fault, device, subject, construct, call, mut frames } = self;
+        let construct = construct.unwrap_or_else(|| {
+            context::with(|now| now.kind.map_or(At::NOWHERE, |_| now.at.clone()))
+        });
+        let mut hasher = DefaultHasher::new();
+        let made = subject.as_ref().map(|s| (s.name, s.history.first().map(|step| &step.at)));
+        (std::mem::discriminant(&fault), made, &construct, &call, frames.first()).hash(&mut hasher);
+        // Without -g, all constructs of a file share one description.
+        context::with(|now| now.kernel.hash(&mut hasher));
+        let mut is_new = false;
+        let id = *lock(&IDS).entry(hasher.finish()).or_insert_with(|| {
+            is_new = true;
+            FIRST_ID + add(Counter::Findings as usize) as usize
+        });
+        add(id);
+        if !is_new {
+            return;
+        }
+
+        frames.iter_mut().for_each(save_image);
+        let access = if frames.is_empty() { call.origin() } else { Origin::Code { frames } };
+        let kernel = Some(context::with(|now| now.kernel.clone())).filter(|name| !name.is_empty());
+        let subject = subject.map(|Identity { name, descriptor, bytes, start, history }| {
+            let history = history.into_iter();
+            let history =
+                history.map(|s| Past { action: s.action, origin: s.at.origin(), times: s.times });
+            let expression = name.text().or_else(|| descriptor.text());
+            let declared =
+                name.declaration().map_or(Origin::Unknown, |at| construct_at(at, name.0));
+            Subject { expression, declared, bytes, start, history: history.collect() }
+        });
+        let mut bytes = Vec::new();
+        Record { id, fault, device, subject, construct: construct.origin(), kernel, access }
+            .put(&mut bytes);
+        let file = File::options().append(true).open(&JOURNAL.wait().path);
+        if let Err(cause) = file.and_then(|mut file| file.write_all(&bytes)) {
+            eprintln!("davit: error: `davit check` cannot record a finding: {cause}");
+        }
+    }
+
+    /// Publishes it and ends the process, which cannot go on.
+    pub fn stop(self) -> ! {
+        self.publish();
+        count(Counter::Stopped);
+        // SAFETY: plain calls into the C library. Exit handlers would wait for the device.
+        unsafe {
+            libc::fflush(std::ptr::null_mut());
+            libc::_exit(1)
+        }
+    }
+}

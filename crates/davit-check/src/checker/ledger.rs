@@ -1,0 +1,227 @@
+//! Every mapping and explicit allocation, live or lately ended, with its history.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use davit_omp::{Label, Site};
+
+use super::changes::Seen;
+use crate::record::Action;
+
+const ENDED_KEPT: usize = 1024;
+const STEPS_KEPT: usize = 12;
+
+/// Where the program did something, as cheaply as that can be noted.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) enum At {
+    Construct(Site),
+    Stack(Arc<[usize]>),
+}
+
+impl At {
+    pub const NOWHERE: Self = Self::Construct(Site::NONE);
+
+    pub fn here() -> Self {
+        Self::Stack(crate::stack::capture().into())
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Step {
+    pub action: Action,
+    pub at: At,
+    pub times: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Class {
+    /// A mapping that a region made, and will end.
+    Regional,
+    /// A mapping that a data construct made.
+    Lasting,
+    /// A `declare target` variable of this module.
+    Global(u64),
+    /// From `omp_target_alloc`.
+    Explicit,
+}
+
+/// What a finding tells of device storage.
+#[derive(Clone)]
+pub(super) struct Identity {
+    pub name: Label,
+    /// The item that holds the pointer to it, whose name serves if it has none.
+    pub descriptor: Label,
+    pub bytes: usize,
+    /// How far into its array or struct it starts.
+    pub start: usize,
+    pub history: Vec<Step>,
+}
+
+impl Identity {
+    pub fn new(name: Label, bytes: usize) -> Self {
+        Self { name, descriptor: Label::NONE, bytes, start: 0, history: Vec::new() }
+    }
+}
+
+pub(super) struct Storage {
+    pub identity: Identity,
+    pub class: Class,
+    pub device: usize,
+    pub address: usize,
+    /// 0 if it mirrors no host storage.
+    pub host: usize,
+    pub count: u64,
+    pub is_host_freed: bool,
+    pub seen: Seen,
+    /// The device addresses that its attached pointers lead to.
+    pub attached: Vec<usize>,
+}
+
+impl Storage {
+    pub fn new(class: Class, device: usize, address: usize, bytes: usize) -> Self {
+        Self {
+            identity: Identity::new(Label::NONE, bytes),
+            class,
+            device,
+            address,
+            host: 0,
+            count: 0,
+            is_host_freed: false,
+            seen: Seen::default(),
+            attached: Vec::new(),
+        }
+    }
+
+    pub fn range(&self) -> Range<usize> {
+        self.address..self.address + self.identity.bytes
+    }
+
+    pub fn host_range(&self) -> Range<usize> {
+        self.host..self.host + self.identity.bytes
+    }
+
+    /// How many bytes lie between it and a device address.
+    pub fn distance(&self, address: usize) -> usize {
+        self.address.saturating_sub(address).max((address + 1).saturating_sub(self.range().end))
+    }
+
+    /// Adds to the history. A repeat moves to the end, and a long history loses its middle.
+    pub fn note(&mut self, action: Action, at: At) {
+        let history = &mut self.identity.history;
+        let earlier = history.iter().position(|step| step.action == action && step.at == at);
+        let times = earlier.map_or(0, |position| history.remove(position).times) + 1;
+        if history.len() == STEPS_KEPT {
+            history.remove(2);
+        }
+        history.push(Step { action, at, times });
+    }
+}
+
+/// A device's number and an address on it. The images of two devices may load at one address.
+pub(super) type Key = (usize, usize);
+
+pub(super) struct Ledger {
+    live: BTreeMap<Key, Storage>,
+    /// The device addresses of mappings, by device and host address.
+    mirrors: BTreeMap<Key, usize>,
+    ended: VecDeque<Storage>,
+    pub globals: Vec<Key>,
+    /// One more than the highest number of a device that has had storage.
+    devices: usize,
+}
+
+static LEDGER: Mutex<Ledger> = Mutex::new(Ledger {
+    live: BTreeMap::new(),
+    mirrors: BTreeMap::new(),
+    ended: VecDeque::new(),
+    globals: Vec::new(),
+    devices: 0,
+});
+/// The thread that has the ledger, whose own calls of `free` must not ask for it.
+static HOLDER: AtomicUsize = AtomicUsize::new(0);
+
+fn this_thread() -> usize {
+    // SAFETY: it has no preconditions.
+    unsafe { libc::pthread_self() as usize }
+}
+
+pub(super) fn is_held_here() -> bool {
+    HOLDER.load(Ordering::Relaxed) == this_thread()
+}
+
+pub(super) fn with<T>(work: impl FnOnce(&mut Ledger) -> T) -> T {
+    let mut ledger = LEDGER.lock().unwrap_or_else(PoisonError::into_inner);
+    HOLDER.store(this_thread(), Ordering::Relaxed);
+    let result = work(&mut ledger);
+    HOLDER.store(0, Ordering::Relaxed);
+    result
+}
+
+impl Ledger {
+    pub fn insert(&mut self, storage: Storage) {
+        let key = (storage.device, storage.address);
+        self.devices = self.devices.max(storage.device + 1);
+        if storage.host != 0 {
+            self.mirrors.insert((storage.device, storage.host), storage.address);
+        }
+        if matches!(storage.class, Class::Global(_)) {
+            self.globals.push(key);
+        }
+        self.live.insert(key, storage);
+    }
+
+    pub fn end(&mut self, key: Key, action: Action, at: At) {
+        let Some(mut storage) = self.live.remove(&key) else { return };
+        if self.mirrors.get(&(key.0, storage.host)) == Some(&key.1) {
+            self.mirrors.remove(&(key.0, storage.host));
+        }
+        storage.note(action, at);
+        (storage.seen, storage.attached) = Default::default();
+        if self.ended.len() == ENDED_KEPT {
+            self.ended.pop_front();
+        }
+        self.ended.push_back(storage);
+    }
+
+    pub fn live(&self) -> impl Iterator<Item = &Storage> {
+        self.live.values()
+    }
+
+    /// The live storage that holds a device address.
+    pub fn at(&mut self, (device, address): Key) -> Option<&mut Storage> {
+        let (_, storage) = self.live.range_mut((device, 0)..=(device, address)).next_back()?;
+        storage.range().contains(&address).then_some(storage)
+    }
+
+    /// The storage that a stray device address most likely belongs to, and whether it has ended.
+    pub fn nearest(&self, (device, address): Key) -> Option<(&Storage, bool)> {
+        const FARTHEST: usize = 1 << 30;
+        let below = self.live.range((device, 0)..=(device, address)).next_back();
+        let above = self.live.range((device, address)..(device + 1, 0)).next();
+        let live = below.into_iter().chain(above).map(|(_, storage)| (storage, false));
+        let ended = self.ended().filter(|s| s.device == device && s.distance(address) < 4096);
+        live.chain(ended.map(|storage| (storage, true)))
+            .min_by_key(|(storage, _)| storage.distance(address))
+            .filter(|(storage, _)| storage.distance(address) < FARTHEST)
+    }
+
+    /// Newest first.
+    pub fn ended(&self) -> impl Iterator<Item = &Storage> {
+        self.ended.iter().rev()
+    }
+
+    /// The live mappings on one device that overlap a host range, last first.
+    pub fn mirrors_on(&self, device: usize, host: Range<usize>) -> impl Iterator<Item = &Storage> {
+        let before_end = self.mirrors.range((device, 0)..(device, host.end)).rev();
+        before_end
+            .filter_map(move |(_, &address)| self.live.get(&(device, address)))
+            .take_while(move |storage| storage.host_range().end > host.start)
+    }
+
+    /// The same on every device.
+    pub fn mirrors(&self, host: Range<usize>) -> impl Iterator<Item = &Storage> {
+        (0..self.devices).flat_map(move |device| self.mirrors_on(device, host.clone()))
+    }
+}

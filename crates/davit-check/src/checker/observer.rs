@@ -1,0 +1,342 @@
+//! Follows the event stream: keeps the ledger, tells the worker which blocks are mappings, and
+//! reports the mistakes that show in the events alone.
+
+use davit_omp::events::{Copy, Event, KernelRun, Observer, Phase, Place, Purpose};
+use davit_omp::{
+    Change, ChangeKind, ConstructKind, Convention, Item, Label, Lifetime, MapType, Mapping, Role,
+    Site,
+};
+
+use super::journal::{Draft, count};
+use super::ledger::{self, At, Class, Ledger, Storage};
+use super::{context, host, is_cut_off};
+use crate::protocol::{Passing, Request, Route};
+use crate::record::{Action, Counter, Fault};
+use crate::strict::{self, Session};
+
+const MOVES: MapType = MapType(MapType::TO.0 | MapType::FROM.0);
+
+pub(super) struct Checker;
+
+impl Observer for Checker {
+    fn observe(&self, event: &Event<'_>) {
+        match *event {
+            _ if is_cut_off() => {}
+            Event::DeviceStarted { .. } if strict::is_strict() => {
+                davit_omp::cpu_device::leave_binding_to_the_device();
+                host::catch_faults();
+            }
+            Event::DeviceStarted { .. } => count(Counter::Unified),
+            Event::ImageLoaded { device, module, variables, .. } => load(device, module, variables),
+            Event::ImageUnloaded { device, module } => unload(device, module),
+            Event::Construct { phase: Phase::Begin, construct, device, items } => {
+                count(Counter::DataOperations);
+                context::with(|now| {
+                    now.at = now.locate(construct.site, items);
+                    (now.kind, now.device) = (Some(construct.kind), device);
+                    items.clone_into(&mut now.items);
+                    now.roots.clear();
+                });
+            }
+            Event::Construct { phase: Phase::End, .. } => {
+                context::with(|now| now.kind = None);
+            }
+            Event::Mapped { phase: Phase::Begin, device, entering, items, changes } => {
+                before_copies(device, entering, items, changes);
+            }
+            Event::Mapped { phase: Phase::End, device, entering, changes, .. } => {
+                after_copies(device, entering, changes);
+            }
+            Event::Copy(Phase::Begin, copy) => before_copy(copy),
+            Event::Copy(Phase::End, copy) => after_copy(copy),
+            Event::Kernel(Phase::Begin, run) => before_kernel(run),
+            Event::Kernel(Phase::End, _) => context::with(|now| {
+                now.kernel.clear();
+                now.parameters.clear();
+                now.passing = Passing::Words;
+            }),
+            Event::Allocated(Place { device: Some(device), address }, bytes) => {
+                count(Counter::DataOperations);
+                let mut storage = Storage::new(Class::Explicit, device, address, bytes);
+                storage.note(Action::Allocated, At::here());
+                ledger::with(|ledger| ledger.insert(storage));
+            }
+            Event::Freeing(Place { device: Some(device), address }, _) => {
+                let at = At::here();
+                ledger::with(|ledger| ledger.end((device, address), Action::Freed, at));
+            }
+            Event::BadFree(Place { device: Some(device), address }) => bad_free(device, address),
+            Event::Failed { message, site } => failed(message, site),
+            _ => {}
+        }
+    }
+}
+
+/// Talks to a worker, if there is one. Losing it here would lose transfers, so that ends the run.
+fn tell(device: usize, work: impl FnOnce(&mut Session) -> davit_hal::Result<()>) {
+    if strict::is_strict()
+        && let Err(cause) = strict::with_session(device, work)
+    {
+        Draft::new(Fault::Refused { message: cause.to_string() }, device, None).stop();
+    }
+}
+
+fn storage_of(mapping: &Mapping, class: Class, device: usize) -> Storage {
+    let mut storage = Storage::new(class, device, mapping.device, mapping.bytes());
+    (storage.host, storage.count) = (mapping.begin, mapping.count);
+    storage.identity.name = mapping.name;
+    storage.identity.start = mapping.begin.saturating_sub(mapping.base);
+    storage
+}
+
+fn map_request(mapping: &Mapping) -> Request<'static> {
+    let range = mapping.device..mapping.device + mapping.bytes();
+    Request::Map { range, is_global: mapping.lifetime == Lifetime::Global }
+}
+
+fn load(device: usize, module: u64, variables: &[Mapping]) {
+    ledger::with(|ledger| {
+        for variable in variables {
+            let mut storage = storage_of(variable, Class::Global(module), device);
+            storage.note(Action::Loaded, At::NOWHERE);
+            storage.note_transfer(0..variable.bytes(), false);
+            ledger.insert(storage);
+        }
+    });
+    tell(device, |session| variables.iter().try_for_each(|v| session.post(&map_request(v))));
+}
+
+fn unload(device: usize, module: u64) {
+    ledger::with(|ledger| {
+        for key in std::mem::take(&mut ledger.globals) {
+            if key.0 == device && ledger.at(key).is_some_and(|s| s.class == Class::Global(module)) {
+                ledger.end(key, Action::Unmapped, At::NOWHERE);
+            } else {
+                ledger.globals.push(key);
+            }
+        }
+    });
+}
+
+fn before_copies(device: usize, entering: bool, items: &[Item], changes: &[Change]) {
+    let (kind, at) = context::with(|now| {
+        now.roots.extend(changes.iter().filter(|_| entering).map(|change| change.mapping.device));
+        (now.kind, now.at.clone())
+    });
+    let is_region = kind == Some(ConstructKind::Region);
+    let created = || changes.iter().filter(|change| change.kind == ChangeKind::Created);
+    let mut reused = Vec::new();
+    ledger::with(|ledger| {
+        for Change { item, mapping, .. } in created() {
+            let class = if is_region { Class::Regional } else { Class::Lasting };
+            let mut storage = storage_of(mapping, class, device);
+            storage.identity.descriptor = descriptor_of(items, *item);
+            let map_type = items[*item].map_type.0;
+            storage.note(Action::Mapped { map_type }, at.clone());
+            ledger.insert(storage);
+        }
+        let mut previous = 0;
+        for Change { item, mapping, kind: change } in changes {
+            let (item, key) = (&items[*item], (device, mapping.device));
+            let Some(storage) = ledger.at(key) else { continue };
+            let was_counted = std::mem::replace(&mut storage.count, mapping.count);
+            let is_repeat = std::mem::replace(&mut previous, mapping.device) == mapping.device;
+            let transfers = entering
+                || kind == Some(ConstructKind::Update)
+                || *change == ChangeKind::Removed && item.map_type.has(MapType::FROM);
+            if storage.is_host_freed && transfers && item.bytes > 0 && item.map_type.has(MOVES) {
+                reused.push((storage.identity.clone(), item.name));
+            }
+            let action = match (is_region, entering) {
+                _ if *change != ChangeKind::Found || is_repeat => continue,
+                (true, true) if storage.class != Class::Regional => Action::Used,
+                (false, _) if mapping.count > was_counted => Action::Retained,
+                (false, _) if mapping.count < was_counted => Action::Released,
+                _ => continue,
+            };
+            storage.note(action, at.clone());
+        }
+    });
+    if created().next().is_some() {
+        tell(device, |session| created().try_for_each(|c| session.post(&map_request(&c.mapping))));
+    }
+    for (subject, name) in reused {
+        Draft::new(Fault::FreedAndReused { by: name.text() }, device, Some(subject)).publish();
+    }
+    if !is_region && !entering && changes.len() < items.len() {
+        let ignored = items.iter().enumerate().filter(|(position, item)| {
+            let is_exit = kind == Some(ConstructKind::Exit);
+            changes.binary_search_by_key(position, |change| change.item).is_err()
+                && (is_exit || item.map_type.has(MOVES))
+        });
+        ignored.filter_map(|(_, item)| extension(device, item, false)).for_each(Draft::publish);
+    }
+}
+
+/// flang names an array's descriptor, in the few items before it, but not always its data.
+fn descriptor_of(items: &[Item], position: usize) -> Label {
+    let pointer = items[position].pointer;
+    let earlier = items[..position].iter().rev().take(8).filter(|_| pointer != 0);
+    let mut holders = earlier.filter(|item| (item.begin..item.end()).contains(&pointer));
+    holders.find(|item| item.name != items[position].name).map_or(Label::NONE, |item| item.name)
+}
+
+/// The finding, if an item overlaps a mapping without being within it.
+fn extension(device: usize, item: &Item, is_fatal: bool) -> Option<Draft> {
+    if item.role != Role::Map || item.map_type.has(MapType::IMPLICIT) || item.end() <= item.begin {
+        return None;
+    }
+    let subject = ledger::with(|ledger| {
+        let storage = ledger.mirrors_on(device, item.begin..item.end()).last()?;
+        let is_within = storage.host <= item.begin && item.end() <= storage.host_range().end;
+        (!is_within).then(|| storage.identity.clone())
+    })?;
+    let moves_data = is_fatal || item.map_type.has(MOVES);
+    let fault = Fault::Extended { by: item.name.text(), bytes: item.bytes, moves_data };
+    Some(Draft::new(fault, device, Some(subject)))
+}
+
+fn after_copies(device: usize, entering: bool, changes: &[Change]) {
+    let (kind, at) = context::with(|now| (now.kind, now.at.clone()));
+    if entering && kind == Some(ConstructKind::Region) {
+        // The launch follows, and its answer brings the sightings.
+        return;
+    }
+    let removed = || changes.iter().filter(|change| change.kind == ChangeKind::Removed);
+    tell(device, |session| {
+        removed().try_for_each(|c| session.post(&Request::Unmap { address: c.mapping.device }))?;
+        session.settle()
+    });
+    let arrived = context::with(|now| std::mem::take(&mut now.arriving));
+    ledger::with(|ledger| {
+        arrived.iter().for_each(|copy| note_transfer(ledger, copy));
+        for change in removed() {
+            ledger.end((device, change.mapping.device), Action::Unmapped, at.clone());
+        }
+    });
+}
+
+/// The device side of a copy, and the host address on the other side.
+fn ends(copy: &Copy) -> Option<((usize, usize), usize)> {
+    match (copy.to, copy.from) {
+        (Place { device: Some(device), address }, Place { device: None, address: host })
+        | (Place { device: None, address: host }, Place { device: Some(device), address }) => {
+            Some(((device, address), host))
+        }
+        _ => None,
+    }
+}
+
+fn before_copy(copy: &Copy) {
+    let at = match copy.purpose {
+        Purpose::Routine => At::here(),
+        _ => context::with(|now| now.at.clone()),
+    };
+    if copy.purpose == Purpose::Routine && strict::is_strict() {
+        super::blame::vet_operands(copy);
+    }
+    let is_mirror = ends(copy).and_then(|(key, host)| {
+        ledger::with(|ledger| {
+            let storage = ledger.at(key)?;
+            if let Purpose::Attachment(_) = copy.purpose {
+                // SAFETY: the source of an attachment is the pointer's new value.
+                let pointee = unsafe { (host as *const usize).read_unaligned() };
+                if !storage.attached.iter().rev().take(16).any(|&known| known == pointee) {
+                    storage.attached.push(pointee);
+                }
+                return None;
+            }
+            let is_inward = copy.to.device.is_some();
+            storage.note(if is_inward { Action::CopiedIn } else { Action::CopiedOut }, at);
+            Some(storage.host != 0 && host.wrapping_sub(storage.host) == key.1 - storage.address)
+        })
+    });
+    context::with(|now| {
+        now.route = if is_mirror == Some(true) { Route::Mirror } else { Route::Host }
+    });
+}
+
+fn after_copy(copy: &Copy) {
+    let is_mirror =
+        context::with(|now| std::mem::replace(&mut now.route, Route::Host)) == Route::Mirror;
+    if copy.purpose == Purpose::Routine
+        && let Some(((device, _), _)) = ends(copy)
+    {
+        tell(device, Session::settle);
+    }
+    if is_mirror && copy.to.device.is_none() && copy.purpose != Purpose::Routine {
+        context::with(|now| now.arriving.push(*copy));
+    } else if is_mirror {
+        ledger::with(|ledger| note_transfer(ledger, copy));
+    }
+}
+
+fn note_transfer(ledger: &mut Ledger, copy: &Copy) {
+    if let Some((key, _)) = ends(copy)
+        && let Some(storage) = ledger.at(key)
+    {
+        let offset = key.1 - storage.address;
+        storage.note_transfer(offset..offset + copy.to_extent, copy.bytes == copy.to_extent);
+    }
+}
+
+fn before_kernel(run: &KernelRun<'_>) {
+    count(Counter::Regions);
+    context::with(|now| {
+        run.kernel.name().clone_into(&mut now.kernel);
+        now.passing = match run.launch.convention {
+            Convention::Packed => Passing::Packed,
+            Convention::Indirect => Passing::Indirect,
+            _ => Passing::Words,
+        };
+        let items = now.items.iter().filter(|item| item.map_type.has(MapType::PARAMETER));
+        for (item, &value) in items.zip(run.parameters) {
+            let value = value as usize;
+            now.parameters.push((value, item.name));
+            if item.role == Role::Literal || item.bytes == 0 {
+                now.roots.push(value);
+                name_explicit((run.device, value), item, &now.at);
+            }
+        }
+    });
+}
+
+/// An explicit allocation has no name until a region is given a pointer to it.
+fn name_explicit(key: ledger::Key, item: &Item, at: &At) {
+    if strict::owner_of(key.1).is_none() && strict::is_strict() {
+        return;
+    }
+    ledger::with(|ledger| {
+        let Some(storage) = ledger.at(key).filter(|s| s.class == Class::Explicit) else { return };
+        if storage.identity.name == Label::NONE && storage.address == key.1 {
+            storage.identity.name = item.name;
+        }
+        storage.note(Action::Used, at.clone());
+    });
+}
+
+fn bad_free(device: usize, address: usize) {
+    let owner = strict::owner_of(address).unwrap_or(device);
+    let (subject, offset, has_ended) = ledger::with(|ledger| {
+        let on_device = ledger.nearest((owner, address)).filter(|(s, _)| s.distance(address) == 0);
+        let found = on_device.map(|(storage, has_ended)| (storage, storage.address, has_ended));
+        let on_host = || ledger.mirrors(address..address.saturating_add(1)).next();
+        match found.or_else(|| on_host().map(|storage| (storage, storage.host, false))) {
+            Some((s, start, has_ended)) => (Some(s.identity.clone()), address - start, has_ended),
+            None => (None, 0, false),
+        }
+    });
+    let fault = Fault::BadFree { offset: offset as isize, owner, has_ended };
+    Draft { call: At::here(), ..Draft::new(fault, device, subject) }.publish();
+}
+
+fn failed(message: &str, site: Site) {
+    let (device, items) = context::with(|now| (now.device, std::mem::take(&mut now.items)));
+    let at =
+        if site == Site::NONE { At::here() } else { context::with(|now| now.locate(site, &items)) };
+    let is_extension = message.contains("extends storage");
+    let extension = items.iter().filter(|_| is_extension).find_map(|i| extension(device, i, true));
+    let refusal = || Draft::new(Fault::Refused { message: message.into() }, device, None);
+    Draft { construct: Some(at), ..extension.unwrap_or_else(refusal) }.publish();
+    count(Counter::Stopped);
+}

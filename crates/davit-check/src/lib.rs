@@ -1,0 +1,38 @@
+//! The part of `davit check` that runs inside the checked program, and what it says to the others.
+//!
+//! | Process | Code | Job |
+//! |---|---|---|
+//! | the program | `strict`, `checker` | forwards device work, and keeps each mapping's history |
+//! | a worker for each device | `davit-worker` | holds device memory, runs and watches kernels |
+//! | the `davit` command | `davit-cli` | turns [`record`]s into reports |
+//!
+//! This crate is an implementation detail of davit and promises no stable interface. Locks nest in
+//! this order: a device's session, the ledger, the journal. The system loader is never called
+//! under the last two, since it frees memory under its own lock.
+
+mod checker;
+pub mod device_side;
+pub mod protocol;
+pub mod record;
+pub mod ring;
+pub mod stack;
+mod strict;
+mod wire;
+
+/// Names the folder that records are written to. Checking is on if it is set.
+pub const FOLDER_VARIABLE: &str = "DAVIT_INTERNAL_CHECK";
+/// The link in that folder to the `davit` command, whose hidden subcommand of this name is a worker.
+pub const WORKER: &str = "check-worker";
+
+/// Turns checking on, if `davit check` started this process.
+pub fn start() {
+    if let Some(folder) = std::env::var_os(FOLDER_VARIABLE) {
+        checker::start(folder.into());
+        davit_hal::substitute_cpu_devices(strict::device);
+    }
+}
+
+/// Reports what the program leaves on the devices. Call it after the program's own destructors.
+pub fn finish() {
+    checker::finish();
+}

@@ -1,0 +1,254 @@
+//! What a program and its worker say to each other, over any ordered stream of bytes.
+//!
+//! The program chooses every device address, so most requests need no answer and travel in
+//! batches. No message assumes that the two share memory or a machine.
+#![forbid(unsafe_code)]
+
+use std::io::{self, Read, Write};
+use std::ops::Range;
+
+use crate::record::{Fault, Frame};
+use crate::wire::{Wire, wire_types};
+
+/// The unit in which memory is protected.
+pub const PAGE: usize = 4096;
+/// The room on each side of a block that has no guard pages.
+pub const RED_ZONE: usize = 32;
+/// A mapping up to this size is compared with the host at every launch that can reach it.
+pub const ALWAYS_COMPARED: usize = 16 << 10;
+/// The addresses of one device's memory.
+pub const DEVICE_SPAN: usize = 1 << 39;
+/// Memory that the host and the devices all reach. Like device memory, which follows it, it is far
+/// from where Linux and the sanitizers put anything.
+pub const SHARED: Range<usize> = 0x2000_0000_0000 - (1 << 36)..0x2000_0000_0000;
+
+/// The addresses of the memory of the device with this index.
+pub fn memory_of(device: usize) -> Range<usize> {
+    SHARED.end + device * DEVICE_SPAN..SHARED.end + (device + 1) * DEVICE_SPAN
+}
+
+wire_types! {
+    /// The other end of a transfer.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub enum Route {
+        /// The host storage that the range is mapped from.
+        Mirror,
+        /// Some other host memory.
+        Host,
+        /// Device memory.
+        Device,
+    }
+
+    /// How a kernel takes its arguments.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub enum Passing {
+        /// As one block of bytes.
+        Block,
+        /// As a parameter for each word.
+        Words,
+        /// Through a pointer to the words.
+        Packed,
+        /// Through a pointer to a list of pointers to the words.
+        Indirect,
+    }
+
+    /// A kernel, and what it is called with.
+    #[derive(Debug, PartialEq)]
+    pub struct Call {
+        /// The function's address.
+        pub kernel: usize,
+        /// The groups, their size and the shared bytes; empty for one work-item.
+        pub grid: Vec<usize>,
+        /// The teams that a region asks for; 0 leaves it open.
+        pub teams: u32,
+        /// The most threads in a team; 0 leaves it open.
+        pub threads: u32,
+        /// The iterations of a region's loop, or 0.
+        pub trip_count: u64,
+        /// How it takes its arguments.
+        pub passing: Passing,
+        /// Their bytes.
+        pub arguments: Vec<u8>,
+    }
+
+    /// From the program. Only those that say so are answered.
+    #[derive(Debug, PartialEq)]
+    pub enum Request<'a> {
+        /// Makes pages usable.
+        Open { pages: Range<usize> },
+        /// Drops pages, which fault from now on.
+        Close { pages: Range<usize> },
+        /// Starts a block in open pages. A guarded one has those pages to itself.
+        Allocate { range: Range<usize>, is_guarded: bool },
+        /// The range, which ends a block or is an image's variable, is a copy of host storage.
+        Map { range: Range<usize>, is_global: bool },
+        /// The mapping at this address has had its last transfer.
+        Unmap { address: usize },
+        /// Ends the block that was allocated at this address.
+        Free { address: usize },
+        /// Stores data.
+        Write { address: usize, route: Route, data: &'a [u8] },
+        /// Answered by `Data`.
+        Read { range: Range<usize>, route: Route },
+        /// Shows what the host now holds for a page's worth of a mapping, counted from its start.
+        HostHolds { address: usize, data: &'a [u8] },
+        /// Loads an image under a number, after the libraries at these paths. Answered by `Done`.
+        Load { image: usize, libraries: Vec<String>, data: &'a [u8] },
+        /// Unloads an image. Answered by `Done`.
+        Unload { image: usize },
+        /// Replaces the table of indirect calls: host and device addresses, in turn.
+        Redirect { table: Vec<usize> },
+        /// Answered by `Symbol` or `Missing`.
+        Find { image: usize, name: String },
+        /// Runs a kernel, which can reach at least the blocks in `reach`. About `traps` accesses may
+        /// be inspected one by one. Answered by `Done`.
+        Launch { call: Call, reach: Vec<usize>, traps: usize },
+        /// Answered by `Done`.
+        Sync,
+    }
+
+    /// From the worker. The last three can come in place of any other.
+    #[derive(Debug, PartialEq)]
+    pub enum Reply<'a> {
+        /// The bytes that were asked for.
+        Data { data: &'a [u8] },
+        /// A variable or a function.
+        Symbol { address: usize, bytes: usize, is_function: bool },
+        /// The image has no such name.
+        Missing,
+        /// All earlier requests are done. Watching them took about `cost` microseconds.
+        Done { sightings: Vec<Sighting>, cost: usize },
+        /// The request failed.
+        Refused { message: String },
+        /// Device code crashed, and the worker is gone.
+        Crashed { sightings: Vec<Sighting>, crash: Crash },
+        /// Device code called `exit`.
+        Exited { status: i32 },
+    }
+
+    /// A mistake that the worker saw and survived.
+    #[derive(Debug, PartialEq)]
+    pub struct Sighting {
+        /// The address of the block concerned.
+        pub block: usize,
+        /// What is wrong.
+        pub fault: Fault,
+        /// The stack of the access, if it was caught in the act.
+        pub frames: Vec<Frame>,
+    }
+
+    /// How device code crashed.
+    #[derive(Debug, PartialEq)]
+    pub struct Crash {
+        /// The signal's number.
+        pub signal: i32,
+        /// The address that could not be accessed.
+        pub address: Option<usize>,
+        /// Whether the access was a write.
+        pub is_write: bool,
+        /// The general registers.
+        pub registers: Vec<usize>,
+        /// The likeliest pointer in device memory to have led there.
+        pub lead: Option<Lead>,
+        /// The stack.
+        pub frames: Vec<Frame>,
+    }
+
+    /// A pointer that is stored in device memory.
+    #[derive(Debug, PartialEq)]
+    pub struct Lead {
+        /// The address of the block that holds it.
+        pub block: usize,
+        /// Where it is in the block.
+        pub offset: usize,
+        /// What it points to.
+        pub value: usize,
+    }
+}
+
+/// How unlikely it is that an access went through a pointer: the lower, the likelier. `None` if it
+/// is too far away.
+pub fn remoteness(pointer: usize, access: usize, registers: &[usize]) -> Option<(bool, usize)> {
+    const FARTHEST: usize = 1 << 32;
+    let is_held = registers.contains(&pointer);
+    // Indices are seldom negative.
+    let distance = match access.checked_sub(pointer) {
+        Some(ahead) => ahead,
+        None => (pointer - access).saturating_mul(1 << 16),
+    };
+    (pointer >= PAGE && distance < FARTHEST).then_some((!is_held, distance))
+}
+
+/// Messages over a transport, which may hold written bytes back until it is flushed.
+pub struct Connection<T> {
+    transport: T,
+    outgoing: Vec<u8>,
+    incoming: Vec<u8>,
+}
+
+impl<T: Read + Write> Connection<T> {
+    /// Takes one end of the transport.
+    pub fn new(transport: T) -> Self {
+        Self { transport, outgoing: Vec::new(), incoming: Vec::new() }
+    }
+
+    /// Sends a message, by the next flush at the latest.
+    pub fn post<'a>(&mut self, message: &impl Wire<'a>) -> io::Result<()> {
+        self.outgoing.clear();
+        0_usize.put(&mut self.outgoing);
+        message.put(&mut self.outgoing);
+        let (length, body) = self.outgoing.split_at_mut(size_of::<usize>());
+        length.copy_from_slice(&body.len().to_le_bytes());
+        self.transport.write_all(&self.outgoing)
+    }
+
+    /// Sends what was posted.
+    pub fn flush(&mut self) -> io::Result<()> {
+        self.transport.flush()
+    }
+
+    /// Waits for the next message.
+    pub fn receive<'a, M: Wire<'a>>(&'a mut self) -> io::Result<M> {
+        let mut length = [0; size_of::<usize>()];
+        self.transport.read_exact(&mut length)?;
+        let length = usize::from_le_bytes(length);
+        if self.incoming.len() < length {
+            self.incoming.resize(length, 0);
+        }
+        self.transport.read_exact(&mut self.incoming[..length])?;
+        M::take(&mut &self.incoming[..length]).ok_or_else(|| io::ErrorKind::InvalidData.into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::net::UnixStream;
+
+    use super::*;
+
+    #[test]
+    fn messages_cross_a_plain_socket() {
+        let (near, far) = UnixStream::pair().unwrap();
+        let (mut program, mut worker) = (Connection::new(near), Connection::new(far));
+        let request = Request::Write { address: 1 << 45, route: Route::Mirror, data: b"abc" };
+        program.post(&request).unwrap();
+        program.post(&Request::Sync).unwrap();
+        assert_eq!(worker.receive::<Request>().unwrap(), request);
+        assert_eq!(worker.receive::<Request>().unwrap(), Request::Sync);
+
+        let frames = vec![Frame { object: "é".into(), offset: 7 }];
+        let fault = Fault::OutOfBounds { offset: -4, is_write: true };
+        let reply = Reply::Done { sightings: vec![Sighting { block: 9, fault, frames }], cost: 3 };
+        worker.post(&reply).unwrap();
+        drop(worker);
+        assert_eq!(program.receive::<Reply>().unwrap(), reply);
+        assert!(program.receive::<Reply>().is_err());
+    }
+
+    #[test]
+    fn a_message_that_is_cut_short_is_refused() {
+        let mut bytes = Vec::new();
+        Request::Load { image: 1, libraries: vec!["a".into()], data: b"xy" }.put(&mut bytes);
+        assert!((0..bytes.len()).all(|length| Request::take(&mut &bytes[..length]).is_none()));
+    }
+}

@@ -1,0 +1,99 @@
+//! Starting a worker on this machine, and the memory that all processes share.
+
+use std::ffi::{CStr, c_int, c_void};
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::process::Command;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use crate::protocol::{self, PAGE, SHARED};
+use crate::ring::{self, Ring};
+
+/// Starts the worker of a device, whose addresses fault in this process from now on.
+pub(super) fn worker(device: usize) -> io::Result<Ring> {
+    ring::map(protocol::memory_of(device), None).map_err(|cause| {
+        io::Error::other(format!("cannot reserve addresses for it (see `ulimit -v`): {cause}"))
+    })?;
+    let rings = ring::memory_file(Ring::FILE_BYTES)?;
+    let (near, far) = UnixStream::pair()?;
+    let mut command = Command::new(crate::checker::folder().join(crate::WORKER));
+    command.arg(crate::WORKER).env_remove(crate::FOLDER_VARIABLE).stdin(OwnedFd::from(far));
+    let numbers = [rings.as_raw_fd(), shared_file()?.as_raw_fd()].map(|number| number as usize);
+    command
+        .args([device, std::process::id() as usize].iter().chain(&numbers).map(usize::to_string));
+    // The child opens the files, forks and exits, so that the program has no child to wait for.
+    let mut child = on_first_cores(|| command.spawn())?;
+    // A program that ignores SIGCHLD, or reaps every child, leaves no status.
+    let _ = child.wait();
+    Ring::new(&rings, near, false)
+}
+
+/// libomp may have bound this thread to one core, which a child would inherit.
+fn on_first_cores<T>(work: impl FnOnce() -> T) -> T {
+    const BYTES: usize = size_of::<libc::cpu_set_t>();
+    // SAFETY: the symbol is a set of cores, and each call gets a set of the size that it is told.
+    unsafe {
+        let first = libc::dlsym(libc::RTLD_DEFAULT, c"davit_check_first_cores".as_ptr());
+        let mut own = std::mem::zeroed();
+        if first.is_null() || libc::sched_getaffinity(0, BYTES, &mut own) != 0 {
+            return work();
+        }
+        libc::sched_setaffinity(0, BYTES, first.cast());
+        let result = work();
+        libc::sched_setaffinity(0, BYTES, &own);
+        result
+    }
+}
+
+fn shared_file() -> io::Result<&'static File> {
+    static FILE: OnceLock<io::Result<File>> = OnceLock::new();
+    let file = FILE.get_or_init(|| {
+        let file = ring::memory_file(SHARED.len())?;
+        ring::map(SHARED, Some(&file)).map(|_| file)
+    });
+    file.as_ref().map_err(|cause| io::Error::other(format!("cannot map shared memory: {cause}")))
+}
+
+static SHARED_NEXT: AtomicUsize = AtomicUsize::new(SHARED.start);
+
+/// Memory that the host and every device reach at one address.
+pub(super) fn allocate_shared(bytes: usize, align: usize) -> io::Result<usize> {
+    shared_file()?;
+    let start = |next: usize| next.next_multiple_of(align.max(PAGE));
+    let advance = |next| start(next).checked_add(bytes).filter(|&end| end <= SHARED.end);
+    let next = SHARED_NEXT.fetch_update(Ordering::Relaxed, Ordering::Relaxed, advance);
+    next.map(start).map_err(|_| io::ErrorKind::OutOfMemory.into())
+}
+
+/// # Safety
+/// The values are those of a live shared allocation.
+pub(super) unsafe fn free_shared(address: usize, bytes: usize) {
+    // SAFETY: the pages belong to this allocation alone.
+    unsafe { libc::madvise(address as _, bytes.next_multiple_of(PAGE), libc::MADV_REMOVE) };
+    let _ = SHARED_NEXT.compare_exchange(
+        address + bytes,
+        address,
+        Ordering::Relaxed,
+        Ordering::Relaxed,
+    );
+}
+
+/// The paths of the loaded libraries, since the program's search paths are not the worker's.
+pub(super) fn loaded_libraries() -> Vec<String> {
+    unsafe extern "C" fn note(info: *mut libc::dl_phdr_info, _: usize, all: *mut c_void) -> c_int {
+        // SAFETY: the loader passes a description with a name, and our own argument.
+        unsafe {
+            let name = CStr::from_ptr((*info).dlpi_name).to_string_lossy();
+            (*all.cast::<Vec<String>>()).push(name.into());
+        }
+        0
+    }
+    let mut all = Vec::<String>::new();
+    // SAFETY: the list outlives the call.
+    unsafe { libc::dl_iterate_phdr(Some(note), (&raw mut all).cast()) };
+    all.retain(|path| path.contains('/'));
+    all
+}

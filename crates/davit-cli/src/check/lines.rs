@@ -1,0 +1,118 @@
+//! From addresses and the compiler's relative paths to places in the source, by way of DWARF.
+
+use std::collections::HashMap;
+use std::path::{Component, Path, PathBuf};
+use std::rc::Rc;
+
+use addr2line::gimli::{Dwarf, EndianSlice, LittleEndian, SectionId, Unit};
+use davit_check::record::{Frame, Origin};
+use object::read::elf::{FileHeader, SectionHeader};
+
+use super::finding::Spot;
+
+pub type Reader = EndianSlice<'static, LittleEndian>;
+
+/// The debug information of one executable, library or image.
+pub struct Object {
+    pub dwarf: Dwarf<Reader>,
+    pub units: Vec<Unit<Reader>>,
+    lines: addr2line::Context<Reader>,
+}
+
+impl Object {
+    fn read(path: &str) -> Option<Self> {
+        let (data, endian) = (&*std::fs::read(path).ok()?.leak(), object::LittleEndian);
+        let sections = object::elf::FileHeader64::parse(data).ok()?.sections(endian, data).ok()?;
+        let section = |id: SectionId| {
+            let header = sections.section_by_name(endian, id.name().as_bytes());
+            let bytes = header.and_then(|(_, header)| header.data(endian, data).ok());
+            Ok::<_, ()>(EndianSlice::new(bytes.unwrap_or_default(), LittleEndian))
+        };
+        let dwarf = Dwarf::load(section).ok()?;
+        let mut headers = dwarf.units();
+        let headers = std::iter::from_fn(|| headers.next().ok()?);
+        let units = headers.filter_map(|header| dwarf.unit(header).ok()).collect();
+        let lines = addr2line::Context::from_dwarf(Dwarf::load(section).ok()?).ok()?;
+        Some(Self { dwarf, units, lines })
+    }
+
+    /// The lines of an instruction, from the innermost inlined function outwards.
+    fn spots(&self, offset: usize) -> Vec<Spot> {
+        let Ok(mut frames) = self.lines.find_frames(offset as u64).skip_all_loads() else {
+            return Vec::new();
+        };
+        let locations = std::iter::from_fn(|| frames.next().ok()?).filter_map(|f| f.location);
+        let spot = |at: addr2line::Location<'_>| {
+            let line = at.line.filter(|&line| line > 0)?;
+            Some(Spot { file: tidy(Path::new(at.file?)), line, column: at.column.unwrap_or(0) })
+        };
+        locations.filter_map(spot).collect()
+    }
+
+    /// The file that a path meant where the compiler ran.
+    fn resolve(&self, file: &Path) -> Option<PathBuf> {
+        let text = |reader: Reader| PathBuf::from(&*reader.to_string_lossy());
+        let mut units: Vec<_> = self.units.iter().collect();
+        units.sort_by_key(|unit| unit.name.is_none_or(|name| text(name) != file));
+        let mut paths = units.into_iter().filter_map(|unit| Some(text(unit.comp_dir?).join(file)));
+        paths.find(|path| path.is_file())
+    }
+}
+
+/// The path without `.`, and relative if it is under the working directory.
+fn tidy(path: &Path) -> PathBuf {
+    let climbs = path.components().any(|part| part == Component::ParentDir);
+    let path = climbs.then(|| path.canonicalize().ok()).flatten().unwrap_or_else(|| path.into());
+    let here = std::env::current_dir().ok().filter(|here| here.parent().is_some());
+    let path = here.and_then(|here| path.strip_prefix(here).ok()).unwrap_or(&path);
+    path.components().filter(|part| *part != Component::CurDir).collect()
+}
+
+/// The objects that findings have named so far.
+#[derive(Default)]
+pub struct Objects(HashMap<String, Option<Rc<Object>>>);
+
+impl Objects {
+    pub fn get(&mut self, path: &str) -> Option<Rc<Object>> {
+        self.0.entry(path.into()).or_insert_with(|| Object::read(path).map(Rc::new)).clone()
+    }
+
+    pub fn spot(&mut self, origin: &Origin) -> Option<Spot> {
+        match origin {
+            Origin::Unknown => None,
+            Origin::Construct { file, line, column, object } => {
+                let found = self.get(object).and_then(|object| object.resolve(file.as_ref()));
+                let file = tidy(found.as_deref().unwrap_or(file.as_ref()));
+                Some(Spot { file, line: *line, column: *column })
+            }
+            Origin::Code { frames } => frames.iter().find_map(|frame| self.own_spot(frame)),
+        }
+    }
+
+    /// The place, and the object that was built from it.
+    pub fn scope(&mut self, origin: &Origin) -> Option<(Rc<Object>, Spot)> {
+        let object = match origin {
+            Origin::Unknown => return None,
+            Origin::Construct { object, .. } => object,
+            Origin::Code { frames } => {
+                &frames.iter().find(|frame| self.own_spot(frame).is_some())?.object
+            }
+        };
+        Some((self.get(object)?, self.spot(origin)?))
+    }
+
+    /// The line of a frame, unless it is in the system's libraries or headers, or in davit's.
+    fn own_spot(&mut self, Frame { object, offset }: &Frame) -> Option<Spot> {
+        const SYSTEM: [&str; 5] = ["/usr/lib", "/lib", "/lib64", "/usr/lib64", "/usr/include"];
+        let is_system = |path: &Path| {
+            SYSTEM.iter().any(|folder| path.starts_with(folder))
+                || path.to_string_lossy().contains("/include/c++/")
+        };
+        if is_system(object.as_ref())
+            || ["/libdavit_check.so", "/libdavit_core.so"].iter().any(|own| object.ends_with(own))
+        {
+            return None;
+        }
+        self.get(object)?.spots(*offset).into_iter().find(|spot| !is_system(&spot.file))
+    }
+}

@@ -1,0 +1,107 @@
+//! `davit check`: runs a program on strict devices, then reports what its journals hold.
+//!
+//! Reporting is done here, in the parent, so that it survives whatever happens to the program.
+
+mod finding;
+mod formats;
+mod lines;
+mod process;
+mod text;
+mod types;
+mod variable;
+mod wording;
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use davit_check::record::{self, Counter, Journal};
+use finding::{Kind, Report, Severity};
+
+use crate::run::Program;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Write the findings to a file as JSON
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+    /// Write the findings to a file as SARIF, for code review
+    #[arg(long, value_name = "FILE")]
+    sarif: Option<PathBuf>,
+    /// Leave out findings of these kinds
+    #[arg(long, value_name = "KIND", value_parser = Kind::parse_list)]
+    allow: Vec<Vec<Kind>>,
+    /// The exit status if there is an error
+    #[arg(long, value_name = "STATUS", default_value_t = 23)]
+    error_exitcode: u8,
+    #[command(flatten)]
+    program: Program,
+}
+
+#[derive(clap::Args)]
+pub struct WorkerOptions {
+    device: usize,
+    program: i32,
+    rings: i32,
+    shared: i32,
+}
+
+pub fn work(WorkerOptions { device, program, rings, shared }: WorkerOptions) -> Result<()> {
+    davit_worker::run(davit_worker::Local { device, program, rings, shared })
+        .context("cannot start the worker process of `davit check`")
+}
+
+pub fn check(options: &Options) -> Result<ExitCode> {
+    let command = options.program.command()?;
+    let cannot_write = |path: &Path| format!("cannot write {}", path.display());
+    let formats = [
+        (&options.json, formats::json as fn(&Report) -> serde_json::Value),
+        (&options.sarif, formats::sarif),
+    ];
+    // A path that cannot be written is refused before the run, and no old report outlives it.
+    let mut outputs = Vec::new();
+    for (path, format) in formats.iter().filter_map(|(path, format)| Some((path.as_ref()?, format)))
+    {
+        outputs.push((path, File::create(path).with_context(|| cannot_write(path))?, format));
+    }
+
+    let folder = tempfile::Builder::new().prefix("davit-check-").tempdir();
+    let folder = folder.context("cannot make a temporary folder (see TMPDIR)")?;
+    let status = process::run(command, &options.program, folder.path())?;
+    let report = read(folder.path(), &options.allow.concat())?;
+    drop(folder);
+
+    // The files matter more than a terminal that has gone.
+    let _ = std::io::stderr().write_all(text::render(&report, status).as_bytes());
+    for (path, mut file, format) in outputs {
+        writeln!(file, "{:#}", format(&report)).with_context(|| cannot_write(path))?;
+    }
+    Ok(match report.count(Severity::Error) {
+        0 => process::end_like(status),
+        _ => options.error_exitcode.into(),
+    })
+}
+
+fn read(folder: &Path, allowed: &[Kind]) -> Result<Report> {
+    let paths = fs::read_dir(folder)?.map(|entry| Ok(entry?.path()));
+    let mut paths = paths.collect::<Result<Vec<_>>>()?;
+    paths.retain(|path| path.extension().is_some_and(|end| end == record::EXTENSION));
+    paths.sort();
+    let (mut report, mut objects) = (Report::default(), lines::Objects::default());
+    for path in paths {
+        let journal = Journal::parse(&fs::read(path)?);
+        report.regions += journal.counter(Counter::Regions);
+        report.watched += journal.counter(Counter::Watched);
+        report.data_operations += journal.counter(Counter::DataOperations);
+        report.is_unified |= journal.counter(Counter::Unified) > 0;
+        report.was_stopped |= journal.counter(Counter::Stopped) > 0;
+        for record in &journal.records {
+            let count = journal.count(record);
+            wording::describe(record, count, &mut objects).into_iter().for_each(|f| report.add(f));
+        }
+    }
+    report.allowed = report.findings.extract_if(.., |f| allowed.contains(&f.kind)).count();
+    Ok(report)
+}

@@ -1,0 +1,198 @@
+//! The program's images, loaded on a plain CPU device of the worker's own.
+
+use std::collections::HashMap;
+use std::ffi::{CString, c_void};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+
+use davit::{Arguments, Backend, Error, ErrorKind, Grid, Kernel, Program, Result, SymbolKind};
+use davit_check::device_side::DeviceSide;
+use davit_check::protocol::{Call, Passing, Reply};
+use davit_check::record::Frame;
+use davit_check::stack;
+use object::read::elf::{Dyn, FileHeader};
+use object::{LittleEndian, ReadCache, ReadRef, elf};
+
+/// The numbers of the images, by the paths that the loader knows them by.
+fn numbers() -> MutexGuard<'static, Vec<(String, usize)>> {
+    static NUMBERS: Mutex<Vec<(String, usize)>> = Mutex::new(Vec::new());
+    NUMBERS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn number_of(frame: &Frame) -> Option<usize> {
+    numbers().iter().find(|(path, _)| *path == frame.object).map(|&(_, number)| number)
+}
+
+pub(crate) fn holds(image: usize, address: usize) -> bool {
+    stack::locate(address).and_then(|frame| number_of(&frame)) == Some(image)
+}
+
+/// Whether an instruction is the program's own, and not a library's.
+pub(crate) fn is_device_code(address: usize) -> bool {
+    stack::locate(address).and_then(|frame| number_of(&frame)).is_some()
+}
+
+/// From a signal handler, the interrupted stack up to the worker's own code. An image's number
+/// stands in for its path.
+pub(crate) fn frames_at(instruction: usize) -> Vec<Frame> {
+    let own = stack::locate(frames_at as *const () as usize).map(|frame| frame.object);
+    let frames = stack::capture_at(instruction).into_iter().filter_map(stack::locate);
+    let name = |frame: Frame| match number_of(&frame) {
+        Some(number) => Frame { object: number.to_string(), ..frame },
+        None => frame,
+    };
+    frames.filter(|frame| Some(&frame.object) != own.as_ref()).map(name).collect()
+}
+
+fn device_side() -> Result<&'static DeviceSide> {
+    static LENT: OnceLock<Option<&DeviceSide>> = OnceLock::new();
+    let absent = || Error::new(ErrorKind::Unavailable, "the worker lacks davit's library");
+    LENT.get_or_init(DeviceSide::of_core).ok_or_else(absent)
+}
+
+struct Launch<'a> {
+    kernel: &'a Kernel,
+    grid: Grid,
+    arguments: Arguments<'a>,
+    failure: OnceLock<Error>,
+}
+
+impl Launch<'_> {
+    /// # Safety
+    /// The context is a launch whose kernel is sound on its arguments.
+    unsafe extern "C" fn run(context: *const c_void) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let Launch { kernel, grid, arguments, failure } = &*context.cast::<Launch<'_>>();
+            if let Err(cause) = kernel.run(grid, *arguments) {
+                failure.get_or_init(|| cause);
+            }
+        }
+    }
+}
+
+pub(crate) struct Images {
+    device: usize,
+    programs: HashMap<usize, Program>,
+    /// By address, each with the number of its image.
+    kernels: HashMap<usize, (usize, Kernel)>,
+}
+
+impl Images {
+    pub fn new(device: usize) -> Self {
+        Self { device, programs: HashMap::new(), kernels: HashMap::new() }
+    }
+
+    /// # Safety
+    /// Runs the constructors of the image and of its libraries.
+    pub unsafe fn load(
+        &mut self,
+        image: usize,
+
+        libraries: &[String],
+        mut data: Vec<u8>,
+    ) -> Result<()> {
+        let cpu = davit::platforms().iter().find(|platform| platform.backend() == Backend::Cpu);
+        let device = cpu.map_or(Ok(&[][..]), |cpu| cpu.devices())?.first();
+        let device = device.ok_or_else(|| Error::new(ErrorKind::Unavailable, "no CPU device"))?;
+
+        // SAFETY: the caller's promise.
+        let program = unsafe {
+            open_needed(&data[..], &mut libraries.to_vec());
+            if !(device_side()?.bind)(data.as_mut_ptr(), data.len(), self.device) {
+                return Err(Error::new(ErrorKind::InvalidImage, "the image is damaged"));
+            }
+            device.load(&data)?
+        };
+        self.programs.insert(image, program);
+        Ok(())
+    }
+
+    pub fn redirect(&mut self, table: &[usize]) {
+        let pairs = table.as_chunks().0;
+        if let Ok(lent) = device_side() {
+            // SAFETY: the pairs are a slice.
+            unsafe { (lent.redirect)(self.device, pairs.as_ptr(), pairs.len()) };
+        }
+    }
+
+    pub fn unload(&mut self, image: usize) {
+        self.kernels.retain(|_, (owner, _)| *owner != image);
+        self.programs.remove(&image);
+        numbers().retain(|&(_, number)| number != image);
+    }
+
+    pub fn find(&mut self, image: usize, name: &str) -> Reply<'static> {
+        let Some(program) = self.programs.get(&image) else { return Reply::Missing };
+        let Ok(symbol) = program.symbol(name) else { return Reply::Missing };
+        if !numbers().iter().any(|&(_, number)| number == image) {
+            let frame = stack::locate(symbol.address);
+            numbers().extend(frame.map(|frame| (frame.object, image)));
+        }
+        if let Ok(kernel) = program.kernel(name) {
+            self.kernels.insert(symbol.address, (image, kernel));
+        }
+        let is_function = symbol.kind == SymbolKind::Function;
+        Reply::Symbol { address: symbol.address, bytes: symbol.bytes, is_function }
+    }
+
+    /// # Safety
+    /// The arguments are those that the kernel takes.
+    pub unsafe fn run(&self, call: &Call) -> Result<()> {
+        let &Call { kernel, ref grid, teams, threads, trip_count, passing, ref arguments } = call;
+        let unknown = || Error::new(ErrorKind::NotFound, "the kernel is not loaded");
+        let (_, kernel) = self.kernels.get(&kernel).ok_or_else(unknown)?;
+        let grid = match grid.as_chunks::<3>() {
+            (&[groups, size], &[shared]) => {
+                Grid::new(groups.map(|n| n as u32), size.map(|n| n as u32))
+                    .with_shared_bytes(shared)
+            }
+            _ => Grid::SINGLE,
+        };
+        let words: Vec<_> =
+            arguments.as_chunks().0.iter().map(|w| u64::from_le_bytes(*w)).collect();
+        let pointers: Vec<_> = words.iter().map(|word| std::ptr::from_ref(word) as u64).collect();
+        let (packed, indirect) = ([words.as_ptr() as u64], [pointers.as_ptr() as u64]);
+        let arguments = match passing {
+            Passing::Block => Arguments::Block(arguments),
+            Passing::Words => Arguments::Words(&words),
+            Passing::Packed => Arguments::Words(&packed),
+            Passing::Indirect => Arguments::Words(&indirect),
+        };
+        let launch = Launch { kernel, grid, arguments, failure: OnceLock::new() };
+        // SAFETY: the caller's promise, and the context is a launch.
+        unsafe {
+            let context = std::ptr::from_ref(&launch).cast();
+            (device_side()?.run)(self.device, teams, threads, trip_count, Launch::run, context);
+        }
+        launch.failure.into_inner().map_or(Ok(()), Err)
+    }
+}
+
+/// Opens the very libraries that the program has, for those that an object needs. Any that is left
+/// out is the loader's to find, or to complain of.
+///
+/// # Safety
+/// Runs their constructors.
+unsafe fn open_needed<'a>(object: impl ReadRef<'a>, unopened: &mut Vec<String>) {
+    for name in needed(object).unwrap_or_default() {
+        let is_it = |path: &String| path.rsplit('/').next().map(str::as_bytes) == Some(name);
+        let Some(position) = unopened.iter().position(is_it) else { continue };
+        let path = unopened.swap_remove(position);
+        // SAFETY: the caller's promise.
+        unsafe {
+            if let Ok(file) = std::fs::File::open(&path) {
+                open_needed(&ReadCache::new(file), unopened);
+            }
+            let path = CString::new(path).unwrap_or_default();
+            libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_GLOBAL);
+        }
+    }
+}
+
+fn needed<'a>(object: impl ReadRef<'a>) -> Option<Vec<&'a [u8]>> {
+    let sections = elf::FileHeader64::parse(object).ok()?.sections(LittleEndian, object).ok()?;
+    let (entries, strings) = sections.dynamic(LittleEndian, object).ok()??;
+    let strings = sections.strings(LittleEndian, object, strings).ok()?;
+    let needed = entries.iter().filter(|entry| entry.d_tag(LittleEndian) == elf::DT_NEEDED);
+    needed.map(|entry| entry.string(LittleEndian, strings).ok()).collect()
+}

@@ -1,0 +1,20 @@
+//! The worker of `davit check`: a process with an address space of its own, which holds one
+//! device's memory, runs its kernels and watches them.
+//!
+//! What is known of memory is judged by value: storage is unwritten while it holds poison, and
+//! unchanged while it matches its fingerprint. So an access that goes unwatched can hide a mistake,
+//! but cannot make one up.
+//!
+//! This crate is an implementation detail of davit and promises no stable interface.
+
+mod baseline;
+mod block;
+mod faults;
+mod images;
+mod local;
+mod memory;
+mod serve;
+mod watch;
+mod x86_64;
+
+pub use local::{Local, run};

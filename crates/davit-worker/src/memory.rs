@@ -1,0 +1,277 @@
+//! The device's blocks, and the mistakes that show when data moves in or out of them.
+//!
+//! The program has checked every range against its own list of blocks. One that no block here
+//! holds is a variable in an image.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::mem::discriminant;
+use std::ops::Range;
+
+use davit_check::protocol::{Lead, Route, Sighting, remoteness};
+use davit_check::record::{Fault, Frame};
+
+use crate::baseline::Baseline;
+use crate::block::{Block, Place, WORD, bytes_at, page_of};
+
+const RUNS_KEPT: usize = 16;
+
+pub(crate) struct Memory {
+    /// By the address that each was allocated at, which a mapping may start a little above.
+    pub blocks: BTreeMap<usize, Block>,
+    /// The blocks that the current launch is known to reach.
+    pub reach: Vec<usize>,
+    /// Blocks that may not be filled yet.
+    fresh: Vec<usize>,
+    launches: u64,
+    pub sightings: Sightings,
+}
+
+/// At most one of each kind for each block, until they are sent.
+pub(crate) struct Sightings(Vec<Sighting>);
+
+impl Sightings {
+    pub fn find(&mut self, block: &Block, like: &Fault) -> Option<&mut Fault> {
+        let same = |s: &&mut Sighting| {
+            s.block == block.range.start && discriminant(&s.fault) == discriminant(like)
+        };
+        // An array of structs can have a block, and a sighting, for each element.
+        self.0.iter_mut().rev().take(64).find(same).map(|sighting| &mut sighting.fault)
+    }
+
+    pub fn add(&mut self, block: &Block, fault: Fault, frames: impl FnOnce() -> Vec<Frame>) {
+        if self.find(block, &fault).is_none() {
+            self.0.push(Sighting { block: block.range.start, fault, frames: frames() });
+        }
+    }
+}
+
+fn holder(blocks: &mut BTreeMap<usize, Block>, address: usize) -> Option<&mut Block> {
+    let (_, block) = blocks.range_mut(..=address).next_back()?;
+    block.range.contains(&address).then_some(block)
+}
+
+fn check(status: libc::c_int) -> io::Result<()> {
+    if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+}
+
+pub(crate) fn prefer_huge_pages(address: usize, bytes: usize) {
+    const HUGE_PAGE: usize = 2 << 20;
+    if bytes >= HUGE_PAGE {
+        // SAFETY: the advice changes no contents.
+        unsafe { libc::madvise(page_of(address) as _, bytes, libc::MADV_HUGEPAGE) };
+    }
+}
+
+/// Storage that only kernels have used, and that one of them read last, has served its purpose.
+fn is_spent_scratch(block: &Block, baseline: &Baseline) -> bool {
+    block.was_read_last && !baseline.has_been_transferred()
+}
+
+impl Memory {
+    pub const fn new() -> Self {
+        let sightings = Sightings(Vec::new());
+        Self {
+            blocks: BTreeMap::new(),
+            reach: Vec::new(),
+            fresh: Vec::new(),
+            launches: 0,
+            sightings,
+        }
+    }
+
+    pub fn take_sightings(&mut self) -> Vec<Sighting> {
+        std::mem::take(&mut self.sightings.0)
+    }
+
+    pub fn open(&mut self, pages: Range<usize>) -> io::Result<()> {
+        prefer_huge_pages(pages.start, pages.len());
+        // SAFETY: the pages are in the device's reserved addresses.
+        unsafe {
+            check(libc::mprotect(pages.start as _, pages.len(), libc::PROT_READ | libc::PROT_WRITE))
+        }
+    }
+
+    pub fn close(&mut self, pages: Range<usize>) -> io::Result<()> {
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE | libc::MAP_FIXED;
+        // SAFETY: the pages are in the device's reserved addresses, and no block is on them.
+        let at =
+            unsafe { libc::mmap(pages.start as _, pages.len(), libc::PROT_NONE, flags, -1, 0) };
+        check((at == libc::MAP_FAILED).into())
+    }
+
+    pub fn allocate(&mut self, range: Range<usize>, is_guarded: bool) {
+        let place = if is_guarded { Place::Guarded } else { Place::Packed };
+        self.fresh.push(range.start);
+        self.blocks.insert(range.start, Block::new(range, place, self.launches));
+    }
+
+    pub fn map(&mut self, range: Range<usize>, is_global: bool) {
+        let mut baseline = Baseline::new(range.len());
+        if is_global {
+            let block = Block::new(range.clone(), Place::Image, self.launches);
+            baseline.record(block.bytes(), 0..range.len(), true);
+            self.blocks.insert(range.start, block);
+        }
+        if let Some(block) = holder(&mut self.blocks, range.start) {
+            if block.range != range {
+                *block = Block::new(range, block.place, block.born);
+            }
+            block.baseline = Some(baseline);
+        }
+    }
+
+    pub fn forget_globals(&mut self, is_gone: impl Fn(usize) -> bool) {
+        self.blocks.retain(|&address, block| block.place != Place::Image || !is_gone(address));
+    }
+
+    pub fn unmap(&mut self, address: usize) {
+        let Some(block) = holder(&mut self.blocks, address) else { return };
+        let Some(baseline) = block.baseline.take().filter(|_| block.born < self.launches) else {
+            return;
+        };
+        if let Some(offset) = block.take_damage() {
+            self.sightings.add(block, Fault::OutOfBounds { offset, is_write: true }, Vec::new);
+        }
+        if !is_spent_scratch(block, &baseline)
+            && let Some(offset) =
+                baseline.first_result(block.bytes(), 0..block.range.len(), |_| true)
+        {
+            self.sightings.add(block, Fault::Discarded { offset }, Vec::new);
+        }
+    }
+
+    pub fn free(&mut self, address: usize) {
+        self.blocks.remove(&address);
+        if self.fresh.len() > 2 * self.blocks.len() + 64 {
+            self.fresh = self.blocks.keys().copied().collect();
+        }
+    }
+
+    pub fn write(&mut self, address: usize, route: Route, data: &[u8]) {
+        let Some(block) = holder(&mut self.blocks, address) else {
+            // SAFETY: see the top of this file.
+            return unsafe { bytes_at(address..address + data.len()) }.copy_from_slice(data);
+        };
+        let start = address - block.range.start;
+        let (offsets, device) = (start..start + data.len(), &*block.bytes());
+        let differs =
+            |word: Range<usize>| device[word.clone()] != data[word.start - start..word.end - start];
+        if let Some(baseline) = &block.baseline
+            && route == Route::Mirror
+            && block.born < self.launches
+            && !is_spent_scratch(block, baseline)
+            && let Some(offset) = baseline.first_result(device, offsets.clone(), differs)
+        {
+            self.sightings.add(block, Fault::Overwritten { offset }, Vec::new);
+        }
+        block.store(start, data);
+        if route == Route::Device {
+            block.suspect(offsets.clone());
+        }
+        block.may_be_written |= data.len() < WORD;
+        // A word that the data only starts must not be fingerprinted with what is not yet poison.
+        block.fill_to(offsets.end.next_multiple_of(WORD).min(block.range.len()));
+        let device = block.bytes();
+        block
+            .baseline
+            .iter_mut()
+            .for_each(|b| b.record(device, offsets.clone(), route == Route::Mirror));
+    }
+
+    pub fn read(&mut self, range: Range<usize>, route: Route) -> &[u8] {
+        if let Some(block) = holder(&mut self.blocks, range.start) {
+            let offsets = range.start - block.range.start..range.end - block.range.start;
+            block.fill_to(block.range.len());
+            if route != Route::Device {
+                block.unwritten_runs(offsets.clone(), |run| {
+                    note_run(&mut self.sightings, block, run)
+                });
+            }
+            let device = block.bytes();
+            block
+                .baseline
+                .iter_mut()
+                .for_each(|b| b.record(device, offsets.clone(), route == Route::Mirror));
+        }
+        // SAFETY: see the top of this file.
+        unsafe { bytes_at(range) }
+    }
+
+    pub fn host_holds(&mut self, address: usize, host: &[u8]) {
+        let Some(block) = holder(&mut self.blocks, address) else { return };
+        block.fill_to(block.range.len());
+        let (device, start) = (&*block.bytes(), address - block.range.start);
+        // Each side's loader and constructors put that side's addresses in a variable.
+        let is_address = |offset: usize| {
+            let word = device[offset & !7..].first_chunk().copied().map(u64::from_le_bytes);
+            word.is_some_and(|word| (0x5500 << 32..1 << 47).contains(&word))
+        };
+        let is_global = block.place == Place::Image;
+        if let Some(baseline) = &mut block.baseline {
+            baseline.compare_host(device, start, host, |offset| is_global && is_address(offset));
+        }
+    }
+
+    pub fn before_launch(&mut self, reach: Vec<usize>) {
+        self.launches += 1;
+        self.reach = reach;
+        for address in self.fresh.drain(..) {
+            self.blocks.get_mut(&address).into_iter().for_each(|b| b.fill_to(b.range.len()));
+        }
+    }
+
+    /// Finds the writes out of bounds that were not caught in the act.
+    pub fn after_launch(&mut self) {
+        for &address in &self.reach {
+            let Some(block) = holder(&mut self.blocks, address) else { continue };
+            block.may_be_written = true;
+            if let Some(offset) = block.take_damage() {
+                self.sightings.add(block, Fault::OutOfBounds { offset, is_write: true }, Vec::new);
+            }
+        }
+    }
+
+    /// The key of the block that holds an address or, if guarded, has it within `slack` of its pages.
+    pub fn near(&self, address: usize, slack: usize) -> Option<usize> {
+        let below = self.blocks.range(..=address).next_back();
+        let mut neighbours = below.into_iter().chain(self.blocks.range(address..).next());
+        let (&key, _) = neighbours.find(|(_, block)| match block.place {
+            Place::Guarded => {
+                (block.pages().start - slack..block.pages().end + slack).contains(&address)
+            }
+            _ => block.range.contains(&address),
+        })?;
+        Some(key)
+    }
+
+    /// The pointer in device memory that most likely led to an access. No page may be closed.
+    pub fn lead_to(&self, access: usize, registers: &[usize]) -> Option<Lead> {
+        const WORDS_SEARCHED: usize = 1 << 22;
+        let leads = self.blocks.values().flat_map(|block| {
+            let skipped = block.range.start.wrapping_neg() % 8;
+            let words = block.bytes().get(skipped..).unwrap_or_default().as_chunks::<8>().0;
+            let is_far = !self.reach.contains(&block.range.start);
+            words.iter().take(WORDS_SEARCHED).enumerate().filter_map(move |(index, word)| {
+                let (value, offset) = (usize::from_le_bytes(*word), skipped + 8 * index);
+                let rank = (remoteness(value, access, registers)?, is_far);
+                Some((rank, Lead { block: block.range.start, offset, value }))
+            })
+        });
+        leads.min_by_key(|(rank, _)| *rank).map(|(_, lead)| lead)
+    }
+}
+
+/// Keeps the longest runs, since short ones may be padding.
+fn note_run(sightings: &mut Sightings, block: &Block, run: Range<usize>) {
+    let like = Fault::UnwrittenCopy { runs: Vec::new() };
+    sightings.add(block, like.clone(), Vec::new);
+    let Some(Fault::UnwrittenCopy { runs }) = sightings.find(block, &like) else { return };
+    if runs.len() < RUNS_KEPT {
+        runs.push(run);
+    } else if let Some(shortest) =
+        runs.iter_mut().filter(|old| old.len() < run.len()).min_by_key(|old| old.len())
+    {
+        *shortest = run;
+    }
+}

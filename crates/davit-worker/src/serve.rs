@@ -1,0 +1,150 @@
+//! The loop that carries out requests, over any transport.
+
+use std::ffi::{c_int, c_void};
+use std::io::{self, Read, Write};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use davit_check::protocol::{Call, Connection, Reply, Request};
+
+use crate::images::Images;
+use crate::memory::Memory;
+use crate::watch::Watch;
+use crate::{faults, images};
+
+pub(crate) trait Transport: Read + Write + Send {}
+impl<T: Read + Write + Send> Transport for T {}
+
+/// What a fault in device code needs. It is free whenever device code runs.
+pub(crate) struct Worker {
+    pub connection: Option<Connection<Box<dyn Transport>>>,
+    pub memory: Memory,
+    pub watch: Option<Watch>,
+}
+
+static WORKER: Mutex<Worker> =
+    Mutex::new(Worker { connection: None, memory: Memory::new(), watch: None });
+
+pub(crate) fn worker() -> MutexGuard<'static, Worker> {
+    WORKER.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// What must be done with the worker unlocked.
+enum Job {
+    Load { image: usize, libraries: Vec<String>, data: Vec<u8> },
+    Unload { image: usize },
+    Launch(Call),
+}
+
+impl Worker {
+    pub fn answer(&mut self, reply: &Reply<'_>) -> io::Result<()> {
+        let connection = self.connection.as_mut().ok_or(io::ErrorKind::NotConnected)?;
+        connection.post(reply)?;
+        connection.flush()
+    }
+
+    /// Carries out requests until one runs device code.
+    fn next_job(&mut self, images: &mut Images) -> io::Result<Job> {
+        let Self { connection, memory, watch } = self;
+        let connection = connection.as_mut().ok_or(io::ErrorKind::NotConnected)?;
+        loop {
+            match connection.receive()? {
+                Request::Open { pages } => memory.open(pages)?,
+                Request::Close { pages } => memory.close(pages)?,
+                Request::Allocate { range, is_guarded } => memory.allocate(range, is_guarded),
+                Request::Map { range, is_global } => memory.map(range, is_global),
+                Request::Unmap { address } => memory.unmap(address),
+                Request::Free { address } => memory.free(address),
+                Request::Write { address, route, data } => memory.write(address, route, data),
+                Request::HostHolds { address, data } => memory.host_holds(address, data),
+                Request::Read { range, route } => {
+                    connection.post(&Reply::Data { data: memory.read(range, route) })?;
+                    connection.flush()?;
+                }
+                Request::Redirect { table } => images.redirect(&table),
+                Request::Find { image, name } => {
+                    connection.post(&images.find(image, &name))?;
+                    connection.flush()?;
+                }
+                Request::Sync => {
+                    connection
+                        .post(&Reply::Done { sightings: memory.take_sightings(), cost: 0 })?;
+                    connection.flush()?;
+                }
+                Request::Load { image, libraries, data } => {
+                    return Ok(Job::Load { image, libraries, data: data.into() });
+                }
+                Request::Unload { image } => {
+                    memory.forget_globals(|address| images::holds(image, address));
+                    return Ok(Job::Unload { image });
+                }
+                Request::Launch { call, reach, traps } => {
+                    memory.before_launch(reach);
+                    *watch = (traps > 0).then(|| Watch::begin(memory, traps));
+                    return Ok(Job::Launch(call));
+                }
+            }
+        }
+    }
+}
+
+/// Returns only if the transport or the system fails.
+pub(crate) fn serve(device: usize, transport: Box<dyn Transport>) -> io::Result<()> {
+    unsafe extern "C" {
+        static stderr: *mut libc::FILE;
+        fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+    }
+    extern "C" fn pass_on_exit(status: c_int, _: *mut c_void) {
+        flush_output();
+        let _ = worker().answer(&Reply::Exited { status });
+    }
+    worker().connection = Some(Connection::new(transport));
+    faults::catch();
+    // SAFETY: plain calls into the C library. With a buffer, a watched string is copied by code
+    // that can be stepped, and not by the system.
+    unsafe {
+        on_exit(pass_on_exit, std::ptr::null_mut());
+        libc::setvbuf(stderr, std::ptr::null_mut(), libc::_IOLBF, 0);
+    }
+    let mut images = Images::new(device);
+    let cause = loop {
+        if let Err(cause) = take_turn(&mut images) {
+            break cause;
+        }
+    };
+    let _ = worker().answer(&Reply::Refused { message: format!("the worker failed: {cause}") });
+    // SAFETY: it has no preconditions. Exit handlers would run the images' destructors.
+    unsafe { libc::_exit(1) }
+}
+
+fn take_turn(images: &mut Images) -> io::Result<()> {
+    let job = worker().next_job(images)?;
+    let is_launch = matches!(job, Job::Launch(_));
+    // SAFETY: the program answers for its own code and arguments.
+    let outcome = faults::during(|| unsafe {
+        match job {
+            Job::Load { image, libraries, data } => images.load(image, &libraries, data),
+            Job::Unload { image } => {
+                images.unload(image);
+                Ok(())
+            }
+            Job::Launch(call) => images.run(&call),
+        }
+    });
+    flush_output();
+    let mut worker = worker();
+    let cost = worker.watch.take().map_or(0, Watch::end);
+    if is_launch {
+        worker.memory.after_launch();
+    }
+    let reply = match outcome {
+        Ok(()) => Reply::Done { sightings: worker.memory.take_sightings(), cost },
+        Err(cause) => Reply::Refused { message: cause.to_string() },
+    };
+    worker.answer(&reply)
+}
+
+/// Device code's output comes before whatever the host writes next.
+pub(crate) fn flush_output() {
+    // SAFETY: null stands for every stream.
+    unsafe { libc::fflush(std::ptr::null_mut()) };
+}

@@ -1,0 +1,304 @@
+//! Watching one launch access by access.
+//!
+//! The pages on which a mistake could hide are closed: those that a block only partly covers, and
+//! those with poison or stale bytes. An access to one traps, is judged, and is stepped over with the
+//! page open. That takes microseconds, so a page is left open once it has had its share: it goes on
+//! being watched while accesses reach new addresses that matter, and for a few that do not.
+
+use std::collections::{BTreeSet, HashMap};
+use std::ops::Range;
+
+use davit_check::protocol::PAGE;
+use davit_check::record::Fault;
+
+use crate::block::{Block, Place, page_of};
+use crate::images;
+use crate::memory::{Memory, Sightings};
+use crate::x86_64::{self, Access};
+
+/// An overrun is survived this far beyond a block's pages.
+const OVERRUN: usize = 16 * PAGE;
+/// With no more blocks than this all are watched, since pointers can be hidden anywhere.
+const FEW_BLOCKS: usize = 64;
+const MAX_BLOCKS: usize = 256;
+const MAX_RUNS: usize = 128;
+/// In a block of more than this, a write to a page ends the search for unwritten reads there.
+const STEPPED_BYTES: usize = 2 * PAGE;
+/// Estimates for the account of checking time.
+const MICROSECONDS_TO_TRAP: usize = 25;
+const MICROSECONDS_TO_CLOSE: usize = 10;
+
+pub(crate) struct Watch {
+    allowance: usize,
+    traps: usize,
+    cost: usize,
+    /// Every range that was closed, for opening at the end.
+    closed: Vec<Range<usize>>,
+    /// The parts of them that are open for good.
+    opened: Vec<Range<usize>>,
+    /// Guard pages that were opened to let an overrun go on.
+    breached: Vec<usize>,
+    pages: HashMap<usize, PageUse>,
+    /// For each block, the size of the next range that a write opens.
+    strides: HashMap<usize, usize>,
+    /// The pages to close again after the instruction that is being stepped.
+    stepped: Vec<usize>,
+}
+
+struct PageUse {
+    seen: Range<usize>,
+    repeats: usize,
+}
+
+fn protect(pages: Range<usize>, is_open: bool) {
+    let access = if is_open { libc::PROT_READ | libc::PROT_WRITE } else { libc::PROT_NONE };
+    // SAFETY: these are pages of device data. If closing fails, they only go unwatched.
+    unsafe { libc::mprotect(pages.start as _, pages.len(), access) };
+}
+
+/// The block's first and last page, where it leaves a part of them over.
+fn edges(block: &Block) -> impl Iterator<Item = usize> + use<> {
+    let (is_guarded, Range { start, end }) = (block.place == Place::Guarded, block.range.clone());
+    [start, end].into_iter().filter(move |edge| is_guarded && edge % PAGE != 0).map(page_of)
+}
+
+/// The runs of pages with poison or stale bytes; an even sample, if there are many.
+fn suspect_runs(block: &Block) -> Vec<Range<usize>> {
+    let first = block.pages().start;
+    let unwritten = block.unwritten.iter().enumerate().filter(|(_, is_suspect)| **is_suspect);
+    let mut pages: Vec<_> = unwritten.map(|(index, _)| first + index * PAGE).collect();
+    let stale = block.baseline.iter().flat_map(|baseline| baseline.stale_spans()).flatten();
+    pages.extend(stale.map(|offset| page_of(block.range.start + offset)));
+    pages.sort();
+    let runs = pages.chunk_by(|page, next| next - page <= PAGE);
+    let runs: Vec<_> = runs.map(|run| run[0]..run[run.len() - 1] + PAGE).collect();
+    runs.iter().step_by(runs.len().div_ceil(MAX_RUNS).max(1)).cloned().collect()
+}
+
+impl Watch {
+    pub fn begin(memory: &mut Memory, allowance: usize) -> Self {
+        let mut keys: BTreeSet<_> =
+            memory.reach.iter().take(MAX_BLOCKS).filter_map(|&at| memory.near(at, 0)).collect();
+        if memory.blocks.len() <= FEW_BLOCKS {
+            keys.extend(memory.blocks.keys());
+        }
+        let (mut closed, mut cost) = (Vec::new(), 0);
+        for key in keys {
+            let Some(block) = memory.blocks.get_mut(&key) else { continue };
+            cost += block.review_unwritten() / 2;
+            let runs = suspect_runs(block);
+            let alone = edges(block).filter(|edge| !runs.iter().any(|run| run.contains(edge)));
+            closed.extend(alone.map(|edge| edge..edge + PAGE));
+            closed.extend(runs);
+        }
+        closed.dedup();
+        closed.iter().for_each(|pages| protect(pages.clone(), false));
+        Self {
+            allowance,
+            traps: 0,
+            cost: cost + closed.len() * MICROSECONDS_TO_CLOSE,
+            closed,
+            opened: Vec::new(),
+            breached: Vec::new(),
+            pages: HashMap::new(),
+            strides: HashMap::new(),
+            stepped: Vec::new(),
+        }
+    }
+
+    /// Puts every page back as it was, and gives the cost in microseconds.
+    pub fn end(self) -> usize {
+        self.closed.into_iter().for_each(|pages| protect(pages, true));
+        self.breached.into_iter().for_each(|page| protect(page..page + PAGE, false));
+        self.cost + self.traps * MICROSECONDS_TO_TRAP
+    }
+
+    fn was_closed(&self, address: usize) -> bool {
+        self.closed.iter().any(|pages| pages.contains(&address))
+    }
+
+    /// Whether another thread has opened the page since the fault.
+    pub fn has_opened(&self, address: usize) -> bool {
+        self.opened.iter().rev().any(|pages| pages.contains(&address))
+            || self.breached.contains(&page_of(address))
+    }
+
+    /// Whether a fault at the address is one that the launch survives.
+    pub fn covers(&self, memory: &Memory, address: usize) -> bool {
+        let is_outside = |key| !memory.blocks[&key].pages().contains(&address);
+        self.was_closed(address) || memory.near(address, OVERRUN).is_some_and(is_outside)
+    }
+
+    fn open(&mut self, pages: Range<usize>) {
+        protect(pages.clone(), true);
+        self.stepped.retain(|page| !pages.contains(page));
+        self.opened.push(pages);
+    }
+
+    /// Judges the instruction that faulted at a covered address, and lets it run. Says whether it
+    /// must be stepped, and `end_step` called.
+    pub fn trap(
+        &mut self,
+        memory: &mut Memory,
+        instruction: usize,
+        fault: usize,
+        accesses: &[Access],
+    ) -> bool {
+        self.traps += 1;
+        if !self.was_closed(fault) {
+            protect(page_of(fault)..page_of(fault) + PAGE, true);
+            self.breached.push(page_of(fault));
+        }
+        // Judging reads whole words around each access.
+        let touched = accesses.iter().flat_map(|a| [a.range.start, a.range.end - 1]).chain([fault]);
+        for page in touched.flat_map(|at| [at.saturating_sub(3), at + 3]).map(page_of) {
+            if self.was_closed(page) && !self.has_opened(page) && !self.stepped.contains(&page) {
+                protect(page..page + PAGE, true);
+                self.stepped.push(page);
+            }
+        }
+        let mut is_judged = false;
+        for access in accesses {
+            let is_faulting = access.range.contains(&fault);
+            let key = memory.near(if is_faulting { fault } else { access.range.start }, OVERRUN);
+            let Some(block) = key.and_then(|key| memory.blocks.get_mut(&key)) else { continue };
+            let has_breached = is_faulting && !self.was_closed(fault);
+            let is_found = judge(
+                block,
+                access,
+                instruction,
+                has_breached.then_some(fault),
+                &mut memory.sightings,
+            );
+            if is_faulting && !has_breached {
+                is_judged = true;
+                self.account(block, access, page_of(fault), is_found);
+            }
+        }
+        if !is_judged && self.was_closed(fault) {
+            // A neighbour of a variable, or of a packed block.
+            self.count_repeat(page_of(fault), self.allowance / 8);
+        }
+        if self.traps >= 2 * self.allowance {
+            self.closed.clone().into_iter().for_each(|pages| self.open(pages));
+        }
+        !self.stepped.is_empty()
+    }
+
+    pub fn end_step(&mut self) {
+        self.stepped.drain(..).for_each(|page| protect(page..page + PAGE, false));
+    }
+
+    fn count_repeat(&mut self, page: usize, patience: usize) {
+        let used = self.pages.entry(page).or_insert(PageUse { seen: 0..0, repeats: 0 });
+        used.repeats += 1;
+        if used.repeats > patience {
+            self.open(page..page + PAGE);
+        }
+    }
+
+    /// Opens a range of a block for good, apart from its edges.
+    fn open_inside(&mut self, block: &Block, pages: Range<usize>) {
+        let inside = match block.place {
+            Place::Guarded => block.range.start.next_multiple_of(PAGE)..page_of(block.range.end),
+            _ => block.pages(),
+        };
+        let pages = pages.start.max(inside.start)..pages.end.min(inside.end);
+        if !pages.is_empty() {
+            self.open(pages);
+        }
+    }
+
+    /// Decides whether the page goes on being watched.
+    fn account(&mut self, block: &Block, access: &Access, page: usize, is_found: bool) {
+        let (is_large, is_edge) =
+            (block.range.len() > STEPPED_BYTES, edges(block).any(|e| e == page));
+        let has_budget = self.traps < self.allowance;
+        if is_found || !has_budget && !is_edge {
+            self.open_inside(block, block.pages());
+        } else if is_large && !is_edge && !access.is_read {
+            let stride = self.strides.entry(block.range.start).or_insert(PAGE / 2);
+            *stride = (2 * *stride).min(1 << 40);
+            let pages = page & !(*stride - 1)..(page | (*stride - 1)) + 1;
+            self.open_inside(block, pages);
+        }
+
+        let Range { start, end } = access.range;
+        let fresh = || PageUse { seen: start..end, repeats: 0 };
+        let seen = &mut self.pages.entry(page).or_insert_with(fresh).seen;
+        let (is_lower, is_higher) = (start < seen.start, end > seen.end);
+        *seen = seen.start.min(start)..seen.end.max(end);
+        let is_suspect = !is_edge
+            || block.unwritten.get((page - block.pages().start) / PAGE) == Some(&true)
+            || block.baseline.as_ref().is_some_and(|b| b.stale_spans().next().is_some());
+        let is_news = is_lower && page < block.range.start
+            || is_higher && page + PAGE > block.range.end
+            || is_suspect && has_budget && (is_lower || is_higher) && (access.is_read || !is_large);
+        // A small block may be written all over first, and only then read.
+        let patience = match (is_suspect && has_budget, is_large) {
+            _ if access.is_repeated => 0,
+            (true, false) => self.allowance / 3,
+            (false, false) => self.allowance / 25,
+            (_, true) => self.allowance / 100,
+        };
+        if !self.has_opened(page) && (!is_news || access.is_repeated) {
+            self.count_repeat(page, patience);
+        }
+    }
+}
+
+/// Reports what is wrong with one access. Says whether it read unwritten or stale data.
+fn judge(
+    block: &mut Block,
+    access: &Access,
+    instruction: usize,
+    breach: Option<usize>,
+    sightings: &mut Sightings,
+) -> bool {
+    let frames = || images::frames_at(instruction);
+    // String routines read whole vectors around their data, though never on another page.
+    let means_its_reads =
+        || x86_64::is_in_memcpy(instruction) || images::is_device_code(instruction);
+    let Range { start, end } = block.range;
+    let outside = match breach {
+        Some(address) if !access.is_exact => Some(address),
+        _ if !access.is_exact => None,
+        _ if access.range.start < start => Some(access.range.start),
+        _ => (access.range.end > end).then_some(access.range.start.max(end)),
+    };
+    if let Some(address) = outside.filter(|_| block.place == Place::Guarded) {
+        let offset = address.wrapping_sub(start) as isize;
+        let fault = Fault::OutOfBounds { offset, is_write: access.is_write };
+        let is_new = sightings.find(block, &fault).is_none();
+        if is_new && (access.is_write || breach.is_some() || means_its_reads()) {
+            sightings.add(block, fault, frames);
+        }
+    }
+    let inside =
+        access.range.start.max(start) - start..access.range.end.min(end).saturating_sub(start);
+    if inside.is_empty() {
+        return false;
+    }
+    let mut is_found = false;
+    if access.is_read && access.is_exact {
+        let (offset, device) = (inside.start, &*block.bytes());
+        let baseline = block.baseline.as_ref();
+        if block.is_unwritten(inside.clone()) && means_its_reads() {
+            is_found = !x86_64::only_merges(instruction);
+            if is_found {
+                sightings.add(block, Fault::UnwrittenRead { offset }, frames);
+            }
+        } else if let Some(offset) =
+            inside.clone().find(|&at| baseline.is_some_and(|b| b.is_stale(device, at)))
+        {
+            is_found = true;
+            sightings.add(block, Fault::StaleRead { offset }, frames);
+        }
+    }
+    block.was_read_last = !access.is_write;
+    if access.is_write {
+        block.may_be_written = true;
+        block.baseline.iter_mut().for_each(|baseline| baseline.refresh(inside.clone()));
+    }
+    is_found
+}
