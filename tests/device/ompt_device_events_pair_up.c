@@ -1,7 +1,6 @@
 // A tool sees device_initialize before a device's first region, and before its own finalizer
 // a device_finalize for each device initialized.
-#include "../check.h"
-#include <omp-tools.h>
+#include "../tool.h"
 static int up[64], regions;
 static void on_init(int d, const char *t, ompt_device_t *h, ompt_function_lookup_t l, const char *doc) { up[d]++; }
 static void on_fini(int d) { up[d]--; }
@@ -9,21 +8,16 @@ static void on_target(ompt_target_t k, ompt_scope_endpoint_t e, int d, ompt_data
   CHECK(d == 0 && up[d] == 1);
   regions++;
 }
-static int begin(ompt_function_lookup_t lookup, int host, ompt_data_t *data) {
-  ompt_set_callback_t set = (ompt_set_callback_t)lookup("ompt_set_callback");
-  set(ompt_callback_device_initialize, (ompt_callback_t)on_init);
-  set(ompt_callback_device_finalize, (ompt_callback_t)on_fini);
-  set(ompt_callback_target, (ompt_callback_t)on_target);
-  return 1;
-}
-static void end(ompt_data_t *data) {
+static void end(void) {
   CHECK(regions == 4);
   for (int d = 0; d < 64; d++) CHECK(up[d] == 0);
   _Exit(0);
 }
-ompt_start_tool_result_t *ompt_start_tool(unsigned v, const char *r) {
-  static ompt_start_tool_result_t tool = {begin, end};
-  return &tool;
+static void subscribe(ompt_set_callback_t set) {
+  on_tool_end = end;
+  ON(device_initialize, on_init);
+  ON(device_finalize, on_fini);
+  ON(target, on_target);
 }
 int main(void) {
   int x = 0;

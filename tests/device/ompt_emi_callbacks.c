@@ -25,8 +25,8 @@ static void on_submit(ompt_scope_endpoint_t end, ompt_data_t *target, ompt_id_t 
   if (end == ompt_scope_end) note('k');
 }
 
-static void subscribe(ompt_set_callback_t set) {
-  set(ompt_callback_target_emi, (ompt_callback_t)on_target);
-  set(ompt_callback_target_data_op_emi, (ompt_callback_t)on_data);
-  set(ompt_callback_target_submit_emi, (ompt_callback_t)on_submit);
+static void subscribe_to_operations(ompt_set_callback_t set) {
+  ON(target_emi, on_target);
+  ON(target_data_op_emi, on_data);
+  ON(target_submit_emi, on_submit);
 }

@@ -1,6 +1,5 @@
 // Threads that libomp has never met race to the first region, and each gets whole pairs.
-#include "../check.h"
-#include <omp-tools.h>
+#include "../tool.h"
 #include <pthread.h>
 static _Atomic int initialized, ended;
 static _Thread_local int mine;
@@ -11,18 +10,10 @@ static void on_target(ompt_target_t kind, ompt_scope_endpoint_t end, int device,
   target->ptr = &mine;
   ended += end == ompt_scope_end;
 }
-static int begin(ompt_function_lookup_t lookup, int host, ompt_data_t *data) {
-  ompt_set_callback_t set = (ompt_set_callback_t)lookup("ompt_set_callback");
-  set(ompt_callback_device_initialize, (ompt_callback_t)on_initialize);
-  set(ompt_callback_target_emi, (ompt_callback_t)on_target);
-  return 1;
+static void subscribe(ompt_set_callback_t set) {
+  ON(device_initialize, on_initialize);
+  ON(target_emi, on_target);
 }
-static void end(ompt_data_t *data) {}
-ompt_start_tool_result_t *ompt_start_tool(unsigned version, const char *runtime) {
-  static ompt_start_tool_result_t tool = {begin, end};
-  return &tool;
-}
-
 static void *offload(void *unused) {
   for (int round = 0, x = 0; round < 200; round++) {
 #pragma omp target map(x)

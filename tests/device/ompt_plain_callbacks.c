@@ -21,8 +21,8 @@ static void on_submit(ompt_id_t target, ompt_id_t id, unsigned teams) {
   note('k');
 }
 
-static void subscribe(ompt_set_callback_t set) {
-  set(ompt_callback_target, (ompt_callback_t)on_target);
-  set(ompt_callback_target_data_op, (ompt_callback_t)on_data);
-  set(ompt_callback_target_submit, (ompt_callback_t)on_submit);
+static void subscribe_to_operations(ompt_set_callback_t set) {
+  ON(target, on_target);
+  ON(target_data_op, on_data);
+  ON(target_submit, on_submit);
 }

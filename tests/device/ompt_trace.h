@@ -1,10 +1,9 @@
 // A tool that checks how callbacks pair up, and spells them out as letters; and a program for it.
-// The including file defines `subscribe`.
-#include "../check.h"
-#include <omp-tools.h>
+// The including file defines `subscribe_to_operations`.
+#include "../tool.h"
 
 static char trace[256];
-static int host, is_up[64], loaded[64];
+static int is_up[64], loaded[64];
 static int a[8], b[8];
 extern char __executable_start[], etext[];
 
@@ -42,29 +41,22 @@ static void on_load(int device, const char *file, int64_t offset, void *vma, siz
 }
 static void on_unload(int device, uint64_t id) { CHECK(loaded[device] == id); loaded[device] = 0; note('N'); }
 
-static void subscribe(ompt_set_callback_t set);
+static void subscribe_to_operations(ompt_set_callback_t set);
 
-static int begin(ompt_function_lookup_t lookup, int initial_device, ompt_data_t *data) {
-  ompt_set_callback_t set = (ompt_set_callback_t)lookup("ompt_set_callback");
-  host = initial_device;
-  CHECK(omp_get_num_devices() > 1);
-  set(ompt_callback_device_initialize, (ompt_callback_t)on_initialize);
-  set(ompt_callback_device_finalize, (ompt_callback_t)on_finalize);
-  set(ompt_callback_device_load, (ompt_callback_t)on_load);
-  set(ompt_callback_device_unload, (ompt_callback_t)on_unload);
-  subscribe(set);
-  return 1;
-}
-
-static void end(ompt_data_t *data) {
+static void end(void) {
   // The exit handler, the end of both devices, and the two calls of the destructor.
   expect("Xd)" "NFF" "IaF" "IdF");
   _Exit(0);
 }
 
-ompt_start_tool_result_t *ompt_start_tool(unsigned version, const char *runtime) {
-  static ompt_start_tool_result_t tool = {begin, end};
-  return &tool;
+static void subscribe(ompt_set_callback_t set) {
+  on_tool_end = end;
+  CHECK(omp_get_num_devices() > 1);
+  ON(device_initialize, on_initialize);
+  ON(device_finalize, on_finalize);
+  ON(device_load, on_load);
+  ON(device_unload, on_unload);
+  subscribe_to_operations(set);
 }
 
 // A tail call would return elsewhere.

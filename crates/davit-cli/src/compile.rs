@@ -118,11 +118,12 @@ fn link_flags(compiler: &Compiler) -> Result<Vec<OsString>> {
          set DAVIT_CACHE_DIR to another folder",
         ours.display()
     );
-    // The compiler's own libomp is not always where the system loader looks.
+    // The compiler's own libomp is not always the one that the linker and the loader find first.
     let theirs = compiler.folder.with_file_name("lib");
     let theirs = theirs.join("libomp.so").exists().then_some(&theirs);
     let flag = |prefix: &str, folder: &OsStr| [prefix.as_ref(), folder].join(OsStr::new(""));
-    let mut flags = vec![flag("-L", ours.as_os_str())];
-    flags.extend([&ours].into_iter().chain(theirs).map(|it| flag("-Wl,-rpath,", it.as_os_str())));
-    Ok(flags)
+    let folders = [&ours].into_iter().chain(theirs);
+    Ok(folders
+        .flat_map(|it| ["-L", "-Wl,-rpath,"].map(|prefix| flag(prefix, it.as_os_str())))
+        .collect())
 }

@@ -98,6 +98,9 @@ fn a_tool_is_found_wherever_libomp_looks_and_only_a_tool_starts_libomp() {
     assert_eq!(with(&[("LD_PRELOAD", &sysv)], &[]), seen);
     assert_eq!(with(&[("LD_PRELOAD", &gnu), ("OMP_TOOL", "Disabled")], &[]), "asleep\n");
 
+    let forking = built("tests/openmp/fork_beside_offloading_threads.c", &[]);
+    assert!(run(program(&forking).env("OMP_TOOL_LIBRARIES", &gnu)).ok().stdout.contains("kernel"));
+
     let behind_libomp = built(source, &["-lomp", &gnu]);
     assert_eq!(run(&mut program(&behind_libomp)).ok().stdout, seen);
     assert_eq!(

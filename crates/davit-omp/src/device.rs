@@ -17,7 +17,8 @@ use crate::mapping::{Heap, Table};
 use crate::module::Module;
 use crate::{fork, info, registry};
 
-pub(crate) const MAX_DEVICES: usize = 256;
+/// Every device's number is below this.
+pub const MAX_DEVICES: usize = 256;
 
 static NUMBERED: [OnceLock<davit::Device>; MAX_DEVICES] = [const { OnceLock::new() }; _];
 static STARTED: [OnceLock<&'static Device>; MAX_DEVICES] = [const { OnceLock::new() }; _];

@@ -6,12 +6,12 @@ use davit::{Arguments, Grid};
 use crate::events::{self, Event, KernelRun};
 use crate::failure::Failure;
 use crate::kernel::KernelCache;
-use crate::{Construct, ConstructKind, Convention, Launch, Site, device, libomp};
+use crate::{Construct, ConstructKind, Convention, Launch, Site, device};
 
 /// The bit of a launch's flags that marks a kernel language.
 const KERNEL_LANGUAGE: u64 = 2;
 
-/// Runs a kernel on the default device and waits. `arguments` is told the size of the kernel's
+/// Runs a kernel on device 0, as LLVM does, and waits. `arguments` is told the size of the kernel's
 /// parameters, if that is known. There is no host version to fall back on, and a `<<<...>>>` launch
 /// drops its result, so a failure ends the program.
 ///
@@ -23,9 +23,9 @@ pub unsafe fn launch_kernel<'a>(
     arguments: impl FnOnce(Option<usize>) -> &'a [u8],
 ) {
     let outcome = || {
-        let device = device::select(libomp::default_device(), key)?.ok_or_else(|| {
+        let device = device::select(0, key)?.ok_or_else(|| {
             device::absence(key).unwrap_or_else(|| {
-                let help = "check OMP_TARGET_OFFLOAD and OMP_DEFAULT_DEVICE";
+                let help = "do not set OMP_TARGET_OFFLOAD to disabled";
                 Box::new(Failure::new("a CUDA or HIP kernel cannot run on the host", help))
             })
         })?;
@@ -33,7 +33,7 @@ pub unsafe fn launch_kernel<'a>(
         let kernel = unsafe { KernelCache::default().get(key, device) }?.kernel();
         let block = arguments(kernel.argument_bytes());
         let construct =
-            &Construct { kind: ConstructKind::Region, site: Site::NONE, device: -1, nowait: false };
+            &Construct { kind: ConstructKind::Region, site: Site::NONE, device: 0, nowait: false };
         let launch = &Launch {
             key,
             convention: Convention::NoEnvironment,

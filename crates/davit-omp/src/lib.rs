@@ -35,7 +35,7 @@ mod x86_64;
 pub use construct::{
     Construct, ConstructKind, List, Section, data_construct, simple_update, target_region,
 };
-pub use device::device_count;
+pub use device::{MAX_DEVICES, device_count};
 pub use failure::refuse_abi;
 pub use gpu::resume_region;
 pub use info::{dump_tables, set_info_flags};

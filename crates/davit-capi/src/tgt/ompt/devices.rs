@@ -4,10 +4,11 @@
 //! finalizes the tool. So they are finalized when the last module unregisters, which is after its
 //! static objects are destroyed, and initialized again if they are used after that.
 
-use std::collections::BTreeMap;
 use std::ffi::{CString, c_char, c_int};
 use std::sync::atomic::{AtomicBool, AtomicIsize, Ordering};
-use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+use std::sync::{Mutex, MutexGuard, Once, OnceLock, PoisonError};
+
+use davit_omp::MAX_DEVICES;
 
 use super::tool::{self, DEVICE_FINALIZE, DEVICE_INITIALIZE, DEVICE_LOAD, DEVICE_UNLOAD, Tool};
 
@@ -15,17 +16,20 @@ use super::tool::{self, DEVICE_FINALIZE, DEVICE_INITIALIZE, DEVICE_LOAD, DEVICE_
 const NO_ADDRESS: usize = usize::MAX;
 
 struct Known {
-    name: &'static CString,
-    is_initialized: bool,
-    modules: Vec<u64>,
+    name: CString,
+    /// Read by every callback, so it needs no lock that a `fork` could find taken.
+    is_initialized: AtomicBool,
+    modules: Mutex<Vec<u64>>,
 }
 
-static DEVICES: Mutex<BTreeMap<usize, Known>> = Mutex::new(BTreeMap::new());
+static DEVICES: [OnceLock<Box<Known>>; MAX_DEVICES] = [const { OnceLock::new() }; _];
 static MODULE_COUNT: AtomicIsize = AtomicIsize::new(0);
 static IS_EXITING: AtomicBool = AtomicBool::new(false);
 
-fn devices() -> MutexGuard<'static, BTreeMap<usize, Known>> {
-    DEVICES.lock().unwrap_or_else(PoisonError::into_inner)
+impl Known {
+    fn modules(&self) -> MutexGuard<'_, Vec<u64>> {
+        self.modules.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 pub(super) fn started(number: usize, device: davit::Device) {
@@ -36,8 +40,9 @@ pub(super) fn started(number: usize, device: davit::Device) {
     static HOOKED: Once = Once::new();
     // SAFETY: the handler is a plain function of a library that is never unloaded.
     HOOKED.call_once(|| _ = unsafe { libc::atexit(at_exit) });
-    let name = Box::leak(Box::new(CString::new(&*device.info().name).unwrap_or_default()));
-    devices().insert(number, Known { name, is_initialized: false, modules: Vec::new() });
+    let name = CString::new(&*device.info().name).unwrap_or_default();
+    let (is_initialized, modules) = Default::default();
+    DEVICES[number].get_or_init(|| Box::new(Known { name, is_initialized, modules }));
 }
 
 /// Tells the tool of a device that is about to be used, unless it knows.
@@ -46,19 +51,19 @@ pub(super) fn initialize(tool: &Tool, number: usize) {
     unsafe extern "C" fn lookup(_: *const c_char) -> usize {
         0
     }
-    let name = devices().get_mut(&number).and_then(|known| {
-        (!std::mem::replace(&mut known.is_initialized, true)).then_some(known.name)
-    });
-    if let (Some(name), Some(callback)) = (name, tool.get(DEVICE_INITIALIZE)) {
-        // The handle only has to be the device's own.
-        let handle = std::ptr::from_ref(name) as usize;
-        callback(number as c_int, name.as_ptr(), handle, lookup, std::ptr::null());
+    if let Some(known) = DEVICES[number].get()
+        && !known.is_initialized.load(Ordering::Acquire)
+        && !known.is_initialized.swap(true, Ordering::AcqRel)
+        && let Some(callback) = tool.get(DEVICE_INITIALIZE)
+    {
+        let handle = std::ptr::from_ref::<Known>(known) as usize;
+        callback(number as c_int, known.name.as_ptr(), handle, lookup, std::ptr::null());
     }
 }
 
 pub(super) fn load(tool: &Tool, device: usize, module: u64, path: &str, image: &[u8]) {
     initialize(tool, device);
-    devices().entry(device).and_modify(|known| known.modules.push(module));
+    DEVICES[device].get().inspect(|known| known.modules().push(module));
     if let Some(callback) = tool.get(DEVICE_LOAD) {
         let path = CString::new(path).ok().filter(|path| !path.is_empty());
         let path = path.as_ref().map_or(std::ptr::null(), |path| path.as_ptr());
@@ -73,8 +78,8 @@ fn module_id(module: u64) -> u64 {
 }
 
 pub(super) fn unload(tool: &Tool, device: usize, module: u64) {
-    let was_loaded = (devices().get_mut(&device))
-        .is_some_and(|known| known.modules.extract_if(.., |id| *id == module).count() > 0);
+    let was_loaded = (DEVICES[device].get())
+        .is_some_and(|known| known.modules().extract_if(.., |id| *id == module).count() > 0);
     if let Some(callback) = tool.get(DEVICE_UNLOAD).filter(|_| was_loaded) {
         callback(device as c_int, module_id(module));
     }
@@ -99,12 +104,9 @@ pub(super) fn finalize_if_exiting() {
 
 fn finalize() {
     let Some(tool) = tool::active() else { return };
-    let ending: Vec<_> = (devices().iter_mut())
-        .filter_map(|(&number, known)| {
-            std::mem::take(&mut known.is_initialized).then(|| (number, known.modules.clone()))
-        })
-        .collect();
-    for (number, modules) in ending {
+    for (number, known) in DEVICES.iter().enumerate() {
+        let was_up = known.get().filter(|it| it.is_initialized.swap(false, Ordering::AcqRel));
+        let Some(modules) = was_up.map(|known| known.modules().clone()) else { continue };
         modules.into_iter().rev().for_each(|module| unload(tool, number, module));
         if let Some(callback) = tool.get(DEVICE_FINALIZE) {
             callback(number as c_int);
