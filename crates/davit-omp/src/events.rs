@@ -7,7 +7,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Once, OnceLock};
 
-use crate::{Change, Construct, Item, Label, Launch, Mapping, Site};
+use crate::{Change, Construct, Entry, Item, Label, Launch, Mapping, Site};
 
 /// Which end of an operation an event marks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -92,6 +92,8 @@ pub enum Event<'a> {
         program: &'a davit::Program,
         /// Its `declare target` variables.
         variables: &'a [Mapping],
+        /// The module's entries other than kernels, each with its name.
+        entries: &'a [(Entry, String)],
     },
     /// The library that held an image is gone.
     ImageUnloaded {
@@ -131,10 +133,17 @@ pub enum Event<'a> {
     Fill(Phase, Place, usize),
     /// A kernel runs.
     Kernel(Phase, &'a KernelRun<'a>),
+    /// The time of the running kernel by its device's own events, if that has any. It comes just
+    /// before the kernel's `End`.
+    KernelTimed(std::time::Duration),
+    /// A routine is about to allocate on a device. `Allocated` follows, unless it fails.
+    Allocating,
     /// A routine has allocated this many bytes.
     Allocated(Place, usize),
     /// A routine is about to free an allocation of this many bytes.
     Freeing(Place, usize),
+    /// The routine has freed it.
+    Freed(Place, usize),
     /// A routine was asked to free an address that is no live allocation.
     BadFree(Place),
     /// `omp_target_associate_ptr` made a mapping on this device.

@@ -17,7 +17,7 @@ const MAX_WARNINGS: usize = 100;
 /// One message: what happened, what it collides with, and what to do.
 #[derive(Clone, Debug)]
 pub(crate) struct Failure {
-    what: String,
+    pub what: String,
     note: Option<String>,
     help: String,
     /// Where it happened, for a construct that does not say so itself.
@@ -65,8 +65,7 @@ impl Failure {
 
     #[cold]
     pub fn in_kernel(mut self: Box<Self>, kernel: &str, items: &[Item]) -> Box<Self> {
-        let file = items.iter().find_map(|item| item.name.file()).unwrap_or_default();
-        self.place = Location::of_kernel(kernel).map(|place| Location { file, ..place });
+        self.place = Location::of_construct(Site::NONE, kernel, items);
         self
     }
 

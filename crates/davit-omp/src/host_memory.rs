@@ -18,6 +18,7 @@ pub fn allocate(kind: MemoryKind, bytes: usize, number: i32) -> Option<usize> {
     let Some(device) = side(number).filter(|_| bytes > 0)? else {
         return routines::allocate(bytes, number);
     };
+    events::emit(|| Event::Allocating);
     let allocation = Arc::new(device.device.allocate(kind, bytes, ALLOCATION_ALIGN).ok()?);
     let address = allocation.address();
     let mut memory = device.explicit_memory();

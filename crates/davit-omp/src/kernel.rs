@@ -46,7 +46,7 @@ pub struct Launch {
 
 /// A region's kernel on one device.
 pub(crate) struct TargetKernel {
-    kernel: davit::Kernel,
+    pub kernel: davit::Kernel,
     on_grid: Option<Box<GridKernel>>,
 }
 
@@ -176,7 +176,10 @@ impl KernelCache {
 }
 
 #[cold]
-fn look_up(key: usize, device: &'static Device) -> Result<NonNull<TargetKernel>, Box<Failure>> {
+pub(crate) fn look_up(
+    key: usize,
+    device: &'static Device,
+) -> Result<NonNull<TargetKernel>, Box<Failure>> {
     let unregistered = || {
         Failure::new(
             "this region has no device code",

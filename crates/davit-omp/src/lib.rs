@@ -29,6 +29,7 @@ mod module;
 mod registry;
 pub mod routines;
 mod source;
+mod standalone;
 mod transfer;
 mod x86_64;
 
@@ -44,4 +45,5 @@ pub use kernel_language::launch_kernel;
 pub use mapping::{Change, ChangeKind, Item, Lifetime, MapType, Mapping, PlainList, Role};
 pub use module::{Entry, EntryKind};
 pub use registry::{compiler_release, is_unified, register, require, unregister};
-pub use source::{Label, Location, Site};
+pub use source::{Label, Location, Site, is_fortran_file};
+pub use standalone::StandaloneKernel;

@@ -189,6 +189,7 @@ pub(crate) fn image(
             image: &source.image,
             program: &image.program,
             variables: &image.variables,
+            entries: &source.data,
         });
         Ok(image)
     });

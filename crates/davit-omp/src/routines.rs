@@ -42,6 +42,7 @@ pub fn allocate(bytes: usize, device: i32) -> Option<usize> {
         // SAFETY: `malloc` has no preconditions.
         return Some(unsafe { libc::malloc(bytes) } as usize);
     };
+    events::emit(|| Event::Allocating);
     let mut memory = device.explicit_memory();
     let block = memory.arena.allocate(bytes, ALLOCATION_ALIGN).ok()?;
     let address = block.address();
@@ -78,6 +79,7 @@ pub unsafe fn free(address: usize, device: i32) -> Option<()> {
     events::emit(|| Event::Freeing(place(side, address), bytes));
     let surplus = device.explicit_memory().arena.release(block);
     drop(surplus);
+    events::emit(|| Event::Freed(place(side, address), bytes));
     Some(())
 }
 

@@ -6,7 +6,7 @@
 
 use std::fmt;
 
-use crate::loaded;
+use crate::{Item, loaded};
 
 /// The address of the text that describes a list item.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -19,6 +19,20 @@ impl Label {
     /// The expression, such as `a[0:n]`.
     pub fn text(self) -> Option<String> {
         Some(name_and_file(&loaded::string_at(self.0)?)?.0.to_owned())
+    }
+
+    /// The same, given the labels of the items before it, nearest first. flang names only an
+    /// array's descriptor, and gives its data just the place of the same declaration.
+    pub fn text_after(self, earlier: impl Iterator<Item = Self>) -> Option<String> {
+        let declaration = |label: Self| {
+            let text = loaded::string_at(label.0)?;
+            let (line_and_column, _) = text.rsplit_once(";;")?;
+            Some(line_and_column.rsplit(';').take(2).collect::<Vec<_>>().join(":"))
+        };
+        self.text().or_else(|| {
+            let own = declaration(self)?;
+            earlier.take_while(|&it| declaration(it).as_ref() == Some(&own)).find_map(Self::text)
+        })
     }
 
     /// The source file that it is in.
@@ -43,7 +57,8 @@ fn name_and_file(label: &str) -> Option<(&str, Option<&str>)> {
     (!name.is_empty() && name != "unknown").then_some((name, Some(file)))
 }
 
-fn is_fortran_file(path: &str) -> bool {
+/// Whether a source file is Fortran, by its extension.
+pub fn is_fortran_file(path: &str) -> bool {
     let extension =
         path.rsplit_once('.').map_or("", |(_, extension)| extension).to_ascii_lowercase();
     ["f", "for", "fpp", "ftn", "f77", "f90", "f95", "f03", "f08", "f18"]
@@ -79,6 +94,16 @@ pub struct Location {
 }
 
 impl Location {
+    /// Where a construct is or, if its site does not say, what its kernel's name and items tell.
+    pub fn of_construct(site: Site, kernel: &str, items: &[Item]) -> Option<Self> {
+        let mut place = site.location().or_else(|| Self::of_kernel(kernel))?;
+        // flang writes this for every file.
+        if place.file.is_empty() || place.file == "FIRModule" {
+            place.file = items.iter().find_map(|item| item.name.file()).unwrap_or_default();
+        }
+        Some(place)
+    }
+
     /// The function and line in a kernel's name, `__omp_offloading_DEVICE_FILE_FUNCTION_lLINE`. They
     /// are all that flang, or clang without `-g`, tells of a region. The file is left empty.
     pub fn of_kernel(name: &str) -> Option<Self> {

@@ -80,7 +80,9 @@ impl Stage<'_> {
         plan: &mut Plan<Arena>,
         copy: impl FnOnce(&[Step]) -> davit::Result<()>,
     ) -> davit::Result<()> {
-        let changes = if events::is_observed() { locked.changes(plan) } else { Vec::new() };
+        if events::is_observed() {
+            locked.list_changes(plan);
+        }
         locked.detach(plan);
         let Self { device, items, entering, .. } = self;
         let mapped = |phase: Phase| Event::Mapped {
@@ -88,7 +90,7 @@ impl Stage<'_> {
             device: device.number,
             entering,
             items,
-            changes: &changes,
+            changes: &plan.changes,
         };
         let outcome = events::around(mapped, || copy(&plan.steps));
         device.table.settle(plan);

@@ -50,6 +50,8 @@ struct NewEntry {
 
 const ENTRY_VERSION: u16 = 1;
 const OPENMP: u16 = 1;
+/// What llvm-omp-kernel-replay 22 puts in place of the zero. It leaves the language out.
+const REPLAY_TOOL: u64 = 0xffff_ffff;
 const INDIRECT_FUNCTION: u32 = 0x8;
 const REQUIRES: u32 = 0x10;
 const VIRTUAL_TABLE: u32 = 0x20;
@@ -84,7 +86,9 @@ unsafe fn entries(table: &[u8]) -> Vec<NewEntry> {
     unsafe {
         let is_old =
             |entry: OldEntry| entry.address != 0 || entry.bytes == 0 && entry.flags == REQUIRES;
-        if read(table).next().is_some_and(is_old) {
+        if read(table).next().is_some_and(|entry: NewEntry| entry.zero == REPLAY_TOOL) {
+            read(table).map(|entry| NewEntry { language: OPENMP, ..entry }).collect()
+        } else if read(table).next().is_some_and(is_old) {
             read::<OldEntry>(table).map(NewEntry::from).collect()
         } else {
             read(table).collect()

@@ -177,6 +177,9 @@ impl<'a> Region<'a> {
         let mut task = settings.task;
         task.threads =
             (task.threads / self.team.get().map_or(1, |team| team.at_once as c_int)).max(1);
+        if let forced @ 1.. = settings::forced_shape()[1] {
+            task.threads = forced.min(settings.most_threads);
+        }
         task.apply();
         if thread_limit > 0 {
             LIMIT_TASK.linked()(ANYWHERE, thread, thread_limit.min(settings.most_threads));

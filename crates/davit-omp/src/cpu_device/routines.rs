@@ -63,12 +63,13 @@ pub(super) fn begin_teams() {
     region::begin();
     region::with_current(|region| {
         let settings = settings::of(region.request.device);
-        let given = |values: [c_int; 2]| values.into_iter().find(|&value| value > 0);
+        let given = |values: [c_int; 3]| values.into_iter().find(|&value| value > 0);
         let (teams, limit) = region.pushed.take();
-        let teams = given([teams, settings.teams.load(Relaxed)])
+        let [forced_teams, forced_threads] = settings::forced_shape();
+        let teams = given([forced_teams, teams, settings.teams.load(Relaxed)])
             .unwrap_or(1)
             .min(settings.most_league_threads);
-        let limit = given([limit, settings.teams_thread_limit.load(Relaxed)]);
+        let limit = given([forced_threads, limit, settings.teams_thread_limit.load(Relaxed)]);
         // libomp would apply a task's limit to the number of teams too.
         region.limit_threads(limit.filter(|&limit| limit >= teams).unwrap_or(0));
         let threads = limit.unwrap_or(settings.task.threads / teams);
@@ -84,6 +85,7 @@ pub(super) fn begin_teams() {
 pub(super) extern "C" fn push_threads(_: usize, thread: c_int, threads: c_int) {
     let most = region::with_current(|region| settings::of(region.request.device).most_threads);
     let most = most.unwrap_or(settings::MOST_THREADS).min(THREAD_LIMIT.linked()());
+    let threads = Some(settings::forced_shape()[1]).filter(|&it| it > 0).unwrap_or(threads);
     // A negative number is one that overflowed.
     PUSH_THREADS.linked()(ANYWHERE, thread, if threads < 0 { most } else { threads.min(most) });
 }

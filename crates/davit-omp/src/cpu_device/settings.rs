@@ -5,7 +5,7 @@
 
 use std::ffi::c_int;
 use std::sync::OnceLock;
-use std::sync::atomic::AtomicI32;
+use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 
 use super::{Get, Set};
 use crate::device::MAX_DEVICES;
@@ -69,6 +69,18 @@ pub(super) struct Settings {
     pub most_threads: c_int,
     /// The most threads that libomp gives a whole league without a warning.
     pub most_league_threads: c_int,
+}
+
+/// The teams and the threads of each that a replay insists on, whatever the kernel's clauses say.
+static FORCED: [AtomicI32; 2] = [const { AtomicI32::new(0) }; _];
+
+/// Applies to every later kernel of the process. A count of 0 leaves the choice to the kernel.
+pub fn force_shape(counts: [u32; 2]) {
+    FORCED.iter().zip(counts).for_each(|(forced, count)| forced.store(count as c_int, Relaxed));
+}
+
+pub(super) fn forced_shape() -> [c_int; 2] {
+    FORCED.each_ref().map(|count| count.load(Relaxed))
 }
 
 pub(super) fn of(device: usize) -> &'static Settings {

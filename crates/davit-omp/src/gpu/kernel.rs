@@ -6,6 +6,7 @@ use super::lane::Lane;
 use super::policy::{self, Environment, Limits, Mode};
 use super::settings::SETTINGS;
 use crate::device::Device;
+use crate::events::{self, Event};
 use crate::{Convention, Launch};
 
 /// What LLVM's device runtime takes for a launch that has no environment.
@@ -65,9 +66,18 @@ impl GridKernel {
     pub unsafe fn run(&self, device: &Device, launch: &Launch, words: &mut Vec<u64>) -> Result<()> {
         device.device.batch(|| {
             let mut lane = Lane::borrow(device)?;
+            let stamp = |lane: &mut Lane| {
+                events::is_observed().then(|| lane.staging.queue().record().ok()).flatten()
+            };
+            let before = stamp(&mut lane);
             // SAFETY: the caller's promise.
             let started = unsafe { self.start(&mut lane, launch, words) };
-            started.and(lane.staging.wait())
+            let after = stamp(&mut lane);
+            started.and(lane.staging.wait())?;
+            if let Some(Ok(time)) = before.zip(after).map(|(from, to)| to.duration_since(&from)) {
+                events::emit(|| Event::KernelTimed(time));
+            }
+            Ok(())
         })
     }
 

@@ -107,6 +107,8 @@ pub(crate) struct Plan<H: Heap> {
     pub overhangs: Vec<(usize, Mapping)>,
     /// Memory to drop once no lock is held.
     pub surplus: Vec<H::Surplus>,
+    /// Filled only for observers.
+    pub changes: Vec<Change>,
     /// Where an entry puts its small new blocks, if they are to lie side by side.
     pub pack: Option<Pack>,
     pub(super) created: Vec<Claim>,
@@ -131,6 +133,7 @@ impl<H: Heap> Default for Plan<H> {
             resolved: Vec::new(),
             overhangs: Vec::new(),
             surplus: Vec::new(),
+            changes: Vec::new(),
             pack: None,
             created: Vec::new(),
             doomed: Vec::new(),

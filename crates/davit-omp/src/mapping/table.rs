@@ -207,18 +207,22 @@ impl<H: Heap> Locked<'_, H> {
         }
     }
 
-    /// What the plan does to each item's mapping, for observers.
-    pub fn changes(&mut self, plan: &Plan<H>) -> Vec<Change> {
-        let mut kinds = vec![ChangeKind::Found; plan.resolved.len()];
+    /// Notes what the plan does to each item's mapping, for observers.
+    pub fn list_changes(&mut self, plan: &mut Plan<H>) {
+        plan.changes.clear();
+        for (item, resolved) in plan.resolved.iter().enumerate() {
+            let Some(id) = resolved.entry else { continue };
+            let mapping = self.entry(id).mapping;
+            plan.changes.push(Change { item, kind: ChangeKind::Found, mapping });
+        }
         for (claims, kind) in
             [(&plan.created, ChangeKind::Created), (&plan.doomed, ChangeKind::Removed)]
         {
-            claims.iter().for_each(|claim| kinds[claim.item as usize] = kind);
+            for claim in claims {
+                let found = plan.changes.binary_search_by_key(&claim.item, |it| it.item as u32);
+                found.into_iter().for_each(|position| plan.changes[position].kind = kind);
+            }
         }
-        let change = |(item, resolved): (usize, &Resolved)| {
-            Some(Change { item, kind: kinds[item], mapping: self.entry(resolved.entry?).mapping })
-        };
-        plan.resolved.iter().enumerate().filter_map(change).collect()
     }
 
     /// Every mapping in the locked shards, in no order.
