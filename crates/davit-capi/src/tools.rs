@@ -14,6 +14,7 @@ static INSTALL_AT_LOAD: extern "C" fn() = {
 #[unsafe(link_section = ".fini_array")]
 static FINISH_AT_EXIT: extern "C" fn() = {
     extern "C" fn finish() {
+        crate::guard(|| (), davit_profile::finish);
         davit_check::finish();
     }
     finish
@@ -23,6 +24,8 @@ static FINISH_AT_EXIT: extern "C" fn() = {
 fn start() {
     crate::tgt::ompt::start();
     davit_check::start();
+    davit_profile::start();
+    davit_record::start();
 }
 
 /// For the workers of `davit check`, and no part of any interface.

@@ -3,9 +3,14 @@
 mod check;
 mod compile;
 mod devices;
+mod display;
 mod libraries;
+mod profile;
+mod record;
+mod replay;
 mod run;
 mod selftest;
+mod supervise;
 
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
@@ -38,6 +43,12 @@ enum Command {
     Check(check::Options),
     #[command(name = davit_check::WORKER, hide = true)]
     CheckWorker(check::WorkerOptions),
+    /// Run a program, then show where its offload time went and what was wasted
+    Profile(profile::Options),
+    /// Run a program, and save its kernel launches
+    Record(record::Options),
+    /// Run saved kernel launches without their program, to check or tune them
+    Replay(replay::Options),
     /// Print the folder that holds davit's libraries, for -L and LD_LIBRARY_PATH
     Libdir,
     /// List the devices, and why a platform has none
@@ -49,6 +60,9 @@ enum Command {
 fn execute(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Run(options) => return run::run(options),
+        Command::Profile(options) => return profile::run(&options),
+        Command::Record(options) => return record::run(options),
+        Command::Replay(options) => return replay::run(&options),
         Command::Selftest(options) => return selftest::run(&options),
         Command::Cc(options) => return compile::compile(compile::Language::C, options),
         Command::Cxx(options) => return compile::compile(compile::Language::Cxx, options),

@@ -7,6 +7,7 @@ use davit::{Device, Direction, MemoryKind, Transfer};
 use super::abi::{self, Address, Handle, In, Out};
 use super::devices::Place;
 use super::failure::{Code, Outcome};
+use super::profile::{self, Work};
 use super::ranges::Pinned;
 use super::session;
 
@@ -26,7 +27,9 @@ pub(super) fn allocate(device: Handle, kind: u32, bytes: usize, out: Out<usize>)
         let Some(&kind) = KINDS.get(kind as usize) else {
             return Code::InvalidEnumeration.fail(format!("{kind} is no type of allocation"));
         };
-        let memory = place.device()?.allocate(kind, bytes, ALIGN)?;
+        let device = place.device()?;
+        let work = Work::Allocation(bytes);
+        let memory = profile::work(device, None, work, || device.allocate(kind, bytes, ALIGN))?;
         let address = memory.address();
         session::write().ranges.add_allocation(place, memory);
         Ok(address)
@@ -36,8 +39,10 @@ pub(super) fn allocate(device: Handle, kind: u32, bytes: usize, out: Out<usize>)
 pub(super) fn free(pointer: Address) -> Outcome {
     let (memory, _no_longer_held) =
         session::write().ranges.free(address(pointer, "the memory")?)?;
-    session::release_after_queued_work(memory);
-    Ok(())
+    Ok(profile::work(memory.device(), None, Work::Release(memory.bytes()), || {
+        session::release_after_queued_work(memory);
+        Ok(())
+    })?)
 }
 
 pub(super) fn register(
@@ -108,13 +113,14 @@ pub(super) fn fill(
     };
     session.ranges.check("the destination", place, to, bytes)?;
     drop(session);
+    let (device, queue) = (place.device()?, queue.as_ref().map(|entry| &entry.queue));
     // SAFETY: the range is the caller's to answer for, as far as it could not be checked.
-    Ok(unsafe {
+    Ok(profile::work(device, queue, Work::Fill(bytes), || unsafe {
         match queue {
-            Some(entry) => entry.queue.fill_raw(to, bytes, pattern),
-            None => place.device()?.fill_raw(to, bytes, pattern),
+            Some(queue) => queue.fill_raw(to, bytes, pattern),
+            None => device.fill_raw(to, bytes, pattern),
         }
-    }?)
+    })?)
 }
 
 pub(super) fn copy(
@@ -157,12 +163,12 @@ pub(super) fn copy(
             None => device.copy_raw(&transfer),
         }
     };
-    Ok(match queue {
+    Ok(profile::work(device, queue.as_ref(), Work::Copy(transfer), || match &queue {
         // SAFETY: likewise.
         Some(queue) if queue.device() == device && peer.is_none() => unsafe {
             queue.copy_raw(&transfer)
         },
         Some(queue) => queue.host_function(copy_now),
         None => copy_now(),
-    }?)
+    })?)
 }

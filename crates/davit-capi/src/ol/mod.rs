@@ -11,6 +11,7 @@ mod failure;
 mod info;
 mod llvm22;
 mod memory;
+mod profile;
 mod programs;
 mod queues;
 mod ranges;
@@ -37,7 +38,7 @@ fn call(
             if name != "olInit" {
                 session::require_started()?;
             }
-            body()
+            profile::call(name, location, body)
         },
     );
     if trace::is_on() {

@@ -9,6 +9,7 @@ use davit::{Arguments, Grid, Kernel, Program, Symbol};
 use super::abi::{Handle, In, LaunchSize, Out};
 use super::devices::Place;
 use super::failure::{Code, Outcome};
+use super::profile::{self, Work};
 use super::session::{self, Session};
 
 pub(super) struct ProgramEntry {
@@ -134,13 +135,14 @@ pub(super) fn launch(
         }
         _ => block.slice(bytes, "the arguments")?,
     });
+    let (device, queue) = (kernel.program().device(), queue.as_ref().map(|entry| &entry.queue));
     // SAFETY: a C caller answers for its kernel and arguments; frees wait for queued work.
-    Ok(unsafe {
+    Ok(profile::work(device, queue, Work::Launch(kernel.name()), || unsafe {
         match queue {
-            Some(entry) => entry.queue.launch_raw(&kernel, &grid, arguments),
+            Some(queue) => queue.launch_raw(&kernel, &grid, arguments),
             None => kernel.run(&grid, arguments),
         }
-    }?)
+    })?)
 }
 
 fn grid(

@@ -40,6 +40,12 @@ impl Session {
         ranges: Ranges::EMPTY,
     };
 
+    /// Tells a queue from all others that the process has had.
+    pub(super) fn queue_number(&self, queue: &Queue) -> u64 {
+        let found = self.queues.entries.iter().find(|(_, entry)| entry.queue == *queue);
+        found.and_then(|(handle, _)| handle.number(Kind::Queue)).unwrap_or(0) as u64
+    }
+
     fn all_queues(&self) -> Vec<Queue> {
         self.queues
             .entries

@@ -8,6 +8,7 @@ mod kernel_language;
 mod list;
 pub(crate) mod ompt;
 mod registration;
+mod replay;
 mod routines;
 mod sections;
 mod tasks;

@@ -1,0 +1,73 @@
+//! LLVM 22's record and replay entry points, and the private ones that `davit replay` calls.
+//!
+//! Neither caller can do more with a failure than print it, so a failed replay ends the process.
+
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+
+use davit_omp::Site;
+use davit_record::{Recording, Replay, ToolLaunch};
+
+use super::{array, entry_points};
+
+static ARENA_ADDRESS: AtomicUsize = AtomicUsize::new(0);
+static SAVES_OUTPUT: AtomicBool = AtomicBool::new(false);
+
+fn or_end<T>(outcome: davit_record::Result<T>) -> T {
+    outcome.unwrap_or_else(|cause| {
+        let cause = cause.replace(char::is_control, "?");
+        let help = "replay a whole recording on a device like its own; `davit devices` lists them";
+        davit_omp::refuse_abi(format!("cannot replay the launch: {cause}"), help, Site::NONE)
+    })
+}
+
+entry_points! {
+    // The runtime moves every pointer itself, so the tool is told to shift none.
+    fn __tgt_activate_record_replay(
+        _: i64, _: u64, address: usize, is_recording: bool, saves_output: bool, shift: Option<&mut u64>,
+    ) -> i32 {
+        if is_recording {
+            davit_record::start_for_llvm(saves_output);
+        }
+        ARENA_ADDRESS.store(address, Ordering::Relaxed);
+        SAVES_OUTPUT.store(saves_output, Ordering::Relaxed);
+        shift.into_iter().for_each(|shift| *shift = 0);
+        0
+    }
+
+    fn __tgt_target_kernel_replay(
+        _: usize, device: i64, key: usize, arena: *const u8, bytes: usize, arguments: *const usize,
+        offsets: *const isize, count: i32, teams: i32, threads: i32, trip_count: u64,
+    ) -> i32 {
+        let (count, offsets) = (count.max(0) as usize, array(offsets, count.max(0) as usize));
+        let shifted = |(at, value): (usize, &usize)| value.wrapping_add_signed(*offsets.get(at).unwrap_or(&0));
+        or_end(davit_record::replay_for_tool(&ToolLaunch {
+            key,
+            device: device.max(0) as usize,
+            address: ARENA_ADDRESS.load(Ordering::Relaxed),
+            arena: array(arena, bytes),
+            arguments: array(arguments, count).iter().enumerate().map(shifted).collect(),
+            grid: [if teams == -1 { 1 } else { teams.max(0) as u32 }, threads.max(0) as u32],
+            trip_count,
+            saves_output: SAVES_OUTPUT.load(Ordering::Relaxed),
+        }));
+        0
+    }
+
+    // The file and the image stay valid until the process ends. A negative device is the default.
+    fn private_replay_load(
+        file: *const u8, file_bytes: usize, image: *const u8, image_bytes: usize, device: isize,
+    ) -> &'static Replay<'static> {
+        let Recording { description, inputs, .. } = or_end(Recording::parse(array(file, file_bytes), false));
+        let replay = Replay::load(description, &inputs, array(image, image_bytes), device.try_into().ok());
+        Box::leak(Box::new(or_end(replay)))
+    }
+
+    // Gives nanoseconds.
+    fn private_replay_run(replay: &Replay<'_>, teams: u32, threads: u32) -> u64 {
+        or_end(replay.run(teams, threads)).as_nanos() as u64
+    }
+
+    fn private_replay_read(replay: &Replay<'_>, block: usize, output: *mut u8, bytes: usize) {
+        or_end(replay.read_output(block, std::slice::from_raw_parts_mut(output, bytes)));
+    }
+}

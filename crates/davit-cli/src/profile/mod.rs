@@ -1,0 +1,98 @@
+//! `davit profile`: runs a program, then merges and reports what its processes counted.
+
+mod advice;
+mod html;
+mod json;
+mod report;
+mod text;
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+use davit_profile::{FOLDER_VARIABLE, Profile, TIMELINE_VARIABLE};
+
+use crate::run::Program;
+use crate::supervise;
+use report::Report;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Also write the tables and the advice as JSON
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+    /// Also write a timeline in Chrome's trace format, which Perfetto opens
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
+    /// Also write one page with the timeline, the tables and the advice
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    #[command(flatten)]
+    program: Program,
+}
+
+type Writer = fn(&Report, &mut dyn Write) -> io::Result<()>;
+
+pub fn run(options: &Options) -> Result<ExitCode> {
+    let mut command = options.program.command()?;
+    let writers: [(_, Writer); 3] = [
+        (&options.json, json::write),
+        (&options.trace, |report, out| davit_profile::write_trace(&report.processes, out)),
+        (&options.html, html::write),
+    ];
+    let outputs = writers.map(|(path, write)| Some((path.as_deref()?, write)));
+    for (path, _) in outputs.iter().flatten() {
+        check_writable(path).with_context(|| format!("cannot write {}", path.display()))?;
+    }
+
+    let folder = tempfile::Builder::new().prefix("davit-profile-").tempdir();
+    let folder = folder.context("cannot make a folder for the counts; set TMPDIR")?;
+    command.env(FOLDER_VARIABLE, std::path::absolute(folder.path())?);
+    if options.trace.is_some() || options.html.is_some() {
+        command.env(TIMELINE_VARIABLE, "1");
+    }
+    let began = Instant::now();
+    let child = command.spawn().map_err(|cause| options.program.cannot_start(cause))?;
+    let status = supervise::wait(child)?;
+    let seconds = began.elapsed().as_secs_f64();
+
+    let processes = read_all(folder.path()).context("cannot read what the program counted")?;
+    let words = [command.get_program()].into_iter().chain(command.get_args());
+    let words = words.map(|word| word.to_string_lossy().into()).collect();
+    let report = Report::new(words, status, seconds, processes);
+    // A closed terminal is no reason to lose the files.
+    let _ = io::stderr().write_all(text::render(&report).as_bytes());
+    let written = outputs.into_iter().flatten().map(|(path, write)| {
+        let file = File::create(path).map(BufWriter::new);
+        let written = file.and_then(|mut out| write(&report, &mut out).and_then(|()| out.flush()));
+        written.with_context(|| format!("cannot write {}", path.display()))
+    });
+    written.collect::<Vec<_>>().into_iter().collect::<Result<()>>()?;
+    Ok(supervise::exit_code(status))
+}
+
+/// So that a mistyped path does not waste a long run. It changes nothing, and opens no pipe.
+fn check_writable(path: &Path) -> io::Result<()> {
+    match fs::metadata(path) {
+        Ok(found) if found.is_file() || found.is_dir() => {
+            File::options().append(true).open(path).map(drop)
+        }
+        Ok(_) => Ok(()),
+        Err(_) if path.is_symlink() => Ok(()),
+        Err(_) => File::create_new(path).and_then(|_| fs::remove_file(path)),
+    }
+}
+
+fn read_all(folder: &Path) -> io::Result<Vec<Profile>> {
+    let mut processes = Vec::new();
+    for entry in folder.read_dir()? {
+        let bytes = fs::read(entry?.path())?;
+        let words: Vec<_> = bytes.as_chunks().0.iter().copied().map(u64::from_ne_bytes).collect();
+        processes.extend(Profile::parse(&words));
+    }
+    processes.sort_by_key(|process| process.unix_nanoseconds);
+    Ok(processes)
+}

@@ -1,0 +1,366 @@
+//! Turns OpenMP's events into counts.
+//!
+//! While a construct runs, its steps are only noted; they are judged and counted after its clock
+//! has stopped. Reading the clock costs more than a small copy, so neighbouring small steps share
+//! one reading. The time spent hashing larger data is left out of every count.
+
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::Relaxed;
+
+use davit_omp::events::{Copy, Event, Observer, Phase, Place, Purpose};
+use davit_omp::{Change, ChangeKind, Construct, ConstructKind, Item, Location, MapType};
+
+use crate::contents::{hash_on_device, hash_on_host};
+use crate::history::range_key;
+use crate::process::{self, Process, lock};
+use crate::thread::{Deed, Step, Thread, Title, buffer_name, with_thread};
+
+/// Hashing this much takes less time than reading the clock twice.
+const UNTIMED_BYTES: usize = 240;
+const KEPT_STEPS: usize = 1 << 16;
+
+static DEVICES: Mutex<Vec<(usize, davit::Device)>> = Mutex::new(Vec::new());
+
+/// The constructs that a thread is in. There are several only if a kernel starts one.
+#[derive(Default)]
+pub(crate) struct Constructs {
+    inner: Running,
+    outer: Vec<Running>,
+    /// The key and name of the last kernel that ran.
+    kernel: Option<(usize, String)>,
+    allocating_since: Option<u64>,
+}
+
+#[derive(Default)]
+struct Running {
+    is_open: bool,
+    /// Whether a copy to the device may land on data that is there already.
+    may_overwrite: bool,
+    start: u64,
+    /// The last reading of the clock.
+    mark: u64,
+    overhead: u64,
+    steps: Vec<Step>,
+    /// The steps before this one have their times.
+    timed: usize,
+    /// The kernel's key, start and ticks.
+    launch: Option<(usize, u64, u64)>,
+    device_ticks: Option<u64>,
+}
+
+impl Running {
+    /// Shares the time since the last reading among the steps that have none.
+    #[inline(always)]
+    fn lap(&mut self, process: &Process) {
+        let now = process.clock.now().max(self.mark);
+        let untimed = &mut self.steps[self.timed..];
+        if let Some(share) = (now - self.mark).checked_div(untimed.len() as u64) {
+            for step in untimed {
+                (step.start, step.ticks) = (self.mark, share);
+                self.mark += share;
+            }
+        }
+        (self.mark, self.timed) = (now, self.steps.len());
+    }
+
+    /// Does the profiler's own work off the clock.
+    #[inline(never)]
+    fn aside(&mut self, process: &Process, work: impl FnOnce(&mut Vec<Step>)) {
+        self.lap(process);
+        work(&mut self.steps);
+        let now = process.clock.now().max(self.mark);
+        self.overhead += now - self.mark;
+        (self.mark, self.timed) = (now, self.steps.len());
+    }
+
+    fn look_at_device(&mut self, process: &Process, step: Step, device: usize, address: usize) {
+        self.aside(process, |steps| {
+            let devices = lock(&DEVICES);
+            let device = devices.iter().find(|(number, _)| *number == device).map(|(_, d)| *d);
+            drop(devices);
+            // SAFETY: the range is mapped while its event is delivered.
+            let hash = device.and_then(|d| unsafe { hash_on_device(d, address, step.bytes) });
+            steps.extend(hash.map(|hash| Step { deed: Deed::Seen, hash, ..step }));
+        });
+    }
+
+    #[inline(always)]
+    fn before_copy(&mut self, process: &Process, copy: &Copy) {
+        if self.may_overwrite
+            && let (step @ Step { deed: Deed::Sent, range: 1.., .. }, _) = step_of(copy)
+            && process
+                .history
+                .find(step.range)
+                .is_some_and(|r| r.is_due_for_a_look() && r.is_held())
+            && let Some(device) = copy.to.device
+        {
+            self.look_at_device(process, step, device, copy.to.address);
+        }
+        if copy.bytes > UNTIMED_BYTES && self.timed < self.steps.len() {
+            self.lap(process);
+        }
+    }
+
+    #[inline(always)]
+    fn after_copy(&mut self, process: &Process, copy: &Copy) {
+        let (mut step, host) = step_of(copy);
+        // SAFETY: a step has a range only if these host bytes have just been copied.
+        let hash = || unsafe { hash_on_host(host, copy.bytes) };
+        if step.range != 0 && copy.bytes <= UNTIMED_BYTES {
+            step.hash = hash();
+        }
+        self.steps.push(step);
+        if copy.bytes > UNTIMED_BYTES {
+            self.aside(process, |steps| {
+                if let Some(last) = steps.last_mut().filter(|step| step.range != 0) {
+                    last.hash = hash();
+                }
+            });
+        }
+    }
+
+    #[inline(always)]
+    fn note_changes(&mut self, device: usize, items: &[Item], changes: &[Change], deed: Deed) {
+        let kind = if deed == Deed::Allocated { ChangeKind::Created } else { ChangeKind::Removed };
+        for Change { item, mapping, .. } in changes.iter().filter(|change| change.kind == kind) {
+            let range = range_key(device, mapping.begin, mapping.bytes());
+            let step = Step::new(deed, range, mapping.bytes());
+            self.steps.push(Step { item: *item as u32, name: items[*item].name, ..step });
+        }
+    }
+
+    #[inline(always)]
+    fn leaving(&mut self, process: &Process, device: usize, items: &[Item], changes: &[Change]) {
+        let mut removed = changes.iter().filter(|c| c.kind == ChangeKind::Removed).peekable();
+        if removed.peek().is_none() {
+            return;
+        }
+        if self.timed < self.steps.len() {
+            self.lap(process);
+        }
+        // Whether sending the same bytes next time is a waste depends on what became of them.
+        for Change { item, mapping, .. } in removed {
+            let map_type = items[*item].map_type;
+            if map_type.has(MapType::FROM) {
+                continue;
+            }
+            let range = range_key(device, mapping.begin, mapping.bytes());
+            let known = process.history.find(range);
+            if known.map_or(map_type.has(MapType::TO), |range| range.is_due_for_a_look()) {
+                let step = Step::new(Deed::Seen, range, mapping.bytes());
+                let step = Step { item: *item as u32, name: items[*item].name, ..step };
+                self.look_at_device(process, step, device, mapping.device);
+            }
+        }
+        self.note_changes(device, items, changes, Deed::Released);
+    }
+}
+
+/// The step that a copy is, and its host address.
+#[inline(always)]
+fn step_of(copy: &Copy) -> (Step, usize) {
+    let (deed, host, Place { device, address }) = match (copy.from.device, copy.to.device) {
+        (None, Some(_)) => (Deed::Sent, copy.from.address, copy.to),
+        (Some(_), None) => (Deed::Fetched, copy.to.address, copy.from),
+        _ => (Deed::Other, 0, copy.to),
+    };
+    let (deed, item, identity) = match copy.purpose {
+        Purpose::Item(item) => (deed, item, host),
+        Purpose::Attachment(item) => (Deed::Other, item, 0),
+        // One buffer may be sent to many places.
+        Purpose::Routine => (deed, 0, host ^ address.rotate_left(32)),
+    };
+    let is_known = deed != Deed::Other && copy.to_extent == copy.bytes;
+    let range = if is_known { range_key(device.unwrap_or(0), identity, copy.bytes) } else { 0 };
+    (Step { item: item as u32, name: copy.name, ..Step::new(deed, range, copy.bytes) }, host)
+}
+
+impl Constructs {
+    #[inline(always)]
+    fn open(&mut self, process: &Process, may_overwrite: bool) {
+        if self.inner.is_open {
+            self.outer.push(std::mem::take(&mut self.inner));
+        }
+        let running = &mut self.inner;
+        (running.is_open, running.may_overwrite, running.launch) = (true, may_overwrite, None);
+        (running.overhead, running.timed) = (0, 0);
+        running.start = process.clock.now();
+        running.mark = running.start;
+    }
+
+    #[inline(always)]
+    fn close(&mut self) {
+        self.inner.is_open = false;
+        self.inner.steps.clear();
+        self.inner.steps.shrink_to(KEPT_STEPS);
+        if let Some(outer) = self.outer.pop() {
+            self.inner = outer;
+        }
+    }
+}
+
+fn construct_name(kind: ConstructKind) -> &'static str {
+    match kind {
+        ConstructKind::Region => "target",
+        ConstructKind::Enter => "target enter data",
+        ConstructKind::Exit => "target exit data",
+        ConstructKind::Update => "target update",
+    }
+}
+
+impl Thread {
+    fn end_construct(&mut self, construct: &Construct, device: usize, items: &[Item]) {
+        let process = self.ledger.process;
+        self.constructs.inner.lap(process);
+        let (own_track, device_track) = (self.track(None), self.track(Some(device)));
+        let Constructs { inner: running, kernel, .. } = &self.constructs;
+        let launched = running.launch.map_or(0, |(key, ..)| key);
+        let key = [construct.site.0, launched, construct.kind as usize, device];
+        let activity = self.activities.get(process, key, || {
+            let kernel = kernel.clone().filter(|(key, _)| *key == launched).unwrap_or_default().1;
+            let location = Location::of_construct(construct.site, &kernel, items);
+            Title {
+                call: construct_name(construct.kind),
+                location,
+                kernel,
+                device: device.to_string(),
+            }
+        });
+        for step in &running.steps {
+            // A strided section is not among the items, but has a name if they have.
+            let position = items.get(step.item as usize).map_or(0, |item| item.argument as usize);
+            let key = step.name.0 ^ position << 48;
+            let name = || {
+                let earlier = items.iter().take(step.item as usize).rev().map(|item| item.name);
+                step.name.text_after(earlier).unwrap_or_else(|| format!("item {}", position + 1))
+            };
+            let variable = activity.variable(process, key, name);
+            self.ledger.step(activity, variable, device_track, step);
+        }
+        if let Some((_, start, ticks)) = running.launch {
+            self.ledger.kernel(activity, device_track, start, ticks);
+        }
+        let ticks = running.mark - running.start;
+        self.ledger.call(activity, own_track, running.start, ticks, running.overhead);
+        self.constructs.close();
+    }
+
+    /// A routine's data has no name, so it goes by its size.
+    fn end_routine(&mut self, call: &'static str, device: Option<usize>) {
+        let process = self.ledger.process;
+        self.constructs.inner.lap(process);
+        let (own_track, device_track) = (self.track(None), self.track(device));
+        let running = &self.constructs.inner;
+        let key = [call.as_ptr() as usize, 0, usize::MAX, device.unwrap_or(usize::MAX)];
+        let activity = self.activities.get(process, key, || Title {
+            call,
+            device: device.map_or_else(|| "host".into(), |number| number.to_string()),
+            ..Title::default()
+        });
+        for step in &running.steps {
+            let variable = activity.variable(process, step.bytes, || buffer_name(step.bytes));
+            self.ledger.step(activity, variable, device_track, step);
+        }
+        let ticks = running.mark - running.start;
+        self.ledger.call(activity, own_track, running.start, ticks, running.overhead);
+        self.constructs.close();
+    }
+
+    #[inline(never)]
+    fn routine(&mut self, event: &Event<'_>) {
+        let process = self.ledger.process;
+        if let Event::Allocated(..) = event {
+            self.constructs.open(process, false);
+            let Constructs { inner, allocating_since, .. } = &mut self.constructs;
+            inner.start = allocating_since.take().unwrap_or(inner.start);
+            inner.mark = inner.start;
+        }
+        let mut end = |call, deed, place: Place, bytes| {
+            // Memory of one size that is freed and allocated again could have been kept.
+            let is_judged = deed != Deed::Other;
+            let range = if is_judged { range_key(place.device.unwrap_or(0), 0, bytes) } else { 0 };
+            self.constructs.inner.steps.push(Step::new(deed, range, bytes));
+            self.end_routine(call, place.device);
+        };
+        match *event {
+            Event::Allocated(place, bytes) => {
+                end("omp_target_alloc", Deed::Allocated, place, bytes);
+            }
+            Event::Freed(place, bytes) => end("omp_target_free", Deed::Released, place, bytes),
+            Event::Fill(Phase::End, place, bytes) => {
+                end("omp_target_memset", Deed::Other, place, bytes);
+            }
+            Event::Copy(Phase::Begin, copy) => {
+                self.constructs.open(process, true);
+                self.constructs.inner.before_copy(process, copy);
+            }
+            Event::Copy(Phase::End, copy) => {
+                self.constructs.inner.after_copy(process, copy);
+                self.end_routine("omp_target_memcpy", copy.to.device.or(copy.from.device));
+            }
+            _ => self.constructs.open(process, false),
+        }
+    }
+}
+
+pub(crate) struct Profiler;
+
+impl Observer for Profiler {
+    fn observe(&self, event: &Event<'_>) {
+        match *event {
+            Event::DeviceStarted { number, device } => {
+                return lock(&DEVICES).push((number, device));
+            }
+            Event::ImageUnloaded { .. } => {
+                process::current().unloads.fetch_add(1, Relaxed);
+                return;
+            }
+            Event::Failed { .. } => return process::finish(),
+            _ => {}
+        }
+        with_thread(|thread| {
+            let process = thread.ledger.process;
+            let running = &mut thread.constructs.inner;
+            match *event {
+                Event::Copy(_, Copy { purpose: Purpose::Routine, .. }) => thread.routine(event),
+                Event::Copy(Phase::Begin, copy) => running.before_copy(process, copy),
+                Event::Copy(Phase::End, copy) => running.after_copy(process, copy),
+                Event::Construct { phase: Phase::Begin, construct, items, .. } => {
+                    let may_overwrite = construct.kind == ConstructKind::Update
+                        || items.iter().any(|item| item.map_type.has(MapType::ALWAYS));
+                    thread.constructs.open(process, may_overwrite);
+                }
+                Event::Construct { phase: Phase::End, construct, device, items } => {
+                    thread.end_construct(construct, device, items);
+                }
+                Event::Mapped { phase: Phase::Begin, entering: true, device, items, changes } => {
+                    running.note_changes(device, items, changes, Deed::Allocated);
+                    if running.timed < running.steps.len() {
+                        running.lap(process);
+                    }
+                }
+                Event::Mapped { phase: Phase::End, entering: false, device, items, changes } => {
+                    running.leaving(process, device, items, changes);
+                }
+                Event::Kernel(Phase::Begin, _) => running.lap(process),
+                Event::KernelTimed(time) => running.device_ticks = Some(process.clock.ticks(time)),
+                Event::Kernel(Phase::End, run) => {
+                    let start = running.mark;
+                    running.lap(process);
+                    let waited = running.mark - start;
+                    let ticks = running.device_ticks.take().map_or(waited, |it| it.min(waited));
+                    running.launch = Some((run.launch.key, running.mark - ticks, ticks));
+                    let (key, name) = thread.constructs.kernel.get_or_insert_default();
+                    *key = run.launch.key;
+                    run.kernel.name().clone_into(name);
+                }
+                // It may fail, and then no event ends it.
+                Event::Allocating => thread.constructs.allocating_since = Some(process.clock.now()),
+                Event::Fill(..) | Event::Allocated(..) | Event::Freeing(..) | Event::Freed(..) => {
+                    thread.routine(event)
+                }
+                _ => {}
+            }
+        });
+    }
+}

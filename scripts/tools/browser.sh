@@ -1,0 +1,2 @@
+# Opens the page that `davit profile --html` writes.
+command -v chromium >/dev/null || debian chromium
