@@ -62,6 +62,7 @@ static void load(void) {
   ol_launch();
 }
 
+#ifndef LEVEL_ZERO
 static cl_command_queue cl_queue;
 static cl_kernel cl_empty;
 static clSetKernelArgMemPointerINTEL_fn cl_set_pointer;
@@ -75,7 +76,7 @@ static void cl_launch(void) {
 
 static void cl_copy(void *to, void *from) { OK(cl_memcpy(cl_queue, CL_TRUE, to, from, BYTES, 0, NULL, NULL)); }
 
-static void start_opencl(void) {
+static void start_direct(void) {
   cl_platform_id platform;
   cl_device_id id;
   OK(clGetPlatformIDs(1, &platform, NULL) || clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 1, &id, NULL));
@@ -89,7 +90,7 @@ static void start_opencl(void) {
   cl_empty = clCreateKernel(built, "empty", NULL);
   direct = (struct side){cl_launch, cl_copy, EXTENSION(clDeviceMemAllocINTEL)(context, id, NULL, BYTES, 0, NULL)};
 }
-
+#else
 static ze_command_list_handle_t list;
 static ze_kernel_handle_t ze_empty;
 // Later than Debian's header, as is the flag for an in-order list.
@@ -106,7 +107,7 @@ static void ze_copy(void *to, void *from) {
   OK(zeCommandListAppendMemoryCopy(list, to, from, BYTES, NULL, 0, NULL) || ze_synchronize(list, UINT64_MAX));
 }
 
-static void start_level_zero(void) {
+static void start_direct(void) {
   uint32_t one = 1;
   ze_driver_handle_t driver;
   ze_device_handle_t id;
@@ -127,6 +128,7 @@ static void start_level_zero(void) {
   OK(zeKernelSetGroupSize(ze_empty, 1, 1, 1));
   OK(zeMemAllocDevice(context, &on_device, BYTES, 0, id, &direct.memory));
 }
+#endif
 
 static double now(void) {
   struct timespec time;
@@ -160,14 +162,14 @@ static bool compare(const char *name, void (*work)(struct side *), int steps, do
   return ratio <= most;
 }
 
-// spirv opencl|level-zero|load IMAGE. `load` prints the microseconds up to the end of a first launch.
+// spirv compare|load IMAGE. `load` prints the microseconds up to the end of a first launch.
 int main(int argc, char **argv) {
   image_bytes = fread(image, 1, sizeof image, fopen(argv[2], "rb"));
   start_davit();
   double began = now();
   load();
   if (!strcmp(argv[1], "load")) return printf("%.0f\n", now() - began) < 0;
-  strcmp(argv[1], "opencl") ? start_level_zero() : start_opencl();
+  start_direct();
   host = memset(aligned_alloc(4096, BYTES), 1, BYTES);
   bool met = compare("launch and wait", launches, LAUNCHES, 1.15);
   met &= compare("64 MiB to device", to_device, 1, 1 / 0.95);

@@ -32,6 +32,11 @@ typedef struct davit_rpc_client {
 #define DAVIT_PORT_ONCE __attribute__((weak))
 #endif
 
+/* The 0 that each loop between opening a port and closing it counts from. */
+#ifndef DAVIT_PORT_ZERO
+#define DAVIT_PORT_ZERO(port) 0
+#endif
+
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -107,7 +112,7 @@ static inline void davit_rpc_hand_over(davit_rpc_port *port) {
 
 static inline void davit_rpc_send(davit_rpc_port *port, const davit_rpc_packet *packet) {
   DAVIT_GLOBAL davit_rpc_packet *slot = davit_rpc_await(port);
-  for (int i = 0; i < 8; i++)
+  for (int i = DAVIT_PORT_ZERO(port); i < 8; i++)
     slot->words[i] = packet->words[i];
   davit_rpc_hand_over(port);
   port->just_received = 0;
@@ -117,7 +122,7 @@ static inline void davit_rpc_receive(davit_rpc_port *port, davit_rpc_packet *pac
   if (port->just_received)
     davit_rpc_hand_over(port);
   DAVIT_GLOBAL davit_rpc_packet *slot = davit_rpc_await(port);
-  for (int i = 0; i < 8; i++)
+  for (int i = DAVIT_PORT_ZERO(port); i < 8; i++)
     packet->words[i] = slot->words[i];
   port->just_received = 1;
 }
@@ -137,7 +142,7 @@ static inline uint64_t davit_rpc_receive_word(davit_rpc_port *port) {
 
 /* Sends any number of bytes, as a stream of packets that starts with the count. */
 static inline void davit_rpc_send_bytes(davit_rpc_port *port, const void *data, uint64_t bytes) {
-  uint64_t sent = 0;
+  uint64_t sent = DAVIT_PORT_ZERO(port);
   uint32_t start = 8;
   do {
     davit_rpc_packet packet = {{start ? bytes : 0}};
@@ -150,7 +155,7 @@ static inline void davit_rpc_send_bytes(davit_rpc_port *port, const void *data, 
 
 /* Receives a stream, keeps as much as there is room for, and gives its whole length. */
 static inline uint64_t davit_rpc_receive_bytes(davit_rpc_port *port, void *data, uint64_t room) {
-  uint64_t bytes = 0, seen = 0;
+  uint64_t bytes = 0, seen = DAVIT_PORT_ZERO(port);
   uint32_t start = 8;
   do {
     davit_rpc_packet packet;

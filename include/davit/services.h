@@ -10,7 +10,7 @@ typedef uint64_t davit_file;
 enum { DAVIT_STDIN = 1, DAVIT_STDOUT = 2, DAVIT_STDERR = 3 };
 
 static inline void davit_rpc_send_string(davit_rpc_port *port, const char *text) {
-  uint64_t bytes = 0;
+  uint64_t bytes = DAVIT_PORT_ZERO(port);
   /* Volatile, or the compiler makes this a call to strlen, which a GPU lacks. */
   while (text && ((const volatile char *)text)[bytes++])
     ;
@@ -54,7 +54,7 @@ static inline int davit_print_words(davit_file file, const char *format, const u
   davit_rpc_send_string(&port, format);
   uint64_t bytes = davit_rpc_receive_word(&port);
   /* The host asks for a C struct of the arguments, in which an int takes four bytes. */
-  uint32_t block[32] = {0}, used = 0, next = 0;
+  uint32_t block[32] = {0}, used = 0, next = DAVIT_PORT_ZERO(&port);
   for (int in_conversion = 0, wide = 0; *format && next < count && next < 16; format++) {
     char c = *format;
     if (!in_conversion || c == '%') {

@@ -18,9 +18,19 @@ static bool choose(ol_device_handle_t device, void *chosen) {
   return !accepts;
 }
 
+static ol_device_handle_t device;
+
+// This runs after the driver's exit handlers.
+__attribute__((destructor)) static void too_late(void) {
+  void *memory;
+  OK(olInit());
+  OK(olIterateDevices(choose, &device));
+  puts(olMemAlloc(device, OL_ALLOC_TYPE_DEVICE, 1 << 20, &memory)->Details);
+  OK(olShutDown());
+}
+
 int main(void) {
   image_bytes = fread(image, 1, sizeof image, fopen("kernels.spv", "rb"));
-  ol_device_handle_t device = NULL;
   ol_program_handle_t program;
   ol_symbol_handle_t kernel;
   ol_queue_handle_t queue;

@@ -75,6 +75,7 @@ fn a_c_program_with_llvms_header_runs_a_kernel() {
         let printed = assert_clean(run(&mut program(&folder, driver)).ok()).stdout;
         assert!(printed.starts_with("1099511627776\n"), "{printed}");
         assert!(printed.contains("24 bytes of arguments, not 20"), "{printed}");
+        assert!(printed.contains("the driver has shut down"), "{printed}");
     }
 }
 
@@ -124,5 +125,20 @@ fn serial_openmp_regions_run_once_each() {
         let finished = run(program(&folder, driver).env("OMP_TARGET_OFFLOAD", "mandatory")).ok();
         assert!(!finished.stderr.contains("VIOLATION"), "{finished:?}");
         assert_eq!(finished.stdout, "devices 1 on host 0 sum 3713 weight 101\nruns 2\n");
+    }
+}
+
+/// PoCL would interleave their calls at each loop, and deadlock.
+#[test]
+fn every_work_item_of_a_group_prints() {
+    let folder = scratch();
+    fs::write(folder.path().join("image"), spirv(&repository("examples/squares.c"), &[])).unwrap();
+    let mut cc = compiler(&repository("examples/host.c"));
+    cc.arg("-I").arg(libdir().join("include")).arg("-L").arg(libdir());
+    run(cc.args(["-lLLVMOffload", "-o", "program"]).current_dir(&folder)).ok();
+    for driver in [Driver::Intel, Driver::Pocl] {
+        let printed = run(program(&folder, driver).arg("image")).ok().stdout;
+        assert!(printed.contains("work-item 3 of group 1 heard 9\n"), "{printed}");
+        assert!(printed.ends_with("squares: [0, 1, 4, 9]\n") && printed.lines().count() == 5);
     }
 }

@@ -34,6 +34,7 @@ pub fn devices() -> impl Iterator<Item = Device> {
 extern "C" fn release_level_zero() {
     let level_zero = platforms().iter().filter(|platform| platform.backend() == Backend::LevelZero);
     for device in level_zero.flat_map(Platform::known_devices) {
+        device.platform().server().settle();
         device.release_cached_memory();
         device.backend().release_idle();
     }

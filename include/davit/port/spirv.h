@@ -30,10 +30,13 @@ enum { DAVIT_SPIRV_SYSTEM, DAVIT_SPIRV_DEVICE, DAVIT_SPIRV_GROUP, DAVIT_SPIRV_SU
 /* Each orders both local and global memory. */
 enum { DAVIT_SPIRV_ACQUIRE = 0x302, DAVIT_SPIRV_RELEASE = 0x304, DAVIT_SPIRV_BOTH = 0x308 };
 
-static inline uint32_t davit_local_id(int d) { return __builtin_spirv_local_invocation_id(d); }
-static inline uint32_t davit_group_id(int d) { return __builtin_spirv_workgroup_id(d); }
-static inline uint32_t davit_group_size(int d) { return __builtin_spirv_workgroup_size(d); }
-static inline uint32_t davit_group_count(int d) { return __builtin_spirv_num_workgroups(d); }
+/* clang 22 miscompiles these unless the dimension is a constant. */
+#define DAVIT_SPIRV_ALONG(name, d)                                                                 \
+  (d == 0 ? __builtin_spirv_##name(0) : d == 1 ? __builtin_spirv_##name(1) : __builtin_spirv_##name(2))
+static inline uint32_t davit_local_id(int d) { return DAVIT_SPIRV_ALONG(local_invocation_id, d); }
+static inline uint32_t davit_group_id(int d) { return DAVIT_SPIRV_ALONG(workgroup_id, d); }
+static inline uint32_t davit_group_size(int d) { return DAVIT_SPIRV_ALONG(workgroup_size, d); }
+static inline uint32_t davit_group_count(int d) { return DAVIT_SPIRV_ALONG(num_workgroups, d); }
 
 static inline void davit_barrier(void) {
   __spirv_ControlBarrier(DAVIT_SPIRV_GROUP, DAVIT_SPIRV_GROUP, DAVIT_SPIRV_BOTH);
@@ -45,7 +48,8 @@ static inline uint32_t davit_atomic_add(DAVIT_GLOBAL uint32_t *word, uint32_t va
 
 /* The work-items of a sub-group share a port, or those that hold one would wait for ever for those
  * that find none. PoCL runs them one after another and makes barriers of these instructions, so
- * there the runtime clears this specialization constant, and each takes a port of its own. */
+ * there the runtime narrows their scope, a specialization constant, to one work-item and removes
+ * them. Each then takes a port of its own. */
 typedef uint32_t davit_spirv_mask __attribute__((ext_vector_type(4)));
 #ifdef __cplusplus
 typedef bool davit_spirv_bool;
@@ -56,23 +60,28 @@ __attribute__((overloadable, const)) int __spirv_SpecConstant(int id, int value)
 DAVIT_SPIRV_BUILTIN davit_spirv_mask __spirv_GroupNonUniformBallot(int, davit_spirv_bool);
 DAVIT_SPIRV_BUILTIN uint32_t __spirv_GroupNonUniformShuffle(int, uint32_t value, uint32_t lane);
 DAVIT_SPIRV_BUILTIN void __spirv_MemoryBarrier(int scope, int semantics);
-#define DAVIT_SPIRV_LOCKSTEP __spirv_SpecConstant(0x64617669, 1)
+#define DAVIT_SPIRV_LANES __spirv_SpecConstant(0x64617669, DAVIT_SPIRV_SUB_GROUP)
+/* With == the compiler would put a plain constant in its place. */
+#define DAVIT_SPIRV_LOCKSTEP (DAVIT_SPIRV_LANES <= DAVIT_SPIRV_SUB_GROUP)
 
 static inline uint64_t davit_spirv_ballot(davit_spirv_bool condition) {
   if (!DAVIT_SPIRV_LOCKSTEP)
     return condition;
-  davit_spirv_mask mask = __spirv_GroupNonUniformBallot(DAVIT_SPIRV_SUB_GROUP, condition);
+  davit_spirv_mask mask = __spirv_GroupNonUniformBallot(DAVIT_SPIRV_LANES, condition);
   return mask.x | (uint64_t)mask.y << 32;
 }
 
 static inline uint32_t davit_port_from_first(uint64_t lanes, uint32_t value) {
   if (!DAVIT_SPIRV_LOCKSTEP)
     return value;
-  return __spirv_GroupNonUniformShuffle(DAVIT_SPIRV_SUB_GROUP, value, __builtin_ctzll(lanes));
+  return __spirv_GroupNonUniformShuffle(DAVIT_SPIRV_LANES, value, __builtin_ctzll(lanes));
 }
 
 #define DAVIT_PORT_LANES 64
 #define DAVIT_PORT_ONCE
+/* PoCL puts barriers in a loop that every work-item runs alike, and so would start the next
+ * work-item's call in the middle of this one's. It cannot see that this is the same for all. */
+#define DAVIT_PORT_ZERO(port) ((port)->flag >> 1)
 #define davit_port_lane() (DAVIT_SPIRV_LOCKSTEP ? __builtin_spirv_subgroup_local_invocation_id() : 0)
 #define davit_port_active_lanes() davit_spirv_ballot(1)
 #define davit_port_sync(lanes) __spirv_MemoryBarrier(DAVIT_SPIRV_SYSTEM, DAVIT_SPIRV_BOTH)

@@ -27,8 +27,11 @@ static void inject(const char *function) {
   if (fails || state.lost)
     state.progress.wait(*held, [] {
       for (List *list : state.lists)
-        if (!list->pending.empty())
+        if (!list->pending.empty()) {
+          list->hurried = true;
+          list->wake.notify_one();
           return false;
+        }
       return true;
     });
   state.lost |= fails && state.failure == ZE_RESULT_ERROR_DEVICE_LOST;

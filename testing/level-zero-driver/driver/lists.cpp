@@ -45,7 +45,7 @@ static void work(List &list) {
     if (!list.in_order) {
       auto is_ordered = [&] { return std::any_of(list.pending.begin(), list.pending.end(),
                                                  [](auto &command) { return command.holds_later; }); };
-      list.wake.wait_for(lock, seconds(5), is_ordered);
+      list.wake.wait_for(lock, seconds(5), [&] { return list.hurried || is_ordered(); });
     }
     auto command = choose(list);
     lock.unlock();
@@ -87,7 +87,14 @@ static void append(ze_command_list_handle_t handle, Command command, EVENTS) {
   list->wake.notify_one();
 }
 
+// Polls before it sleeps, as the drivers of GPUs do.
 static void await(uint64_t timeout, const std::function<bool()> &is_done) {
+  auto end_of_polling = steady_clock::now() + nanoseconds(std::min<uint64_t>(timeout, 100000));
+  while (!is_done() && steady_clock::now() < end_of_polling) {
+    held->unlock();
+    std::this_thread::yield();
+    held->lock();
+  }
   if (timeout == UINT64_MAX)
     state.progress.wait(*held, is_done);
   else if (!state.progress.wait_for(*held, nanoseconds(timeout), is_done))

@@ -50,6 +50,8 @@ struct Command {
 
 struct List : Object {
   bool in_order, computes, closing = false;
+  // Someone waits for it, so there is no point in letting commands gather.
+  bool hurried = false;
   std::list<Command> pending;
   std::condition_variable wake;
   std::thread worker;

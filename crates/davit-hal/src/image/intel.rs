@@ -112,3 +112,54 @@ fn notes(image: &[u8]) -> Result<Vec<(u32, String)>> {
     }
     Ok(found)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use davit_testkit::{llvm, run, scratch};
+
+    use super::*;
+    use crate::spirv::hexadecimal;
+
+    const SPIRV: &[u8] = include_bytes!("../../../davit-conformance/images/spirv64/symbols.spv");
+
+    /// A container with a native binary as image 0 and a module as image 1.
+    fn container(version: &str) -> Vec<u8> {
+        let note = |kind, text: &str| {
+            format!(
+                "{{Name: INTELONEOMPOFFLOAD, Type: {kind}, Desc: '{}'}}",
+                hexadecimal(text.as_bytes())
+            )
+        };
+        let notes = [note(1, version), note(3, "0\x000\0\0"), note(3, "1\x001\0-compile\0-link")];
+        let description = format!(
+            "--- !ELF\n\
+             FileHeader: {{Class: ELFCLASS64, Data: ELFDATA2LSB, Type: ET_DYN, Machine: 205}}\n\
+             Sections:\n\
+             - {{Name: .note.inteloneompoffload, Type: SHT_NOTE, Notes: [{}]}}\n\
+             - {{Name: __openmp_offload_spirv_0, Type: SHT_PROGBITS, Content: '00'}}\n\
+             - {{Name: __openmp_offload_spirv_1, Type: SHT_PROGBITS, Content: '{}'}}\n",
+            notes.join(", "),
+            hexadecimal(SPIRV),
+        );
+        let folder = scratch();
+        std::fs::write(folder.path().join("in"), description).unwrap();
+        run(Command::new(llvm("bin/yaml2obj")).args(["in", "-o", "out"]).current_dir(&folder)).ok();
+        std::fs::read(folder.path().join("out")).unwrap()
+    }
+
+    #[test]
+    fn a_container_gives_its_spirv_and_options_only_if_it_is_whole_and_known() {
+        let image = container("1.0");
+        let code = Code::unpack(&image).unwrap();
+        assert!(code.native.is_none() && code.module.kernels.contains_key("double_table"));
+        assert_eq!(code.options, "-compile -link");
+
+        let refusal = |image: &[u8]| Code::unpack(image).err().map(|error| error.kind());
+        assert_eq!(refusal(&container("2.0")), Some(ErrorKind::IncompatibleImage));
+        for length in 0..image.len() {
+            assert_eq!(refusal(&image[..length]), Some(ErrorKind::InvalidImage), "{length} bytes");
+        }
+    }
+}

@@ -3,7 +3,6 @@
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
 
-use super::destroy;
 use super::event::EventPools;
 use super::properties::Properties;
 use super::sys::*;
@@ -85,7 +84,7 @@ impl Context {
     pub(super) unsafe fn free(&self, address: usize) {
         let start = self.aligner.release(address);
         // SAFETY: the caller's promise.
-        destroy(|| unsafe { (self.ze.zeMemFree)(self.handle, start) });
+        EXIT.release(|| unsafe { (self.ze.zeMemFree)(self.handle, start) });
         self.allocations.fetch_sub(1, Ordering::Relaxed);
     }
 }
@@ -95,7 +94,7 @@ impl Drop for Context {
         // SAFETY: every list and marker held the context, so they are gone, and their work is done.
         unsafe {
             lock(&self.events).destroy_all(self);
-            destroy(|| (self.ze.zeContextDestroy)(self.handle));
+            EXIT.release(|| (self.ze.zeContextDestroy)(self.handle));
         }
     }
 }

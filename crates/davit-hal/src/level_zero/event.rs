@@ -8,7 +8,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use super::context::Context;
-use super::destroy;
 use super::sys::*;
 use crate::spirv::bindings::call;
 use crate::spirv::launch::own;
@@ -40,6 +39,7 @@ pub(super) struct EventPools {
 
 impl EventPools {
     fn take(&mut self, context: &Context) -> Result<Slot> {
+        EXIT.check()?;
         let is_full = |pool: &Pool| pool.events.len() == POOL_EVENTS as usize;
         if self.free.is_empty() && self.pools.last().is_none_or(is_full) {
             // SAFETY: the events are live, and one that is signalled is no longer referred to.
@@ -64,9 +64,9 @@ impl EventPools {
         for pool in std::mem::take(self).pools {
             // SAFETY: the caller's promise.
             unsafe {
-                pool.events.iter().for_each(|&event| destroy(|| (ze.zeEventDestroy)(event)));
-                destroy(|| (ze.zeEventPoolDestroy)(pool.handle));
-                destroy(|| (ze.zeMemFree)(context.handle, pool.times));
+                pool.events.iter().for_each(|&event| EXIT.release(|| (ze.zeEventDestroy)(event)));
+                EXIT.release(|| (ze.zeEventPoolDestroy)(pool.handle));
+                EXIT.release(|| (ze.zeMemFree)(context.handle, pool.times));
             }
         }
     }
@@ -85,7 +85,7 @@ impl Pool {
         // SAFETY: the handles are live, and nothing else knows the memory.
         unsafe {
             call!(ze, zeEventPoolCreate(context.handle, &wanted, 1, device, &mut handle))
-                .inspect_err(|_| destroy(|| (ze.zeMemFree)(context.handle, times)))?;
+                .inspect_err(|_| EXIT.release(|| (ze.zeMemFree)(context.handle, times)))?;
         }
         Ok(Self { handle, times, events: Vec::new() })
     }
@@ -136,6 +136,7 @@ impl Event {
 
 impl Marker for Event {
     fn is_reached(&self) -> Result<bool> {
+        EXIT.check()?;
         // SAFETY: the event is live.
         match unsafe { (self.context.ze.zeEventQueryStatus)(self.slot.event) } {
             ZE_RESULT_NOT_READY => return Ok(false),
@@ -166,7 +167,7 @@ impl Drop for Event {
     fn drop(&mut self) {
         let mut is_free = false;
         if *self.seen_signalled.get_mut() {
-            destroy(|| {
+            EXIT.release(|| {
                 // SAFETY: the event is live, and work that waited for it has finished.
                 let status = unsafe { (self.context.ze.zeEventHostReset)(self.slot.event) };
                 is_free = status == 0;

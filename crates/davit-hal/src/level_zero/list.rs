@@ -1,13 +1,12 @@
 //! Immediate command lists as in-order streams.
 //!
 //! Where the driver or the loader is too old for in-order lists, a barrier follows every command.
-//! A list takes one caller at a time, so a stream is waited for through an event, outside its lock.
+//! A list takes one caller at a time, so all but a short wait is for an event, outside its lock.
 
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 
 use super::context::Context;
-use super::destroy;
 use super::event::Event;
 use super::program::LevelZeroKernel;
 use super::sys::*;
@@ -16,6 +15,9 @@ use crate::spirv::launch::own;
 use crate::spirv::lock;
 use crate::spirv::memory::{Seeds, driver_fills};
 use crate::{Command, Marker, Result, Stream, StridedTransfer, Transfer};
+
+/// Short work is over by then, and beside longer work an event costs nothing.
+const SHORT_WAIT_NANOSECONDS: u64 = 200_000;
 
 pub(super) struct List {
     seeds: Seeds,
@@ -48,17 +50,26 @@ impl List {
     ///
     /// # Safety
     /// As for [`crate::Device::execute`].
-    pub(super) unsafe fn run(&mut self, command: &Command<'_>) -> Result<()> {
+    pub(super) unsafe fn run(&self, command: &Command<'_>) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.submit(command) }.and(self.wait(FOREVER))
+    }
+
+    /// Waits for the work so far, holding the list for no longer than this many nanoseconds.
+    fn wait(&self, patience: u64) -> Result<()> {
+        EXIT.check()?;
         let driver = &self.context.properties.driver;
-        // SAFETY: the caller's promise, and no one else has the list.
-        unsafe {
-            self.submit(command).and(match driver.ze.zeCommandListHostSynchronize {
-                Some(wait) if driver.has_in_order_lists => {
-                    check("zeCommandListHostSynchronize", wait(self.handle, FOREVER))
-                }
-                _ => self.finish(),
-            })
+        if let Some(wait) = driver.ze.zeCommandListHostSynchronize
+            && driver.has_in_order_lists
+            && let Ok(_appending) = self.appending.try_lock()
+        {
+            // SAFETY: the list is live, and locked.
+            let status = unsafe { wait(self.handle, patience) };
+            if status != ZE_RESULT_NOT_READY {
+                return check("zeCommandListHostSynchronize", status);
+            }
         }
+        self.barrier()?.wait()
     }
 
     /// Appends one command, which later ones wait for.
@@ -151,7 +162,7 @@ impl Stream for List {
     }
 
     fn finish(&self) -> Result<()> {
-        self.barrier()?.wait()
+        self.wait(SHORT_WAIT_NANOSECONDS)
     }
 
     fn mark(&self, timed: bool) -> Result<Box<dyn Marker>> {
@@ -186,7 +197,7 @@ impl Stream for List {
 impl Drop for List {
     fn drop(&mut self) {
         // A stream whose last marker was reached may still hold the barrier that follows it.
-        destroy(|| {
+        EXIT.release(|| {
             if !self.context.properties.driver.has_in_order_lists {
                 let _ = self.finish();
             }

@@ -11,7 +11,6 @@ mod program;
 mod properties;
 mod sys;
 
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use self::context::Context;
@@ -27,19 +26,6 @@ use crate::{
 };
 
 pub(crate) struct LevelZeroPlatform;
-
-static EXITING: AtomicBool = AtomicBool::new(false);
-
-/// Runs a call that destroys something, unless the loader's own exit handlers may have run.
-fn destroy(call: impl FnOnce() -> i32) {
-    if !EXITING.load(Ordering::Relaxed) {
-        call();
-    }
-}
-
-extern "C" fn note_exit() {
-    EXITING.store(true, Ordering::Relaxed);
-}
 
 impl Platform for LevelZeroPlatform {
     fn backend(&self) -> Backend {
@@ -64,8 +50,7 @@ impl Platform for LevelZeroPlatform {
             }
             _ => unavailable(cause.to_string()),
         })?;
-        // SAFETY: the handler only sets a flag.
-        unsafe { libc::atexit(note_exit) };
+        EXIT.watch();
 
         // A driver or a device that fails is left out, and the others stay usable.
         let (mut devices, mut failure) = (Vec::<Box<dyn Device>>::new(), None);
@@ -169,7 +154,7 @@ impl Device for LevelZeroDevice {
 
     unsafe fn execute(&self, command: &Command<'_>) -> Result<()> {
         let idle = lock(&self.idle).pop();
-        let mut list = idle.map_or_else(|| List::new(self.context()?), Ok)?;
+        let list = idle.map_or_else(|| List::new(self.context()?), Ok)?;
         // SAFETY: the caller's promise.
         unsafe { list.run(command) }?;
         lock(&self.idle).push(list);

@@ -5,7 +5,6 @@ use std::ptr::null;
 use std::sync::{Arc, Mutex};
 
 use super::context::Context;
-use super::destroy;
 use super::sys::*;
 use crate::image::intel::Code;
 use crate::image::spirv::{Abilities, Module, Signature, Value};
@@ -74,7 +73,7 @@ fn with_log(ze: &Loader, step: impl FnOnce(&mut Handle) -> Result<()>) -> Result
 impl Drop for Built {
     fn drop(&mut self) {
         // SAFETY: a program is dropped after its kernels, once no work uses it.
-        destroy(|| unsafe { (self.context.ze.zeModuleDestroy)(self.handle) });
+        EXIT.release(|| unsafe { (self.context.ze.zeModuleDestroy)(self.handle) });
     }
 }
 
@@ -165,7 +164,7 @@ struct KernelObject {
 impl Drop for KernelObject {
     fn drop(&mut self) {
         // SAFETY: a kernel is dropped once no work uses it.
-        destroy(|| unsafe { (self.ze.zeKernelDestroy)(self.handle) });
+        EXIT.release(|| unsafe { (self.ze.zeKernelDestroy)(self.handle) });
     }
 }
 

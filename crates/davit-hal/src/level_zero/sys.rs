@@ -3,7 +3,9 @@
 
 use std::ffi::c_char;
 
-use crate::spirv::bindings::{constants, entry_points, failures, structs};
+use crate::spirv::bindings::{Exit, constants, entry_points, failures, structs};
+
+pub static EXIT: Exit = Exit::new();
 
 pub type Handle = usize;
 /// A parameter that the backend always leaves null.

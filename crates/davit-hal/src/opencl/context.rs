@@ -1,7 +1,6 @@
 //! A started OpenCL device: its context, which lasts as long as the process, and its memory.
 
 use super::properties::Properties;
-use super::release;
 use super::sys::*;
 use crate::spirv::memory::Aligner;
 use crate::{MemoryKind, Result};
@@ -16,7 +15,7 @@ pub(super) struct Context {
 
 impl Context {
     pub(super) fn new(properties: &'static Properties) -> Result<Self> {
-        properties.check_has_shared_memory()?;
+        EXIT.check().and_then(|()| properties.check_has_shared_memory())?;
         let &Properties { cl, platform, device, .. } = properties;
         // SAFETY: the lookup is the platform's, and the list of settings ends in 0.
         unsafe {
@@ -68,6 +67,6 @@ impl Context {
     pub(super) unsafe fn free(&self, address: usize) {
         let start = self.aligner.release(address);
         // SAFETY: the caller's promise.
-        release(|| unsafe { (self.extensions.clMemFreeINTEL)(self.handle, start) });
+        EXIT.release(|| unsafe { (self.extensions.clMemFreeINTEL)(self.handle, start) });
     }
 }

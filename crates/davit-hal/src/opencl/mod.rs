@@ -9,7 +9,6 @@ mod queue;
 mod sys;
 
 use std::ptr::null_mut;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock};
 
 use self::context::Context;
@@ -25,19 +24,6 @@ use crate::{
 };
 
 pub(crate) struct OpenClPlatform;
-
-static EXITING: AtomicBool = AtomicBool::new(false);
-
-/// Runs a call that releases something, unless the driver's own exit handlers may have run.
-fn release(call: impl FnOnce() -> i32) {
-    if !EXITING.load(Ordering::Relaxed) {
-        call();
-    }
-}
-
-extern "C" fn note_exit() {
-    EXITING.store(true, Ordering::Relaxed);
-}
 
 impl Platform for OpenClPlatform {
     fn backend(&self) -> Backend {
@@ -79,8 +65,7 @@ impl Platform for OpenClPlatform {
             }
         }
         devices.sort_by_key(|device| device.info().kind == DeviceKind::Cpu);
-        // SAFETY: the handler only sets a flag.
-        unsafe { libc::atexit(note_exit) };
+        EXIT.watch();
         Ok(devices.into_iter().map(|device| Box::new(device) as _).collect())
     }
 }

@@ -9,7 +9,6 @@ use std::sync::{Mutex, OnceLock};
 
 use super::context::Context;
 use super::queue::Queue;
-use super::release;
 use super::sys::*;
 use crate::image::intel::Code;
 use crate::image::spirv::{ADDRESS_KERNEL, Abilities, Module, Signature, Value};
@@ -82,7 +81,7 @@ impl Built {
 impl Drop for Built {
     fn drop(&mut self) {
         // SAFETY: this is the one reference to the program.
-        release(|| unsafe { (self.context.cl.clReleaseProgram)(self.handle) });
+        EXIT.release(|| unsafe { (self.context.cl.clReleaseProgram)(self.handle) });
     }
 }
 
@@ -168,6 +167,7 @@ impl Program for OpenClProgram {
     }
 
     fn symbol(&self, name: &str) -> Result<Option<Symbol>> {
+        EXIT.check()?;
         let variables = &self.module.variables;
         if let Some(index) = variables.iter().position(|variable| variable.name == name) {
             return Ok(Some(Symbol::variable(
@@ -189,7 +189,7 @@ struct KernelObject {
 impl Drop for KernelObject {
     fn drop(&mut self) {
         // SAFETY: this is the one reference to the kernel.
-        release(|| unsafe { (self.cl.clReleaseKernel)(self.handle) });
+        EXIT.release(|| unsafe { (self.cl.clReleaseKernel)(self.handle) });
     }
 }
 

@@ -9,7 +9,6 @@ use std::time::Duration;
 
 use super::context::Context;
 use super::program::OpenClKernel;
-use super::release;
 use super::sys::*;
 use crate::spirv::bindings::call;
 use crate::spirv::launch::own;
@@ -51,6 +50,7 @@ impl Queue {
     }
 
     unsafe fn enqueue(&self, command: &Command<'_>) -> Result<()> {
+        EXIT.check()?;
         let (usm, queue) = (&self.context.extensions, self.handle);
         // SAFETY: the caller answers for the ranges and the kernel. The driver copies a pattern.
         unsafe {
@@ -139,7 +139,7 @@ impl Stream for Queue {
 impl Drop for Queue {
     fn drop(&mut self) {
         // SAFETY: this is the one reference to the queue.
-        release(|| unsafe { (self.context.cl.clReleaseCommandQueue)(self.handle) });
+        EXIT.release(|| unsafe { (self.context.cl.clReleaseCommandQueue)(self.handle) });
     }
 }
 
@@ -181,6 +181,6 @@ impl Marker for Event {
 impl Drop for Event {
     fn drop(&mut self) {
         // SAFETY: this is our one reference; the driver keeps its own until the event is reached.
-        release(|| unsafe { (self.cl.clReleaseEvent)(self.handle) });
+        EXIT.release(|| unsafe { (self.cl.clReleaseEvent)(self.handle) });
     }
 }

@@ -3,7 +3,9 @@
 
 use std::ffi::{c_char, c_void};
 
-use crate::spirv::bindings::{constants, entry_points, failures};
+use crate::spirv::bindings::{Exit, constants, entry_points, failures};
+
+pub static EXIT: Exit = Exit::new();
 
 pub type Handle = usize;
 /// A parameter that the backend always leaves null.
@@ -147,6 +149,7 @@ failures! {
 macro_rules! create {
     ($table:expr, $function:ident($($argument:expr),* $(,)?)) => {{
         let mut status = 0;
+        EXIT.check()?;
         match ($table.$function)($($argument,)* &mut status) {
             // No object and no status: take it as CL_OUT_OF_RESOURCES.
             0 if status == 0 => Err(failure(stringify!($function), -5)),

@@ -4,6 +4,7 @@
 //! vendor's header. Handles and device addresses are `usize`.
 
 use std::ffi::{CStr, c_void};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::{Error, ErrorKind, Result};
 
@@ -18,6 +19,49 @@ pub(crate) fn open(library: &CStr) -> Result<impl Fn(&CStr) -> *mut c_void + use
             return Err(Error::new(ErrorKind::Unavailable, cause));
         }
         Ok(move |name: &CStr| libc::dlsym(handle, name.as_ptr()))
+    }
+}
+
+/// Whether a driver may have ended itself in an exit handler, after which calling it can crash.
+pub(crate) struct Exit(AtomicBool);
+
+impl Exit {
+    pub(crate) const fn new() -> Self {
+        Self(AtomicBool::new(false))
+    }
+
+    /// Handlers run in reverse order, so one registered once the driver has started runs before its.
+    pub(crate) fn watch(&'static self) {
+        unsafe extern "C" {
+            fn __cxa_atexit(
+                handler: extern "C" fn(*mut c_void),
+                data: *mut c_void,
+                dso: *const u8,
+            ) -> i32;
+            static __dso_handle: u8;
+        }
+        extern "C" fn begin(flag: *mut c_void) {
+            // SAFETY: it is the flag that was registered.
+            unsafe { AtomicBool::from_ptr(flag.cast()) }.store(true, Ordering::Relaxed);
+        }
+        // SAFETY: the flag lasts as long as this code, and the handler is run if that is unloaded.
+        unsafe { __cxa_atexit(begin, self.0.as_ptr().cast(), &raw const __dso_handle) };
+    }
+
+    #[inline]
+    pub(crate) fn check(&self) -> Result<()> {
+        if self.0.load(Ordering::Relaxed) {
+            let message = "the driver has shut down, since the process is exiting";
+            return Err(Error::new(ErrorKind::Unavailable, message));
+        }
+        Ok(())
+    }
+
+    /// Runs a call that destroys something, unless the driver has done so already.
+    pub(crate) fn release(&self, call: impl FnOnce() -> i32) {
+        if !self.0.load(Ordering::Relaxed) {
+            call();
+        }
     }
 }
 
@@ -142,10 +186,14 @@ macro_rules! failures {
     };
 }
 
-/// Calls a function of a table, and turns its status into a `Result` that names it.
+/// Calls a function of a table, and turns its status into a `Result` that names it. The backend
+/// has an `EXIT` and a `check` in scope.
 macro_rules! call {
     ($table:expr, $function:ident($($argument:expr),* $(,)?)) => {
-        check(stringify!($function), ($table.$function)($($argument),*))
+        match EXIT.check() {
+            Ok(()) => check(stringify!($function), ($table.$function)($($argument),*)),
+            ended => ended,
+        }
     };
 }
 

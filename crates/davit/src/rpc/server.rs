@@ -42,6 +42,8 @@ struct State {
     attended: Vec<Arc<Channel>>,
     /// The process that has the thread. A forked child starts its own.
     process: Option<u32>,
+    /// Whether the thread has a copy of `attended`, which keeps those channels' memory.
+    holds_channels: bool,
 }
 
 thread_local! {
@@ -129,7 +131,7 @@ impl Server {
             thread.spawn(|| self.serve()).map_err(|cause| {
                 Error::new(ErrorKind::OutOfMemory, format!("cannot start the RPC server: {cause}"))
             })?;
-            *state = State { attended: Vec::new(), process };
+            *state = State { process, ..State::default() };
         }
         state.attended.push(Arc::clone(channel));
         self.has_changed.store(true, Ordering::Relaxed);
@@ -138,11 +140,26 @@ impl Server {
         Ok(Attended(self, channel))
     }
 
+    /// Waits until the thread has let go of the channels of launches that have all ended.
+    pub(crate) fn settle(&self) {
+        let is_letting_go = |state: &State| {
+            state.holds_channels
+                && state.attended.is_empty()
+                && state.process == Some(std::process::id())
+        };
+        while !on_server_thread() && is_letting_go(&lock(&self.state)) {
+            std::thread::yield_now();
+        }
+    }
+
     fn serve(&self) {
         IS_SERVER.set(true);
         let mut services = Services::default();
         loop {
-            let state = self.wake.wait_while(lock(&self.state), |state| state.attended.is_empty());
+            let state = self.wake.wait_while(lock(&self.state), |state| {
+                state.holds_channels = !state.attended.is_empty();
+                !state.holds_channels
+            });
             let state = state.unwrap_or_else(PoisonError::into_inner);
             self.has_changed.store(false, Ordering::Relaxed);
             let channels = state.attended.clone();

@@ -60,7 +60,7 @@ fn a_lost_device_fails_every_later_call_and_leaves_the_others() {
         let (queue, values) =
             (device().create_queue().unwrap(), device().buffer_from(&[0]).unwrap());
         queue.fill(&values, 1).unwrap();
-        inject("zeEventHostSynchronize", 1, DEVICE_LOST);
+        inject("zeCommandListHostSynchronize", 1, DEVICE_LOST);
         assert_refused(queue.synchronize(), ErrorKind::DeviceLost, "DEVICE_LOST");
         assert_refused(queue.read(&values), ErrorKind::DeviceLost, "DEVICE_LOST");
         assert_refused(bump(&program), ErrorKind::DeviceLost, "DEVICE_LOST");

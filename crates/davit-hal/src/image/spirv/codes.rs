@@ -11,6 +11,7 @@ pub(super) const VERSION_1_4: u32 = 0x0001_0400;
 pub(super) mod op {
     use std::ops::RangeInclusive;
 
+    pub const UNDEF: u32 = 1;
     pub const NAME: u32 = 5;
     pub const EXTENSION: u32 = 10;
     pub const MEMORY_MODEL: u32 = 14;
@@ -42,6 +43,8 @@ pub(super) mod op {
     pub const CONTROL_BARRIER: u32 = 224;
     pub const LABEL: u32 = 248;
     pub const RETURN: u32 = 253;
+    pub const BALLOT: u32 = 339;
+    pub const SHUFFLE: u32 = 345;
 
     /// Every instruction that declares a type in the core specification.
     pub const TYPES: RangeInclusive<u32> = TYPE_VOID..=TYPE_FORWARD_POINTER;
@@ -74,6 +77,7 @@ pub(super) mod capability {
 pub(super) const ADDRESSING_PHYSICAL_64: u32 = 2;
 pub(super) const MEMORY_MODEL_OPENCL: u32 = 2;
 pub(super) const EXECUTION_MODEL_KERNEL: u32 = 6;
+pub(super) const SCOPE_INVOCATION: u32 = 4;
 pub(super) const MODE_LOCAL_SIZE: u32 = 17;
 pub(super) const ATTRIBUTE_BY_VALUE: u32 = 2;
 pub(super) const LINKAGE_EXPORT: u32 = 0;

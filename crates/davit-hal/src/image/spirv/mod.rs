@@ -17,8 +17,9 @@ use std::collections::HashMap;
 pub(crate) use rewrite::{ADDRESS_KERNEL, Abilities};
 pub(crate) use signature::{Signature, Value};
 
-/// The specialization constant by which `davit/port/spirv.h` asks whether sub-groups run in lockstep.
-const LOCKSTEP_CONSTANT: u32 = 0x6461_7669;
+/// The specialization constant that gives `davit/port/spirv.h` the scope of the work-items that
+/// share an RPC port.
+const LANES_CONSTANT: u32 = 0x6461_7669;
 
 /// What a backend needs to know of a module.
 #[derive(Default)]
@@ -35,8 +36,8 @@ pub(crate) struct Module {
     /// The ids of the 64-bit integer type and of `void`, which may be declared only once.
     word: Option<u32>,
     void: Option<u32>,
-    /// Where the values of the constants with the id `LOCKSTEP_CONSTANT` are, in words.
-    lockstep_values: Vec<usize>,
+    /// The specialization constants that `LANES_CONSTANT` sets.
+    lane_scopes: Vec<u32>,
 }
 
 pub(crate) struct Variable {

@@ -7,7 +7,7 @@ use super::codes::*;
 use super::grammar::Ids;
 use super::signature::Passing;
 use super::types::{Layout, Types};
-use super::{Function, LOCKSTEP_CONSTANT, Module, Signature, Variable};
+use super::{Function, LANES_CONSTANT, Module, Signature, Variable};
 use crate::image::elf::damaged;
 use crate::{Error, ErrorKind, Result};
 
@@ -18,7 +18,6 @@ const MAX_BOUND: u32 = 0x3f_ffff;
 struct Decorations {
     packed: bool,
     by_value: bool,
-    asks_for_lockstep: bool,
     referenced_indirectly: bool,
     alignment: Option<usize>,
     linkage: Option<(String, u32)>,
@@ -75,7 +74,7 @@ impl Module {
                 check_model(operands)?;
             }
             ids.check(opcode, operands).ok_or_else(malformed)?;
-            parser.note_place(opcode, operands, at, end);
+            parser.note_section(opcode, at, end);
             parser.read(opcode, operands).ok_or_else(malformed)?;
             at = end;
         }
@@ -105,17 +104,11 @@ fn string(operands: &[u32]) -> Option<(String, &[u32])> {
 }
 
 impl Parser {
-    fn note_place(&mut self, opcode: u32, operands: &[u32], start: usize, end: usize) {
+    fn note_section(&mut self, opcode: u32, start: usize, end: usize) {
         let sections = &mut self.module.sections;
         match opcode {
             op::CAPABILITY => sections.capabilities = end,
             op::MEMORY_MODEL => sections.memory_model = end,
-            op::SPEC_CONSTANT
-                if let [_, id, _] = operands
-                    && self.decorations.get(id).is_some_and(|own| own.asks_for_lockstep) =>
-            {
-                self.module.lockstep_values.push(end - 1);
-            }
             op::FUNCTION if sections.globals == 0 => sections.globals = start,
             _ if op::TYPES.contains(&opcode) && sections.annotations == 0 => {
                 sections.annotations = start;
@@ -176,7 +169,7 @@ impl Parser {
     fn decorate(&mut self, id: u32, kind: u32, values: &[u32]) -> Option<()> {
         let own = self.decorations.entry(id).or_default();
         match (kind, values) {
-            (decoration::SPEC_ID, [LOCKSTEP_CONSTANT]) => own.asks_for_lockstep = true,
+            (decoration::SPEC_ID, [LANES_CONSTANT]) => self.module.lane_scopes.push(id),
             (decoration::C_PACKED, _) => own.packed = true,
             (decoration::FUNC_PARAM_ATTR, [ATTRIBUTE_BY_VALUE]) => own.by_value = true,
             (decoration::REFERENCED_INDIRECTLY, _) => own.referenced_indirectly = true,

@@ -1,6 +1,6 @@
-//! Additions to a module that let a driver find its variables and functions by name.
+//! Fitting a module to a driver, chiefly so that it can find variables and functions by name.
 //!
-//! No instruction is removed, so the kernels compute what they did. An exported variable also
+//! The kernels compute what they did. An exported variable also
 //! cannot be folded into its initial value, which would hide the host's writes to it.
 
 use super::Module;
@@ -72,8 +72,7 @@ impl Module {
         if driver.finds_functions {
             self.mark_functions(&mut new);
         }
-        let (mut old, ends) = (self.words.clone(), &self.sections);
-        self.lockstep_values.iter().for_each(|&at| old[at] = driver.has_lockstep.into());
+        let (old, ends) = (&self.words, &self.sections);
         let mut words = [
             &old[..ends.capabilities],
             &new.capabilities,
@@ -89,7 +88,33 @@ impl Module {
         ]
         .concat();
         words[BOUND_WORD] = new.bound;
+        if !driver.has_lockstep && !self.lane_scopes.is_empty() {
+            words = self.without_shared_ports(&words);
+        }
         words.into_iter().flat_map(u32::to_le_bytes).collect()
+    }
+
+    /// Narrows the RPC client's scope to one work-item. Its votes are then never reached, but must
+    /// go, since PoCL splits a kernel at each of them all the same.
+    fn without_shared_ports(&self, words: &[u32]) -> Vec<u32> {
+        let (header, mut rest) = words.split_at(HEADER_WORDS);
+        let mut kept = header.to_vec();
+        while let Some(first) = rest.first()
+            && let Some(instruction @ [_, operands @ ..]) = rest.split_off(..(first >> 16) as usize)
+        {
+            match (first & 0xffff, operands) {
+                (op::SPEC_CONSTANT, &[of_type, id, _]) if self.lane_scopes.contains(&id) => {
+                    emit(&mut kept, op::SPEC_CONSTANT, &[of_type, id, SCOPE_INVOCATION]);
+                }
+                (op::BALLOT | op::SHUFFLE, &[of_type, id, scope, ..])
+                    if self.lane_scopes.contains(&scope) =>
+                {
+                    emit(&mut kept, op::UNDEF, &[of_type, id]);
+                }
+                _ => kept.extend(instruction),
+            }
+        }
+        kept
     }
 
     fn export_variables(&self, new: &mut Additions) {
