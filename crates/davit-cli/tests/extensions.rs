@@ -24,7 +24,7 @@ fn exports(folder: &Path) -> BTreeSet<String> {
 fn everything_that_llvm_exports_is_here() {
     let (theirs, ours) = (exports(&llvm("lib")), exports(libdir()));
     assert!(theirs.contains("__tgt_target_kernel@@VERS1.0"), "{theirs:?}");
-    let missing: Vec<_> = theirs.difference(&ours).filter(|it| !it.contains("_replay")).collect();
+    let missing: Vec<_> = theirs.difference(&ours).collect();
     assert!(missing.is_empty(), "{missing:?}");
 }
 
