@@ -116,8 +116,8 @@ impl Construct {
         caller: usize,
         failure: Option<Box<Failure>>,
     ) -> Option<&'static Device> {
-        // With no device, the default number 0 is the host's, though the program did not ask for it.
-        let absence = if self.device == -1 && number >= 0 { device::absence(caller) } else { None };
+        // With no device, number 0 is the host's, though the program hardly meant that.
+        let absence = if number >= 0 { device::absence(caller) } else { None };
         if let Some(failure) = absence.or(failure) {
             failure.fall_back_or_end(self.site, false);
         }

@@ -234,7 +234,11 @@ impl Image {
         for (entry, name) in
             source.data.iter().filter(|(entry, _)| entry.kind == EntryKind::Variable)
         {
-            let Some(symbol) = find(&program, name)? else { continue };
+            // A driver that cannot look variables up would leave them unmapped, so that is an error.
+            let symbol = match program.symbol(name) {
+                Err(dropped) if dropped.kind() == ErrorKind::NotFound => continue,
+                found => found?,
+            };
             if symbol.bytes != 0 && symbol.bytes < entry.bytes {
                 let sizes =
                     format!("{} bytes on the host but {} on the device", entry.bytes, symbol.bytes);
