@@ -55,6 +55,14 @@ impl Section {
         Self { item: first, lattice: Lattice::of_element(first.bytes) }
     }
 
+    /// An item for each contiguous run of its elements.
+    pub fn rows(&self) -> impl Iterator<Item = Item> {
+        let Self { item, lattice } = self;
+        let rows =
+            lattice.boxes(Direction::ToDevice, item.begin, item.begin).flat_map(|each| each.rows());
+        rows.map(|row| Item { begin: row.from, bytes: row.bytes, ..*item })
+    }
+
     /// Adds the next dimension outwards.
     pub fn repeat(&mut self, count: usize, stride: usize) {
         self.lattice.repeat(count, stride, stride);
@@ -202,14 +210,8 @@ impl Stage<'_> {
         {
             return Ok(());
         }
-        lattice
-            .boxes(Direction::ToDevice, item.begin, item.begin)
-            .flat_map(|each| each.rows())
-            .try_for_each(|row| {
-                let items = &[Item { begin: row.from, bytes: row.bytes, ..*item }];
-                // SAFETY: the caller's promise.
-                unsafe { Stage { items, ..self }.update(plan) }
-            })
+        // SAFETY: the caller's promise.
+        section.rows().try_for_each(|row| unsafe { Stage { items: &[row], ..self }.update(plan) })
     }
 }
 

@@ -75,7 +75,14 @@ impl Failure {
 
     #[cold]
     pub fn of_refusal(refusal: &Refusal, items: &[Item], device: usize) -> Box<Self> {
-        let name = |item: &usize| describe_item(&items[*item]);
+        // flang names an array's descriptor, but not its data, which follows.
+        let name = |item: &usize| {
+            let Item { begin, bytes, pointer, name, .. } = items[*item];
+            let earlier = items[..=*item].iter().rev().map(|item| item.name);
+            let named =
+                earlier.take(if pointer == 0 { 1 } else { 8 }).find(|name| name.text().is_some());
+            describe(named.unwrap_or(name), begin, bytes)
+        };
         Box::new(match refusal {
             Refusal::Extends { item, existing } => Self::new(
                 format!("{} extends storage that is already mapped on device {device}", name(item)),
@@ -182,10 +189,16 @@ impl Failure {
         while IS_ENDING.swap(true, Ordering::Relaxed) {
             std::thread::park();
         }
-        // SAFETY: plain calls into the C library. Exit handlers are skipped, because libomp's wait
-        // for threads that may be waiting for this one.
+        unsafe extern "C" {
+            static stdout: *mut libc::FILE;
+            fn ftrylockfile(stream: *mut libc::FILE) -> libc::c_int;
+        }
+        // SAFETY: plain calls into the C library. Other streams and the exit handlers are skipped,
+        // because they may wait for threads that never come back.
         unsafe {
-            libc::fflush(std::ptr::null_mut());
+            if ftrylockfile(stdout) == 0 {
+                libc::fflush(stdout);
+            }
             say(&self.render("error", site));
             crate::events::emit(|| crate::events::Event::Failed { message: &self.what, site });
             libc::_exit(1)

@@ -60,13 +60,13 @@ unsafe fn data(
 
 #[inline(never)]
 unsafe fn listed(construct: &Construct, count: usize, arrays: &Arrays) {
-    // SAFETY: the arrays are the compiler's, and `bases` is writable for the results.
+    // SAFETY: the arrays are the compiler's.
     unsafe {
         davit_omp::data_construct(
             construct,
             #[inline(always)]
             |list| arrays.decode(count, construct.kind, construct.site, list),
-            |item, address| *arrays.bases.add(item.argument as usize) = address,
+            |item, address| arrays.give_back(item, address),
         );
     }
 }

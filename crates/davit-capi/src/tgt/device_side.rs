@@ -12,13 +12,18 @@ struct KernelEnvironment {
     uses_state_machine: u8,
     may_nest: u8,
     mode: u8,
+    least_threads: i32,
+    most_threads: i32,
 }
 
 entry_points! {
     fn __kmpc_target_init(environment: &KernelEnvironment, _: usize) -> c_int {
         const GENERIC: u8 = 1;
         const RUN_THE_BODY: c_int = -1;
-        league::start_kernel(environment.mode & GENERIC == 0);
+        // What the compiler writes when no clause limits the threads.
+        const UNLIMITED: i32 = 256;
+        let limit = if environment.most_threads == UNLIMITED { 0 } else { environment.most_threads.max(0) };
+        league::start_kernel(environment.mode & GENERIC == 0, limit);
         RUN_THE_BODY
     }
 
@@ -67,6 +72,8 @@ macro_rules! static_loops {
         ) {
             let shares = [Share::ALL, Share::of_thread(chunk as u64)];
             iterate(count.try_into().unwrap_or(0), shares, |index| body(index as $counter, argument));
+            // flang 22 emits no barrier after the loop, with `nowait` or without.
+            league::barrier();
         }
     })*};
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use davit_omp::{ConstructKind, Item, Label, List, MapType, PlainList, Role, Site};
+use davit_omp::{ConstructKind, Item, Label, List, MapType, PlainList, Role, Section, Site};
 
 use super::{entry_points, sections};
 
@@ -107,17 +107,62 @@ impl Arrays {
         // SAFETY: the caller's promise.
         unsafe {
             for position in 0..count {
-                let argument = self.argument(position);
-                if !self.mappers.is_null()
-                    && let Some(mapper) = *self.mappers.add(position)
+                let mut argument = self.argument(position);
+                if argument.map_type().has(MapType::PRESENT)
+                    && self.is_descriptor_part(count, &argument)
                 {
+                    argument.bits &= !u64::from(MapType::PRESENT.0);
+                }
+                let mapper =
+                    if self.mappers.is_null() { None } else { *self.mappers.add(position) };
+                if kind == ConstructKind::Update && argument.is_strided() {
+                    let section = sections::decode(self, count, position, site);
+                    match mapper {
+                        Some(mapper) => expand_rows(mapper, &argument, &section, &mut list.items),
+                        None => list.sections.push(section),
+                    }
+                } else if let Some(mapper) = mapper {
                     expand(mapper, &argument, kind, &mut list.items);
-                } else if kind == ConstructKind::Update && argument.is_strided() {
-                    list.sections.push(sections::decode(self, count, position, site));
                 } else {
                     push(&argument, kind, &mut list.items);
                 }
             }
+        }
+    }
+
+    /// Whether an argument is a piece of a Fortran descriptor whose data follows. flang repeats the
+    /// data's modifiers on these, though a dummy argument's descriptor is new in every call.
+    #[cold]
+    unsafe fn is_descriptor_part(&self, count: usize, argument: &Argument) -> bool {
+        let is_data = |other: &Argument| other.map_type().has(MapType::POINTER_AND_OBJECT);
+        // SAFETY: the caller's promise.
+        unsafe {
+            let later = (argument.position as usize..count).map(|position| self.argument(position));
+            let parent = argument.parent().filter(|&parent| parent < count);
+            parent.is_some_and(|parent| !self.argument(parent).map_type().has(MapType::PRESENT))
+                && !is_data(argument)
+                && later.take_while(|other| other.parent() == parent).any(|other| is_data(&other))
+        }
+    }
+
+    /// Stores the device address that an item asked for.
+    ///
+    /// # Safety
+    /// The item came from these arrays, and those before it have had their turn.
+    pub unsafe fn give_back(&self, item: &Item, mut address: usize) {
+        let position = item.argument as usize;
+        // SAFETY: the caller's promise; the compiler makes `bases` writable for the results.
+        unsafe {
+            // flang asks for a descriptor's first word and then its data, and takes the second
+            // answer for the address of the descriptor too.
+            let before = position.checked_sub(1).map(|before| self.argument(before));
+            if let Some(slot) = before.filter(|slot| slot.map_type().has(MapType::RETURN))
+                && slot.parent().is_some()
+                && (slot.begin, slot.bytes) == (item.pointer, POINTER_BYTES)
+            {
+                address = slot.base;
+            }
+            *self.bases.add(position) = address;
         }
     }
 }
@@ -242,7 +287,7 @@ unsafe fn expand(mapper: Mapper, outer: &Argument, kind: ConstructKind, items: &
     let map_type = outer.map_type();
     // SAFETY: the compiler made the mapper for this argument.
     unsafe {
-        if bytes == 0 || bytes > isize::MAX as usize || outer.is_strided() {
+        if bytes == 0 || bytes > isize::MAX as usize {
             // There is no element to apply it to, or the planner will refuse the size.
             return push(outer, kind, items);
         }
@@ -266,6 +311,16 @@ unsafe fn expand(mapper: Mapper, outer: &Argument, kind: ConstructKind, items: &
                 ..item
             });
         }
+    }
+}
+
+#[inline(never)]
+unsafe fn expand_rows(mapper: Mapper, outer: &Argument, section: &Section, items: &mut Vec<Item>) {
+    for row in section.rows() {
+        let (base, begin, bytes) = (row.begin, row.begin, row.bytes);
+        let row = Argument { base, begin, bytes, bits: outer.bits & !NON_CONTIGUOUS, ..*outer };
+        // SAFETY: a row is an array of the mapper's type.
+        unsafe { expand(mapper, &row, ConstructKind::Update, items) };
     }
 }
 

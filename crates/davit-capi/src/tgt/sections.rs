@@ -51,23 +51,38 @@ impl<'a> Shape<'a> {
     }
 
     /// `size` should count the records. When the innermost length is not a constant, clang 22
-    /// passes that dimension's bytes instead, and the end must be found by its looks.
+    /// passes that dimension's bytes instead, and the end must be found by its looks. If both
+    /// readings fit, the subscripts in the source text decide.
     fn find(
         first: impl Fn(usize) -> &'a [Record],
         size: usize,
         is_from_23: impl Fn() -> bool,
+        expression: impl FnOnce() -> Option<String>,
     ) -> Option<Self> {
-        let counted = (2..=MAX_RECORDS).contains(&size).then(|| Self::of(first(size), &is_from_23));
-        counted.flatten().or_else(|| {
-            let mut shapes =
-                (2..=MAX_RECORDS).filter_map(|count| Self::of(first(count), &is_from_23));
-            shapes.find(|shape| {
-                shape
-                    .dimensions
-                    .last()
-                    .is_some_and(|d| d.count.checked_mul(shape.element_bytes) == Some(size))
-            })
-        })
+        let counted =
+            (2..=MAX_RECORDS).contains(&size).then(|| Self::of(first(size), &is_from_23)).flatten();
+        if counted.as_ref().is_some_and(|shape| shape.offsets_are_bytes) {
+            return counted;
+        }
+        let spans_size = |shape: &Self| {
+            shape
+                .dimensions
+                .last()
+                .is_some_and(|last| last.count.checked_mul(shape.element_bytes) == Some(size))
+        };
+        let measured = (2..=MAX_RECORDS)
+            .filter_map(|count| Self::of(first(count), &is_from_23))
+            .find(spans_size);
+        match (counted, measured) {
+            (Some(one), Some(other)) if one != other => {
+                let subscripts = steps(&expression()?).len();
+                [one, other]
+                    .into_iter()
+                    .filter(|shape| shape.dimensions.len() <= subscripts)
+                    .max_by_key(|shape| shape.dimensions.len())
+            }
+            (one, other) => one.or(other),
+        }
     }
 
     /// The bytes from the base to the first element. `expression` is the item's source text.
@@ -144,8 +159,8 @@ pub(super) unsafe fn decode(arrays: &Arrays, count: usize, position: usize, site
         davit_omp::refuse_abi(format!("the compiler did not pass {cause} of {name}"), help, site)
     };
     let is_from_23 = || davit_omp::compiler_release(site).is_some_and(|release| release >= 23);
-    let shape =
-        Shape::find(first, argument.bytes, is_from_23).unwrap_or_else(|| refuse("the shape"));
+    let shape = Shape::find(first, argument.bytes, is_from_23, || argument.name.text())
+        .unwrap_or_else(|| refuse("the shape"));
     let begin = match argument.parent().filter(|&parent| parent < count) {
         None => argument.base.wrapping_add(shape.offset(|| argument.name.text())),
         Some(parent) => {
@@ -180,7 +195,8 @@ mod tests {
             .map(|&[offset, count, stride]| Record { offset, count, stride })
             .collect();
         records.resize(MAX_RECORDS, Record { offset: 7, count: 7, stride: 7 });
-        let shape = Shape::find(|count| &records[..count], size, || is_from_23)?;
+        let shape =
+            Shape::find(|count| &records[..count], size, || is_from_23, || text.map(Into::into))?;
         Some((shape.dimensions.len(), shape.offset(|| text.map(Into::into))))
     }
 
@@ -201,6 +217,13 @@ mod tests {
     #[test]
     fn the_end_is_found_when_the_size_is_in_bytes() {
         assert_eq!(offset_of(&[[1, 3, 8], [0, 1, 4]], 12, false, None), Some((1, 4)));
+        // Two bytes of the third dimension, or two records?
+        let either = [[1, 2, 24], [0, 1, 8], [0, 1, 2], [0, 1, 2]];
+        assert_eq!(
+            offset_of(&either, 2, false, Some("m[1:2][0:1][0:n]")).map(|found| found.1),
+            Some(24)
+        );
+        assert_eq!(offset_of(&either, 2, false, None), None);
         // Another item's records follow, and would make the size a plausible count.
         assert_eq!(
             offset_of(&[[1, 1, 8], [0, 1, 4], [1, 3, 8], [0, 1, 4]], 4, false, None),

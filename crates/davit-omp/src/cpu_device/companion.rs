@@ -113,6 +113,7 @@ impl Companion {
         let this = unsafe { &*this.cast::<Self>() };
         // libomp notes a thread's stack when it first sees it, so that must happen on its own.
         super::thread_number();
+        super::settings::wait_passively();
         loop {
             this.until_busy(true);
             let job = *this.job();

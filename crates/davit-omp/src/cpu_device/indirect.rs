@@ -34,7 +34,8 @@ pub struct IndirectCalls {
 
 impl IndirectCalls {
     /// Adds the pairs to the device's table.
-    pub fn add(device: usize, pairs: Vec<[usize; 2]>) -> Self {
+    pub fn add(device: usize, mut pairs: Vec<[usize; 2]>) -> Self {
+        pairs.sort_unstable();
         if !pairs.is_empty() {
             replace(device, |table| table.extend(&pairs));
         }
@@ -50,7 +51,9 @@ impl IndirectCalls {
 impl Drop for IndirectCalls {
     fn drop(&mut self) {
         if !self.pairs.is_empty() {
-            replace(self.device, |table| table.retain(|pair| !self.pairs.contains(pair)));
+            replace(self.device, |table| {
+                table.retain(|pair| self.pairs.binary_search(pair).is_err())
+            });
         }
     }
 }

@@ -86,6 +86,7 @@ impl<'a> League<'a> {
             || Some(self.next.fetch_add(1, Relaxed)).filter(|&number| number < self.first.count);
         while let Some(number) = claim() {
             region.team.set(Some(Team { number, ..self.first }));
+            region.renew_task(None);
             if let Err(failure) = (self.body)() {
                 let _ = self.failure.set(failure);
             }
@@ -108,10 +109,16 @@ impl Job for League<'_> {
 }
 
 /// `__kmpc_target_init`: called at the start of the kernel, in every team. With `is_spmd`, the
-/// kernel is one parallel loop, which a single team runs best.
-pub fn start_kernel(is_spmd: bool) {
+/// kernel is one parallel loop, which a single team runs best. `thread_limit` is what the compiler
+/// could tell of the region's, or 0.
+pub fn start_kernel(is_spmd: bool, thread_limit: c_int) {
     region::with_current(|region| {
-        let Request { device, teams, trip_count, .. } = region.request;
+        let Request { device, teams, threads, trip_count } = region.request;
+        region.own_limit.set(Some(if threads > 0 {
+            threads.min(c_int::MAX as u32) as c_int
+        } else {
+            thread_limit
+        }));
         if teams == 1 || region.team.get().is_some() {
             return;
         }
@@ -159,7 +166,7 @@ pub unsafe fn parallel(
             body(thread, place, argument(0), argument(1), argument(2), argument(3));
             if parallel.team.is_some() {
                 // Tasks that are still waiting must run while the thread knows its team.
-                BARRIER.linked()(ANYWHERE, *thread);
+                barrier();
             }
         }
         WORKING_FOR.set(outer);
@@ -184,6 +191,11 @@ pub unsafe fn parallel(
     unsafe {
         FORK.linked()(ANYWHERE, 1, work, &Parallel { body, arguments, team: current_team() })
     };
+}
+
+/// Waits for the other threads of the innermost parallel region.
+pub fn barrier() {
+    BARRIER.linked()(ANYWHERE, thread_number());
 }
 
 /// How one level of a loop is shared out.
@@ -281,7 +293,7 @@ pub(super) unsafe extern "C" fn end_reduce<const WAITS: bool>(
     }
     UNLOCK.linked()(ANYWHERE, thread, &REDUCTION);
     if WAITS {
-        BARRIER.linked()(ANYWHERE, thread);
+        barrier();
     }
 }
 

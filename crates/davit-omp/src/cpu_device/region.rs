@@ -2,15 +2,16 @@
 
 use std::cell::{Cell, OnceCell};
 use std::ffi::c_int;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 
 use super::companion::{Companion, Job};
 use super::league::{League, Team};
-use super::{ANYWHERE, Get, Ident, ThreadCall, settings, thread_number, x86_64};
+use super::{ANYWHERE, Get, Ident, THREAD_LIMIT, ThreadCall, settings, thread_number, x86_64};
 use crate::{Launch, libomp_functions};
 
 libomp_functions! {
     LEVEL = c"omp_get_level": Get;
+    IS_ACTIVE = c"__kmpc_in_parallel": extern "C" fn(&Ident) -> c_int;
     IN_FINAL = c"omp_in_final": Get;
     pub(super) TEAM_COUNT = c"omp_get_num_teams": Get;
     NEW_TASK = c"__kmpc_omp_task_alloc": extern "C" fn(&Ident, c_int, c_int, usize, usize, extern "C" fn()) -> usize;
@@ -64,6 +65,8 @@ pub(super) struct Region<'a> {
     pub league: OnceCell<Box<League<'a>>>,
     /// What `num_teams` and `thread_limit` ask of the league that libomp is about to form.
     pub pushed: Cell<(c_int, c_int)>,
+    /// The thread limit of a kernel that forms its own league; 0 for none.
+    pub own_limit: Cell<Option<c_int>>,
     task: Cell<Option<Task>>,
     away: Cell<Option<&'static Companion>>,
     /// The suspended stacks, while the region changes threads.
@@ -79,7 +82,12 @@ struct Task {
     /// An address in libomp's record of it.
     identity: usize,
     thread_limit: c_int,
+    /// libomp keeps the default allocator by thread, not by task.
+    outer_allocator: usize,
 }
+
+/// How many regions are running on companions.
+static AWAY: AtomicI32 = AtomicI32::new(0);
 
 thread_local! {
     static CURRENT: Cell<*const Region<'static>> = const { Cell::new(std::ptr::null()) };
@@ -125,6 +133,7 @@ impl<'a> Region<'a> {
             team: Cell::new(None),
             league: OnceCell::new(),
             pushed: Cell::new((0, 0)),
+            own_limit: Cell::new(None),
             task: Cell::new(None),
             away: Cell::new(None),
             stack: Cell::new(0),
@@ -152,14 +161,22 @@ impl<'a> Region<'a> {
     fn begin(&self) {
         thread_number();
         let settings = settings::of(self.request.device);
-        if LEVEL.linked()() > 0 || TEAM_COUNT.linked()() > 1 || IN_FINAL.linked()() != 0 {
+        let Request { teams, threads, .. } = self.request;
+        let limit = match self.own_limit.get() {
+            Some(0) if teams != 1 => settings.teams_thread_limit.load(Relaxed),
+            Some(limit) => limit,
+            // The request mixes in `num_threads`. clang gives the limit alone to the calling task.
+            None if threads > 0 && teams == 1 => {
+                Some(THREAD_LIMIT.linked()()).filter(|&l| l < c_int::MAX).unwrap_or(0)
+            }
+            None => 0,
+        };
+        let is_nested =
+            LEVEL.linked()() > 0 || TEAM_COUNT.linked()() > 1 || IS_ACTIVE.linked()(ANYWHERE) != 0;
+        if is_nested || IN_FINAL.linked()() != 0 {
             self.move_away();
         }
-        self.begin_task(match self.request {
-            Request { threads: 0, teams: 1, .. } => 0,
-            Request { threads: 0, .. } => settings.teams_thread_limit.load(Relaxed),
-            Request { threads, .. } => threads.try_into().unwrap_or(c_int::MAX),
-        });
+        self.begin_task(limit);
     }
 
     /// Starts the initial task, with no thread limit if that is 0.
@@ -173,25 +190,37 @@ impl<'a> Region<'a> {
         let handle = NEW_TASK.linked()(ANYWHERE, thread, TIED, TASK_BYTES, 0, nothing);
         BEGIN_TASK.linked()(ANYWHERE, thread, handle);
         let identity = TASK_FIELD.linked()(thread);
-        self.task.set(Some(Task { thread, handle, identity, thread_limit }));
+        let outer_allocator = settings.swap_allocator();
+        self.task.set(Some(Task { thread, handle, identity, thread_limit, outer_allocator }));
         let mut task = settings.task;
+        // Teams share the cores. So do regions that run beside one another, down to two threads each.
+        let beside = if self.away.get().is_some() { AWAY.load(Relaxed) } else { 1 };
+        task.threads = (task.threads / beside).max(task.threads.min(2));
         task.threads =
             (task.threads / self.team.get().map_or(1, |team| team.at_once as c_int)).max(1);
-        if let forced @ 1.. = settings::forced_shape()[1] {
-            task.threads = forced.min(settings.most_threads);
-        }
         task.apply();
-        if thread_limit > 0 {
-            LIMIT_TASK.linked()(ANYWHERE, thread, thread_limit.min(settings.most_threads));
+        let limit = if thread_limit > 0 {
+            thread_limit.min(settings.most_threads)
+        } else {
+            settings.thread_limit
+        };
+        if limit < c_int::MAX {
+            LIMIT_TASK.linked()(ANYWHERE, thread, limit);
         }
     }
 
-    /// Changes the thread limit of a region that has begun and done nothing else. libomp cannot
-    /// lift a task's limit, so it takes a new task.
-    pub fn limit_threads(&self, limit: c_int) {
-        if let Some(task) = self.task.get().filter(|task| task.thread_limit != limit) {
-            END_TASK.linked()(ANYWHERE, task.thread, task.handle);
-            self.begin_task(limit);
+    fn end_task(&self, task: Task) {
+        AWAIT_TASKS.linked()(ANYWHERE, task.thread);
+        END_TASK.linked()(ANYWHERE, task.thread, task.handle);
+        settings::restore_allocator(task.outer_allocator);
+    }
+
+    /// Gives a region that has begun a new initial task: for its next team, or to change its thread
+    /// limit, which libomp cannot lift.
+    pub fn renew_task(&self, thread_limit: Option<c_int>) {
+        if let Some(task) = self.task.get().filter(|task| Some(task.thread_limit) != thread_limit) {
+            self.end_task(task);
+            self.begin_task(thread_limit.unwrap_or(task.thread_limit));
         }
     }
 
@@ -202,13 +231,13 @@ impl<'a> Region<'a> {
 
     #[inline(never)]
     fn end(&self, task: Task) {
-        AWAIT_TASKS.linked()(ANYWHERE, task.thread);
-        END_TASK.linked()(ANYWHERE, task.thread, task.handle);
+        self.end_task(task);
         if let Some(companion) = self.away.take() {
             // SAFETY: the companion suspended its own stack to take this one, and now that it has
             // its own back, the caller's thread resumes this one.
             unsafe { x86_64::switch(self.stack.as_ptr(), self.companion_stack.get()) };
             companion.finish();
+            AWAY.fetch_sub(1, Relaxed);
         }
     }
 
@@ -241,6 +270,7 @@ impl<'a> Region<'a> {
         }
         let Some(companion) = Companion::take() else { return };
         self.away.set(Some(companion));
+        AWAY.fetch_add(1, Relaxed);
         // SAFETY: the spare stack is the companion's owner's, and `wait` returns this stack only
         // after `end` has suspended it again.
         unsafe {

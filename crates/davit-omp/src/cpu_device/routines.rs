@@ -71,7 +71,7 @@ pub(super) fn begin_teams() {
             .min(settings.most_league_threads);
         let limit = given([forced_threads, limit, settings.teams_thread_limit.load(Relaxed)]);
         // libomp would apply a task's limit to the number of teams too.
-        region.limit_threads(limit.filter(|&limit| limit >= teams).unwrap_or(0));
+        region.renew_task(Some(limit.filter(|&limit| limit >= teams).unwrap_or(0)));
         let threads = limit.unwrap_or(settings.task.threads / teams);
         PUSH_TEAMS.linked()(
             ANYWHERE,

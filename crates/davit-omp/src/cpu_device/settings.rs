@@ -14,6 +14,9 @@ use crate::libomp_functions;
 /// As on a GPU. More threads than this in one team are surely not meant for a CPU.
 pub(super) const MOST_THREADS: c_int = 1024;
 
+/// `omp_default_mem_alloc`.
+const DEFAULT_ALLOCATOR: usize = 1;
+
 libomp_functions! {
     THREADS = c"omp_get_max_threads": Get;
     SET_THREADS = c"omp_set_num_threads": Set;
@@ -25,6 +28,9 @@ libomp_functions! {
     SET_DEFAULT_DEVICE = c"omp_set_default_device": Set;
     SCHEDULE = c"omp_get_schedule": extern "C" fn(&mut c_int, &mut c_int);
     SET_SCHEDULE = c"omp_set_schedule": extern "C" fn(c_int, c_int);
+    ALLOCATOR = c"omp_get_default_allocator": extern "C" fn() -> usize;
+    SET_ALLOCATOR = c"omp_set_default_allocator": extern "C" fn(usize);
+    SET_BLOCK_TIME = c"kmp_set_blocktime": Set;
     CORES = c"omp_get_num_procs": Get;
     STACK_BYTES = c"kmp_get_stacksize_s": extern "C" fn() -> usize;
 }
@@ -65,6 +71,10 @@ pub(super) struct Settings {
     /// `nteams-var` and `teams-thread-limit-var`; 0 where nothing has set them.
     pub teams: AtomicI32,
     pub teams_thread_limit: AtomicI32,
+    /// `None` if the environment chose one, which the host's then stands in for.
+    allocator: Option<usize>,
+    /// `thread-limit-var`.
+    pub thread_limit: c_int,
     /// The most threads in one team.
     pub most_threads: c_int,
     /// The most threads that libomp gives a whole league without a warning.
@@ -93,6 +103,13 @@ pub(super) fn of(device: usize) -> &'static Settings {
 }
 
 impl Settings {
+    /// Gives this thread the device's default allocator, and returns the one that it had.
+    pub fn swap_allocator(&self) -> usize {
+        let outer = ALLOCATOR.linked()();
+        self.allocator.inspect(|&allocator| SET_ALLOCATOR.linked()(allocator));
+        outer
+    }
+
     /// libomp does not tell what it started with, so the environment is read again here.
     #[cold]
     fn new(device: usize) -> Self {
@@ -131,6 +148,8 @@ impl Settings {
             },
             teams: count("OMP_NUM_TEAMS").unwrap_or(0).into(),
             teams_thread_limit: count("OMP_TEAMS_THREAD_LIMIT").unwrap_or(0).into(),
+            allocator: text("OMP_ALLOCATOR").is_none().then_some(DEFAULT_ALLOCATOR),
+            thread_limit,
             most_threads,
             most_league_threads: count("KMP_TEAMS_THREAD_LIMIT")
                 .unwrap_or(processors)
@@ -148,6 +167,18 @@ fn schedule(setting: &str) -> (c_int, c_int) {
         ["static", "dynamic", "guided", "auto"].iter().position(|known| *known == kind.trim());
     let modifier = if modifier.trim() == "monotonic" { MONOTONIC } else { 0 };
     ((kind.unwrap_or(0) as c_int + 1) | modifier, chunk.trim().parse().unwrap_or(0))
+}
+
+pub(super) fn restore_allocator(allocator: usize) {
+    SET_ALLOCATOR.linked()(allocator);
+}
+
+/// Has the calling thread's team sleep when it is idle, unless the user chose how threads wait.
+/// Several such teams that spin would take the cores from the one that has work.
+pub(super) fn wait_passively() {
+    if ["KMP_BLOCKTIME", "OMP_WAIT_POLICY"].iter().all(|name| std::env::var_os(name).is_none()) {
+        SET_BLOCK_TIME.linked()(0);
+    }
 }
 
 /// The stack size of libomp's own threads, which `OMP_STACKSIZE` sets.
