@@ -13,6 +13,7 @@ const ARENA_BYTES: usize = 1 << 38;
 const PAGE: usize = 4096;
 /// Allocations are aligned to this and to nothing larger, which is all that the vendors promise.
 const ALIGN: usize = 256;
+const HURRY_AFTER: u64 = 1000;
 const POISON: u8 = 0xcd;
 const MAX_POISONED_BYTES: usize = 1 << 20;
 
@@ -48,6 +49,8 @@ pub struct Memory {
     arenas: [Range<usize>; 2],
     /// How many threads need the device's arena open.
     users: usize,
+    is_open: bool,
+    openings: u64,
 }
 
 fn protect(range: &Range<usize>, is_open: bool) {
@@ -60,17 +63,23 @@ fn protect(range: &Range<usize>, is_open: bool) {
 
 impl Memory {
     pub fn open(&mut self) {
-        self.users += 1;
-        if self.users == 1 {
+        (self.users, self.openings) = (self.users + 1, self.openings + 1);
+        if !std::mem::replace(&mut self.is_open, true) {
             protect(&self.arenas[0], true);
         }
     }
 
     pub fn close(&mut self) {
         self.users -= 1;
-        if self.users == 0 {
+        if self.users == 0 && (!self.is_hurried() || self.openings.is_multiple_of(HURRY_AFTER)) {
+            self.is_open = false;
             protect(&self.arenas[0], false);
         }
+    }
+
+    /// Whether the program has run so much work that system calls for each piece would take too long.
+    pub fn is_hurried(&self) -> bool {
+        self.openings > HURRY_AFTER
     }
 
     pub fn live(&self) -> usize {
@@ -132,7 +141,7 @@ impl Memory {
             (address as *mut u8).write_bytes(POISON, bytes.min(MAX_POISONED_BYTES));
             ((address + bytes) as *mut u8).write_bytes(POISON, ALIGN);
         }
-        protect(&pages, kind != Kind::Device || self.users > 0);
+        protect(&pages, kind != Kind::Device || self.is_open);
         address
     }
 

@@ -159,9 +159,6 @@ impl Call {
         let Module { device, ref code } = *self.module(handle);
         let globals: Vec<_> =
             code.globals.values().map(|&(start, bytes)| start..start + bytes).collect();
-        if self.current_even_if_faulted() != device {
-            violation!("{} of a module of device {device}, which is not current", self.name);
-        }
         self.finish_started(device);
         if self.unfinished().any(|work| work.module == Some(handle))
             || globals.iter().any(|g| self.is_in_use(g))

@@ -40,10 +40,10 @@ pub fn check_launch(
     };
     let (kernel, is_23) = (&kernel.contents, kernel.contents.len() == 40);
     let (record_bytes, teams) = (number(kernel, 20, 4), grid.groups[0] as usize);
-    if record_bytes == 0 && !(is_23 && grid.shared_bytes > 0) {
+    let hidden = *if is_23 { words.last() } else { words.first() }.expect("a hidden argument");
+    if hidden == u64::MAX && record_bytes == 0 && !(is_23 && grid.shared_bytes > 0) {
         return;
     }
-    let hidden = *if is_23 { words.last() } else { words.first() }.expect("a hidden argument");
     let launch = device_bytes(
         machine,
         "the launch environment",
@@ -68,6 +68,13 @@ pub fn check_launch(
     }
     if is_23 && launch[24] == 0 && number(launch, 20, 4) != grid.shared_bytes {
         violation!("the launch environment of `{name}` has the wrong size of dynamic memory");
+    }
+    if is_23 && launch[24] != 0 {
+        let (fallback, bytes) = (launch[24], number(launch, 20, 4) * teams);
+        if bytes > 0 {
+            device_bytes(machine, "the stand-in for shared memory", number(launch, 8, 8), bytes);
+        }
+        say(format_args!("fallback {fallback} to {bytes} bytes"));
     }
     if machine.settings.traces_calls {
         say(format_args!(

@@ -6,7 +6,8 @@ pub const MAX_GROUPS: [u32; 3] = [i32::MAX as u32, 65535, 65535];
 pub const MAX_GROUP_SIZE: [u32; 3] = [1024, 1024, 64];
 pub const ITEMS_PER_UNIT: u32 = 2048;
 pub const DEFAULT_SHARED_BYTES: usize = 48 << 10;
-const UNITS: u32 = 104;
+/// Few, since the RPC server polls more ports for each.
+const UNITS: u32 = 16;
 const CLOCK_KHZ: u32 = 1_410_000;
 const MEMORY_CLOCK_KHZ: u32 = 1_215_000;
 

@@ -1,5 +1,6 @@
 //! Streams and events. Each stream has a thread, which runs only the work that a wait or a query
-//! has released, so a missing synchronization leaves the work undone.
+//! has released, so a missing synchronization leaves the work undone. In a long run, a thread that
+//! waits does the work itself.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -28,6 +29,8 @@ pub struct Stream {
     pub is_destroyed: bool,
     /// Whether its thread is inside a kernel.
     pub runs_kernel: bool,
+    /// Whether some thread is running its work.
+    is_running: bool,
     pending: VecDeque<Work>,
     pending_launches: usize,
     done: u64,
@@ -87,8 +90,13 @@ impl Call {
 
     pub fn append(&mut self, handle: Handle, work: Work) -> Status {
         let device = self.healthy(self.stream(handle).device)?;
-        // HIP takes the device from the stream.
-        if self.is_cuda() && self.current()? != device {
+        // HIP takes the device from the stream, and LLVM relies on CUDA doing so for waits and
+        // launches.
+        if self.is_cuda()
+            && work.action.is_some()
+            && work.module.is_none()
+            && self.current()? != device
+        {
             violation!("{} on a stream of device {device}, which is not current", self.name);
         }
         let (stream, is_launch) = (self.entry(handle), work.module.is_some());
@@ -148,6 +156,9 @@ impl Call {
     }
 
     fn reach(&mut self, point: Point) -> Status {
+        if self.memory.is_hurried() && !self.entry(point.0).is_running {
+            self.run_until(point);
+        }
         loop {
             match self.query(point) {
                 Err(NOT_READY) => self.entry(point.0).awaited.push(point.1),
@@ -189,20 +200,35 @@ impl Call {
     fn serve(&mut self, handle: Handle) {
         let wake = self.entry(handle).wake.clone().expect("set before the lock was free");
         loop {
-            let Stream { done, released, is_destroyed, device, .. } = *self.entry(handle);
+            let Stream { done, released, is_destroyed, is_running, device, .. } =
+                *self.entry(handle);
             if self.healthy(device).is_err() || (done == released && is_destroyed) {
                 return;
             }
-            if done == released {
+            if done == released || is_running {
                 self.sleep(&wake);
-                continue;
+            } else {
+                self.run_until((handle, released));
             }
-            self.memory.open();
-            while self.entry(handle).done < released && self.healthy(device).is_ok() {
-                self.run_next(handle);
-            }
-            self.memory.close();
         }
+    }
+
+    fn run_until(&mut self, (handle, point): Point) {
+        let stream = self.entry(handle);
+        (stream.is_running, stream.released) = (true, stream.released.max(point));
+        let device = stream.device;
+        self.memory.open();
+        while self.entry(handle).done < point && self.healthy(device).is_ok() {
+            self.run_next(handle);
+        }
+        self.memory.close();
+        let stream = self.entry(handle);
+        stream.is_running = false;
+        stream
+            .wake
+            .iter()
+            .filter(|_| stream.done < stream.released)
+            .for_each(|wake| wake.notify_one());
     }
 
     fn run_next(&mut self, handle: Handle) {

@@ -3,14 +3,15 @@
 //! It is the image that shares the most names with the GPU's, among the files in `TEST_GPU_TWINS`
 //! and the x86-64 OpenMP images in the program and its libraries.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::ffi::{CStr, OsStr};
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
-use std::sync::LazyLock;
+use std::path::{Path, PathBuf};
+use std::sync::{LazyLock, Mutex};
 
 use davit_hal::{Arguments, Command, Device, Grid, Launch, Program, Symbol};
-use object::read::elf::ElfFile64;
+use object::elf::FileHeader64;
+use object::read::elf::{FileHeader, SectionHeader};
 use object::{LittleEndian as LE, Object, ObjectSection, ObjectSymbol, ReadCache};
 
 use crate::image::{Elf, Image, number};
@@ -49,10 +50,10 @@ fn loaded_files() -> Vec<PathBuf> {
 }
 
 /// The payloads of the offload containers in a file.
-fn embedded_images(path: PathBuf) -> Option<Vec<Vec<u8>>> {
+fn embedded_images(path: &Path) -> Option<Vec<Vec<u8>>> {
     let file = ReadCache::new(std::fs::File::open(path).ok()?);
-    let elf = ElfFile64::<LE, _>::parse(&file).ok()?;
-    let mut rest = elf.section_by_name(".llvm.offloading")?.data().ok()?;
+    let sections = FileHeader64::<LE>::parse(&file).ok()?.sections(LE, &file).ok()?;
+    let mut rest = sections.section_by_name(LE, b".llvm.offloading")?.1.data(LE, &file).ok()?;
     let mut images = Vec::new();
     while let Some(at) = rest.windows(4).position(|bytes| bytes == b"\x10\xff\x10\xad") {
         let container = &rest[at..];
@@ -67,9 +68,17 @@ fn embedded_images(path: PathBuf) -> Option<Vec<Vec<u8>>> {
 }
 
 fn find(image: &Image) -> Option<Vec<u8>> {
+    static EMBEDDED: Mutex<BTreeMap<PathBuf, Vec<Vec<u8>>>> = Mutex::new(BTreeMap::new());
+    let embedded = |path| {
+        let mut known = EMBEDDED.lock().expect("no panic");
+        known
+            .entry(path)
+            .or_insert_with_key(|path| embedded_images(path).unwrap_or_default())
+            .clone()
+    };
     let listed = crate::settings::text("TWINS").unwrap_or_default();
     let listed = std::env::split_paths(&listed).filter_map(|path| std::fs::read(path).ok());
-    let candidates = listed.chain(loaded_files().into_iter().filter_map(embedded_images).flatten());
+    let candidates = listed.chain(loaded_files().into_iter().flat_map(embedded));
     let functions = image.functions.iter().map(|(name, _)| &**name);
     let names: HashSet<_> = functions.chain(image.variables.iter().map(|v| &*v.name)).collect();
     let scored = candidates.filter_map(|bytes| {

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-use davit_testkit::{compiler, llvm, repository, run, scratch, tool};
+use davit_testkit::{Release, llvm, repository, run, scratch, tool};
 
-use crate::Vendor;
+use crate::{VENDORS, Vendor};
 
 const TRIPLES: [&str; 3] = ["nvptx64-nvidia-cuda", "amdgcn-amd-amdhsa", "x86_64-pc-linux-gnu"];
 const PROCESSORS: [&str; 2] = ["sm_80", "gfx90a"];
@@ -63,52 +63,73 @@ pub fn twin(source: &Path, vendor: Vendor, folder: &Path) -> PathBuf {
     output
 }
 
-/// A compiler that builds fat binaries.
-#[derive(Clone, Copy)]
-pub struct Release {
-    /// The command that compiles a source for the host.
-    pub compiler: fn(&Path) -> Command,
-    /// Without LLVM's GPU device runtime the images link stubs, which serves since only their twins
-    /// run.
-    pub has_device_runtime: bool,
+fn runtime(mut compiler: Command, flags: &[&str], source: &str, name: &str) -> PathBuf {
+    let (source, object) =
+        (repository("tests/gpu/runtime").join(source), crate::libraries().join(name));
+    run(compiler.args(flags).args(["-w", "-c", "-o"]).arg(&object).arg(source)).ok();
+    object
 }
-
-/// LLVM 22, whose device runtime is not packaged.
-pub const LLVM_22: Release = Release { compiler, has_device_runtime: false };
 
 /// For each of the triples, the object that stands in for the device runtime.
 static RUNTIMES: LazyLock<[PathBuf; 3]> = LazyLock::new(|| {
-    std::array::from_fn(|index| {
-        let object = crate::libraries().join(format!("{}.o", TRIPLES[index]));
-        let (mut command, flag, source) = match PROCESSORS.get(index) {
-            Some(processor) => (clang_for(TRIPLES[index], processor), "-flto", "stubs.c"),
-            None => (Command::new("cc"), "-fPIC", "twin.c"),
-        };
-        run(command
-            .args([flag, "-w", "-c", "-o"])
-            .arg(&object)
-            .arg(repository("tests/gpu/runtime").join(source)))
-        .ok();
-        object
-    })
+    let stubs = |gpu: usize, name| {
+        runtime(clang_for(TRIPLES[gpu], PROCESSORS[gpu]), &["-flto"], "stubs.c", name)
+    };
+    [
+        stubs(0, "nvptx.o"),
+        stubs(1, "amdgcn.o"),
+        runtime(Command::new("cc"), &["-fPIC"], "twin.c", "twin.o"),
+    ]
 });
 
-/// The command that builds an OpenMP program with images for the vendors' GPUs and with their twin.
-pub fn fat_binary(release: Release, source: &Path, vendors: &[Vendor]) -> Command {
-    let mut command = (release.compiler)(source);
-    let targets: Vec<_> = vendors.iter().map(|&vendor| vendor as usize).chain([2]).collect();
-    for &target in &targets {
-        let (triple, processor) = (TRIPLES[target], PROCESSORS.get(target));
-        if let Some(processor) = processor {
-            command.args([format!("-Xopenmp-target={triple}"), format!("-march={processor}")]);
-        }
-        if processor.is_none() || !release.has_device_runtime {
-            command.arg(format!("-Xoffload-linker-{triple}")).arg(&RUNTIMES[target]);
-        }
+/// The bitcode that clang 23 compiles into each NVIDIA image.
+static FUNCTIONS: LazyLock<PathBuf> = LazyLock::new(|| {
+    // It asks for this library all the same.
+    std::fs::write(crate::libraries().join("libompdevice.a"), "!<arch>\n")
+        .expect("a writable folder");
+    runtime(
+        clang_for(TRIPLES[0], PROCESSORS[0]),
+        &["-flto", "-DFUNCTIONS_ONLY"],
+        "stubs.c",
+        "nvptx.bc",
+    )
+});
+
+/// The vendors for whose GPUs a release can build here. Clang 23 borrows 22's linkers, which cannot
+/// read the bitcode that it makes for AMD.
+pub fn vendors_of(release: Release) -> &'static [Vendor] {
+    &VENDORS[..if release == Release::Clang23 { 1 } else { 2 }]
+}
+
+/// The command that builds an OpenMP program with images for those GPUs, and with their twin.
+///
+/// Only LLVM 19's GPU device runtime is packaged. The others' images link stubs instead, which
+/// serves since only the twins run.
+pub fn fat_binary(release: Release, source: &Path, libdir: &Path) -> Command {
+    let mut command = release.compiler(source, libdir);
+    let link = |command: &mut Command, target: usize| {
+        command.arg(format!("-Xoffload-linker-{}", TRIPLES[target])).arg(&RUNTIMES[target]);
+    };
+    let gpus = vendors_of(release).len();
+    for (triple, processor) in TRIPLES.iter().zip(&PROCESSORS[..gpus]) {
+        command.args([format!("-Xopenmp-target={triple}"), format!("-march={processor}")]);
     }
-    let triples: Vec<_> = targets.iter().map(|&target| TRIPLES[target]).collect();
-    command.args(["-fopenmp", "-fopenmp-version=52", "-foffload-lto", "-nogpuinc", "-nogpulib"]);
-    command.arg(format!("-fopenmp-targets={}", triples.join(",")));
-    command.arg(format!("--cuda-path={}", tool("cuda").display()));
+    command.arg(format!("-fopenmp-targets={},{}", TRIPLES[..gpus].join(","), TRIPLES[2]));
+    command.arg(format!("--cuda-path={}", tool("cuda").display())).arg("-nogpuinc");
+    link(&mut command, 2);
+    match release {
+        Release::Clang19 => command.args(["-foffload-lto", "-nogpulib", "-lomptarget.devicertl"]),
+        Release::Clang22 => {
+            (0..gpus).for_each(|target| link(&mut command, target));
+            command.args(["-foffload-lto", "-nogpulib"])
+        }
+        Release::Clang23 => {
+            // Clang makes all that is in the bitcode private, so the device environment comes apart.
+            link(&mut command, 0);
+            let folder = crate::libraries();
+            command.arg(format!("--libomptarget-nvptx-bc-path={}", FUNCTIONS.display()));
+            command.arg("-Xoffload-linker").arg(format!("-L{}", folder.display()))
+        }
+    };
     command
 }

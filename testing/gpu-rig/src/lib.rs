@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
 
-pub use build::{LLVM_22, Release, fat_binary, kernel_image, twin};
+pub use build::{fat_binary, kernel_image, twin, vendors_of};
 pub use davit_test_gpu::VIOLATION;
 use davit_testkit::{Finished, limited, run, tool};
 
@@ -51,7 +51,10 @@ impl Vendor {
 
     /// Makes a command find the test driver with this vendor's devices only, and then `folders`.
     pub fn attach<'a>(self, command: &'a mut Command, folders: &[&Path]) -> &'a mut Command {
-        let path = std::env::join_paths([&[libraries()], folders].concat()).expect("plain paths");
+        let path = std::env::join_paths(
+            [libraries()].iter().chain(folders).filter(|folder| !folder.as_os_str().is_empty()),
+        )
+        .expect("plain paths");
         command
             .envs(VENDORS.map(|vendor| (vendor.visible_devices(), "")))
             .env_remove(self.visible_devices())

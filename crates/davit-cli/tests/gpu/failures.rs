@@ -1,7 +1,7 @@
 //! Each thing that goes wrong on a GPU gives one clear message.
 
 use davit_gpu_rig::{VENDORS, Vendor, counted};
-use davit_testkit::{Finished, repository, run};
+use davit_testkit::{Finished, Release, repository, run};
 
 use crate::Program;
 
@@ -22,6 +22,9 @@ fn faults_exhaustion_and_wrong_devices_are_explained() {
             run(program.on(vendor).arg("memory").env("TEST_GPU_MEMORY", "100000000")),
             &memory,
         );
+        // Other processes may have taken the memory, which only the driver knows.
+        let refusal = ["cuMemAlloc_v2=2", "hipMalloc=2"][vendor as usize];
+        one_error(run(program.on(vendor).env("TEST_GPU_FAIL_FUNCTION", refusal)), &memory);
     }
     for (vendor, architecture, old, texts) in [
         (
@@ -64,7 +67,7 @@ fn a_program_built_for_jit_is_told_how_to_build_without_it() {
         "-o",
     ]);
     run(clang.arg(&path)).ok();
-    let program = Program { folder, path };
+    let program = Program { folder, path, release: Release::Clang22 };
     let texts = ["(JIT) is unsupported", "without -fopenmp-target-jit"];
     one_error(run(program.on(Vendor::Hip).env_remove("DAVIT_CPU_DEVICES")), &texts);
 }

@@ -3,6 +3,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod cases;
 mod driver_calls;
 mod failures;
 mod regions;
@@ -10,39 +11,43 @@ mod regions;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use davit_gpu_rig::{LLVM_22, Release, VENDORS, Vendor, fat_binary};
-use davit_testkit::{TempDir, limited, llvm, repository, run, scratch};
+use davit_gpu_rig::{Vendor, fat_binary};
+use davit_testkit::{Release, TempDir, limited, llvm, repository, run, scratch};
 
 /// A fat binary in a folder of its own.
 struct Program {
     folder: TempDir,
     path: PathBuf,
+    release: Release,
 }
 
 impl Program {
     /// A program of `tests/gpu`, for both vendors.
     fn named(name: &str) -> Self {
-        Self::build(LLVM_22, &repository("tests/gpu").join(name), &VENDORS, &[])
+        Self::build(Release::Clang22, &repository("tests/gpu").join(name), &[])
     }
 
     /// A source with `#ifdef LIB` is also built as a library beside the program.
-    fn build(release: Release, source: &Path, vendors: &[Vendor], flags: &[&str]) -> Self {
+    fn build(release: Release, source: &Path, flags: &[&str]) -> Self {
         let (folder, stem) = (scratch(), source.file_stem().unwrap().to_str().unwrap());
         let build = |more: &[&str]| {
-            run(fat_binary(release, source, vendors).args(flags).args(more).current_dir(&folder))
-                .ok()
+            run(fat_binary(release, source, common::libdir())
+                .args(flags)
+                .args(more)
+                .current_dir(&folder))
+            .ok()
         };
         build(&["-o", stem]);
         if std::fs::read_to_string(source).unwrap().contains("#ifdef LIB") {
             build(&["-DLIB", "-shared", "-fPIC", "-o", &format!("lib{stem}.so")]);
         }
-        Self { path: folder.path().join(stem), folder }
+        Self { path: folder.path().join(stem), folder, release }
     }
 
     fn on_runtime(&self, vendor: Vendor, libraries: &Path) -> Command {
-        let mut command = limited(&self.path);
+        let (mut command, libomp) = (limited(&self.path), self.release.library_path());
         vendor
-            .attach(&mut command, &[libraries])
+            .attach(&mut command, &[libraries, libomp.as_ref()])
             .env("OMP_TARGET_OFFLOAD", "mandatory")
             .current_dir(&self.folder);
         command

@@ -1,7 +1,7 @@
 //! What only GPUs need of the OpenMP runtime.
 
-use davit_gpu_rig::{LLVM_22, Release, VENDORS, Vendor, counted, twin};
-use davit_testkit::{repository, run, scratch};
+use davit_gpu_rig::{VENDORS, Vendor, counted, twin, vendors_of};
+use davit_testkit::{Release, repository, run, scratch};
 
 use crate::{Program, common};
 
@@ -22,10 +22,10 @@ fn merged_copies_are_exact_and_so_are_observed_ones() {
     run(program.on(Vendor::Cuda).env("LIBOMPTARGET_INFO", "16")).ok().complained(&["info"]);
 }
 
-/// `records` is what the test driver says of the reduction's buffer on each vendor's GPU.
-fn check_environments(release: Release, records: [&str; 2]) -> Program {
-    let program = Program::build(release, &repository("tests/gpu/environments.cpp"), &VENDORS, &[]);
-    for vendor in VENDORS {
+/// `records` is what the test driver says of the reduction's buffer.
+fn check_environments(release: Release, records: &str) -> Program {
+    let program = Program::build(release, &repository("tests/gpu/environments.cpp"), &[]);
+    for &vendor in vendors_of(release) {
         let mut command = program.on(vendor);
         command.env("TEST_GPU_TRACE", "calls").env("LIBOMPTARGET_STACK_SIZE", " 8K");
         let finished = run(command.env("LIBOMPTARGET_HEAP_SIZE", "2 MiB")).ok().complained(&[
@@ -33,7 +33,7 @@ fn check_environments(release: Release, records: [&str; 2]) -> Program {
             "limit heap=2097152",
             "groups=[32, 1, 1] size=[32, 1, 1] shared=0",
             "groups=[1, 1, 1] size=[64, 1, 1] shared=512",
-            records[vendor as usize],
+            records,
         ]);
         let mut lines: Vec<_> = finished.stdout.lines().collect();
         assert_eq!(lines.remove(0), "resident 42");
@@ -47,8 +47,27 @@ fn check_environments(release: Release, records: [&str; 2]) -> Program {
 }
 
 #[test]
+fn images_with_llvm_19s_real_device_runtime_get_their_environments() {
+    check_environments(Release::Clang19, "1024 reduction records of 8 bytes");
+}
+
+#[test]
+fn images_of_llvm_23_get_their_environments() {
+    check_environments(Release::Clang23, "32 reduction records of 8 bytes");
+    let source = repository("tests/gpu/shared_memory_falls_back.c");
+    let program = Program::build(Release::Clang23, &source, &["-fopenmp-version=61"]);
+    let finished = run(program.on(Vendor::Cuda).env("TEST_GPU_TRACE", "calls")).exited_with(1);
+    finished.complained(&[
+        "fallback 2 to 3145728 bytes",
+        "fallback 1 to 0 bytes",
+        "1048576 bytes of shared memory",
+        "falls_back.c:11",
+    ]);
+}
+
+#[test]
 fn images_of_llvm_22_get_their_environments() {
-    let program = check_environments(LLVM_22, ["1024 reduction records of 8 bytes"; 2]);
+    let program = check_environments(Release::Clang22, "1024 reduction records of 8 bytes");
     let mut limited = program.on(Vendor::Cuda);
     limited
         .env("TEST_GPU_TRACE", "calls")

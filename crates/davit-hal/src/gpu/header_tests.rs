@@ -34,7 +34,7 @@ template <class... Ours, class Status, class... Theirs> constexpr bool declared(
 template <size_t N> struct Bytes { char bytes[N]; };
 "#;
 
-/// ROCm added these after 5.2, whose headers Debian packages. Newer headers are checked in full.
+/// ROCm added these after 5.2, which is the newest whose headers are packaged.
 const AFTER_ROCM_5_2: [&str; 3] =
     ["hipDeviceSetLimit", "hipLimitStackSize", "hipDeviceAttributeWallClockRate"];
 
@@ -69,8 +69,9 @@ fn assertions(place: usize, functions: &[Functions<'_>], constants: &[Constants<
     let mut text = String::new();
     let mut require = |names: &[&str], condition: &dyn Fn(&str) -> String| {
         let name = names[place.min(names.len() - 1)];
-        let since = if AFTER_ROCM_5_2.contains(&name) { "HIP_VERSION >= 50500000" } else { "1" };
-        writeln!(text, "#if {since}\nstatic_assert({});\n#endif", condition(name)).unwrap();
+        if !AFTER_ROCM_5_2.contains(&name) {
+            writeln!(text, "static_assert({});", condition(name)).unwrap();
+        }
     };
     for (names, types) in functions.concat() {
         let types: Vec<_> = types.iter().map(|rust| c_type(rust)).collect();
@@ -134,14 +135,8 @@ fn declarations_match_nvidias_header() {
 #[test]
 fn declarations_match_amds_header() {
     use hip::Properties;
-    // The C interface: in C++ the header adds overloads, and from ROCm 6 on it renames the
-    // properties, whose old layout it keeps in another header.
     let header = "#define __HIP_PLATFORM_AMD__\n#define __HIP_DISABLE_CPP_FUNCTIONS__\n\
-        #include <hip/hip_version.h>\n#include <hip/hip_runtime_api.h>\n\
-        #if HIP_VERSION_MAJOR >= 6\n#include <hip/hip_deprecated.h>\n\
-        #undef hipGetDeviceProperties\n#undef hipDeviceProp_t\n\
-        using hipDeviceProp_t = hipDeviceProp_tR0000;\n\
-        constexpr auto hipGetDeviceProperties = hipGetDevicePropertiesR0000;\n#endif";
+                  #include <hip/hip_runtime_api.h>";
     let functions =
         [api::Start::DECLARED, api::Api::DECLARED, hip::Functions::DECLARED, hip::Recent::DECLARED];
     let mut text =

@@ -109,11 +109,3 @@ fn set_limits(device: &Device) {
         }
     }
 }
-
-/// Runs the destructors of the images that are still loaded as the process ends, latest first.
-pub(super) fn run_destructors() {
-    for program in registry::programs().iter().rev() {
-        // SAFETY: no region starts on a GPU from here on. Nothing can be done about a failure.
-        let _ = unsafe { program.run_destructors() };
-    }
-}

@@ -3,9 +3,10 @@
 
 use std::ops::{Deref, DerefMut, Range};
 
-use davit::{Allocation, Arena, MemoryKind, Result};
+use davit::{Allocation, Arena, ErrorKind, MemoryKind, Result};
 
 use super::Gpu;
+use super::ending::Admitted;
 use super::pack::{MAX_PACKED_BYTES, Pack};
 use super::staging::Staging;
 use crate::device::Device;
@@ -37,6 +38,7 @@ pub(super) struct Lane {
 pub(super) struct Borrowed {
     lane: Option<Box<Lane>>,
     home: &'static Gpu,
+    _admitted: Admitted,
 }
 
 impl Deref for Borrowed {
@@ -64,7 +66,7 @@ impl Drop for Borrowed {
 
 impl Lane {
     pub fn borrow(on: &Device) -> Result<Borrowed> {
-        let (device, home) = (on.device, on.gpu);
+        let (device, home, _admitted) = (on.device, on.gpu, Admitted::new()?);
         let idle = super::lock(&home.idle_lanes).pop();
         let lane = match idle {
             Some(lane) => lane,
@@ -73,7 +75,7 @@ impl Lane {
                 Box::new(Self { device, staging, packs: [None, None], launch_memory: None })
             }
         };
-        Ok(Borrowed { lane: Some(lane), home })
+        Ok(Borrowed { lane: Some(lane), home, _admitted })
     }
 
     pub fn launch_memory(&mut self, bytes: usize) -> Result<usize> {
@@ -149,7 +151,8 @@ pub(crate) unsafe fn enter_data(
     plan: &mut Plan<Arena>,
 ) -> Result<(), Box<Failure>> {
     stage.device.device.batch(|| {
-        let mut lane = Lane::borrow(stage.device).map_err(copy_failure(stage.device))?;
+        let mut lane =
+            Lane::borrow(stage.device).map_err(|cause| unusable(stage.device, &cause))?;
         let (locked, fresh) = lane.plan_entry(stage, plan, Purpose::Data)?;
         // SAFETY: the caller's promise; detaching keeps the device ranges mapped.
         let copy = |steps: &[_]| unsafe { lane.copy(steps, &fresh, &(0..0)) };
@@ -158,6 +161,14 @@ pub(crate) unsafe fn enter_data(
     })
 }
 
-pub(super) fn copy_failure(device: &Device) -> impl FnOnce(davit::Error) -> Box<Failure> {
-    |cause| Failure::of_device("a copy", device.number, &cause)
+/// The failure to borrow a lane.
+#[cold]
+pub(super) fn unusable(device: &Device, cause: &davit::Error) -> Failure {
+    let help = match cause.kind() {
+        ErrorKind::Unavailable => {
+            "offload from an exit handler or a static object's destructor instead"
+        }
+        _ => "run `davit devices` to see whether the device is usable",
+    };
+    Failure::new(format!("device {} cannot be used: {cause}", device.number), help)
 }

@@ -3,6 +3,7 @@
 //! A construct borrows a [`Lane`], which has a queue of its own, so constructs of different threads
 //! and tasks overlap. While anything observes the event stream, copies are made one by one instead.
 
+mod ending;
 mod image;
 mod kernel;
 mod lane;
@@ -13,7 +14,7 @@ mod settings;
 mod staging;
 mod task;
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
 
 use davit::Backend;
@@ -40,9 +41,6 @@ pub(crate) struct Gpu {
     has_limits: AtomicBool,
 }
 
-/// Set once the images' destructors have run, just before the drivers stop.
-static HAS_ENDED: AtomicBool = AtomicBool::new(false);
-
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -53,10 +51,6 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 /// any later, they would be gone before the destructors of the program's static objects, which
 /// often unmap data.
 pub(crate) fn open_drivers(images: &[&[u8]]) {
-    extern "C" fn end() {
-        HAS_ENDED.store(true, Ordering::Relaxed);
-        image::run_destructors();
-    }
     /// Each backend, with the `e_machine` of its images.
     static DRIVERS: [(Backend, u16, Once); 4] = [
         (Backend::Cuda, 190, Once::new()),
@@ -74,7 +68,7 @@ pub(crate) fn open_drivers(images: &[&[u8]]) {
         let platform = davit::platforms().iter().find(|platform| platform.backend() == *backend);
         if platform.is_some_and(|platform| platform.devices().is_ok()) {
             // SAFETY: the handler is a plain function of a library that is never unloaded.
-            opened.call_once(|| _ = unsafe { libc::atexit(end) });
+            opened.call_once(|| _ = unsafe { libc::atexit(ending::end) });
         }
     }
 }

@@ -9,8 +9,8 @@ use std::sync::atomic::Ordering;
 
 use davit::Arena;
 
-use super::lane::{Borrowed, Lane, Purpose, copy_failure};
-use super::{GridKernel, HAS_ENDED, task};
+use super::lane::{Borrowed, Lane, Purpose, unusable};
+use super::{GridKernel, ending, task};
 use crate::device::Device;
 use crate::failure::Failure;
 use crate::mapping::Plan;
@@ -30,8 +30,7 @@ pub(super) struct Running {
 
 /// Whether this thread is the only one that has ever run a region on the device.
 fn is_sole_user(device: &Device) -> bool {
-    // SAFETY: it has no preconditions.
-    let (user, this) = (&device.gpu.sole_user, unsafe { libc::pthread_self() } as usize);
+    let (user, this) = (&device.gpu.sole_user, ending::this_thread());
     let known = user.load(Ordering::Relaxed);
     let is_sole = known == this
         || known == 0
@@ -70,12 +69,10 @@ pub(crate) unsafe fn run_region(
     plan: &mut Plan<Arena>,
     words: &mut Vec<u64>,
 ) -> Result<(), Box<Failure>> {
-    if HAS_ENDED.load(Ordering::Relaxed) {
-        return Err(too_late(device));
-    }
     let stage = Stage { device, items, site: construct.site, entering: true };
     device.device.batch(|| {
-        let mut lane = Lane::borrow(device).map_err(copy_failure(device))?;
+        let mut lane =
+            Lane::borrow(device).map_err(|cause| unusable(device, &cause).allowing_fallback())?;
         let (locked, fresh) = lane.plan_entry(stage, plan, Purpose::Region)?;
         locked.detach(plan);
         // SAFETY: the caller's promise; detaching keeps the device ranges mapped.
@@ -87,7 +84,7 @@ pub(crate) unsafe fn run_region(
             uploaded = uploaded.and(lane.staging.wait());
             device.table.settle(plan);
         }
-        uploaded.map_err(copy_failure(device))?;
+        uploaded.map_err(|cause| Failure::of_device("a copy", device.number, &cause))?;
 
         words.clear();
         words.push(0);
@@ -115,14 +112,6 @@ pub(crate) unsafe fn run_region(
             }
         }
     })
-}
-
-#[cold]
-fn too_late(device: &Device) -> Box<Failure> {
-    let what =
-        format!("the driver of device {} has shut down, as the process is ending", device.number);
-    let help = "offload from a static object's destructor or an exit handler instead";
-    Box::new(Failure::new(what, help).allowing_fallback())
 }
 
 impl Running {

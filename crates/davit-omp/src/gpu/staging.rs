@@ -7,6 +7,7 @@
 use std::ops::Range;
 
 use davit::{Allocation, Direction, MemoryKind, Queue, Result, Transfer};
+use smallvec::SmallVec;
 
 use super::pack::CHUNK_BYTES;
 use crate::mapping::{Step, StepKind};
@@ -17,6 +18,8 @@ const STAGE_BYTES: usize = 512 << 10;
 const SMALL_BYTES: usize = 16 << 10;
 /// An array that has pointers attached in it is staged up to this size, to take them along.
 const PATCHED_BYTES: usize = 256 << 10;
+/// Keeps finding and inserting a run cheap.
+const MAX_OPEN_RUNS: usize = 256;
 const MAX_GAP_BYTES: usize = 4 << 10;
 
 /// Device bytes that have a place on the stage.
@@ -180,6 +183,13 @@ impl Staging {
         // SAFETY: the caller's promise; each place on the stage has room for its step.
         unsafe {
             for step in steps.iter().filter(|step| step.kind != StepKind::ToHost) {
+                if self.runs.len() >= MAX_OPEN_RUNS {
+                    // The large ones stay open for the pointers that are yet to come.
+                    let large: Vec<_> =
+                        self.runs.extract_if(.., |run| run.bytes > SMALL_BYTES).collect();
+                    self.flush(Direction::ToDevice)?;
+                    self.runs.extend(large);
+                }
                 let end = step.device + step.bytes;
                 let mut at = self.runs.partition_point(|run| run.end() <= step.device);
                 let stage = match self.runs.get(at).copied().filter(|run| run.device < end) {
@@ -246,9 +256,13 @@ impl Staging {
         read_ahead: &Range<usize>,
         chunks: &[Range<usize>],
     ) -> Result<()> {
+        // Their order does not matter, and by address the most of them merge.
+        let mut sorted: SmallVec<[_; 32]> =
+            steps.iter().filter(|step| step.kind == StepKind::ToHost).collect();
+        sorted.sort_unstable_by_key(|step| step.device);
         // SAFETY: the caller's promise.
         unsafe {
-            for step in steps.iter().filter(|step| step.kind == StepKind::ToHost) {
+            for step in sorted {
                 let stage = if holds(read_ahead, step) {
                     self.start()? + (step.device - read_ahead.start)
                 } else if step.bytes > SMALL_BYTES {
