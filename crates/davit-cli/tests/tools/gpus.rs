@@ -1,7 +1,7 @@
 //! The same tools on the CUDA and HIP backends, over the test driver.
 
-use davit_gpu_rig::{LLVM_22, VENDORS, fat_binary};
-use davit_testkit::{repository, run};
+use davit_gpu_rig::{VENDORS, fat_binary};
+use davit_testkit::{Release, repository, run};
 
 use crate::profiles::tracks;
 use crate::{Folder, assert_holds, list};
@@ -9,7 +9,11 @@ use crate::{Folder, assert_holds, list};
 #[test]
 fn gpu_launches_are_profiled_recorded_and_replayed() {
     let folder = Folder::new();
-    let mut compiler = fat_binary(LLVM_22, &repository("tests/record/deep_copy.cpp"), &VENDORS);
+    let mut compiler = fat_binary(
+        Release::Clang22,
+        &repository("tests/record/deep_copy.cpp"),
+        crate::common::libdir(),
+    );
     run(compiler.args(["-g", "-o", "program"]).current_dir(folder.path(""))).ok();
     // The test driver runs a kernel's CPU build, which a replay has no program to take it from.
     let no_gpus = VENDORS.map(|vendor| (vendor.visible_devices(), ""));
