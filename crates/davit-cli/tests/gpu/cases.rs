@@ -41,7 +41,7 @@ fn the_mapping_cases_pass() {
     cases.retain(|source| !IMPOSSIBLE.contains(&name_of(source)));
     assert!(RIGHT_ON_LLVM.iter().all(|name| cases.iter().any(|source| name_of(source) == *name)));
     for_each_in_parallel(&cases, |source| {
-        let program = Program::build(Release::Clang22, source, &["-g0"]);
+        let program = Program::build(Release::Clang22, source, &[]);
         for vendor in VENDORS {
             run(&mut program.on(vendor)).ok();
         }
