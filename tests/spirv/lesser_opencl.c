@@ -1,4 +1,5 @@
-// A libOpenCL.so.1 over Intel's driver that lacks what LACK names: "memory", "spirv" or "health".
+// A libOpenCL.so.1 over Intel's driver that lacks what LACK names: "memory", "spirv", "health" or
+// "progress".
 #define _GNU_SOURCE
 #define CL_TARGET_OPENCL_VERSION 300
 #include <CL/cl.h>
@@ -19,5 +20,7 @@ cl_int clGetDeviceInfo(cl_device_id device, cl_device_info name, size_t room, vo
 
 cl_int clFinish(cl_command_queue queue) {
   cl_int status = REAL(clFinish)(queue);
+  if (LACKS("progress"))
+    return CL_OUT_OF_RESOURCES;
   return LACKS("health") ? CL_DEVICE_NOT_AVAILABLE : status;
 }

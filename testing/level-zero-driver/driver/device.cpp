@@ -174,6 +174,10 @@ TABLE(Context, ze_context_dditable_t) {
         (ze_driver_handle_t, const ze_context_desc_t *, ze_context_handle_t *to),
         create<Context>("context", nullptr, to););
   ENTRY(Context, Destroy, context, (ze_context_handle_t context), destroy<Context>(context););
+  ENTRY(Context, MakeMemoryResident, nullptr,
+        (ze_context_handle_t context, ze_device_handle_t, void *address, size_t bytes),
+        find<Context>(context);
+        require(allocation_of(address, bytes), "the memory is not an allocation"););
 }
 
 const void *allocation_of(const void *address, size_t bytes) {

@@ -138,7 +138,7 @@ TABLE(CommandList, ze_command_list_dditable_t) {
         (ze_context_handle_t context, ze_device_handle_t, const ze_command_queue_desc_t *wanted,
          Handle *to),
         find<Context>(context);
-        require(wanted->ordinal <= COMPUTE_ORDINAL && wanted->index < QUEUE_COUNT, "no such queue");
+        require(wanted->ordinal <= COMPUTE_ORDINAL && wanted->index == 0, "no such queue");
         require(state.version >= VERSION_1_7 || !(wanted->flags & FLAG_IN_ORDER),
                 "this version has no in-order lists", ZE_RESULT_ERROR_INVALID_ENUMERATION);
         List &list = create<List>("command list", context, to);

@@ -19,7 +19,7 @@ struct Log : Object {
 struct Module : Object {
   cl_program program = nullptr;
   // `unresolved` is the log of a module that has imports.
-  std::string spirv, unresolved;
+  std::string spirv, unresolved, options;
 };
 
 struct Argument {
@@ -29,6 +29,7 @@ struct Argument {
 };
 struct Kernel : Object {
   cl_kernel kernel;
+  bool forces_residency;
   std::mutex setting;
   std::vector<std::optional<Argument>> arguments;
   std::array<size_t, 3> group_size = {};
@@ -103,6 +104,7 @@ static void build(ze_context_handle_t context, const ze_module_desc_t &wanted,
   Module &module = create<Module>("module", context, to);
   module.program = program;
   module.spirv = spirv;
+  module.options = wanted.pBuildFlags ? wanted.pBuildFlags : "";
   module.unresolved = has_imports ? text : "";
 }
 
@@ -110,6 +112,12 @@ static cl_program linked(ze_module_handle_t handle) {
   auto module = find<Module>(handle);
   require(module->unresolved.empty(), "the module is not linked", ZE_RESULT_ERROR_INVALID_MODULE_UNLINKED);
   return module->program;
+}
+
+// Intel's GPU driver says that a name is unknown only if it was asked to keep a table of them.
+static Refusal unknown_name(ze_module_handle_t module, const char *option, ze_result_t result) {
+  bool has_table = find<Module>(module)->options.find(option) != std::string::npos;
+  return {has_table ? result : ZE_RESULT_ERROR_UNSUPPORTED_FEATURE};
 }
 
 TABLE(Module, ze_module_dditable_t) {
@@ -136,10 +144,10 @@ TABLE(Module, ze_module_dditable_t) {
         give(size, to, binary.size(), [&](size_t at) { to[at] = binary[at]; }););
   ENTRY(Module, GetGlobalPointer, nullptr, (Handle module, const char *name, size_t *bytes, void **to),
         if (clGetDeviceGlobalVariablePointerINTEL(state.device, linked(module), name, bytes, to))
-          throw Refusal{ZE_RESULT_ERROR_INVALID_GLOBAL_NAME};);
+          throw unknown_name(module, "-ze-take-global-address", ZE_RESULT_ERROR_INVALID_GLOBAL_NAME););
   ENTRY(Module, GetFunctionPointer, nullptr, (Handle module, const char *name, void **to),
         if (clGetDeviceFunctionPointerINTEL(state.device, linked(module), name, to))
-          throw Refusal{ZE_RESULT_ERROR_INVALID_FUNCTION_NAME};);
+          throw unknown_name(module, "-library-compilation", ZE_RESULT_ERROR_INVALID_FUNCTION_NAME););
 }
 
 TABLE(ModuleBuildLog, ze_module_build_log_dditable_t) {
@@ -197,6 +205,7 @@ TABLE(Kernel, ze_kernel_dditable_t) {
         clGetKernelInfo(made, CL_KERNEL_NUM_ARGS, sizeof count, &count, nullptr);
         Kernel &kernel = create<Kernel>("kernel", module, to);
         kernel.kernel = made;
+        kernel.forces_residency = wanted->flags & ZE_KERNEL_FLAG_FORCE_RESIDENCY;
         kernel.arguments.resize(count););
   ENTRY(Kernel, Destroy, kernel, (Handle kernel), clReleaseKernel(destroy<Kernel>(kernel)->kernel););
   ENTRY(Kernel, GetProperties, nullptr, (Handle handle, ze_kernel_properties_t *to),
@@ -214,7 +223,7 @@ TABLE(Kernel, ze_kernel_dditable_t) {
         to->maxNumSubgroups = MAX_GROUP_ITEMS / 16;
         to->localMemSize = local;);
   ENTRY(Kernel, SetIndirectAccess, kernel, (Handle kernel, ze_kernel_indirect_access_flags_t),
-        find<Kernel>(kernel););
+        require(find<Kernel>(kernel)->forces_residency, "the kernel does not force residency"););
   ENTRY(Kernel, SetGroupSize, kernel, (Handle kernel, uint32_t x, uint32_t y, uint32_t z),
         require(x && y && z && double(x) * y * z <= MAX_GROUP_ITEMS, "the group is too large",
                 ZE_RESULT_ERROR_INVALID_GROUP_SIZE_DIMENSION);

@@ -1,7 +1,7 @@
 //! A started Level Zero device: its context and its memory.
 
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::event::EventPools;
 use super::properties::Properties;
@@ -9,15 +9,13 @@ use super::sys::*;
 use crate::spirv::bindings::call;
 use crate::spirv::lock;
 use crate::spirv::memory::Aligner;
-use crate::{MemoryKind, Result};
+use crate::{ErrorKind, MemoryKind, Result};
 
 pub(super) struct Context {
     pub(super) handle: Handle,
     pub(super) ze: &'static Loader,
     pub(super) properties: &'static Properties,
     pub(super) events: Mutex<EventPools>,
-    /// How many lists have been made, to spread them over the device's queues.
-    pub(super) lists_made: AtomicU32,
     aligner: Aligner,
     allocations: AtomicUsize,
 }
@@ -28,8 +26,8 @@ impl Context {
         let wanted = typed!(ze_context_desc_t, ZE_STRUCTURE_TYPE_CONTEXT_DESC);
         // SAFETY: the driver is live.
         unsafe { call!(ze, zeContextCreate(properties.driver.handle, &wanted, &mut handle)) }?;
-        let (events, lists_made, aligner, allocations) = Default::default();
-        Ok(Self { handle, ze, properties, events, lists_made, aligner, allocations })
+        let (events, aligner, allocations) = Default::default();
+        Ok(Self { handle, ze, properties, events, aligner, allocations })
     }
 
     /// Whether destroying it would take no memory from the program.
@@ -61,7 +59,7 @@ impl Context {
             &typed!(ze_device_mem_alloc_desc_t, ZE_STRUCTURE_TYPE_DEVICE_MEM_ALLOC_DESC);
         let mut address = 0;
         let to = &raw mut address;
-        // SAFETY: the handles are live.
+        // SAFETY: the handles are live, and nothing else knows the memory.
         unsafe {
             match kind {
                 MemoryKind::Host => call!(ze, zeMemAllocHost(context, on_host, bytes, align, to)),
@@ -75,6 +73,16 @@ impl Context {
                     )
                 }
             }?;
+            // A launch makes resident only what exists by then, and a running kernel can allocate
+            // through RPC. Before version 1.6, a driver for Linux need not offer this call.
+            if kind == MemoryKind::Device
+                && let Err(cause) =
+                    call!(ze, zeContextMakeMemoryResident(context, device, address, bytes))
+                && cause.kind() != ErrorKind::Unsupported
+            {
+                EXIT.release(|| (ze.zeMemFree)(context, address));
+                return Err(cause);
+            }
         }
         Ok(address)
     }

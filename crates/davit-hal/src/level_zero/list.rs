@@ -3,7 +3,6 @@
 //! Where the driver or the loader is too old for in-order lists, a barrier follows every command.
 //! A list takes one caller at a time, so all but a short wait is for an event, outside its lock.
 
-use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 
 use super::context::Context;
@@ -29,12 +28,10 @@ pub(super) struct List {
 impl List {
     pub(super) fn new(context: Arc<Context>) -> Result<Self> {
         let facts = context.properties;
-        let made = context.lists_made.fetch_add(1, Ordering::Relaxed);
         let wanted = &typed!(
             ze_command_queue_desc_t,
             ZE_STRUCTURE_TYPE_COMMAND_QUEUE_DESC,
             ordinal: facts.ordinal,
-            index: made % facts.queues.numQueues.max(1),
             flags: if facts.driver.has_in_order_lists { ZE_COMMAND_QUEUE_FLAG_IN_ORDER } else { 0 },
             mode: ZE_COMMAND_QUEUE_MODE_ASYNCHRONOUS,
         );

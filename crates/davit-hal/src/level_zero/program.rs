@@ -10,6 +10,7 @@ use crate::image::intel::Code;
 use crate::image::spirv::{Abilities, Module, Signature, Value};
 use crate::spirv::bindings::call;
 use crate::spirv::launch::Contract;
+use crate::spirv::memory::needs_wide_offsets;
 use crate::spirv::{build_failure, c_string, lock, no_function_address, text};
 use crate::{Arguments, Error, ErrorKind, Kernel, Launch, Program, Result, Symbol, cache};
 
@@ -86,7 +87,9 @@ impl LevelZeroProgram {
     pub(super) fn load(context: &Arc<Context>, code: Code<'_>) -> Result<Self> {
         // Intel's compiler keeps a table of the variables only when asked to.
         let table = if code.module.variables.is_empty() { "" } else { "-ze-take-global-address" };
-        let options = c_string(format!("{table} {}", code.options).trim())?;
+        let is_large = needs_wide_offsets(&context.properties.info);
+        let wide = if is_large { "-ze-opt-greater-than-4GB-buffer-required" } else { "" };
+        let options = c_string(format!("{table} {wide} {}", code.options).trim())?;
         let native = |binary: &[u8]| Built::new(context, ZE_MODULE_FORMAT_NATIVE, binary, &options);
         let built = match code.native {
             Some(binary) => native(binary)?,
@@ -106,10 +109,12 @@ impl LevelZeroProgram {
     }
 }
 
-/// Whether a lookup found its name. Intel's driver calls an unknown name an invalid argument.
+/// Whether a lookup found its name. Intel's drivers also call an unknown name an invalid argument,
+/// or an unsupported feature if the module was built without a table of such names.
 fn found(lookup: Result<()>) -> Result<bool> {
+    use ErrorKind::{InvalidArgument, NotFound, Unsupported};
     match lookup {
-        Err(e) if matches!(e.kind(), ErrorKind::NotFound | ErrorKind::InvalidArgument) => Ok(false),
+        Err(cause) if matches!(cause.kind(), NotFound | InvalidArgument | Unsupported) => Ok(false),
         other => other.map(|()| true),
     }
 }
@@ -122,6 +127,7 @@ impl Program for LevelZeroProgram {
         let wanted = typed!(
             ze_kernel_desc_t,
             ZE_STRUCTURE_TYPE_KERNEL_DESC,
+            flags: ZE_KERNEL_FLAG_FORCE_RESIDENCY,
             pKernelName: c_name.as_ptr() as usize,
         );
         // SAFETY: the module is live.
@@ -143,6 +149,13 @@ impl Program for LevelZeroProgram {
                 && address != 0
             {
                 return Ok(Some(Symbol::variable(address, bytes)));
+            }
+            if self.module.variables.iter().any(|variable| variable.name == name) {
+                let message = format!(
+                    "the driver kept no address for variable `{name}`: a native binary must be \
+                     built with -ze-take-global-address"
+                );
+                return Err(Error::new(ErrorKind::Unsupported, message));
             }
             if found(call!(ze, zeModuleGetFunctionPointer(module, wanted, &mut address)))?
                 && address != 0

@@ -34,6 +34,7 @@ entry_points! {
         ) -> i32;
         zeContextCreate(Handle, *const ze_context_desc_t, *mut Handle) -> i32;
         zeContextDestroy(Handle) -> i32;
+        zeContextMakeMemoryResident(Handle, Handle, usize, usize) -> i32;
         zeMemAllocDevice(
             Handle, *const ze_device_mem_alloc_desc_t, usize, usize, Handle, *mut usize
         ) -> i32;
@@ -185,6 +186,7 @@ constants! {
     ZE_MODULE_FORMAT_IL_SPIRV: u32 = 0;
     ZE_MODULE_FORMAT_NATIVE: u32 = 1;
     ZE_MODULE_PROPERTY_FLAG_IMPORTS: u32 = 1;
+    ZE_KERNEL_FLAG_FORCE_RESIDENCY: u32 = 1;
     ZE_KERNEL_INDIRECT_ACCESS_FLAG_HOST: u32 = 1;
     ZE_KERNEL_INDIRECT_ACCESS_FLAG_DEVICE: u32 = 2;
     ZE_KERNEL_INDIRECT_ACCESS_FLAG_SHARED: u32 = 4;

@@ -14,6 +14,7 @@ use crate::image::intel::Code;
 use crate::image::spirv::{ADDRESS_KERNEL, Abilities, Module, Signature, Value};
 use crate::spirv::bindings::call;
 use crate::spirv::launch::Contract;
+use crate::spirv::memory::needs_wide_offsets;
 use crate::spirv::{build_failure, c_string, lock, no_function_address, text};
 use crate::{
     Arguments, Command, DeviceKind, Grid, Kernel, Launch, MemoryKind, Program, Result, Symbol,
@@ -100,10 +101,13 @@ impl OpenClProgram {
             finds_functions: context.extensions.clGetDeviceFunctionPointerINTEL.is_some(),
         };
         let spirv = code.module.for_driver(driver);
-        // Intel's GPU compiler keeps a table of the variables only when asked to.
-        let keep_table = driver.finds_variables && context.properties.info.kind == DeviceKind::Gpu;
-        let table = if keep_table { "-cl-take-global-address" } else { "" };
-        let options = c_string(&format!("-cl-std=CL3.0 {table} {}", code.options))?;
+        let info = &context.properties.info;
+        let is_intel_gpu = driver.finds_variables && info.kind == DeviceKind::Gpu;
+        // Its compiler keeps a table of the variables only when asked to.
+        let table = if is_intel_gpu { "-cl-take-global-address" } else { "" };
+        let is_large = is_intel_gpu && needs_wide_offsets(info);
+        let wide = if is_large { "-cl-intel-greater-than-4GB-buffer-required" } else { "" };
+        let options = c_string(&format!("-cl-std=CL3.0 {table} {wide} {}", code.options))?;
         let built = cache::load_or_build(
             &[context.properties.identity.as_bytes(), options.as_bytes(), &spirv],
             |binary| Built::from_binary(context, binary, &options),

@@ -13,7 +13,8 @@ use super::sys::*;
 use crate::spirv::bindings::call;
 use crate::spirv::launch::own;
 use crate::spirv::memory::{Seeds, driver_fills};
-use crate::{Command, Marker, Result, Stream, Transfer};
+use crate::spirv::reworded;
+use crate::{Command, Error, ErrorKind, Marker, Result, Stream, Transfer};
 
 /// The size of OpenCL's widest type.
 const MAX_PATTERN_BYTES: usize = 128;
@@ -94,6 +95,14 @@ impl Queue {
     }
 }
 
+/// Intel's GPU driver ends a wait with `CL_OUT_OF_RESOURCES` when the device has hung.
+fn wait_failure(cause: Error) -> Error {
+    if cause.vendor_code() != Some(CL_OUT_OF_RESOURCES.into()) {
+        return cause;
+    }
+    reworded(&cause, ErrorKind::DeviceLost, format!("the device gave up its work: {cause}"))
+}
+
 impl Stream for Queue {
     unsafe fn submit(&self, command: &Command<'_>) -> Result<()> {
         // SAFETY: the caller's promise.
@@ -103,7 +112,7 @@ impl Stream for Queue {
 
     fn finish(&self) -> Result<()> {
         // SAFETY: the queue is live.
-        unsafe { call!(self.context.cl, clFinish(self.handle)) }
+        unsafe { call!(self.context.cl, clFinish(self.handle)) }.map_err(wait_failure)
     }
 
     fn mark(&self, timed: bool) -> Result<Box<dyn Marker>> {
@@ -164,12 +173,17 @@ impl Marker for Event {
         let to = (&raw mut status).cast();
         // SAFETY: the property is of this type.
         unsafe { call!(self.cl, clGetEventInfo(self.handle, name, 4, to, null_mut())) }?;
-        check("queued work", status.min(0)).map(|()| status == CL_COMPLETE)
+        if status > CL_COMPLETE {
+            return Ok(false);
+        }
+        check("queued work", status).map_err(wait_failure)?;
+        // Unlike a wait, the query does not make what the work wrote visible.
+        self.wait().map(|()| true)
     }
 
     fn wait(&self) -> Result<()> {
         // SAFETY: the event is live.
-        unsafe { call!(self.cl, clWaitForEvents(1, &self.handle)) }
+        unsafe { call!(self.cl, clWaitForEvents(1, &self.handle)) }.map_err(wait_failure)
     }
 
     fn since(&self, earlier: &dyn Marker) -> Result<Duration> {

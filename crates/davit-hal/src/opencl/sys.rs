@@ -113,6 +113,7 @@ constants! {
     CL_KERNEL_EXEC_INFO_INDIRECT_SHARED_ACCESS_INTEL: u32 = 0x4202;
     CL_EVENT_COMMAND_EXECUTION_STATUS: u32 = 0x11d3;
     CL_PROFILING_COMMAND_END: u32 = 0x1283;
+    CL_OUT_OF_RESOURCES: i32 = -5;
     CL_PLATFORM_NOT_FOUND_KHR: i32 = -1001;
 }
 
@@ -151,8 +152,7 @@ macro_rules! create {
         let mut status = 0;
         EXIT.check()?;
         match ($table.$function)($($argument,)* &mut status) {
-            // No object and no status: take it as CL_OUT_OF_RESOURCES.
-            0 if status == 0 => Err(failure(stringify!($function), -5)),
+            0 if status == 0 => Err(failure(stringify!($function), CL_OUT_OF_RESOURCES)),
             object => check(stringify!($function), status).map(|()| object),
         }
     }};

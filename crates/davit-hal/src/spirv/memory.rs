@@ -43,6 +43,11 @@ impl Aligner {
     }
 }
 
+/// Whether an allocation can outgrow the 32-bit offsets that Intel's GPU compiler may otherwise use.
+pub(crate) fn needs_wide_offsets(device: &DeviceInfo) -> bool {
+    device.max_allocation_bytes > 4 << 30
+}
+
 /// Whether a driver whose patterns have at most `max_bytes` can do the fill itself.
 pub(crate) fn driver_fills(to: usize, pattern: &[u8], max_bytes: usize) -> bool {
     let length = pattern.len();

@@ -29,7 +29,7 @@ pub(crate) fn hexadecimal(bytes: &[u8]) -> String {
 }
 
 /// Another error, with the driver's code of its cause.
-fn reworded(cause: &Error, kind: ErrorKind, message: String) -> Error {
+pub(crate) fn reworded(cause: &Error, kind: ErrorKind, message: String) -> Error {
     cause.vendor_code().into_iter().fold(Error::new(kind, message), Error::with_vendor_code)
 }
 

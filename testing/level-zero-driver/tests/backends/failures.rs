@@ -95,3 +95,11 @@ fn a_lost_opencl_device_is_reported() {
         assert_refused(outcome, ErrorKind::DeviceLost, "CL_DEVICE_NOT_AVAILABLE");
     });
 }
+
+#[test]
+fn a_hung_opencl_device_is_lost_rather_than_out_of_memory() {
+    on_opencl_that_lacks("progress", || {
+        let outcome = bump(&load(&image("kernels.cl")).unwrap());
+        assert_refused(outcome, ErrorKind::DeviceLost, "CL_OUT_OF_RESOURCES");
+    });
+}

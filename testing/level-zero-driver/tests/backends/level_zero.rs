@@ -10,6 +10,7 @@ use crate::*;
 
 const DEVICE_LOST: u32 = 0x7000_0001;
 const OUT_OF_DEVICE_MEMORY: u32 = 0x7000_0003;
+const UNSUPPORTED_FEATURE: u32 = 0x7800_0003;
 
 /// Uses every kind of object.
 fn work(image: &[u8]) -> Result<()> {
@@ -78,6 +79,29 @@ fn exhausted_memory_comes_back() {
         assert_refused(allocate(), ErrorKind::OutOfMemory, "zeMemAllocShared");
         drop(held);
         allocate().unwrap();
+    });
+}
+
+#[test]
+fn device_memory_is_made_resident_where_the_driver_can() {
+    Driver::LevelZero.test(|| {
+        let device = device();
+        // A failed allocation is tried again. The driver has room for two blocks, if none leaks.
+        let _held = [OUT_OF_DEVICE_MEMORY, UNSUPPORTED_FEATURE].map(|failure| {
+            inject("zeContextMakeMemoryResident", 1, failure);
+            let memory = device.allocate(MemoryKind::Device, 400 << 20, 8).unwrap();
+            assert!(!inject("", 0, 0), "the memory was not made resident");
+            memory
+        });
+    });
+}
+
+#[test]
+fn a_variable_that_the_driver_did_not_keep_names_the_option() {
+    Driver::LevelZero.test(|| {
+        let program = load(&image("kernels.cl")).unwrap();
+        inject("zeModuleGetGlobalPointer", 1, UNSUPPORTED_FEATURE);
+        assert_refused(program.symbol("table"), ErrorKind::Unsupported, "-ze-take-global-address");
     });
 }
 
