@@ -40,11 +40,11 @@ static void product(void) {
 
 // Many short launches, and a small table that every iteration reads.
 static void stencil(void) {
-  enum { N = 500 };
+  enum { N = 1000 };
   float *u = calloc(N * N, sizeof *u), *v = calloc(N * N, sizeof *v), w[3] = {0.5, 0.125, 0.125};
   for (int i = 0; i < N * N; i++) u[i] = v[i] = 1;
 #pragma omp target data map(u[ : N * N], v[ : N * N]) map(to : w)
-  for (int step = 0; step < 4000; step++) {
+  for (int step = 0; step < 3000; step++) {
     float *from = step % 2 ? u : v, *to = step % 2 ? v : u;
 #pragma omp target teams distribute parallel for
     for (int i = N; i < N * N - N; i++)

@@ -192,6 +192,11 @@ impl<T: Read + Write> Connection<T> {
         Self { transport, outgoing: Vec::new(), incoming: Vec::new() }
     }
 
+    /// The transport, for its settings.
+    pub fn transport(&mut self) -> &mut T {
+        &mut self.transport
+    }
+
     /// Sends a message, by the next flush at the latest.
     pub fn post<'a>(&mut self, message: &impl Wire<'a>) -> io::Result<()> {
         self.outgoing.clear();

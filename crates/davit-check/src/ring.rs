@@ -36,6 +36,10 @@ pub struct Ring {
     written: usize,
     read: usize,
     bell: UnixStream,
+    /// Whether a wait starts by spinning.
+    pub may_spin: bool,
+    /// How many times this side has slept.
+    pub sleeps: u64,
 }
 
 /// A file of zeros that exists only in memory.
@@ -79,7 +83,17 @@ impl Ring {
         let status = unsafe { &*(start as *const [Status; 2]) };
         let [outgoing, incoming] = [me, them].map(|side| start + HEADER + side * CAPACITY);
         let (mine, theirs) = (&status[me], &status[them]);
-        Ok(Self { mine, theirs, outgoing, incoming, written: 0, read: 0, bell })
+        Ok(Self {
+            mine,
+            theirs,
+            outgoing,
+            incoming,
+            written: 0,
+            read: 0,
+            bell,
+            may_spin: true,
+            sleeps: 0,
+        })
     }
 
     fn announce(&mut self) {
@@ -105,7 +119,8 @@ impl Ring {
             self.mine.core.store(core, Relaxed);
             let start = Instant::now();
             // Spinning on the core that the other side needs only delays it.
-            while self.theirs.core.load(Relaxed) != core && start.elapsed() < SPIN {
+            while self.may_spin && self.theirs.core.load(Relaxed) != core && start.elapsed() < SPIN
+            {
                 if let ready @ 1.. = available(self) {
                     return Ok(ready);
                 }
@@ -124,6 +139,7 @@ impl Ring {
 
     /// Says whether the other side is gone.
     fn sleep(&mut self) -> io::Result<bool> {
+        self.sleeps += 1;
         match self.bell.read(&mut [0; 64]) {
             Ok(rings) => Ok(rings == 0),
             Err(cause) if cause.kind() == io::ErrorKind::Interrupted => Ok(false),

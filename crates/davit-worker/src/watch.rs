@@ -25,7 +25,7 @@ const MAX_RUNS: usize = 128;
 /// In a block of more than this, a write to a page ends the search for unwritten reads there.
 const STEPPED_BYTES: usize = 2 * PAGE;
 /// Estimates for the account of checking time.
-const MICROSECONDS_TO_TRAP: usize = 25;
+const MICROSECONDS_TO_TRAP: usize = 30;
 const MICROSECONDS_TO_CLOSE: usize = 10;
 
 pub(crate) struct Watch {

@@ -20,7 +20,7 @@ pub(super) struct Context {
     pub items: Vec<Item>,
     /// Device addresses in the storage that the construct's items refer to.
     pub roots: Vec<usize>,
-    /// The running region's symbol; empty if there is none.
+    /// The region's symbol, from its launch to its end; otherwise empty.
     pub kernel: String,
     /// Its parameters, each with the name of its item.
     pub parameters: Vec<(usize, Label)>,

@@ -22,6 +22,11 @@ impl Observer for Checker {
     fn observe(&self, event: &Event<'_>) {
         match *event {
             _ if is_cut_off() => {}
+            Event::DeviceStarted { number, .. } if !strict::is_substituted() => {
+                let message =
+                    "cannot check a program that opens its devices by `olInit` before OpenMP does";
+                Draft::new(Fault::Refused { message: message.into() }, number, None).stop();
+            }
             Event::DeviceStarted { .. } if strict::is_strict() => {
                 davit_omp::cpu_device::leave_binding_to_the_device();
                 host::catch_faults();
@@ -39,7 +44,10 @@ impl Observer for Checker {
                 });
             }
             Event::Construct { phase: Phase::End, .. } => {
-                context::with(|now| now.kind = None);
+                context::with(|now| {
+                    now.kind = None;
+                    now.kernel.clear();
+                });
             }
             Event::Mapped { phase: Phase::Begin, device, entering, items, changes } => {
                 before_copies(device, entering, items, changes);
@@ -51,7 +59,6 @@ impl Observer for Checker {
             Event::Copy(Phase::End, copy) => after_copy(copy),
             Event::Kernel(Phase::Begin, run) => before_kernel(run),
             Event::Kernel(Phase::End, _) => context::with(|now| {
-                now.kernel.clear();
                 now.parameters.clear();
                 now.passing = Passing::Words;
             }),

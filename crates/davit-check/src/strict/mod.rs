@@ -10,6 +10,7 @@ mod spawn;
 
 use std::any::Any;
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 use davit_hal::{
@@ -27,7 +28,15 @@ const MAX_DEVICES: usize = 64;
 
 static SESSIONS: [OnceLock<Result<Mutex<Session>>>; MAX_DEVICES] = [const { OnceLock::new() }; _];
 
+static IS_SUBSTITUTED: AtomicBool = AtomicBool::new(false);
+
+/// False if the CPU devices were discovered before checking began.
+pub(crate) fn is_substituted() -> bool {
+    IS_SUBSTITUTED.load(Ordering::Relaxed)
+}
+
 pub(crate) fn device(index: usize, plain: Box<dyn Device>) -> Box<dyn Device> {
+    IS_SUBSTITUTED.store(true, Ordering::Relaxed);
     Box::new(StrictDevice { index, plain, info: OnceLock::new() })
 }
 

@@ -10,10 +10,10 @@ use std::time::Instant;
 const FIRST_TRAPS: usize = 3200;
 const LATER_TRAPS: usize = 1200;
 /// The account's limit, and what a launch that looks like the ones before must leave in it.
-const CAPACITY: isize = 60_000;
-const RESERVE: isize = 55_000;
+const CAPACITY: isize = 100_000;
+const RESERVE: isize = 95_000;
 /// The account gains one part in this many of the time that passes.
-const SHARE: u128 = 12;
+const SHARE: u128 = 20;
 const SHAPES_KEPT: usize = 64;
 
 pub(super) struct Pace {
@@ -28,6 +28,8 @@ struct Kernel {
     /// Hashes of the sizes that it has been watched with.
     shapes: Vec<u64>,
     was_faulty: bool,
+    /// How many launches were slept through after the last vain spin, and how many remain.
+    rest: (u32, u32),
 }
 
 impl Pace {
@@ -44,7 +46,7 @@ impl Pace {
         let kernel = self.kernels.entry(kernel).or_default();
         kernel.launches += 1;
         let is_new = kernel.shapes.len() < SHAPES_KEPT && !kernel.shapes.contains(&shape);
-        let is_unusual = is_new || is_suspect || kernel.was_faulty || kernel.launches <= 8;
+        let is_unusual = is_new || is_suspect || kernel.was_faulty || kernel.launches <= 4;
         if kernel.launches > 2 && self.balance <= if is_unusual { 0 } else { RESERVE } {
             return 0;
         }
@@ -52,6 +54,20 @@ impl Pace {
             kernel.shapes.push(shape);
         }
         if kernel.launches == 1 { FIRST_TRAPS } else { LATER_TRAPS }
+    }
+
+    /// Whether to spin while a kernel runs. One that is long or parallel wants the core for itself.
+    pub fn may_spin(&mut self, kernel: usize) -> bool {
+        let (_, remaining) = &mut self.kernels.entry(kernel).or_default().rest;
+        *remaining = remaining.saturating_sub(1);
+        *remaining == 0
+    }
+
+    /// Takes the outcome of spinning.
+    pub fn note_spin(&mut self, kernel: usize, was_vain: bool) {
+        let rest = &mut self.kernels.entry(kernel).or_default().rest;
+        let launches = if was_vain { (2 * rest.0 + 1).min(255) } else { rest.0 / 2 };
+        *rest = (launches, if was_vain { launches } else { 0 });
     }
 
     /// Takes the outcome of a launch. The first two of a region are free.

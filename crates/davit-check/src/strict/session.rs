@@ -39,7 +39,9 @@ pub(crate) struct Session {
 fn lost(cause: io::Error) -> Error {
     Error::new(
         ErrorKind::DeviceLost,
-        format!("the worker process of `davit check` is gone: {cause}"),
+        format!(
+            "the worker of `davit check` is gone ({cause}); it may have been killed, or a thread's stack may be too small (see OMP_STACKSIZE)"
+        ),
     )
 }
 
@@ -201,8 +203,17 @@ impl Session {
             self.post_orders()?;
         }
         flush_output();
-        let (watching, is_faulty) =
-            self.complete(&Request::Launch { call, reach: survey.reach, traps })?;
+        let may_spin = traps == 0 && self.pace.may_spin(kernel);
+        let ring = self.connection.transport();
+        let sleeps = ring.sleeps;
+        ring.may_spin = may_spin;
+        let outcome = self.complete(&Request::Launch { call, reach: survey.reach, traps });
+        let ring = self.connection.transport();
+        ring.may_spin = true;
+        if may_spin {
+            self.pace.note_spin(kernel, ring.sleeps > sleeps);
+        }
+        let (watching, is_faulty) = outcome?;
         self.pace.settle(kernel, cost + watching, is_faulty);
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use davit_check::record::{Action, Fault, Origin, Past, Record};
 
-use super::finding::{Event, Finding, Kind, Severity};
+use super::finding::{Event, Finding, Kind, Severity, Spot};
 use super::lines::Objects;
 use super::variable::{self, Variable, stem};
 
@@ -45,7 +45,14 @@ pub fn describe(record: &Record, count: u64, objects: &mut Objects) -> Option<Fi
     };
 
     let mut access = objects.spot(&record.access).map(|spot| (spot, label.into()));
-    let mut construct = objects.spot(&record.construct).map(|spot| (spot, scene.label().into()));
+    let region = record.kernel.as_deref().and_then(region_of);
+    // flang gives a deferred region no line but the one in its kernel's name.
+    let by_name = |objects: &mut Objects| {
+        let declared = objects.spot(&record.subject.as_ref()?.declared)?;
+        Some(Spot { line: region.as_ref()?.1, column: 0, ..declared })
+    };
+    let construct = objects.spot(&record.construct).or_else(|| by_name(objects));
+    let mut construct = construct.map(|spot| (spot, scene.label().into()));
     match record.fault {
         Fault::Leaked { .. } => {
             construct = history.first()?.spot.clone().map(|at| (at, label.into()))
@@ -56,12 +63,18 @@ pub fn describe(record: &Record, count: u64, objects: &mut Objects) -> Option<Fi
         Fault::FreedAndReused { .. } => {
             access = place_of(Action::HostFreed).map(|at| (at, label.into()))
         }
-        _ if access.is_none() && record.kernel.is_none() => {
+        Fault::OutOfBounds { .. }
+        | Fault::StaleRead { .. }
+        | Fault::UnwrittenRead { .. }
+        | Fault::UnmappedPointer { .. }
+        | Fault::Crash { .. } => {}
+        _ if access.is_none() => {
             construct = construct.map(|(spot, _)| (spot, label.into()));
         }
         _ => {}
     }
-    let region = record.kernel.as_deref().and_then(region_of);
+    let region =
+        region.map(|(function, line)| format!("the region at line {line} in `{function}`"));
     let mut notes = Vec::new();
     if access.is_none() && construct.is_none() {
         notes.extend(region.as_ref().map(|region| format!("this is in {region}")));
@@ -85,14 +98,11 @@ pub fn describe(record: &Record, count: u64, objects: &mut Objects) -> Option<Fi
 }
 
 /// Reads `__omp_offloading_DEVICE_FILE_FUNCTION_lLINE`, which needs no `-g`.
-fn region_of(kernel: &str) -> Option<String> {
+fn region_of(kernel: &str) -> Option<(String, u32)> {
     let rest = kernel.strip_prefix("__omp_offloading_")?.splitn(3, '_').nth(2)?;
     let (function, line) = rest.rsplit_once("_l")?;
-    Some(format!(
-        "the region at line {} in `{}`",
-        line.split('_').next()?,
-        variable::demangle(function)
-    ))
+    let line = line.split('_').next()?.parse().ok().filter(|&line| line > 0)?;
+    Some((variable::demangle(function), line))
 }
 
 fn event(past: &Past) -> String {
@@ -339,7 +349,7 @@ impl Scene<'_> {
                 Kind::RuntimeError,
                 message.clone(),
                 "the program ends here",
-                "see the runtime's own message above".into(),
+                "correct this, and check again".into(),
             ),
             _ => return None,
         })
