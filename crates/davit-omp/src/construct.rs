@@ -1,11 +1,11 @@
 //! The device constructs: `target`, `target data`, `enter data`, `exit data` and `update`.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 
 use davit::{Arena, Direction};
 
 use crate::device::{self, Device};
-use crate::events::{self, Event};
+use crate::events::{self, Brief, Event, Phase};
 use crate::failure::Failure;
 use crate::kernel::{KernelCache, TargetKernel};
 use crate::lattice::Lattice;
@@ -85,6 +85,8 @@ struct Scratch {
     plan: Plan<Arena>,
     words: Vec<u64>,
     kernels: KernelCache,
+    created: Vec<u32>,
+    copies: RefCell<Vec<events::Copy>>,
 }
 
 /// A construct that a mapper, a kernel or a late destructor starts gets new scratch space.
@@ -317,6 +319,11 @@ pub unsafe fn target_region(
                     Some(plain) if is_quick && region.enter_plain(plain, scratch) => {
                         region.run_plain(&list, scratch)
                     }
+                    Some(plain)
+                        if events::wants_briefs() && region.enter_briefly(plain, scratch) =>
+                    {
+                        region.run_briefly(&list, scratch)
+                    }
                     _ => region.run_planned(&list, scratch).map_err(|failure| {
                         failure.in_kernel(region.kernel.name(), &scratch.list.items)
                     }),
@@ -370,6 +377,63 @@ impl Region<'_> {
             }
         }
         Ok(())
+    }
+
+    /// As `enter_plain`, for observers that take briefs.
+    #[inline(never)]
+    unsafe fn enter_briefly(&self, list: &impl PlainList, scratch: &mut Scratch) -> bool {
+        let Self { construct, device, .. } = *self;
+        if !device.copies_are_quick || registry::is_unified() {
+            return false;
+        }
+        let Scratch { list: List { items, .. }, plan, words, created, copies, .. } = scratch;
+        items.extend((0..list.count()).map(|position| list.item(position)));
+        copies.get_mut().clear();
+        words.clear();
+        words.push(0);
+        events::emit(|| Event::Hurrying);
+        let stage = construct.stage(device, items, true);
+        if !device.table.enter_plain(list, construct.site, plan, words, |step| {
+            // SAFETY: the caller's promise; the table calls it under the locks.
+            unsafe { transfer::take_step_quickly(step) };
+            copies.borrow_mut().push(stage.describe(step));
+        }) {
+            items.clear();
+            return false;
+        }
+        created.clear();
+        created.extend(plan.creators());
+        let brief = Brief { device: device.number, items, created, copies: copies.get_mut() };
+        events::emit(|| Event::Entered(&brief));
+        true
+    }
+
+    #[inline(never)]
+    unsafe fn run_briefly(
+        &self,
+        list: &dyn Fn(ConstructKind, &mut List),
+        scratch: &mut Scratch,
+    ) -> Result<(), Box<Failure>> {
+        let (construct, device, number) = (self.construct, self.device, self.device.number);
+        // SAFETY: the caller's promise; the table copies under the locks.
+        let outcome = unsafe {
+            self.kernel.run(device, self.launch, &mut scratch.words).and_then(|()| {
+                let Scratch { list: List { items, .. }, plan, created, copies, .. } = scratch;
+                if !device.table.leave_plain(plan, |step| transfer::take_step_quickly(step)) {
+                    items.clear();
+                    return self.exit_by_lookup(list, scratch);
+                }
+                let (stage, copies) = (construct.stage(device, items, false), copies.get_mut());
+                copies.clear();
+                copies.extend(plan.steps.iter().map(|step| stage.describe(step)));
+                let brief = Brief { device: number, items, created, copies };
+                events::emit(|| Event::Left(&brief));
+                Ok(())
+            })
+        };
+        let items = &scratch.list.items;
+        events::emit(|| Event::Construct { phase: Phase::End, construct, device: number, items });
+        outcome
     }
 
     #[cold]

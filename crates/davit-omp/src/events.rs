@@ -68,6 +68,19 @@ pub struct KernelRun<'a> {
     pub parameters: &'a [u64],
 }
 
+/// One side of a small region on a CPU, told after the fact in place of `Mapped` and `Copy`.
+#[derive(Clone, Copy)]
+pub struct Brief<'a> {
+    /// The device's number.
+    pub device: usize,
+    /// The region's items.
+    pub items: &'a [Item],
+    /// The positions of those that are mapped for this region alone.
+    pub created: &'a [u32],
+    /// The copies that were made.
+    pub copies: &'a [Copy],
+}
+
 /// Something that the runtime does.
 #[derive(Clone, Copy)]
 pub enum Event<'a> {
@@ -127,6 +140,12 @@ pub enum Event<'a> {
         /// One for each item that refers to a mapping.
         changes: &'a [Change],
     },
+    /// A region is about to try the short way. If that fails, its usual events follow.
+    Hurrying,
+    /// The region has been entered the short way. This stands for its `Construct` begin.
+    Entered(&'a Brief<'a>),
+    /// It has been left the short way too. Otherwise its exit has the usual events.
+    Left(&'a Brief<'a>),
     /// Data is copied.
     Copy(Phase, &'a Copy),
     /// A routine sets device memory to one byte value.
@@ -163,15 +182,28 @@ pub enum Event<'a> {
 pub trait Observer: Sync {
     /// Takes one event.
     fn observe(&self, event: &Event<'_>);
+
+    /// Whether it understands a [`Brief`]. They are sent only if every observer does.
+    fn takes_briefs(&self) -> bool {
+        false
+    }
 }
 
 static OBSERVERS: [OnceLock<&'static dyn Observer>; 8] = [const { OnceLock::new() }; 8];
+static WANTS_BRIEFS: AtomicBool = AtomicBool::new(false);
 static IS_OBSERVED: AtomicBool = AtomicBool::new(false);
 
 /// Adds an observer for the rest of the process.
 pub fn subscribe(observer: &'static dyn Observer) {
     assert!(OBSERVERS.iter().any(|slot| slot.set(observer).is_ok()), "too many observers");
+    let mut observers = OBSERVERS.iter().map_while(OnceLock::get);
+    WANTS_BRIEFS.store(observers.all(|observer| observer.takes_briefs()), Ordering::Relaxed);
     IS_OBSERVED.store(true, Ordering::Release);
+}
+
+#[inline(always)]
+pub(crate) fn wants_briefs() -> bool {
+    WANTS_BRIEFS.load(Ordering::Relaxed)
 }
 
 static STARTER: OnceLock<fn()> = OnceLock::new();

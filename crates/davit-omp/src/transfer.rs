@@ -112,7 +112,8 @@ impl Stage<'_> {
         })
     }
 
-    fn describe(self, step: &Step) -> Copy {
+    #[inline(always)]
+    pub fn describe(self, step: &Step) -> Copy {
         let Transfer { direction, to, from, bytes } = transfer(step);
         let place = |address, is_device: bool| Place {
             device: is_device.then_some(self.device.number),

@@ -202,7 +202,7 @@ impl<H: Heap> Locked<'_, H> {
             }
             (mapping.count, mapping.name, mapping.site) = (1, item.name, site);
             (entry.is_dormant, entry.visit, entry.marks) = (false, visit, mark::CREATED);
-            plan.created.push(Claim { entry: id, generation, item: 0 });
+            plan.created.push(Claim { entry: id, generation, item: item.argument });
             copy_new(item, mapping.device, plan, copy);
         } else if entry.visit != visit {
             (!entry.in_transit).then_some(())?;
@@ -264,7 +264,7 @@ impl<H: Heap> Locked<'_, H> {
             name,
             site,
         };
-        plan.created.push(self.insert(mapping, Some(block), 1 << home, 0));
+        plan.created.push(self.insert(mapping, Some(block), 1 << home, item.argument as _));
         copy_new(item, device, plan, copy);
         Some(mapping.translate(base))
     }
