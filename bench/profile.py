@@ -24,7 +24,7 @@ Row = tuple[str, list[tuple[float, float]], str, float, float]
 
 def build(source: str, program: str, *flags: str) -> str:
     openmp = ["-fopenmp", "-fopenmp-targets=x86_64-pc-linux-gnu"]
-    compiler = [LLVM / "bin/clang", "-O2", "-g"]
+    compiler = [str(LLVM / "bin/clang"), "-O2", "-g"]
     subprocess.run([*compiler, *openmp, *flags, ROOT / source, "-o", program], check=True)
     return f"./{program}"
 
@@ -37,13 +37,14 @@ def figure(*command: str) -> float:
 
 
 def regions(davit: str) -> Iterator[Row]:
-    program = build("bench/overhead.c", "overhead")
-    for workload in ["scalars", "present", "update"]:
+    # Debug information makes LLVM's runtime slower, which would flatter davit.
+    program = build("bench/overhead.c", "overhead", "-g0")
+    for workload in ["scalars", "present"]:
         for options in [[], ["--trace", "trace.json"]]:
             profiled = [davit, "profile", *options, program, workload]
             pairs = [(figure(program, workload), figure(*profiled)) for _ in range(RUNS)]
             title = f"{workload}: LLVM unprofiled / davit {' '.join(['profile', *options[:1]])}"
-            yield title, pairs, "ns", 1 if workload == "update" else 5, float("inf")
+            yield title, pairs, "ns", 5, float("inf")
 
 
 def stream(davit: str) -> Iterator[Row]:

@@ -70,6 +70,15 @@ static void exchanges(void) {
   }
 }
 
+// Small regions take a shorter way through the runtime.
+static void small(void) {
+  double table[64] = {1}, work[64] = {1};
+  for (int r = 0; r < 5000; r++) {
+#pragma omp target map(to : table, work)
+    work[r % 64] += table[0];
+  }
+}
+
 static void strided(void) {
 #pragma omp target data map(alloc : a)
   {
@@ -114,7 +123,7 @@ int main(int argc, char **argv) {
   if (!strcmp(argv[1], #name)) return name(), 0;
   HABIT(resent) HABIT(unchanged) HABIT(scratch) HABIT(pieces) HABIT(routines) HABIT(resets)
   HABIT(exchanges) HABIT(strided) HABIT(threads) HABIT(forks) HABIT(killed) HABIT(endless)
-  HABIT(hostile)
+  HABIT(small) HABIT(hostile)
   return 3;
 }
 

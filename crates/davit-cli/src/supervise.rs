@@ -33,6 +33,8 @@ pub fn wait(mut child: Child) -> io::Result<ExitStatus> {
             libc::sigaction(signal, &action, &mut earlier);
             (signal, earlier)
         });
+        // Inherited as ignored, it would hide the status.
+        libc::signal(libc::SIGCHLD, libc::SIG_DFL);
         let status = child.wait();
         for (signal, action) in earlier {
             libc::sigaction(signal, &action, std::ptr::null_mut());

@@ -7,7 +7,7 @@
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 
-use davit_omp::events::{Copy, Event, Observer, Phase, Place, Purpose};
+use davit_omp::events::{Brief, Copy, Event, Observer, Phase, Place, Purpose};
 use davit_omp::{Change, ChangeKind, Construct, ConstructKind, Item, Location, MapType};
 
 use crate::contents::{hash_on_device, hash_on_host};
@@ -28,7 +28,7 @@ pub(crate) struct Constructs {
     outer: Vec<Running>,
     /// The key and name of the last kernel that ran.
     kernel: Option<(usize, String)>,
-    allocating_since: Option<u64>,
+    trying_since: Option<u64>,
 }
 
 #[derive(Default)]
@@ -46,6 +46,8 @@ struct Running {
     /// The kernel's key, start and ticks.
     launch: Option<(usize, u64, u64)>,
     device_ticks: Option<u64>,
+    /// What a brief region sent and will not fetch, with its device and address there.
+    unfetched: Vec<(Step, usize, usize)>,
 }
 
 impl Running {
@@ -129,6 +131,38 @@ impl Running {
         }
     }
 
+    /// The work has been done, so all its steps share one reading of the clock.
+    #[inline(always)]
+    fn note_brief(&mut self, process: &Process, brief: &Brief<'_>, deed: Deed) {
+        let Brief { device, items, created, copies } = *brief;
+        let mappings = created.iter().map(|&position| {
+            let Item { begin, bytes, name, .. } = items[position as usize];
+            Step { item: position, name, ..Step::new(deed, range_key(device, begin, bytes), bytes) }
+        });
+        self.steps.extend(mappings);
+        let first = self.steps.len();
+        self.steps.extend(copies.iter().map(|copy| step_of(copy).0));
+        let hash_all = |steps: &mut Vec<Step>| {
+            for (step, copy) in steps[first..].iter_mut().zip(copies) {
+                let host = if copy.to.device.is_none() { copy.to } else { copy.from };
+                // SAFETY: these host bytes have just been copied.
+                step.hash = unsafe { hash_on_host(host.address, copy.bytes) };
+            }
+        };
+        if copies.iter().all(|copy| copy.bytes <= UNTIMED_BYTES) {
+            hash_all(&mut self.steps);
+        } else {
+            self.aside(process, hash_all);
+        }
+        for (step, copy) in self.steps[first..].iter().zip(copies) {
+            if !items[step.item as usize].map_type.has(MapType::FROM)
+                && process.history.find(step.range).is_none_or(|it| it.is_due_for_a_look())
+            {
+                self.unfetched.push((*step, device, copy.to.address));
+            }
+        }
+    }
+
     #[inline(always)]
     fn leaving(&mut self, process: &Process, device: usize, items: &[Item], changes: &[Change]) {
         let mut removed = changes.iter().filter(|c| c.kind == ChangeKind::Removed).peekable();
@@ -178,14 +212,25 @@ fn step_of(copy: &Copy) -> (Step, usize) {
 impl Constructs {
     #[inline(always)]
     fn open(&mut self, process: &Process, may_overwrite: bool) {
+        self.open_at(process.clock.now(), may_overwrite);
+    }
+
+    #[inline(always)]
+    fn open_at(&mut self, start: u64, may_overwrite: bool) {
         if self.inner.is_open {
             self.outer.push(std::mem::take(&mut self.inner));
         }
         let running = &mut self.inner;
         (running.is_open, running.may_overwrite, running.launch) = (true, may_overwrite, None);
         (running.overhead, running.timed) = (0, 0);
-        running.start = process.clock.now();
-        running.mark = running.start;
+        (running.start, running.mark) = (start, start);
+    }
+
+    /// For work whose start was announced before it was known to succeed.
+    #[inline(always)]
+    fn open_late(&mut self, process: &Process) {
+        let start = self.trying_since.take().unwrap_or_else(|| process.clock.now());
+        self.open_at(start, false);
     }
 
     #[inline(always)]
@@ -270,10 +315,7 @@ impl Thread {
     fn routine(&mut self, event: &Event<'_>) {
         let process = self.ledger.process;
         if let Event::Allocated(..) = event {
-            self.constructs.open(process, false);
-            let Constructs { inner, allocating_since, .. } = &mut self.constructs;
-            inner.start = allocating_since.take().unwrap_or(inner.start);
-            inner.mark = inner.start;
+            self.constructs.open_late(process);
         }
         let mut end = |call, deed, place: Place, bytes| {
             // Memory of one size that is freed and allocated again could have been kept.
@@ -306,6 +348,10 @@ impl Thread {
 pub(crate) struct Profiler;
 
 impl Observer for Profiler {
+    fn takes_briefs(&self) -> bool {
+        true
+    }
+
     fn observe(&self, event: &Event<'_>) {
         match *event {
             Event::DeviceStarted { number, device } => {
@@ -350,12 +396,22 @@ impl Observer for Profiler {
                     let waited = running.mark - start;
                     let ticks = running.device_ticks.take().map_or(waited, |it| it.min(waited));
                     running.launch = Some((run.launch.key, running.mark - ticks, ticks));
+                    while let Some((step, device, address)) = running.unfetched.pop() {
+                        running.look_at_device(process, step, device, address);
+                    }
                     let (key, name) = thread.constructs.kernel.get_or_insert_default();
                     *key = run.launch.key;
                     run.kernel.name().clone_into(name);
                 }
-                // It may fail, and then no event ends it.
-                Event::Allocating => thread.constructs.allocating_since = Some(process.clock.now()),
+                // These may fail, and then no event ends them.
+                Event::Allocating | Event::Hurrying => {
+                    thread.constructs.trying_since = Some(process.clock.now());
+                }
+                Event::Entered(brief) => {
+                    thread.constructs.open_late(process);
+                    thread.constructs.inner.note_brief(process, brief, Deed::Allocated);
+                }
+                Event::Left(brief) => running.note_brief(process, brief, Deed::Released),
                 Event::Fill(..) | Event::Allocated(..) | Event::Freeing(..) | Event::Freed(..) => {
                     thread.routine(event)
                 }

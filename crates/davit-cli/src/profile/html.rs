@@ -73,6 +73,12 @@ pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
         let [name, places, directive, remedy] =
             [&advice.variable, &advice.places(), &advice.directive, &advice.remedy]
                 .map(|text| escaped(text));
+        let parts = remedy.split('`').zip(["", "code"].into_iter().cycle());
+        let marked = |(text, tag): (&str, &str)| match tag {
+            "" => text.to_owned(),
+            _ => format!("<{tag}>{text}</{tag}>"),
+        };
+        let remedy: String = parts.map(marked).collect();
         let saving = seconds(advice.seconds());
         write!(out, "<li><b>Save {saving}</b>: <code>{name}</code> at {places}<ul>")?;
         for finding in &advice.findings {

@@ -55,6 +55,14 @@ fn fortran_arrays_are_named_and_get_fortran_directives() {
 }
 
 #[test]
+fn small_regions_are_judged_like_large_ones() {
+    let all = advice_on("small");
+    let of = |name| findings(all.iter().find(|it| it["variable"] == name).unwrap());
+    assert_eq!(of("table"), [("repeated_transfer", 4999), ("repeated_allocation", 4999)]);
+    assert!(of("work").iter().all(|(kind, _)| *kind != "repeated_transfer"), "{all:#?}");
+}
+
+#[test]
 fn copies_that_are_needed_are_not_called_waste() {
     assert_eq!(advice_on("exchanges"), [] as [Value; 0]);
     for advice in advice_on("resets") {
