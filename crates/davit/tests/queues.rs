@@ -2,10 +2,10 @@
 
 mod common;
 
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 
 use common::{cpu, load};
-use davit::{Args, ErrorKind, Grid, MemoryKind};
+use davit::{Args, Error, ErrorKind, Grid, MemoryKind};
 
 #[test]
 fn buffers_and_events_cross_devices_but_kernels_do_not() {
@@ -40,6 +40,7 @@ fn a_callback_that_fills_its_own_queue_is_refused() {
     let (own, (report, accepted)) = (queue.clone(), mpsc::channel());
     let flood = move || {
         let count = (0..).take_while(|_| own.host_function(|| Ok(())).is_ok()).count();
+        own.keep_alive(Arc::new(()))?;
         report.send(count).unwrap();
         own.host_function(|| Ok(()))
     };
@@ -53,6 +54,23 @@ fn a_panic_is_a_failure_and_the_queue_serves_on() {
     let queue = cpu(0).create_queue().unwrap();
     queue.host_function(|| panic!("on purpose")).unwrap();
     assert!(queue.record().unwrap().wait().unwrap_err().to_string().contains("panicked"));
+    queue.synchronize().unwrap();
+}
+
+#[test]
+fn each_event_reports_its_failure_however_many_are_unreported() {
+    let queue = cpu(0).create_queue().unwrap();
+    let fail_and_record = |number: usize| {
+        let error = Error::new(ErrorKind::KernelFault, number.to_string());
+        queue.host_function(|| Err(error)).unwrap();
+        queue.record().unwrap()
+    };
+    let events: Vec<_> = (0..1100).map(fail_and_record).collect();
+    // Timing waits without reporting.
+    events[1099].duration_since(&events[0]).unwrap();
+    for (number, event) in events.iter().enumerate() {
+        assert_eq!(event.wait().unwrap_err().to_string(), number.min(1023).to_string());
+    }
     queue.synchronize().unwrap();
 }
 

@@ -125,9 +125,12 @@ impl Queue {
     }
 
     /// Keeps something alive until the work submitted so far has finished, as for memory that
-    /// the `_raw` methods were given. Dropping it must not use this queue.
+    /// the `_raw` methods were given. Dropping it must not use this queue. This does not wait for
+    /// room in a full queue.
     pub fn keep_alive(&self, owner: Arc<impl Send + Sync + 'static>) -> Result<()> {
-        self.submit(Action::Nothing, smallvec![owner as Owner]).map(drop)
+        let (device, _owners) = (self.device(), smallvec![owner as Owner]);
+        let operation = Operation { device, action: Action::Nothing, _owners };
+        self.0.order.submit_within(u64::MAX, operation).map(drop)
     }
 
     /// Launches a kernel of this queue's device.

@@ -11,6 +11,7 @@
 
 use std::collections::VecDeque;
 use std::io::{self, Write};
+use std::ops::RangeInclusive;
 use std::sync::{Arc, PoisonError};
 
 use davit_hal::{Error, ErrorKind, Marker, Result, Stream};
@@ -19,8 +20,8 @@ use super::threading::{
     self, BATCH, CHECKPOINT_EVERY, Condvar, DEPTH, JoinHandle, Mutex, MutexGuard, NAPS, ThreadId,
 };
 
-/// Failures that are remembered until a synchronization; later ones replace the last.
-const MAX_FAILURES: usize = 16;
+/// Unreported failures that are told apart. The last stands for all the work up to later ones.
+const MAX_FAILURES: usize = 1024;
 
 pub(super) trait Work: Send + 'static {
     /// Whether `perform` would return at once, given a stream or not. Once true, it stays so.
@@ -61,7 +62,7 @@ struct State<W> {
     last_needing_server: u64,
     turn: Option<ThreadId>,
     waiters: usize,
-    failures: Vec<(u64, Error)>,
+    failures: Vec<(RangeInclusive<u64>, Error)>,
     worker: Option<JoinHandle<()>>,
     worker_is_parked: bool,
     closed: bool,
@@ -103,9 +104,14 @@ impl<W: Work> Order<W> {
 
     /// Appends work and gives its ticket. It waits only while the queue is full.
     pub(super) fn submit(self: &Arc<Self>, work: W) -> Result<u64> {
+        self.submit_within(DEPTH, work)
+    }
+
+    /// Like `submit`, for a queue that is full at the given depth.
+    pub(super) fn submit_within(self: &Arc<Self>, depth: u64, work: W) -> Result<u64> {
         let is_quick = work.is_quick(self.stream.is_some());
         let mut state = lock(&self.state);
-        while state.submitted - state.issued >= DEPTH {
+        while state.submitted - state.issued >= depth {
             let oldest = state.issued + 1;
             state = self.advance_to(state, oldest)?;
         }
@@ -354,20 +360,24 @@ impl<W: Work> Order<W> {
 
 impl<W> State<W> {
     fn note(&mut self, ticket: u64, outcome: Result<()>) {
-        if let Err(error) = outcome {
-            self.failures.truncate(MAX_FAILURES - 1);
-            self.failures.push((ticket, error));
+        let Err(error) = outcome else { return };
+        match self.failures.get_mut(MAX_FAILURES - 1) {
+            Some((failed, _)) => *failed = *failed.start()..=ticket.max(*failed.end()),
+            None => self.failures.push((ticket..=ticket, error)),
         }
     }
 
     fn first_failure(&self, ticket: u64) -> Result<()> {
-        let first = self.failures.iter().find(|(failed, _)| *failed <= ticket);
+        let first = self.failures.iter().find(|(failed, _)| *failed.start() <= ticket);
         first.map_or(Ok(()), |(_, error)| Err(error.clone()))
     }
 
     fn take_failure(&mut self, ticket: u64) -> Result<()> {
         let first = self.first_failure(ticket);
-        self.failures.retain(|(failed, _)| *failed > ticket);
+        self.failures.retain_mut(|(failed, _)| {
+            *failed = (ticket + 1).max(*failed.start())..=*failed.end();
+            !RangeInclusive::is_empty(failed)
+        });
         first
     }
 }
