@@ -4,6 +4,7 @@
 DAVIT_EXPORT int table[4];
 DAVIT_KERNEL(store, (int *, to), (int, value)) { *to = value; }
 DAVIT_KERNEL(give_up) { davit_cpu_fail("no luck"); }
+void bare(void) {}
 #else
 #include "common.h"
 static ol_queue_handle_t q;
@@ -74,6 +75,7 @@ static void launches(void) {
   GIVES(NOT_FOUND, "table", olGetSymbol(program, "table", OL_SYMBOL_KIND_KERNEL, &table));
   GIVES(INVALID_ARGUMENT, "null", olLaunchKernel(q, dev, store, NULL, 8, GRID(1, 1)));
   GIVES(INVALID_ARGUMENT, "12 bytes", olLaunchKernel(q, dev, store, &args, 8, GRID(1, 1)));
+  GIVES(INVALID_SIZE, "arguments", olLaunchKernel(q, dev, kernel_of(program, "bare"), &args, SIZE_MAX / 4, GRID(1, 1)));
   GIVES(INVALID_DEVICE, "queue", olLaunchKernel(q, other, store, &args, sizeof args, GRID(1, 1)));
   GIVES(INVALID_DEVICE, "kernel", olLaunchKernel(NULL, other, store, &args, sizeof args, GRID(1, 1)));
   GIVES(INVALID_SIZE, "group size", olLaunchKernel(q, dev, store, &args, sizeof args, GRID(1, 5000)));

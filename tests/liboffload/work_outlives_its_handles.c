@@ -9,6 +9,15 @@ static _Atomic int go;
 static void gate(void *unused) {
   while (!go) usleep(100);
 }
+static char late;
+static void set_late(void *unused) {
+  usleep(50000);
+  late = 1;
+}
+static void queue_more(void *queue) {
+  usleep(50000);
+  OK(olLaunchHostFunction(queue, set_late, NULL));
+}
 int main(void) {
   start();
   ol_program_handle_t program = load(dev, "./libwork_outlives_its_handles.so");
@@ -33,7 +42,8 @@ int main(void) {
 
   OK(olCreateQueue(other, &q));
   OK(olMemcpy(q, &seen, host, successor, dev, 1));
+  OK(olLaunchHostFunction(q, queue_more, q));
   OK(olShutDown());
-  CHECK(seen == 'b');
+  CHECK(seen == 'b' && late);
 }
 #endif

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use common::{davit, libdir};
+use davit_gpu_rig::Vendor;
 use davit_testkit::{
     Finished, TempDir, compiler, limited, llvm, repository, run, scratch, sources,
 };
@@ -67,6 +68,16 @@ fn newer_queries_and_rpc_callbacks_work() {
 #[test]
 fn a_failure_that_no_one_waits_for_is_printed() {
     run_newer("unwatched_failure.c").complained(&["failed: destroyed\n", "failed: shut down\n"]);
+}
+
+#[test]
+fn memory_is_unpinned_at_once() {
+    let source = repository("tests/liboffload/newer/unregister_at_once.c");
+    let folder = build(&source, &our_header(), libdir());
+    let mut command = program(&folder);
+    Vendor::Cuda.attach(&mut command, &[libdir()]).env("TEST_GPU_TRACE", "calls");
+    let trace = run(&mut command).ok().stderr;
+    assert_eq!(trace.matches("cuMemHostUnregister").count(), 2, "{trace}");
 }
 
 #[test]

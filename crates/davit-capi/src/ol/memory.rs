@@ -1,7 +1,5 @@
 //! Allocation, registration, copies and fills.
 
-use std::sync::Arc;
-
 use davit::{Device, Direction, MemoryKind, Transfer};
 
 use super::abi::{self, Address, Handle, In, Out};
@@ -59,7 +57,9 @@ pub(super) fn register(
         };
         let device = place.device()?;
         // Held across the driver's call, so that two threads do not both pin one range.
-        let all = &mut session::write().ranges.pinned;
+        let ranges = &mut session::write().ranges;
+        ranges.forget_frees_in(start..end);
+        let all = &mut ranges.pinned;
         let overlaps =
             |p: &&mut Pinned| p.place == place && p.span.start < end && start < p.span.end;
         if let Some(pinned) = all.iter_mut().find(overlaps) {
@@ -90,7 +90,9 @@ pub(super) fn unregister(device: Handle, pointer: Address) -> Outcome {
     if all[at].users == 0 {
         let registration = all.swap_remove(at).registration;
         drop(session);
-        session::release_after_queued_work(Arc::new(registration));
+        // Not put off like a free: the caller may now unmap the memory, and a driver would go on
+        // using the old pages for whatever is mapped there next.
+        drop(registration);
     }
     Ok(())
 }

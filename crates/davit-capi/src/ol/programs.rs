@@ -12,6 +12,9 @@ use super::failure::{Code, Outcome};
 use super::profile::{self, Work};
 use super::session::{self, Session};
 
+/// Far more than any GPU takes. A block is copied, so a wild size must be refused before that.
+const MAX_ARGUMENT_BYTES: usize = 1 << 20;
+
 pub(super) struct ProgramEntry {
     program: Program,
     place: Place,
@@ -132,6 +135,10 @@ pub(super) fn launch(
         _ if block.is_null() => {
             return Code::InvalidArgument
                 .fail(format!("there are {bytes} bytes of arguments, but their pointer is null"));
+        }
+        _ if bytes > MAX_ARGUMENT_BYTES => {
+            return Code::InvalidSize
+                .fail(format!("{bytes} bytes of arguments are more than {MAX_ARGUMENT_BYTES}"));
         }
         _ => block.slice(bytes, "the arguments")?,
     });

@@ -74,6 +74,15 @@ impl Ranges {
         }
     }
 
+    /// Host memory is at these addresses now, so a free that is not held no longer counts.
+    pub(super) fn forget_frees_in(&mut self, span: std::ops::Range<usize>) {
+        let from = self.at_or_before(span.start).map_or(span.start, |(start, _)| start);
+        let is_stale = |&start: &usize, range: &mut Range| {
+            matches!(range.state, State::Freed(None)) && start + range.bytes > span.start
+        };
+        self.known.extract_if(from..span.end, is_stale).for_each(drop);
+    }
+
     pub(super) fn remove_variable(&mut self, symbol: &Symbol) {
         if let Some(range) = self.known.get_mut(&symbol.address)
             && matches!(range.state, State::Variable)

@@ -118,6 +118,13 @@ pub(super) fn shut_down() -> Outcome {
             if STARTS.fetch_sub(1, Ordering::Relaxed) == 1 {
                 let ended = std::mem::replace(&mut *session, Session::EMPTY);
                 drop(session);
+                // Host functions may have queued more during the wait, and now they cannot.
+                for queue in ended.all_queues() {
+                    if finish_unwatched(&queue).is_err() {
+                        std::mem::forget(ended);
+                        return Ok(());
+                    }
+                }
                 drop(ended);
                 super::devices::release_cached_memory();
             }
