@@ -71,15 +71,7 @@ unsafe extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, contex
 fn handle(signal: c_int, address: Option<usize>, mut code: Interrupted<'_>, thread: usize) {
     loop {
         let mut worker = serve::worker();
-        let Worker { memory, watch, redirects, .. } = &mut *worker;
-        if address == Some(code.instruction()) {
-            // Before LLVM 23, device code calls an `indirect` function at its host address.
-            if let Some(&[_, target]) = redirects.iter().find(|pair| Some(pair[0]) == address) {
-                return code.jump(target);
-            }
-            code.back_to_call();
-            crash(&mut worker, signal, address, &code);
-        }
+        let Worker { memory, watch, .. } = &mut *worker;
         let stepper = STEPPER.load(Ordering::Relaxed);
         match (watch, address) {
             (Some(watch), None) if signal == libc::SIGTRAP && stepper == thread => {

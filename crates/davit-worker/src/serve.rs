@@ -19,16 +19,10 @@ pub(crate) struct Worker {
     pub connection: Option<Connection<Box<dyn Transport>>>,
     pub memory: Memory,
     pub watch: Option<Watch>,
-    /// The host and the device address of each `indirect` function.
-    pub redirects: Vec<[usize; 2]>,
 }
 
-static WORKER: Mutex<Worker> = Mutex::new(Worker {
-    connection: None,
-    memory: Memory::new(),
-    watch: None,
-    redirects: Vec::new(),
-});
+static WORKER: Mutex<Worker> =
+    Mutex::new(Worker { connection: None, memory: Memory::new(), watch: None });
 
 pub(crate) fn worker() -> MutexGuard<'static, Worker> {
     WORKER.lock().unwrap_or_else(PoisonError::into_inner)
@@ -50,7 +44,7 @@ impl Worker {
 
     /// Carries out requests until one runs device code.
     fn next_job(&mut self, images: &mut Images) -> io::Result<Job> {
-        let Self { connection, memory, watch, redirects } = self;
+        let Self { connection, memory, watch } = self;
         let connection = connection.as_mut().ok_or(io::ErrorKind::NotConnected)?;
         loop {
             match connection.receive()? {
@@ -66,10 +60,7 @@ impl Worker {
                     connection.post(&Reply::Data { data: memory.read(range, route) })?;
                     connection.flush()?;
                 }
-                Request::Redirect { table } => {
-                    images.redirect(&table);
-                    *redirects = table.as_chunks().0.into();
-                }
+                Request::Redirect { table } => images.redirect(&table),
                 Request::Find { image, name } => {
                     connection.post(&images.find(image, &name))?;
                     connection.flush()?;

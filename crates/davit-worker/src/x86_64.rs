@@ -49,18 +49,6 @@ impl Interrupted<'_> {
         self.0[libc::REG_RIP as usize] as usize
     }
 
-    pub fn jump(&mut self, target: usize) {
-        self.0[libc::REG_RIP as usize] = target as i64;
-    }
-
-    /// After a call to where there is no code, goes back into the caller, whose stack can be unwound.
-    pub fn back_to_call(&mut self) {
-        // SAFETY: the stack pointer of running code points into its stack.
-        let return_address = unsafe { (self.0[libc::REG_RSP as usize] as *const usize).read() };
-        self.0[libc::REG_RSP as usize] += 8;
-        self.jump(return_address.wrapping_sub(1));
-    }
-
     pub fn registers(&self) -> Vec<usize> {
         GENERAL.map(|place| self.0[place as usize] as usize).into()
     }

@@ -111,16 +111,6 @@ static void mappings_outnumber_the_guard_pages(void) {
   CHECK(last[2] == 5);
 }
 
-int five(void) { return 5; }
-#pragma omp declare target enter(five) indirect
-
-static void an_indirect_function_is_called_by_its_host_address(void) {
-  int (*volatile chosen)(void) = five, (*function)(void) = chosen, got;
-#pragma omp target map(from : got)
-  got = function();
-  CHECK(got == 5);
-}
-
 static int kept[4];
 
 __attribute__((destructor)) static void a_destructor_unmaps(void) {
@@ -136,6 +126,5 @@ int main(void) {
   pointers_are_carried_but_not_followed();
   threads_share_a_device();
   data_moves_between_devices();
-  an_indirect_function_is_called_by_its_host_address();
   mappings_outnumber_the_guard_pages();
 }

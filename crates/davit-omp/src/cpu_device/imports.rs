@@ -65,6 +65,7 @@ fn address_for(name: &CStr, device: usize, forms_own_league: bool) -> Option<usi
             routines::is_initial_device as *const ()
         }
         "omp_in_explicit_task" | "omp_in_explicit_task_" => routines::in_explicit_task as _,
+        "omp_init_allocator" => routines::new_allocator as _,
         "__kmpc_push_num_teams" => routines::push_teams as _,
         "__kmpc_push_num_teams_51" => routines::push_teams_between as _,
         "__kmpc_push_num_threads" => routines::push_threads as _,

@@ -4,10 +4,11 @@ use std::ffi::c_int;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::{ANYWHERE, Get, Ident, THREAD_LIMIT, region, settings, thread_number};
-use crate::libomp_functions;
+use crate::{libomp, libomp_functions, loaded};
 
 libomp_functions! {
     IN_EXPLICIT_TASK = c"omp_in_explicit_task": Get;
+    NEW_ALLOCATOR = c"omp_init_allocator": extern "C" fn(usize, c_int, usize) -> usize;
     PUSH_TEAMS = c"__kmpc_push_num_teams": extern "C" fn(&Ident, c_int, c_int, c_int);
     PUSH_THREADS = c"__kmpc_push_num_threads": extern "C" fn(&Ident, c_int, c_int);
 }
@@ -42,6 +43,16 @@ pub(super) extern "C" fn in_explicit_task() -> c_int {
     region::begin();
     let is_initial = region::with_current(|region| region.is_in_initial_task());
     (is_initial != Some(true) && IN_EXPLICIT_TASK.linked()() != 0).into()
+}
+
+/// clang 22's header numbers the default memory space 99, which libomp 19 answers by aborting.
+pub(super) extern "C" fn new_allocator(mut space: usize, count: c_int, traits: usize) -> usize {
+    const NEWER_DEFAULT_SPACE: usize = 99;
+    region::begin();
+    if space == NEWER_DEFAULT_SPACE {
+        space = libomp::symbol(c"omp_default_mem_space").and_then(loaded::word_at).unwrap_or(space);
+    }
+    NEW_ALLOCATOR.linked()(space, count, traits)
 }
 
 pub(super) extern "C" fn push_teams(_: usize, _: c_int, teams: c_int, thread_limit: c_int) {

@@ -2,7 +2,8 @@
 
 use super::entry::EntryId;
 use super::index::Span;
-use super::table::{Found, Stop};
+use super::search::Found;
+use super::table::Stop;
 use super::{Heap, Item, Locked, MapType, Plan, Role, Step, StepKind};
 
 pub(super) const POINTER_BYTES: usize = size_of::<usize>();

@@ -2,7 +2,8 @@
 
 use super::entry::{Count, EntryId, mark};
 use super::plan::{Reference, Resolved};
-use super::table::{Found, Stop, shard_of, shards_of};
+use super::search::Found;
+use super::table::{Stop, shard_of, shards_of};
 use super::{
     Heap, Item, Lifetime, Locked, MapType, Mapping, Plan, Refusal, Role, Step, StepKind, Table,
 };

@@ -2,7 +2,8 @@
 
 use super::entry::{Count, EntryId, mark};
 use super::plan::{Claim, Reference, Resolved};
-use super::table::{Found, Stop, shards_of};
+use super::search::Found;
+use super::table::{Stop, shards_of};
 use super::{Heap, Item, Locked, MapType, Mapping, Plan, Refusal, Role, StepKind, Table};
 
 impl<H: Heap> Table<H> {

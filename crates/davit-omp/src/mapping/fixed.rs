@@ -1,7 +1,8 @@
 //! Queries, and the mappings whose device storage belongs to someone else: `declare target`
 //! variables and associated pointers.
 
-use super::table::{Found, Stop, shards_of};
+use super::search::Found;
+use super::table::{Stop, shards_of};
 use super::{Heap, Lifetime, Locked, Mapping, Table};
 
 impl<H: Heap> Table<H> {

@@ -21,6 +21,7 @@ mod locks;
 mod model;
 mod plain;
 mod plan;
+mod search;
 mod table;
 
 pub use entry::{Lifetime, Mapping};

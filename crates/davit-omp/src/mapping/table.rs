@@ -1,4 +1,4 @@
-//! The sharded table: finding, adding and removing entries under a growing set of locks.
+//! The sharded table: adding and removing entries under a growing set of locks.
 
 use super::entry::{Entry, EntryId, mark};
 use super::index::{Index, Span};
@@ -6,12 +6,9 @@ use super::locks::{Backoff, Held, SHARDS, Sharded, members};
 use super::plan::{Claim, Resolved};
 use super::{Change, ChangeKind, Item, Mapping, Plan, Refusal};
 use crate::gpu::Pack;
-use crate::x86_64::prefetch;
 
 /// Addresses within one mebibyte share a shard.
-const GRANULE_BITS: u32 = 20;
-/// How many later mappings may lie between a pointer and the section that it is the base of.
-const EXTENDED_SEARCH: usize = 8;
+pub(super) const GRANULE_BITS: u32 = 20;
 
 /// The source of device memory. Each shard has its own, so it needs no lock.
 pub(crate) trait Heap: Send {
@@ -34,9 +31,9 @@ pub(crate) trait Heap: Send {
 }
 
 pub(super) struct Shard<H: Heap> {
-    index: Index<EntryId>,
+    pub index: Index<EntryId>,
     /// How many of the listed entries have their base outside their range.
-    extended: usize,
+    pub extended: usize,
     pub entries: Vec<Entry<H::Block>>,
     vacant: Vec<u32>,
     /// The entries that have been dormant since the last sweep.
@@ -82,32 +79,6 @@ impl From<Refusal> for Stop {
     #[cold]
     fn from(refusal: Refusal) -> Self {
         Self::Refused(Box::new(refusal))
-    }
-}
-
-/// How a range lies to the mappings.
-#[derive(Clone, Copy)]
-pub(super) enum Found {
-    Within(EntryId),
-    /// It overlaps this mapping, and perhaps later ones.
-    Partly(EntryId),
-    Nothing,
-}
-
-impl Found {
-    pub fn entry(self) -> Option<EntryId> {
-        match self {
-            Self::Within(id) | Self::Partly(id) => Some(id),
-            Self::Nothing => None,
-        }
-    }
-}
-
-impl Item {
-    #[inline(always)]
-    pub(super) fn checked_end(&self, index: usize) -> Result<usize, Stop> {
-        let end = self.begin.checked_add(self.bytes).filter(|_| self.bytes <= isize::MAX as usize);
-        end.ok_or_else(|| Refusal::BadSize { item: index }.into())
     }
 }
 
@@ -302,104 +273,6 @@ impl<H: Heap> Locked<'_, H> {
             self.lock(shard)?;
         }
         Ok(())
-    }
-
-    /// The first range listed in a locked shard that ends after the address.
-    #[inline(always)]
-    pub(super) fn next_span(&mut self, shard: usize, address: usize) -> Option<Span<EntryId>> {
-        let Shard { index, entries, .. } = self.shard(shard);
-        if !index.is_large() {
-            return index.first_after(address);
-        }
-        // Nothing in a large table is in cache. The caller is likely to touch the host's copy, and
-        // programs tend to visit their objects in the order of mapping, or against it.
-        prefetch(address);
-        let span = index.first_after(address)?;
-        let size = size_of::<Entry<H::Block>>();
-        let before = (entries.as_ptr() as usize + span.value.slot() * size).wrapping_sub(size);
-        if span.begin <= address {
-            (0..3 * size).step_by(64).for_each(|offset| prefetch(before.wrapping_add(offset)));
-        }
-        Some(span)
-    }
-
-    /// Finds the entry that holds all of a range, whose first shard is locked, and locks it.
-    #[inline(always)]
-    fn find_within(&mut self, begin: usize, end: usize) -> Result<Option<EntryId>, Stop> {
-        match self.next_span(shard_of(begin), begin) {
-            Some(span) if span.begin <= begin && end <= span.end => {
-                self.lock(span.value.shard()).map(|()| Some(span.value))
-            }
-            _ => Ok(None),
-        }
-    }
-
-    /// Finds a range that is not empty, and locks the entry that it finds.
-    #[inline(always)]
-    pub(super) fn find(&mut self, begin: usize, end: usize) -> Result<Found, Stop> {
-        let shard = shard_of(begin);
-        self.lock(shard)?;
-        match self.next_span(shard, begin) {
-            Some(span) if span.begin <= begin && end <= span.end => {
-                self.lock(span.value.shard())?;
-                Ok(Found::Within(span.value))
-            }
-            next if next.is_none_or(|span| end <= span.begin)
-                && (begin ^ (end - 1)) >> GRANULE_BITS == 0 =>
-            {
-                Ok(Found::Nothing)
-            }
-            _ => self.find_overlap(begin, end),
-        }
-    }
-
-    #[inline(never)]
-    fn find_overlap(&mut self, begin: usize, end: usize) -> Result<Found, Stop> {
-        let shards = shards_of((begin, end - 1));
-        self.lock_each(shards)?;
-        let next_spans = members(shards).filter_map(|shard| self.next_span(shard, begin));
-        match next_spans.filter(|span| span.begin < end).min_by_key(|span| span.begin) {
-            Some(span) => self.lock(span.value.shard()).map(|()| Found::Partly(span.value)),
-            None => Ok(Found::Nothing),
-        }
-    }
-
-    /// Finds the mapping that a pointer matches: one that holds the address or, failing that, one
-    /// whose extended range does.
-    #[inline(always)]
-    pub(super) fn find_pointee(&mut self, address: usize) -> Result<Option<EntryId>, Stop> {
-        let shard = shard_of(address);
-        self.lock(shard)?;
-        match self.find_within(address, address)? {
-            None if self.shard(shard).extended > 0 => self.find_extended(address),
-            found => Ok(found),
-        }
-    }
-
-    #[inline(never)]
-    fn find_extended(&mut self, address: usize) -> Result<Option<EntryId>, Stop> {
-        let shard = shard_of(address);
-        let mut after = address;
-        for _ in 0..EXTENDED_SEARCH {
-            let Some(span) = self.next_span(shard, after) else { break };
-            if self.reaches(span, address)? {
-                return Ok(Some(span.value));
-            }
-            after = span.end;
-        }
-        match self.shard(shard).index.last_before(address) {
-            Some(span) if self.reaches(span, address)? => Ok(Some(span.value)),
-            _ => Ok(None),
-        }
-    }
-
-    fn reaches(&mut self, span: Span<EntryId>, address: usize) -> Result<bool, Stop> {
-        if !span.value.is_extended() {
-            return Ok(false);
-        }
-        self.lock(span.value.shard())?;
-        let (first, last) = self.entry(span.value).mapping.reach();
-        Ok((first..=last).contains(&address))
     }
 
     /// Refers an item to an entry, unless another thread is still making or ending it.

@@ -1,17 +1,21 @@
 //! The device constructs: `target`, `target data`, `enter data`, `exit data` and `update`.
 
+mod region;
+
+pub use region::target_region;
+
 use std::cell::{Cell, RefCell};
 
 use davit::{Arena, Direction};
 
 use crate::device::{self, Device};
-use crate::events::{self, Brief, Event, Phase};
+use crate::events::{self, Event};
 use crate::failure::Failure;
-use crate::kernel::{KernelCache, TargetKernel};
+use crate::kernel::KernelCache;
 use crate::lattice::Lattice;
 use crate::mapping::{Plan, Refusal};
 use crate::transfer::{self, Stage};
-use crate::{Item, Launch, MapType, PlainList, Site, gpu, libomp, registry};
+use crate::{Item, MapType, Site, gpu, libomp, registry};
 
 /// A thread keeps its lists between constructs, unless one had more items than this.
 const KEPT_ITEMS: usize = 1 << 16;
@@ -286,196 +290,5 @@ pub unsafe fn data_construct(
     // Later regions would run on the device without the data, so there is no falling back.
     if let Err(failure) = outcome {
         failure.end_program(construct.site);
-    }
-}
-
-/// Runs a region on its device, or returns `false` so that the caller runs it on the host. `plain`
-/// is its list if that has no mappers; `list` adds its items for a kind of construct.
-///
-/// # Safety
-/// The items name valid host memory, and are those that the compiler meant for the kernel.
-#[inline(always)]
-pub unsafe fn target_region(
-    construct: &Construct,
-    launch: &Launch,
-    plain: Option<&impl PlainList>,
-    list: impl Fn(ConstructKind, &mut List),
-) -> bool {
-    let Some(device) = construct.select(launch.key) else { return false };
-    let outcome = with_scratch(
-        #[inline(always)]
-        |scratch| {
-            // SAFETY: the caller's promise, and the module's own code is launching the kernel.
-            unsafe {
-                let region = Region {
-                    construct,
-                    launch,
-                    device,
-                    kernel: scratch.kernels.get(launch.key, device)?,
-                };
-                let is_quick =
-                    device.copies_are_quick && !registry::is_unified() && !events::is_observed();
-                match plain {
-                    Some(plain) if is_quick && region.enter_plain(plain, scratch) => {
-                        region.run_plain(&list, scratch)
-                    }
-                    Some(plain)
-                        if events::wants_briefs() && region.enter_briefly(plain, scratch) =>
-                    {
-                        region.run_briefly(&list, scratch)
-                    }
-                    _ => region.run_planned(&list, scratch).map_err(|failure| {
-                        failure.in_kernel(region.kernel.name(), &scratch.list.items)
-                    }),
-                }
-            }
-        },
-    );
-    outcome
-        .inspect_err(|failure| failure.fall_back_or_end(construct.site, device.holds_data()))
-        .is_ok()
-}
-
-/// A region whose kernel has been found. Its methods need what [`target_region`] does.
-struct Region<'a> {
-    construct: &'a Construct,
-    launch: &'a Launch,
-    device: &'static Device,
-    kernel: &'a TargetKernel,
-}
-
-impl Region<'_> {
-    #[inline(always)]
-    unsafe fn enter_plain(
-        &self,
-        list: &impl PlainList,
-        Scratch { plan, words, .. }: &mut Scratch,
-    ) -> bool {
-        words.clear();
-        words.push(0);
-        // SAFETY: the caller's promise; the table calls it under the locks.
-        self.device.table.enter_plain(list, self.construct.site, plan, words, |step| unsafe {
-            transfer::take_step_quickly(step)
-        })
-    }
-
-    #[inline(always)]
-    unsafe fn run_plain(
-        &self,
-        list: &dyn Fn(ConstructKind, &mut List),
-        scratch: &mut Scratch,
-    ) -> Result<(), Box<Failure>> {
-        // SAFETY: the caller's promise; the table copies under the locks.
-        unsafe {
-            self.kernel.run(self.device, self.launch, &mut scratch.words)?;
-            if !self
-                .device
-                .table
-                .leave_plain(&scratch.plan, |step| transfer::take_step_quickly(step))
-            {
-                return self.exit_by_lookup(list, scratch);
-            }
-        }
-        Ok(())
-    }
-
-    /// As `enter_plain`, for observers that take briefs.
-    #[inline(never)]
-    unsafe fn enter_briefly(&self, list: &impl PlainList, scratch: &mut Scratch) -> bool {
-        let Self { construct, device, .. } = *self;
-        if !device.copies_are_quick || registry::is_unified() {
-            return false;
-        }
-        let Scratch { list: List { items, .. }, plan, words, created, copies, .. } = scratch;
-        items.extend((0..list.count()).map(|position| list.item(position)));
-        copies.get_mut().clear();
-        words.clear();
-        words.push(0);
-        events::emit(|| Event::Hurrying);
-        let stage = construct.stage(device, items, true);
-        if !device.table.enter_plain(list, construct.site, plan, words, |step| {
-            // SAFETY: the caller's promise; the table calls it under the locks.
-            unsafe { transfer::take_step_quickly(step) };
-            copies.borrow_mut().push(stage.describe(step));
-        }) {
-            items.clear();
-            return false;
-        }
-        created.clear();
-        created.extend(plan.creators());
-        let brief = Brief { device: device.number, items, created, copies: copies.get_mut() };
-        events::emit(|| Event::Entered(&brief));
-        true
-    }
-
-    #[inline(never)]
-    unsafe fn run_briefly(
-        &self,
-        list: &dyn Fn(ConstructKind, &mut List),
-        scratch: &mut Scratch,
-    ) -> Result<(), Box<Failure>> {
-        let (construct, device, number) = (self.construct, self.device, self.device.number);
-        // SAFETY: the caller's promise; the table copies under the locks.
-        let outcome = unsafe {
-            self.kernel.run(device, self.launch, &mut scratch.words).and_then(|()| {
-                let Scratch { list: List { items, .. }, plan, created, copies, .. } = scratch;
-                if !device.table.leave_plain(plan, |step| transfer::take_step_quickly(step)) {
-                    items.clear();
-                    return self.exit_by_lookup(list, scratch);
-                }
-                let (stage, copies) = (construct.stage(device, items, false), copies.get_mut());
-                copies.clear();
-                copies.extend(plan.steps.iter().map(|step| stage.describe(step)));
-                let brief = Brief { device: number, items, created, copies };
-                events::emit(|| Event::Left(&brief));
-                Ok(())
-            })
-        };
-        let items = &scratch.list.items;
-        events::emit(|| Event::Construct { phase: Phase::End, construct, device: number, items });
-        outcome
-    }
-
-    #[cold]
-    unsafe fn exit_by_lookup(
-        &self,
-        list: &dyn Fn(ConstructKind, &mut List),
-        scratch: &mut Scratch,
-    ) -> Result<(), Box<Failure>> {
-        list(ConstructKind::Exit, &mut scratch.list);
-        // SAFETY: the caller's promise.
-        unsafe {
-            self.construct.stage(self.device, &scratch.list.items, false).exit(&mut scratch.plan)
-        }
-    }
-
-    #[inline(never)]
-    unsafe fn run_planned(
-        &self,
-        list: &dyn Fn(ConstructKind, &mut List),
-        scratch: &mut Scratch,
-    ) -> Result<(), Box<Failure>> {
-        let Self { construct, launch, device, kernel } = *self;
-        list(ConstructKind::Region, &mut scratch.list);
-        let Scratch { list: List { items, .. }, plan, words, .. } = scratch;
-        if let Some(kernel) = kernel.on_grid().filter(|_| device.merges_copies()) {
-            // SAFETY: the caller's promise.
-            return unsafe {
-                gpu::run_region(construct, device, (kernel, launch), items, plan, words)
-            };
-        }
-        // SAFETY: the caller's promise.
-        construct.announced(device, items, || unsafe {
-            construct.stage(device, items, true).enter(plan)?;
-            words.clear();
-            words.push(0);
-            for (item, resolved) in items.iter().zip(&plan.resolved) {
-                if item.map_type.has(MapType::PARAMETER) {
-                    words.push(resolved.base as u64);
-                }
-            }
-            kernel.run(device, launch, words)?;
-            construct.stage(device, items, false).leave(plan)
-        })
     }
 }

@@ -1,0 +1,137 @@
+//! Finding the entry of a range or a pointer, and taking the locks that the search needs.
+
+use super::entry::{Entry, EntryId};
+use super::index::Span;
+use super::locks::members;
+use super::table::{GRANULE_BITS, Shard, Stop, shard_of, shards_of};
+use super::{Heap, Item, Locked, Refusal};
+use crate::x86_64::prefetch;
+
+/// How many later mappings may lie between a pointer and the section that it is the base of.
+const EXTENDED_SEARCH: usize = 8;
+
+/// How a range lies to the mappings.
+#[derive(Clone, Copy)]
+pub(super) enum Found {
+    Within(EntryId),
+    /// It overlaps this mapping, and perhaps later ones.
+    Partly(EntryId),
+    Nothing,
+}
+
+impl Found {
+    pub fn entry(self) -> Option<EntryId> {
+        match self {
+            Self::Within(id) | Self::Partly(id) => Some(id),
+            Self::Nothing => None,
+        }
+    }
+}
+
+impl Item {
+    #[inline(always)]
+    pub(super) fn checked_end(&self, index: usize) -> Result<usize, Stop> {
+        let end = self.begin.checked_add(self.bytes).filter(|_| self.bytes <= isize::MAX as usize);
+        end.ok_or_else(|| Refusal::BadSize { item: index }.into())
+    }
+}
+
+impl<H: Heap> Locked<'_, H> {
+    /// The first range listed in a locked shard that ends after the address.
+    #[inline(always)]
+    pub(super) fn next_span(&mut self, shard: usize, address: usize) -> Option<Span<EntryId>> {
+        let Shard { index, entries, .. } = self.shard(shard);
+        if !index.is_large() {
+            return index.first_after(address);
+        }
+        // Nothing in a large table is in cache. The caller is likely to touch the host's copy, and
+        // programs tend to visit their objects in the order of mapping, or against it.
+        prefetch(address);
+        let span = index.first_after(address)?;
+        let size = size_of::<Entry<H::Block>>();
+        let before = (entries.as_ptr() as usize + span.value.slot() * size).wrapping_sub(size);
+        if span.begin <= address {
+            (0..3 * size).step_by(64).for_each(|offset| prefetch(before.wrapping_add(offset)));
+        }
+        Some(span)
+    }
+
+    /// Finds the entry that holds all of a range, whose first shard is locked, and locks it.
+    #[inline(always)]
+    fn find_within(&mut self, begin: usize, end: usize) -> Result<Option<EntryId>, Stop> {
+        match self.next_span(shard_of(begin), begin) {
+            Some(span) if span.begin <= begin && end <= span.end => {
+                self.lock(span.value.shard()).map(|()| Some(span.value))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// Finds a range that is not empty, and locks the entry that it finds.
+    #[inline(always)]
+    pub(super) fn find(&mut self, begin: usize, end: usize) -> Result<Found, Stop> {
+        let shard = shard_of(begin);
+        self.lock(shard)?;
+        match self.next_span(shard, begin) {
+            Some(span) if span.begin <= begin && end <= span.end => {
+                self.lock(span.value.shard())?;
+                Ok(Found::Within(span.value))
+            }
+            next if next.is_none_or(|span| end <= span.begin)
+                && (begin ^ (end - 1)) >> GRANULE_BITS == 0 =>
+            {
+                Ok(Found::Nothing)
+            }
+            _ => self.find_overlap(begin, end),
+        }
+    }
+
+    #[inline(never)]
+    fn find_overlap(&mut self, begin: usize, end: usize) -> Result<Found, Stop> {
+        let shards = shards_of((begin, end - 1));
+        self.lock_each(shards)?;
+        let next_spans = members(shards).filter_map(|shard| self.next_span(shard, begin));
+        match next_spans.filter(|span| span.begin < end).min_by_key(|span| span.begin) {
+            Some(span) => self.lock(span.value.shard()).map(|()| Found::Partly(span.value)),
+            None => Ok(Found::Nothing),
+        }
+    }
+
+    /// Finds the mapping that a pointer matches: one that holds the address or, failing that, one
+    /// whose extended range does.
+    #[inline(always)]
+    pub(super) fn find_pointee(&mut self, address: usize) -> Result<Option<EntryId>, Stop> {
+        let shard = shard_of(address);
+        self.lock(shard)?;
+        match self.find_within(address, address)? {
+            None if self.shard(shard).extended > 0 => self.find_extended(address),
+            found => Ok(found),
+        }
+    }
+
+    #[inline(never)]
+    fn find_extended(&mut self, address: usize) -> Result<Option<EntryId>, Stop> {
+        let shard = shard_of(address);
+        let mut after = address;
+        for _ in 0..EXTENDED_SEARCH {
+            let Some(span) = self.next_span(shard, after) else { break };
+            if self.reaches(span, address)? {
+                return Ok(Some(span.value));
+            }
+            after = span.end;
+        }
+        match self.shard(shard).index.last_before(address) {
+            Some(span) if self.reaches(span, address)? => Ok(Some(span.value)),
+            _ => Ok(None),
+        }
+    }
+
+    fn reaches(&mut self, span: Span<EntryId>, address: usize) -> Result<bool, Stop> {
+        if !span.value.is_extended() {
+            return Ok(false);
+        }
+        self.lock(span.value.shard())?;
+        let (first, last) = self.entry(span.value).mapping.reach();
+        Ok((first..=last).contains(&address))
+    }
+}
