@@ -22,7 +22,12 @@ extern "C" fn forward(signal: libc::c_int, info: *mut libc::siginfo_t, _: *mut l
 
 /// Waits for the program. Meanwhile, signals end it rather than the command.
 pub fn wait(mut child: Child) -> io::Result<ExitStatus> {
-    CHILD.store(child.id() as i32, Ordering::Relaxed);
+    forwarding_signals(child.id() as i32, || child.wait())
+}
+
+/// Passes signals on to a child while `wait` waits for it.
+pub fn forwarding_signals<T>(child: i32, wait: impl FnOnce() -> T) -> T {
+    CHILD.store(child, Ordering::Relaxed);
     // SAFETY: all zeros is a valid `sigaction`, and the handler has the three-parameter form.
     unsafe {
         let mut action: libc::sigaction = std::mem::zeroed();
@@ -35,7 +40,7 @@ pub fn wait(mut child: Child) -> io::Result<ExitStatus> {
         });
         // Inherited as ignored, it would hide the status.
         libc::signal(libc::SIGCHLD, libc::SIG_DFL);
-        let status = child.wait();
+        let status = wait();
         for (signal, action) in earlier {
             libc::sigaction(signal, &action, std::ptr::null_mut());
         }

@@ -123,7 +123,13 @@ impl Space {
             return self.retired.remove(position);
         }
         let align = if bytes >= HUGE_PAGE { HUGE_PAGE } else { align.max(PAGE) };
-        let gap = GAP + bytes.min(64 << 20);
+        // A crowded span still has room for a narrower gap.
+        [GAP + bytes.min(64 << 20), PAGE]
+            .into_iter()
+            .find_map(|gap| self.open_next(bytes, align, gap))
+    }
+
+    fn open_next(&mut self, bytes: usize, align: usize, gap: usize) -> Option<Range<usize>> {
         let mut has_wrapped = false;
         loop {
             let start = (self.next + gap).next_multiple_of(align);

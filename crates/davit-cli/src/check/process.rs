@@ -1,32 +1,18 @@
 //! Running the checked program as a child, as nearly as possible as if it had been run directly.
 
-use std::ffi::c_int;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{Command, ExitCode, ExitStatus};
-use std::sync::atomic::{AtomicI32, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
-use crate::libraries;
 use crate::run::Program;
+use crate::{libraries, supervise};
 
 const PRELOAD: &str = "libdavit_check.so";
-
-static CHILD: AtomicI32 = AtomicI32::new(0);
-
-/// A terminal signals the whole group, the program included.
-extern "C" fn forward(signal: c_int, info: &libc::siginfo_t) {
-    if let child @ 1.. = CHILD.load(Ordering::Relaxed)
-        && info.si_code != libc::SI_KERNEL
-    {
-        // SAFETY: the child has not been waited for, so the number is still its own.
-        unsafe { libc::kill(child, signal) };
-    }
-}
 
 /// Runs it to its end, with its journals going to the folder.
 pub fn run(mut command: Command, program: &Program, folder: &Path) -> Result<ExitStatus> {
@@ -42,8 +28,7 @@ pub fn run(mut command: Command, program: &Program, folder: &Path) -> Result<Exi
     command.env("LD_PRELOAD", preloads);
     command.env(davit_check::FOLDER_VARIABLE, std::path::absolute(folder)?);
 
-    // SAFETY: plain system calls, of which `prctl` may be made between `fork` and `exec`. The
-    // handler has the type that the flags say.
+    // SAFETY: plain system calls, of which `prctl` may be made between `fork` and `exec`.
     unsafe {
         // Workers are orphans by design, and a container may have nothing else to reap them.
         libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1);
@@ -53,28 +38,18 @@ pub fn run(mut command: Command, program: &Program, folder: &Path) -> Result<Exi
             Ok(())
         });
         let child = command.spawn().map_err(|cause| program.cannot_start(cause))?.id() as i32;
-        CHILD.store(child, Ordering::Relaxed);
-        let mut action: libc::sigaction = std::mem::zeroed();
-        action.sa_sigaction = forward as *const () as usize;
-        action.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART;
-        for signal in
-            [libc::SIGINT, libc::SIGQUIT, libc::SIGHUP, libc::SIGTERM, libc::SIGUSR1, libc::SIGUSR2]
-        {
-            libc::sigaction(signal, &action, std::ptr::null_mut());
-        }
-        let mut status = 0;
-        loop {
-            match libc::wait(&mut status) {
-                -1 => {
-                    return Err(io::Error::last_os_error()).context("cannot wait for the program");
+        let status = supervise::forwarding_signals(child, || {
+            let mut status = 0;
+            loop {
+                match libc::wait(&mut status) {
+                    -1 => break Err(io::Error::last_os_error()),
+                    ended if ended == child => break Ok(ExitStatus::from_raw(status)),
+                    _ => {}
                 }
-                ended if ended == child => break,
-                _ => {}
             }
-        }
-        CHILD.store(0, Ordering::Relaxed);
+        });
         reap_workers();
-        Ok(ExitStatus::from_raw(status))
+        status.context("cannot wait for the program")
     }
 }
 

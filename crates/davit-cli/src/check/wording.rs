@@ -97,12 +97,10 @@ pub fn describe(record: &Record, count: u64, objects: &mut Objects) -> Option<Fi
     })
 }
 
-/// Reads `__omp_offloading_DEVICE_FILE_FUNCTION_lLINE`, which needs no `-g`.
+/// The function and line of a region, which need no `-g`.
 fn region_of(kernel: &str) -> Option<(String, u32)> {
-    let rest = kernel.strip_prefix("__omp_offloading_")?.splitn(3, '_').nth(2)?;
-    let (function, line) = rest.rsplit_once("_l")?;
-    let line = line.split('_').next()?.parse().ok().filter(|&line| line > 0)?;
-    Some((variable::demangle(function), line))
+    let place = davit_omp::Location::of_kernel(kernel).filter(|place| place.line > 0)?;
+    Some((variable::demangle(&place.function), place.line))
 }
 
 fn event(past: &Past) -> String {
