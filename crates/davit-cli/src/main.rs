@@ -4,6 +4,8 @@ mod check;
 mod compile;
 mod devices;
 mod display;
+mod executable;
+mod job;
 mod libraries;
 mod profile;
 mod record;
