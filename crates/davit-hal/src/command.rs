@@ -55,6 +55,7 @@ impl StridedTransfer {
 
 /// The shape of a launch. Unused dimensions are 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Grid {
     /// Work-groups along each dimension.
     pub groups: [u32; 3],
@@ -69,6 +70,7 @@ impl Grid {
     pub const SINGLE: Self = Self { groups: [1; 3], group_size: [1; 3], shared_bytes: 0 };
 
     /// A grid of one, two or three dimensions, with no dynamic shared memory.
+    #[inline]
     pub fn new<const DIMENSIONS: usize>(
         groups: [u32; DIMENSIONS],
         group_size: [u32; DIMENSIONS],
@@ -81,6 +83,7 @@ impl Grid {
     }
 
     /// The same grid, with this much dynamic shared memory for each group.
+    #[inline]
     #[must_use]
     pub fn with_shared_bytes(self, shared_bytes: usize) -> Self {
         Self { shared_bytes, ..self }

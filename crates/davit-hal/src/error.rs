@@ -58,6 +58,7 @@ impl Error {
     }
 
     /// The same error, with the code that the driver returned.
+    #[doc(hidden)]
     #[must_use]
     pub fn with_vendor_code(mut self, code: i64) -> Self {
         self.0.vendor_code = Some(code);

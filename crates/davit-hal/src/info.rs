@@ -116,6 +116,7 @@ pub struct NativeHandles {
 
 /// Where memory lives and who can reach it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum MemoryKind {
     /// On the device; the host reaches it only by copying.
     Device,

@@ -8,10 +8,11 @@
 //! | copy and launch | [`Queue`], [`Args`], [`Grid`] |
 //! | order and time work | [`Event`], [`Queue::wait_for`], [`Queue::host_function`] |
 //! | answer a running kernel | [`Platform::register_rpc_callback`], [`Port`] |
+//! | build a language runtime | [`Device::allocate`], [`Arena`], [`Transfer`], [`Kernel::run`] |
 //!
 //! Loading and launching device code is `unsafe`, since it can do anything. So are the methods
 //! named `_raw`, which take plain addresses and are meant for language runtimes. Every handle may
-//! be shared between threads.
+//! be shared between threads. What this reference shows is kept from release to release.
 //!
 //! ```
 //! use davit::{Args, Backend, Grid};
@@ -49,6 +50,7 @@ mod rpc;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use args::Args;
+#[doc(no_inline)]
 pub use bytemuck::Pod;
 pub use davit_hal::{
     Arguments, Backend, DeviceInfo, DeviceKind, Direction, Error, ErrorKind, Grid, Limit,

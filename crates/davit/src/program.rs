@@ -211,7 +211,7 @@ impl Kernel {
         self.0.backend.check_arguments(arguments).map_err(|cause| self.blame(&cause))
     }
 
-    fn check_grid(&self, &Grid { groups, group_size, shared_bytes }: &Grid) -> Result<()> {
+    fn check_grid(&self, &Grid { groups, group_size, shared_bytes, .. }: &Grid) -> Result<()> {
         let info = self.0.program.device.info();
         // A limit that the driver does not give is 0.
         let exceeds = |value: u128, limit: u32| value == 0 || (limit > 0 && value > limit.into());

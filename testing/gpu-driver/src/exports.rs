@@ -141,7 +141,7 @@ export! { call;
     [cuLaunchKernel, hipModuleLaunchKernel]
     (function: Handle, x: u32, y: u32, z: u32, width: u32, height: u32, depth: u32, shared: u32,
      stream: Handle, addresses: *const usize, extra: *const usize) {
-        let grid = Grid { groups: [x, y, z], group_size: [width, height, depth], shared_bytes: shared as usize };
+        let grid = Grid::new([x, y, z], [width, height, depth]).with_shared_bytes(shared as usize);
         call.launch(function, grid, stream, addresses, extra)
     }
 }

@@ -97,7 +97,7 @@ impl Call {
             (function.module, function.name.clone(), function.kernel.clone());
         let allowed = (function.allowed_shared + kernel.shared_bytes).max(DEFAULT_SHARED_BYTES);
         let allowed = if self.is_cuda() { allowed } else { self.shared_limit() };
-        let Grid { groups, group_size, shared_bytes } = grid;
+        let Grid { groups, group_size, shared_bytes, .. } = grid;
         let fits = |axis: usize| {
             (1..=MAX_GROUPS[axis]).contains(&groups[axis])
                 && (1..=MAX_GROUP_SIZE[axis]).contains(&group_size[axis])

@@ -161,5 +161,5 @@ fn grid(
     for unused in groups[dimensions..].iter_mut().chain(&mut group_size[dimensions..]) {
         *unused = (*unused).max(1);
     }
-    Ok(Grid { groups, group_size, shared_bytes })
+    Ok(Grid::new(groups, group_size).with_shared_bytes(shared_bytes))
 }

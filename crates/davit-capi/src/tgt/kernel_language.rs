@@ -87,7 +87,7 @@ entry_points! {
     fn llvmLaunchKernel(key: usize, groups: Dimensions, group_size: Dimensions, arguments: *const usize, shared_bytes: usize) -> u32 {
         // clang's `dim3` leaves the dimensions that are not given at 0.
         let [groups, group_size] = [groups, group_size].map(|Dimensions([x, y, z])| [x, y.max(1), z.max(1)]);
-        davit_omp::launch_kernel(key, &Grid { groups, group_size, shared_bytes }, |needed| block(arguments, needed));
+        davit_omp::launch_kernel(key, &Grid::new(groups, group_size).with_shared_bytes(shared_bytes), |needed| block(arguments, needed));
         0
     }
 }

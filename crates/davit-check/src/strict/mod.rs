@@ -147,7 +147,7 @@ impl StrictDevice {
             (None, Arguments::Words(words)) => (Passing::Words, bytes_of(words)),
             (None, Arguments::Block(block)) => (Passing::Block, block.to_vec()),
         };
-        let Grid { groups, group_size, shared_bytes } = *launch.grid;
+        let Grid { groups, group_size, shared_bytes, .. } = *launch.grid;
         let sizes =
             groups.into_iter().chain(group_size).map(|size| size as usize).chain([shared_bytes]);
         let grid = sizes.filter(|_| *launch.grid != Grid::SINGLE).collect();
@@ -199,7 +199,7 @@ impl Device for StrictDevice {
             MemoryKind::Device => {
                 with_session(self.index, |session| session.allocate(bytes, align))
             }
-            MemoryKind::Host | MemoryKind::Managed => spawn::allocate_shared(bytes, align)
+            _ => spawn::allocate_shared(bytes, align)
                 .map_err(|cause| Error::new(ErrorKind::OutOfMemory, cause.to_string())),
         }
     }
@@ -211,7 +211,7 @@ impl Device for StrictDevice {
                 _ if !is_strict() => self.plain.free(kind, address, bytes, align),
                 // A worker that is gone is reported by the next call that can fail.
                 MemoryKind::Device => _ = with_session(self.index, |session| session.free(address)),
-                MemoryKind::Host | MemoryKind::Managed => spawn::free_shared(address, bytes),
+                _ => spawn::free_shared(address, bytes),
             }
         }
     }

@@ -95,7 +95,7 @@ impl GridKernel {
         let (groups, group_size) = policy::shape(launch, &environment, &self.limits, &SETTINGS)
             .map_err(|cause| Error::new(ErrorKind::InvalidSize, cause))?;
         let shared_bytes = launch.shared_bytes.max(SETTINGS.shared_bytes) as usize;
-        let mut grid = Grid { groups, group_size, shared_bytes };
+        let mut grid = Grid::new(groups, group_size).with_shared_bytes(shared_bytes);
         let is_recent = matches!(launch.convention, Convention::Packed | Convention::Indirect);
         let hidden = match environment.records {
             _ if launch.convention == Convention::NoEnvironment => NO_ENVIRONMENT,

@@ -12,6 +12,7 @@ use crate::{Error, ErrorKind, Platform, Result, lock};
 
 /// Whether an RPC callback took a call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Reply {
     /// It has carried the call out.
     Handled,
