@@ -11,6 +11,7 @@ use std::{env, fs};
 
 use front::Front;
 
+const TRIPLE: &str = "x86_64-unknown-linux-gnu";
 const CORE: &str = "libdavit_core.so";
 const CHECK_PRELOAD: &str = "libdavit_check.so";
 
@@ -31,6 +32,10 @@ const FRONTS: &[Front] = &[
 ];
 
 fn main() {
+    let triple = env::var("TARGET").expect("cargo sets TARGET");
+    if triple != TRIPLE {
+        return println!("cargo::error=the davit command can be built only for {TRIPLE}");
+    }
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
     let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
     fs::copy(build_core(&workspace, &out), out.join(CORE)).expect("the core was built");
@@ -43,6 +48,7 @@ fn main() {
         links.extend(front.link_name.map(|name| (name, front.soname)));
     }
 
+    println!("cargo::rerun-if-changed=build/check_preload.c");
     succeed(
         Command::new("cc")
             .args(["-O2", "-shared", "-fPIC", "build/check_preload.c", "-ldl", "-o"])
@@ -64,6 +70,7 @@ fn main() {
     let sonames: Vec<_> = FRONTS.iter().map(|front| front.soname).collect();
     let list = format!(
         "{list}];\nconst LINKS: &[(&str, &str)] = &{links:?};\n\
+         pub const CORE: &str = {CORE:?};\n\
          pub const SONAMES: &[&str] = &{sonames:?};\nconst CONTENT_ID: &str = \"{:016x}\";\n",
         hasher.finish()
     );
@@ -88,12 +95,15 @@ fn build_core(workspace: &Path, out: &Path) -> PathBuf {
     succeed(
         Command::new(env::var_os("CARGO").expect("cargo sets CARGO"))
             .args(["build", "--locked", "--package", "davit-capi", "--profile", "runtime"])
-            .arg("--target-dir")
+            // All three are given, since the user's settings would otherwise move the result, or
+            // have this build wait for the lock of the outer one.
+            .args(["--target", TRIPLE, "--target-dir"])
             .arg(&target)
+            .env("CARGO_BUILD_BUILD_DIR", &target)
             .current_dir(workspace)
             .env_remove("RUSTC_WORKSPACE_WRAPPER"),
     );
-    target.join("runtime").join(CORE)
+    target.join(TRIPLE).join("runtime").join(CORE)
 }
 
 fn succeed(command: &mut Command) {
