@@ -10,8 +10,7 @@ use std::os::unix::process::CommandExt;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
-use find::Compiler;
-pub use find::Language;
+pub use find::{Compiler, Language};
 
 use crate::libraries;
 
@@ -111,7 +110,7 @@ fn compile_flags(compiler: &Compiler, targets_cpu: bool) -> Vec<OsString> {
 }
 
 fn link_flags(compiler: &Compiler) -> Result<Vec<OsString>> {
-    let ours = libraries::folder()?;
+    let ours = libraries::lasting_folder()?;
     ensure!(
         !ours.as_os_str().as_bytes().iter().any(|byte| b":$,".contains(byte)),
         "a program cannot be linked to {}, which has `:`, `$` or `,` in it; \

@@ -1,13 +1,14 @@
-//! What a program's file says about the runtime that it needs.
+//! What the file of a program or a library says about the runtime that it needs.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use anyhow::{Result, bail};
-use object::read::elf::{Dyn, FileHeader};
-use object::{LittleEndian, ReadCache, elf};
+use anyhow::{Context, Result, bail, ensure};
+use object::elf::{self, FileHeader64};
+use object::read::elf::{Dyn, FileHeader, SectionHeader, SectionTable, Sym};
+use object::{LittleEndian as LE, ReadCache};
 
 use crate::libraries::SONAMES;
 
@@ -21,31 +22,91 @@ pub fn locate(name: &OsStr) -> Option<PathBuf> {
         .find(|path| path.is_file())
 }
 
-/// Without this, the program would quietly run on LLVM's library of that version.
+/// Without this, the program would quietly run on LLVM's library of that version. A script, or
+/// anything else that cannot be read, is left for the system to judge.
 pub fn check_runtime_version(program: &Path) -> Result<()> {
-    for needed in needed_libraries(program).unwrap_or_default() {
-        let Some((stem, _)) = needed.split_once(".so") else { continue };
-        let ours: Vec<_> =
-            SONAMES.iter().copied().filter(|s| s.starts_with(&format!("{stem}.so"))).collect();
-        if !ours.is_empty() && !ours.contains(&needed.as_str()) && needed != format!("{stem}.so") {
+    for needed in Executable::open(program).and_then(|file| file.needed()).unwrap_or_default() {
+        if let Some(ours) = other_versions(&needed) {
             bail!(
-                "{} needs {needed}, but davit provides {}; rebuild it with a matching LLVM release",
-                program.display(),
-                ours.join(", ")
+                "{} needs {needed}, but davit provides {ours}; rebuild it with a matching LLVM release",
+                program.display()
             );
         }
     }
     Ok(())
 }
 
-/// `None` for a script, or for anything else that the system will judge for itself.
-fn needed_libraries(program: &Path) -> Option<Vec<String>> {
-    let file = &ReadCache::new(fs::File::open(program).ok().filter(|_| program.is_file())?);
-    let sections = elf::FileHeader64::parse(file).ok()?.sections(LittleEndian, file).ok()?;
-    let (entries, strings) = sections.dynamic(LittleEndian, file).ok()??;
-    let strings = sections.strings(LittleEndian, file, strings).ok()?;
-    let needed = entries.iter().filter(|entry| entry.d_tag(LittleEndian) == elf::DT_NEEDED);
-    needed
-        .map(|e| Some(String::from_utf8_lossy(e.string(LittleEndian, strings).ok()?).into()))
-        .collect()
+/// davit's libraries of the same name, in any version.
+pub fn versions(library: &str) -> impl Iterator<Item = &'static str> {
+    let stem = |name| str::split_once(name, ".so").map(|(stem, _)| stem);
+    SONAMES.iter().copied().filter(move |soname| stem(soname) == stem(library))
+}
+
+/// The versions that davit has of a library, if it lacks this one.
+pub fn other_versions(library: &str) -> Option<String> {
+    let ours: Vec<_> = versions(library).collect();
+    (!ours.is_empty() && !ours.contains(&library) && !library.ends_with(".so"))
+        .then(|| ours.join(", "))
+}
+
+/// An x86-64 ELF file, of which only what is asked for is read.
+pub struct Executable(ReadCache<fs::File>);
+
+impl Executable {
+    /// The error completes "cannot examine FILE:".
+    pub fn open(path: &Path) -> Result<Self> {
+        // Opening a pipe would wait.
+        ensure!(path.metadata()?.is_file(), "it is not a file");
+        let file = ReadCache::new(fs::File::open(path)?);
+        let header = FileHeader64::<LE>::parse(&file).ok();
+        let header = header.context("it is a script, or otherwise not a 64-bit ELF file")?;
+        ensure!(header.e_machine(LE) == elf::EM_X86_64, "it is not built for x86-64");
+        Ok(Self(file))
+    }
+
+    fn sections(&self) -> Result<SectionTable<'_, FileHeader64<LE>, &ReadCache<fs::File>>> {
+        Ok(FileHeader64::parse(&self.0)?.sections(LE, &self.0)?)
+    }
+
+    fn dynamic_strings(&self, tags: &[elf::DynamicTag]) -> Result<Vec<String>> {
+        let sections = self.sections()?;
+        let Some((entries, strings)) = sections.dynamic(LE, &self.0)? else { return Ok(vec![]) };
+        let strings = sections.strings(LE, &self.0, strings)?;
+        let chosen = entries.iter().filter(|entry| tags.contains(&entry.d_tag(LE)));
+        chosen.map(|entry| Ok(String::from_utf8_lossy(entry.string(LE, strings)?).into())).collect()
+    }
+
+    /// The libraries that it names.
+    pub fn needed(&self) -> Result<Vec<String>> {
+        self.dynamic_strings(&[elf::DT_NEEDED])
+    }
+
+    /// The libraries that it has the system loader run, even when that only lists its needs.
+    pub fn auditors(&self) -> Result<Vec<String>> {
+        self.dynamic_strings(&[elf::DT_AUDIT, elf::DT_DEPAUDIT])
+    }
+
+    /// The bytes of a section; none if it is absent.
+    pub fn section(&self, name: &str) -> Result<&[u8]> {
+        let found = self.sections()?.section_by_name(LE, name.as_bytes());
+        Ok(found.map_or(Ok(&[][..]), |(_, section)| section.data(LE, &self.0))?)
+    }
+
+    pub fn has_section(&self, name: &str) -> Result<bool> {
+        Ok(self.sections()?.section_by_name(LE, name.as_bytes()).is_some())
+    }
+
+    /// The chosen symbols that it defines for others, and those that it cannot do without.
+    pub fn exports_and_imports(&self, is_chosen: fn(&str) -> bool) -> Result<[Vec<String>; 2]> {
+        let table = self.sections()?.symbols(LE, &self.0, elf::SHT_DYNSYM)?;
+        let mut lists = [Vec::new(), Vec::new()];
+        for symbol in table.iter().filter(|it| !(it.is_undefined(LE) && it.is_weak())) {
+            // A name too long for the reader is none of a runtime's.
+            let name = String::from_utf8_lossy(table.symbol_name(LE, symbol).unwrap_or_default());
+            if is_chosen(&name) {
+                lists[usize::from(symbol.is_undefined(LE))].push(name.into());
+            }
+        }
+        Ok(lists)
+    }
 }

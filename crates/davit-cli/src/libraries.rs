@@ -1,70 +1,136 @@
-//! The embedded libraries, unpacked on first use into a cache folder named by their content.
+//! The embedded libraries and headers, and the folder in which programs find them.
+//!
+//! That folder is named by its content, so a file in it is never replaced while a program uses it.
+//! It is in the command's own prefix if `davit install` put it there, and otherwise in the cache.
 
-use std::fs::{self, Permissions};
-use std::io;
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::{env, fs, io};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow, ensure};
+
+use crate::files::{self, Content};
 
 include!(concat!(env!("OUT_DIR"), "/libraries.rs"));
+
+/// Where a prefix keeps the folder of each version.
+pub const IN_PREFIX: &str = "lib/davit";
+/// The link there to the folder that was installed last.
+pub const CURRENT: &str = "current";
+/// The system loader or the linker takes these for something other than a part of a path.
+pub const SEPARATORS: &[u8] = b":;$,";
 
 /// A second name for a library, which no folder of LLVM's has.
 pub fn unique_name(soname: &str) -> String {
     format!("davit-{soname}")
 }
 
-/// The folder that holds the libraries. Any number of processes may ask at once.
-pub fn folder() -> Result<PathBuf> {
-    let cache = cache()?;
-    let folder = cache.join(format!("lib-{CONTENT_ID}"));
-    if !is_whole(&folder) {
-        unpack(&folder).with_context(|| {
-            format!(
-                "cannot unpack the libraries into {} (set DAVIT_CACHE_DIR to a writable folder)",
-                cache.display()
-            )
-        })?;
-    }
-    Ok(folder)
+/// The name of this build's folder.
+pub fn folder_name() -> String {
+    format!("lib-{CONTENT_ID}")
 }
 
-fn cache() -> Result<PathBuf> {
-    let cache = davit_hal::cache_folder()
-        .context("there is no home folder for the libraries; set DAVIT_CACHE_DIR")?;
+/// The folder that holds this build's libraries. Any number of processes may ask at once.
+pub fn folder() -> Result<PathBuf> {
+    installed().map_or_else(cached, Ok)
+}
+
+/// The same by a name that follows upgrades where there is one, for paths that users keep.
+pub fn lasting_folder() -> Result<PathBuf> {
+    let folder = folder()?;
+    let link = folder.with_file_name(CURRENT);
+    Ok(if Content::Link(folder_name().into()).is_at(&link) { link } else { folder })
+}
+
+/// The folder in the prefix of this command, if it has a usable one.
+pub fn installed() -> Option<PathBuf> {
+    let folder = env::current_exe().ok()?.parent()?.parent()?.join(IN_PREFIX).join(folder_name());
+    let is_plain = !folder.as_os_str().as_bytes().iter().any(|byte| SEPARATORS.contains(byte));
+    (is_plain && is_whole(&folder) && is_loadable(&folder)).then_some(folder)
+}
+
+/// The cache folder, which may not exist yet.
+pub fn cache() -> Result<PathBuf> {
+    let cache = davit_hal::cache_folder().context(
+        "there is no home folder to hold davit's libraries; \
+         set DAVIT_CACHE_DIR to a writable folder",
+    )?;
     Ok(std::path::absolute(cache)?)
 }
 
-fn links() -> impl Iterator<Item = (String, &'static str)> {
+fn cached() -> Result<PathBuf> {
+    const WAY_OUT: &str = "or use a davit that `davit install` has put in a prefix";
+    let cache = cache()?;
+    let folder = cache.join(folder_name());
+    if !is_whole(&folder) {
+        unpack(&folder).map_err(|cause| {
+            anyhow!(
+                "cannot unpack the libraries into {}: {}; \
+                 set DAVIT_CACHE_DIR to a writable folder, {WAY_OUT}",
+                cache.display(),
+                files::obstacle(&folder, &cause)
+            )
+        })?;
+    }
+    // The loader only warns of a library that it cannot preload, and goes on with LLVM's.
+    ensure!(
+        is_loadable(&folder),
+        "cannot load the libraries in {}: their file system is mounted noexec, or they have lost \
+         their permissions; set DAVIT_CACHE_DIR to another folder, {WAY_OUT}",
+        folder.display()
+    );
+    Ok(folder)
+}
+
+/// Each library and header, by its path in the folder.
+pub fn files() -> impl Iterator<Item = (&'static str, &'static [u8])> {
+    FILES.iter().copied()
+}
+
+/// The names by which the linker finds the libraries.
+pub fn link_names() -> impl Iterator<Item = &'static str> {
+    LINKS.iter().map(|&(name, _)| name)
+}
+
+fn contents() -> impl Iterator<Item = (String, Content<'static>)> {
+    let files = files().map(|(name, bytes)| {
+        let kind = if name.ends_with(".h") { Content::Data } else { Content::Executable };
+        (name.to_owned(), kind(bytes))
+    });
     let link_names = LINKS.iter().map(|&(name, target)| (name.to_owned(), target));
-    link_names.chain(SONAMES.iter().map(|&soname| (unique_name(soname), soname)))
+    let links = link_names.chain(SONAMES.iter().map(|&soname| (unique_name(soname), soname)));
+    files.chain(links.map(|(name, target)| (name, Content::Link(target.into()))))
 }
 
 /// Cleaners of cache and scratch folders remove single files.
 fn is_whole(folder: &Path) -> bool {
-    let has_size =
-        |name, size| fs::metadata(folder.join(name)).is_ok_and(|m| m.len() == size as u64);
-    FILES.iter().all(|(name, bytes)| has_size(name, bytes.len()))
-        && links().all(|(name, _)| folder.join(name).exists())
+    contents().all(|(name, content)| {
+        fs::metadata(folder.join(name)).is_ok_and(|found| match content {
+            Content::Data(bytes) | Content::Executable(bytes) => found.len() == bytes.len() as u64,
+            Content::Link(_) => true,
+        })
+    })
 }
 
-/// Each file appears whole, by a rename, and every process writes the same bytes.
-fn unpack(folder: &Path) -> io::Result<()> {
-    fs::create_dir_all(folder)?;
-    let staging = tempfile::tempdir_in(folder)?;
-    let publish = |name: &str| fs::rename(staging.path().join(name), folder.join(name));
-    for (name, bytes) in FILES {
-        let path = staging.path().join(name);
-        for home in [&path, &folder.join(name)].into_iter().filter_map(|file| file.parent()) {
-            fs::create_dir_all(home)?;
+fn is_loadable(folder: &Path) -> bool {
+    let may_load = |name: &&str| files::may(libc::R_OK | libc::X_OK, &folder.join(name)).is_ok();
+    [CORE].iter().chain(SONAMES).all(may_load)
+}
+
+/// Writes what is missing or damaged.
+pub fn unpack(folder: &Path) -> io::Result<()> {
+    for (name, content) in contents() {
+        let path = folder.join(name);
+        if content.is_at(&path) {
+            continue;
         }
-        fs::write(&path, bytes)?;
-        fs::set_permissions(&path, Permissions::from_mode(0o755))?;
-        publish(name)?;
-    }
-    for (name, target) in links() {
-        symlink(target, staging.path().join(&name))?;
-        publish(&name)?;
+        // Another process may have come first. Over NFS, replacing its file would take that from
+        // under the programs of other machines.
+        if let Err(refused) = content.stage(&path)?.persist_noclobber(&path)
+            && !content.is_at(&path)
+        {
+            refused.path.persist(&path)?;
+        }
     }
     Ok(())
 }

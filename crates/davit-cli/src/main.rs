@@ -2,9 +2,13 @@
 
 mod check;
 mod compile;
+mod completions;
 mod devices;
 mod display;
+mod doctor;
 mod executable;
+mod files;
+mod install;
 mod job;
 mod libraries;
 mod profile;
@@ -57,6 +61,12 @@ enum Command {
     Devices(devices::Options),
     /// Check that each device copies, launches and calls the host correctly
     Selftest(selftest::Options),
+    /// Say what davit finds on this machine and in a program, and what is wrong
+    Doctor(doctor::Options),
+    /// Lay out the command, libraries, headers, and pkg-config and CMake files under a prefix
+    Install(install::Options),
+    /// Print the script that completes davit's commands in a shell
+    Completions(completions::Options),
 }
 
 fn execute(command: Command) -> anyhow::Result<ExitCode> {
@@ -73,9 +83,12 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
         Command::Check(options) => return check::check(&options),
         Command::CheckWorker(options) => check::work(options)?,
         Command::Libdir => {
-            io::stdout()
-                .write_all(&[libraries::folder()?.as_os_str().as_bytes(), b"\n"].concat())?;
+            let folder = libraries::lasting_folder()?;
+            io::stdout().write_all(&[folder.as_os_str().as_bytes(), b"\n"].concat())?;
         }
+        Command::Doctor(options) => return doctor::run(&options),
+        Command::Install(options) => install::install(&options)?,
+        Command::Completions(options) => completions::print(&options)?,
         Command::Devices(options) => devices::print(&options)?,
     }
     Ok(ExitCode::SUCCESS)

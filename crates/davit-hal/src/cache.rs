@@ -22,9 +22,19 @@ const MAX_BYTES: u64 = 1 << 30;
 pub fn cache_folder() -> Option<PathBuf> {
     let setting =
         |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    setting("DAVIT_CACHE_DIR")
+    let folder = setting("DAVIT_CACHE_DIR")
         .or_else(|| Some(setting("XDG_CACHE_HOME")?.join("davit")))
-        .or_else(|| Some(std::env::home_dir()?.join(".cache/davit")))
+        .unwrap_or_else(|| "~/.cache/davit".into());
+    expand_home(&folder)
+}
+
+/// Replaces a leading `~`, which a shell leaves in quotes and in `--flag=~`. `None` if that needs
+/// a home folder and there is none.
+pub fn expand_home(path: &Path) -> Option<PathBuf> {
+    match path.strip_prefix("~") {
+        Ok(rest) => Some(std::env::home_dir()?.join(rest)),
+        Err(_) => Some(path.into()),
+    }
 }
 
 /// Gives the program that `load` makes of a cached binary, or else builds it and keeps its binary.

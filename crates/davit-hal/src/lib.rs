@@ -20,7 +20,7 @@ mod opencl;
 mod spirv;
 
 pub use backend::{Device, Kernel, Marker, Platform, Program, Stage, Stream};
-pub use cache::cache_folder;
+pub use cache::{cache_folder, expand_home};
 pub use command::{Arguments, Command, Direction, Grid, Launch, StridedTransfer, Transfer};
 pub use error::{Error, ErrorKind, Result};
 pub use info::{

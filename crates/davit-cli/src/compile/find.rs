@@ -22,7 +22,12 @@ pub enum Language {
 }
 
 impl Language {
-    fn variable(self) -> &'static str {
+    /// The subcommand that compiles it.
+    pub fn command(self) -> &'static str {
+        ["cc", "c++", "fortran"][self as usize]
+    }
+
+    pub fn variable(self) -> &'static str {
         ["CC", "CXX", "FC"][self as usize]
     }
 
@@ -51,23 +56,27 @@ pub struct Compiler {
 
 impl Compiler {
     pub fn find(language: Language) -> Result<Self> {
+        let (compiler, complaint) = Self::choose(language)?;
+        if let Some(complaint) = complaint {
+            eprintln!("davit: warning: {complaint}; using {}", compiler.name());
+        }
+        Ok(compiler)
+    }
+
+    /// The compiler, and why the one that the variable names was passed over.
+    pub fn choose(language: Language) -> Result<(Self, Option<String>)> {
         let (variable, name) = (language.variable(), language.names()[0]);
         let setting = env::var_os(variable).unwrap_or_default();
         let words = split(&setting);
         let mut complaint = None;
         if !words.is_empty() {
             match Self::probe(language, words) {
-                Ok(compiler) => return Ok(compiler),
+                Ok(compiler) => return Ok((compiler, None)),
                 Err(why) => complaint = Some(format!("{variable} is {setting:?}, which {why}")),
             }
         }
-        match (Self::best_on_path(language), complaint) {
-            (Some(compiler), complaint) => {
-                if let Some(complaint) = complaint {
-                    eprintln!("davit: warning: {complaint}; using {}", compiler.name());
-                }
-                Ok(compiler)
-            }
+        match (Self::on_path(language).into_iter().next(), complaint) {
+            (Some(compiler), complaint) => Ok((compiler, complaint)),
             (None, complaint) => bail!(
                 "{}there is no {name} on PATH; davit runs only LLVM's OpenMP code, so install \
                  {name} (on Debian: {}-22 clang-tools-22 libomp-22-dev) or set {variable} to one",
@@ -77,13 +86,13 @@ impl Compiler {
         }
     }
 
-    /// The newest, among those that can link offloading programs and that davit knows, if any.
-    fn best_on_path(language: Language) -> Option<Self> {
+    /// Best first: those that can link offloading programs and that davit knows, then the newest.
+    pub fn on_path(language: Language) -> Vec<Self> {
         let mut seen = BTreeSet::new();
-        let path = env::var_os("PATH")?;
+        let path = env::var_os("PATH").unwrap_or_default();
         let files =
             env::split_paths(&path).filter_map(|folder| fs::read_dir(folder).ok()).flatten();
-        let compilers = files
+        let mut compilers: Vec<_> = files
             .filter_map(|file| Some(file.ok()?.path()))
             .filter(|path| path.file_name().is_some_and(|file| language.is_compiler(file)))
             // Links to one launcher, such as ccache's, are different compilers.
@@ -91,11 +100,17 @@ impl Compiler {
                 Ok(real) if real.to_string_lossy().contains("lang") => seen.insert(real),
                 other => other.is_ok(),
             })
-            .filter_map(|path| Self::probe(language, vec![path.into()]).ok());
-        compilers.min_by_key(|compiler| {
-            let can_link = compiler.folder.join("clang-linker-wrapper").exists();
-            (!can_link, compiler.release > NEWEST_RELEASE, std::cmp::Reverse(compiler.release))
-        })
+            .filter_map(|path| Self::probe(language, vec![path.into()]).ok())
+            .collect();
+        compilers.sort_by_cached_key(|it| {
+            (!it.can_link(), it.release > NEWEST_RELEASE, std::cmp::Reverse(it.release))
+        });
+        compilers
+    }
+
+    /// Whether it has the tool that links offloading programs.
+    pub fn can_link(&self) -> bool {
+        self.folder.join("clang-linker-wrapper").exists()
     }
 
     /// The error completes "..., which".
