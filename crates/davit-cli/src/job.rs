@@ -1,1 +1,0 @@
-//! The ranks of an MPI job.
