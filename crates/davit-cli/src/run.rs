@@ -22,6 +22,9 @@ pub struct Options {
 /// A program and its arguments, as the end of a command line.
 #[derive(clap::Args)]
 pub struct Program {
+    /// Give each MPI rank on a node a default device of its own
+    #[arg(long)]
+    bind_device: bool,
     /// The program, then its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     words: Vec<OsString>,
@@ -66,6 +69,10 @@ impl Program {
         let search =
             [folder.clone().into_os_string()].into_iter().chain(env::var_os("LD_LIBRARY_PATH"));
         command.env("LD_LIBRARY_PATH", joined(search));
+        if self.bind_device {
+            // The runtime replaces the 0 when it sees which devices the program has code for.
+            command.env(davit_omp::BIND_VARIABLE, "1").env("OMP_DEFAULT_DEVICE", "0");
+        }
         keep_inherited_sigpipe(&mut command);
         Ok(command)
     }

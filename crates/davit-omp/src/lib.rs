@@ -8,6 +8,7 @@
 //! the shards of its table, then `davit`'s memory pool. None is held across a call into the system
 //! loader, a kernel, a large copy or an observer.
 
+mod binding;
 mod construct;
 pub mod cpu_device;
 mod device;
@@ -26,6 +27,7 @@ pub mod libomp;
 mod loaded;
 mod mapping;
 mod module;
+pub mod rank;
 mod registry;
 pub mod routines;
 mod source;
@@ -33,6 +35,7 @@ mod standalone;
 mod transfer;
 mod x86_64;
 
+pub use binding::BIND_VARIABLE;
 pub use construct::{
     Construct, ConstructKind, List, Section, data_construct, simple_update, target_region,
 };

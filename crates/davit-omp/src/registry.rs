@@ -74,6 +74,7 @@ pub fn require(bits: u64) {
 /// unregistered and, if they are part of a library, until that is unloaded.
 pub unsafe fn register(key: usize, images: Vec<&'static [u8]>, entries: Vec<Entry>) {
     crate::gpu::open_drivers(&images);
+    crate::binding::bind_default_device(&images);
     let module = Arc::new(Module::new(key, images, entries));
     // A library that is loaded again may come back to the same address.
     unload_where(|old| old.is_gone() || old.is_retired() && old.holds(key));

@@ -8,6 +8,8 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 use std::{env, fs};
 
+use davit_omp::rank::Rank;
+
 use crate::api::Queues;
 use crate::clock::Clock;
 use crate::history::History;
@@ -109,10 +111,11 @@ impl Process {
         let name = format!("{id}-{}", clock.unix_nanoseconds);
         let store = Store::new(settings.folder.as_ref().map(|folder| folder.join(name)));
         let program = env::current_exe().unwrap_or_default();
+        let rank = Rank::current().map(|rank| rank.number.to_string()).unwrap_or_default();
         store.append(
             Kind::Process,
             &[id.into(), clock.unix_nanoseconds, clock.ticks_per_second as u64],
-            &[&program.file_name().unwrap_or_default().to_string_lossy()],
+            &[&program.file_name().unwrap_or_default().to_string_lossy(), &rank],
         );
         Self {
             clock,
@@ -151,6 +154,7 @@ pub fn finish() {
         None => [pattern, format!(".{id}").as_bytes()].concat(),
     };
     let path = PathBuf::from(std::ffi::OsString::from_vec(path));
+    let path = Rank::current().map(|rank| rank.own_file(&path)).unwrap_or(path);
     let file = fs::File::create(&path).map(BufWriter::new);
     if let Err(cause) = file.and_then(|mut file| write_trace(&[profile], &mut file)) {
         warn(&format!("cannot write LIBOMPTARGET_PROFILE to {}: {cause}", path.display()));

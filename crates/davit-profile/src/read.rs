@@ -14,6 +14,8 @@ pub struct Profile {
     pub id: u32,
     /// The name of its executable.
     pub program: String,
+    /// Its rank in an MPI job.
+    pub rank: Option<u32>,
     /// When its spans count from.
     pub unix_nanoseconds: u64,
     /// Whether records were lost.
@@ -143,6 +145,7 @@ impl Profile {
         let seconds = |ticks: u64| ticks as f64 * tick;
         let mut profile = Self {
             id: head[process::ID] as u32,
+            rank: texts.get(1).and_then(|rank| rank.parse().ok()),
             program: texts.into_iter().next()?,
             unix_nanoseconds: head[process::UNIX_NANOSECONDS],
             is_incomplete: head[process::IS_INCOMPLETE] != 0,

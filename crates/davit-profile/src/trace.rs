@@ -1,6 +1,7 @@
 //! The timeline in Chrome's trace format. The library writes it too, so it needs no JSON crate.
 #![forbid(unsafe_code)]
 
+use std::collections::BTreeSet;
 use std::fmt::{self, Display, Write as _};
 use std::io::{self, Write};
 
@@ -37,15 +38,19 @@ pub fn write_trace(profiles: &[Profile], out: &mut dyn Write) -> io::Result<()> 
     let left_out: u64 = profiles.iter().map(|profile| profile.spans_left_out).sum();
     write!(out, r#"{{"traceEvents": ["#)?;
     let (mut separator, mut first_track) = ("", 1);
+    let mut taken = BTreeSet::new();
     for profile in profiles {
-        let (pid, offset) = (profile.id, profile.unix_nanoseconds - origin);
+        // Processes on different machines may have the same id.
+        let pid = (profile.id..).find(|&id| taken.insert(id)).unwrap_or(0);
+        let offset = profile.unix_nanoseconds - origin;
         let mut name = |what, tid: usize, name: &str| {
             let (name, separator) = (Quoted(name), std::mem::replace(&mut separator, ","));
             writeln!(out, "{separator}")?;
             write!(out, r#"{{"ph":"M","pid":{pid},"tid":{tid},"ts":0,"name":"{what}_name","#)?;
             write!(out, r#""args":{{"name":{name}}}}}"#)
         };
-        name("process", 0, &profile.program)?;
+        let rank = profile.rank.map(|rank| format!(", rank {rank}")).unwrap_or_default();
+        name("process", 0, &format!("{}{rank}", profile.program))?;
         for (index, track) in profile.tracks.iter().enumerate() {
             name("thread", first_track + index, &track.title)?;
         }

@@ -129,6 +129,7 @@ pub struct Report {
     pub findings: Vec<Finding>,
     /// How many findings `--allow` left out.
     pub allowed: usize,
+    pub rank: Option<u32>,
     pub regions: u64,
     pub watched: u64,
     pub data_operations: u64,

@@ -35,7 +35,8 @@ pub fn json(report: &Report) -> Value {
             "count": finding.count,
         })
     };
-    json!({ "findings": report.findings.iter().map(finding).collect::<Value>(), "regions": report.regions })
+    let findings: Value = report.findings.iter().map(finding).collect();
+    json!({ "findings": findings, "regions": report.regions, "rank": report.rank })
 }
 
 /// A relative path stays relative, which is how review tools match it to a repository.

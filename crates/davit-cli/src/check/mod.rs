@@ -15,12 +15,18 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use davit_check::record::{self, Counter, Journal};
+use davit_omp::rank::Rank;
 use finding::{Kind, Report, Severity};
 
+use crate::job::Meeting;
 use crate::run::Program;
+
+/// How long a rank with errors lets the others go on. Its status makes the launcher end them.
+const PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -61,24 +67,35 @@ pub fn check(options: &Options) -> Result<ExitCode> {
         (&options.sarif, formats::sarif),
     ];
     // A path that cannot be written is refused before the run, and no old report outlives it.
-    let mut outputs = Vec::new();
+    let (mut outputs, rank) = (Vec::new(), Rank::current());
     for (path, format) in formats.iter().filter_map(|(path, format)| Some((path.as_ref()?, format)))
     {
-        outputs.push((path, File::create(path).with_context(|| cannot_write(path))?, format));
+        let path = rank.map_or(path.clone(), |rank| rank.own_file(path));
+        outputs.push((File::create(&path).with_context(|| cannot_write(&path))?, path, format));
     }
 
     let folder = tempfile::Builder::new().prefix("davit-check-").tempdir();
     let folder = folder.context("cannot make a temporary folder (see TMPDIR)")?;
+    let meeting = rank.and_then(Meeting::join);
     let status = process::run(command, &options.program, folder.path())?;
-    let report = read(folder.path(), &options.allow.concat())?;
+    let mut report = read(folder.path(), &options.allow.concat())?;
+    report.rank = rank.map(|rank| rank.number);
     drop(folder);
 
     // The files matter more than a terminal that has gone.
     let _ = std::io::stderr().write_all(text::render(&report, status).as_bytes());
-    for (path, mut file, format) in outputs {
-        writeln!(file, "{:#}", format(&report)).with_context(|| cannot_write(path))?;
+    for (mut file, path, format) in outputs {
+        writeln!(file, "{:#}", format(&report)).with_context(|| cannot_write(&path))?;
     }
-    Ok(match report.count(Severity::Error) {
+    let errors = report.count(Severity::Error);
+    if let Some(meeting) = meeting {
+        drop(meeting.leave(|_| Ok(())));
+        // Others may be waiting for a program that was cut short, and must be ended.
+        if errors > 0 && status.success() && !report.was_stopped {
+            meeting.wait_for_others(PATIENCE);
+        }
+    }
+    Ok(match errors {
         0 => process::end_like(status),
         _ => options.error_exitcode.into(),
     })

@@ -21,11 +21,11 @@ pub fn render(report: &Report, status: ExitStatus) -> String {
     let is_colourless = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
     let is_styled = std::io::stderr().is_terminal() && !is_colourless;
     let renderer = if is_styled { Renderer::styled() } else { Renderer::plain() };
-    let findings =
-        report.findings.iter().map(|finding| renderer.render(&[group(finding)]) + "\n\n");
-    findings
-        .chain(summary(report, status).iter().map(|line| format!("davit check: {line}\n")))
-        .collect()
+    let findings = report.findings.iter().map(|it| renderer.render(&[group(it, report.rank)]));
+    let rank = report.rank.map(|rank| format!("rank {rank}: ")).unwrap_or_default();
+    let summary =
+        summary(report, status).into_iter().map(|it| format!("davit check: {rank}{it}\n"));
+    findings.map(|finding| finding + "\n\n").chain(summary).collect()
 }
 
 /// What to underline: a whole directive, or the word at the column.
@@ -44,7 +44,7 @@ fn span(source: &str, spot: &Spot) -> Option<Range<usize>> {
     Some(begin..begin + word.max(rest.chars().next()?.len_utf8()))
 }
 
-fn group(finding: &Finding) -> Group<'_> {
+fn group(finding: &Finding, rank: Option<u32>) -> Group<'_> {
     let level = if finding.severity == Severity::Error { Level::ERROR } else { Level::WARNING };
     let mut group =
         Group::with_title(level.primary_title(&finding.message).id(finding.kind.name()));
@@ -85,6 +85,7 @@ fn group(finding: &Finding) -> Group<'_> {
     }
     let repeats = (finding.count > 1).then(|| format!("seen {} times", finding.count));
     let notes = finding.notes.iter().cloned().chain(repeats);
+    let notes = notes.chain(rank.map(|rank| format!("on rank {rank}")));
     let help = finding.help.replace(char::is_control, " ");
     group.elements(notes.map(|note| Level::NOTE.message(note))).element(Level::HELP.message(help))
 }

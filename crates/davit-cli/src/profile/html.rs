@@ -18,7 +18,9 @@ fn escaped(text: &str) -> String {
 fn timeline(report: &Report) -> Value {
     let origin = report.processes.first().map_or(0, |process| process.unix_nanoseconds);
     let (mut labels, mut tracks) = (Vec::new(), Vec::new());
-    for process in &report.processes {
+    let mut processes: Vec<_> = report.processes.iter().collect();
+    processes.sort_by_key(|process| process.rank);
+    for process in processes {
         let mut positions = HashMap::new();
         let mut spans = vec![Vec::new(); process.tracks.len()];
         for span in &process.spans {
@@ -33,8 +35,9 @@ fn timeline(report: &Report) -> Value {
         }
         for (track, mut spans) in process.tracks.iter().zip(spans) {
             spans.sort_unstable();
-            let title = match report.processes.len() {
-                1 => track.title.clone(),
+            let title = match (process.rank, report.processes.len()) {
+                (Some(rank), _) => format!("rank {rank}: {}", track.title),
+                (None, 1) => track.title.clone(),
                 _ => format!("{}: {}", process.id, track.title),
             };
             tracks.push(json!({ "title": title, "spans": spans.as_flattened() }));

@@ -90,7 +90,18 @@ pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
         let fields = json!({ "variable": it.name, "seconds": it.tallies.seconds() });
         joined([construct(&it.construct), traffic(&it.tallies), fields])
     });
-    let processes = report.processes.iter().map(|it| json!({ "id": it.id, "program": it.program }));
+    let processes = report.processes.iter();
+    let processes =
+        processes.map(|it| json!({ "id": it.id, "program": it.program, "rank": it.rank }));
+    let ranks = report.ranks.iter().map(|it| {
+        let fields = json!({
+            "rank": it.rank,
+            "offload_seconds": it.offload_seconds,
+            "kernel_seconds": it.kernel_seconds,
+            "devices": it.devices,
+        });
+        joined([traffic(&it.tallies), fields])
+    });
     let times = json!({
         "wall_seconds": report.wall_seconds,
         "offload_seconds": report.offload_seconds(),
@@ -103,6 +114,7 @@ pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
         "exit_code": report.status.code(),
         "signal": report.status.signal(),
         "processes": Value::from_iter(processes),
+        "ranks": Value::from_iter(ranks),
         "total": joined([times, traffic(&report.total)]),
         "constructs": Value::from_iter(constructs),
         "kernels": Value::from_iter(kernels),

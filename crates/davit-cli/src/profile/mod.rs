@@ -4,6 +4,7 @@ mod advice;
 mod html;
 mod json;
 mod report;
+mod run;
 mod text;
 
 use std::fs::{self, File};
@@ -13,11 +14,14 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
-use davit_profile::{FOLDER_VARIABLE, Profile, TIMELINE_VARIABLE};
+use davit_omp::rank::Rank;
+use davit_profile::{FOLDER_VARIABLE, TIMELINE_VARIABLE};
 
+use crate::job::Meeting;
 use crate::run::Program;
 use crate::supervise;
 use report::Report;
+use run::Run;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -44,8 +48,12 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         (&options.html, html::write),
     ];
     let outputs = writers.map(|(path, write)| Some((path.as_deref()?, write)));
+    let rank = Rank::current();
     for (path, _) in outputs.iter().flatten() {
-        check_writable(path).with_context(|| format!("cannot write {}", path.display()))?;
+        // Ranks that tried the same name would get in each other's way.
+        let tried = rank.filter(|rank| rank.number > 0).map(|rank| rank.own_file(path));
+        check_writable(tried.as_deref().unwrap_or(path))
+            .with_context(|| format!("cannot write {}", path.display()))?;
     }
 
     let folder = tempfile::Builder::new().prefix("davit-profile-").tempdir();
@@ -54,18 +62,32 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     if options.trace.is_some() || options.html.is_some() {
         command.env(TIMELINE_VARIABLE, "1");
     }
+    let meeting = rank.and_then(Meeting::join);
     let began = Instant::now();
     let child = command.spawn().map_err(|cause| options.program.cannot_start(cause))?;
     let status = supervise::wait(child)?;
     let seconds = began.elapsed().as_secs_f64();
 
-    let processes = read_all(folder.path()).context("cannot read what the program counted")?;
+    let own = Run::read(folder.path(), status, seconds);
+    let own = own.context("cannot read what the program counted")?;
+    let run = match meeting.map(|meeting| own.pool(folder.path(), &meeting)) {
+        Some(Ok(Some(all))) => all,
+        Some(Ok(None)) => return Ok(supervise::exit_code(status)),
+        Some(Err(cause)) => {
+            eprintln!("davit: warning: cannot merge the ranks in the working directory: {cause}");
+            own
+        }
+        None => own,
+    };
+    // Reports on parts of a job must not replace each other.
+    let part = rank.filter(|rank| run.ranks < rank.count);
     let words = [command.get_program()].into_iter().chain(command.get_args());
     let words = words.map(|word| word.to_string_lossy().into()).collect();
-    let report = Report::new(words, status, seconds, processes);
+    let report = Report::new(words, run, part);
     // A closed terminal is no reason to lose the files.
     let _ = io::stderr().write_all(text::render(&report).as_bytes());
     let written = outputs.into_iter().flatten().map(|(path, write)| {
+        let path = &part.map_or(path.into(), |rank| rank.own_file(path));
         let file = File::create(path).map(BufWriter::new);
         let written = file.and_then(|mut out| write(&report, &mut out).and_then(|()| out.flush()));
         written.with_context(|| format!("cannot write {}", path.display()))
@@ -84,15 +106,4 @@ fn check_writable(path: &Path) -> io::Result<()> {
         Err(_) if path.is_symlink() => Ok(()),
         Err(_) => File::create_new(path).and_then(|_| fs::remove_file(path)),
     }
-}
-
-fn read_all(folder: &Path) -> io::Result<Vec<Profile>> {
-    let mut processes = Vec::new();
-    for entry in folder.read_dir()? {
-        let bytes = fs::read(entry?.path())?;
-        let words: Vec<_> = bytes.as_chunks().0.iter().copied().map(u64::from_ne_bytes).collect();
-        processes.extend(Profile::parse(&words));
-    }
-    processes.sort_by_key(|process| process.unix_nanoseconds);
-    Ok(processes)
 }

@@ -1,12 +1,14 @@
 //! The counts of all threads and processes, added up by construct, kernel and variable.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Index;
 use std::process::ExitStatus;
 
+use davit_omp::rank::Rank;
 use davit_profile::{Activity, Measure, Profile, Tally};
 
 use super::advice::{self, Advice};
+use super::run::Run;
 
 pub struct Report {
     pub command: Vec<String>,
@@ -14,11 +16,24 @@ pub struct Report {
     pub wall_seconds: f64,
     pub processes: Vec<Profile>,
     /// Each of these lists has the costliest first.
+    pub ranks: Vec<RankShare>,
     pub constructs: Vec<Construct>,
     pub kernels: Vec<Activity>,
     pub variables: Vec<Variable>,
     pub advice: Vec<Advice>,
     pub total: Tallies,
+    /// The reporting rank and how many it speaks for, if that is not all.
+    part: Option<(Rank, u32)>,
+}
+
+/// What the processes of one rank did.
+#[derive(Default)]
+pub struct RankShare {
+    pub rank: u32,
+    pub offload_seconds: f64,
+    pub kernel_seconds: f64,
+    pub tallies: Tallies,
+    pub devices: BTreeSet<u32>,
 }
 
 /// A construct or routine at one place, on one device.
@@ -79,13 +94,25 @@ pub fn costliest_first<T>(all: impl IntoIterator<Item = T>, cost: impl Fn(&T) ->
     all
 }
 
+fn by_rank(processes: &[Profile]) -> Vec<RankShare> {
+    let mut shares = BTreeMap::new();
+    for process in processes {
+        let Some(rank) = process.rank else { continue };
+        let share = shares.entry(rank).or_insert_with(|| RankShare { rank, ..Default::default() });
+        for activity in &process.activities {
+            share.offload_seconds += activity.seconds;
+            share.kernel_seconds += activity.kernel_seconds;
+            share.devices.extend(activity.device.parse::<u32>());
+        }
+        process.variables.iter().for_each(|it| share.tallies.add(&Tallies(it.tallies)));
+    }
+    costliest_first(shares.into_values(), |share| share.offload_seconds)
+}
+
 impl Report {
-    pub fn new(
-        command: Vec<String>,
-        status: ExitStatus,
-        wall_seconds: f64,
-        processes: Vec<Profile>,
-    ) -> Self {
+    /// `part` is the reporting rank, if the run is not the whole job.
+    pub fn new(command: Vec<String>, run: Run, part: Option<Rank>) -> Self {
+        let Run { status, wall_seconds, processes, ranks } = run;
         fn key(a: &Activity) -> ([&str; 5], u32, u32) {
             ([&a.file, &a.function, &a.call, &a.kernel, &a.device], a.line, a.column)
         }
@@ -126,12 +153,14 @@ impl Report {
             command,
             status,
             wall_seconds,
+            ranks: by_rank(&processes),
             processes,
             constructs: costliest_first(constructs, |construct| construct.activity.seconds),
             kernels,
             variables: costliest_first(variables, |variable| variable.tallies.seconds()),
             advice: Vec::new(),
             total,
+            part: part.map(|rank| (rank, ranks)),
         };
         report.advice = advice::advise(&report);
         report
@@ -175,6 +204,16 @@ impl Report {
                 format!("the timeline leaves out {left_out} short spans, which the tables count"),
             ),
         ];
-        notes.into_iter().filter_map(|(applies, note)| applies.then_some(note)).collect()
+        let part = self.part.map(|(Rank { number, count, .. }, ranks)| {
+            format!(
+                "this report covers {ranks} of {count} ranks, so its files have `.rank-{number}` \
+                 in their names; ranks merge if all are profiled in one shared working directory"
+            )
+        });
+        notes
+            .into_iter()
+            .filter_map(|(applies, note)| applies.then_some(note))
+            .chain(part)
+            .collect()
     }
 }

@@ -35,6 +35,17 @@ pub fn summary(report: &Report) -> Vec<(&'static str, String)> {
 }
 
 pub fn tables(report: &Report) -> impl Iterator<Item = Table> {
+    let ranks = report.ranks.iter().map(|it| {
+        vec![
+            it.rank.to_string(),
+            time(it.offload_seconds),
+            time(it.kernel_seconds),
+            time(it.tallies.copies().seconds),
+            size(it.tallies[Measure::Sent]),
+            size(it.tallies[Measure::Fetched]),
+            it.devices.iter().map(u32::to_string).collect::<Vec<_>>().join(", "),
+        ]
+    });
     let constructs = report.constructs.iter().map(|construct| {
         let (it, tallies) = (&construct.activity, &construct.tallies);
         vec![
@@ -74,6 +85,12 @@ pub fn tables(report: &Report) -> impl Iterator<Item = Table> {
         ]
     });
     let tables = [
+        Table {
+            title: "Ranks",
+            headings: &["rank", "time", "kernel", "copies", "to device", "to host", "devices"],
+            numbers: 6,
+            rows: ranks.collect(),
+        },
         Table {
             title: "Constructs",
             headings: &[

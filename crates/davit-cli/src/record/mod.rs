@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
+use davit_omp::rank::Rank;
 use davit_record::{FileKind, Launches, Request};
 
 use crate::run::Program;
@@ -29,15 +30,48 @@ pub struct Options {
     program: Program,
 }
 
-/// The files of the recording in a folder, oldest launch first.
+const RANK_PREFIX: &str = "rank-";
+
+/// The rank whose launches a folder of a recording holds.
+pub fn rank_of(folder: &Path) -> Option<u32> {
+    folder.file_name()?.to_str()?.strip_prefix(RANK_PREFIX)?.parse().ok()
+}
+
+/// The files of the recording in a folder, rank by rank, and oldest launch first.
 pub fn files(folder: &Path) -> io::Result<Vec<(PathBuf, FileKind)>> {
+    files_of_ranks(folder, &|_| true)
+}
+
+fn files_of_ranks(
+    folder: &Path,
+    is_meant: &dyn Fn(u32) -> bool,
+) -> io::Result<Vec<(PathBuf, FileKind)>> {
+    let mut paths = folder.read_dir()?.map(|it| Ok(it?.path())).collect::<io::Result<Vec<_>>>()?;
+    paths.sort_by_cached_key(|path| (rank_of(path), path.clone()));
     let mut files = Vec::new();
-    for entry in folder.read_dir()? {
-        let path = entry?.path();
-        files.extend(FileKind::of(&path).map(|kind| (path, kind)));
+    for path in paths {
+        if rank_of(&path).is_some_and(is_meant) && path.is_dir() {
+            files.extend(files_of_ranks(&path, &|_| false)?);
+        } else {
+            files.extend(FileKind::of(&path).map(|kind| (path, kind)));
+        }
     }
-    files.sort_by(|a, b| a.0.cmp(&b.0));
     Ok(files)
+}
+
+/// What this command would replace. Rank 0 answers for all that is no other rank's.
+fn old_files(
+    recording: &Path,
+    own: &Path,
+    rank: Option<Rank>,
+) -> io::Result<Vec<(PathBuf, FileKind)>> {
+    fs::create_dir_all(own)?;
+    match rank {
+        Some(Rank { number: 0, count, .. }) => {
+            files_of_ranks(recording, &|other| !(1..count).contains(&other))
+        }
+        _ => files(own),
+    }
 }
 
 fn extent(files: &[(PathBuf, FileKind)]) -> String {
@@ -48,12 +82,15 @@ fn extent(files: &[(PathBuf, FileKind)]) -> String {
 
 pub fn run(options: Options) -> Result<ExitCode> {
     let mut command = options.program.command()?;
-    let (folder, name) = (&options.output, options.output.display());
-    let old = fs::create_dir_all(folder).and_then(|()| files(folder));
+    let (rank, mut folder) = (Rank::current(), options.output.clone());
+    folder.extend(rank.map(|rank| format!("{RANK_PREFIX}{}", rank.number)));
+    let (folder, name) = (&folder, folder.display());
+    let old = old_files(&options.output, folder, rank);
     let old = old.with_context(|| format!("cannot use {name} as a folder"))?;
     ensure!(
         old.is_empty() || options.force,
-        "{name} already holds a recording; choose another folder, or add --force to replace it"
+        "{} already holds a recording; choose another folder, or add --force to replace it",
+        options.output.display()
     );
     tempfile::tempfile_in(folder).with_context(|| format!("cannot write in {name}"))?;
     let flag = tempfile::NamedTempFile::new().context("cannot make a file; set TMPDIR")?;
@@ -67,12 +104,12 @@ pub fn run(options: Options) -> Result<ExitCode> {
 
     // The old files are only set aside until the program is known to start.
     let aside = tempfile::tempdir_in(folder).with_context(|| format!("cannot write in {name}"))?;
-    let set_aside = |path: &Path| aside.path().join(path.file_name().unwrap_or_default());
-    let moved = old.iter().try_for_each(|(path, _)| fs::rename(path, set_aside(path)));
+    let moves = || (0..).zip(&old).map(|(at, it)| (&it.0, aside.path().join(format!("{at}"))));
+    let moved = moves().try_for_each(|(home, aside)| fs::rename(home, aside));
     let moved = moved.with_context(|| format!("cannot replace the recording in {name}"));
     let child = moved.and_then(|()| command.spawn().map_err(|it| options.program.cannot_start(it)));
     let child = child.inspect_err(|_| {
-        old.iter().for_each(|(path, _)| drop(fs::rename(set_aside(path), path)));
+        moves().for_each(|(home, aside)| drop(fs::rename(aside, home)));
     })?;
     drop(aside);
 
@@ -92,7 +129,8 @@ pub fn run(options: Options) -> Result<ExitCode> {
     }
     let _ = io::stderr().write_all(summary.as_bytes());
     ensure!(flag.path().exists(), "the recording is incomplete; the warning above says why");
-    if ended.success() && of_kind(FileKind::Launch).next().is_none() {
+    // A rank may have nothing to offload, and its failure would end the others.
+    if rank.is_none() && ended.success() && of_kind(FileKind::Launch).next().is_none() {
         bail!(
             "nothing was recorded: the program launched no OpenMP kernel on a device that \
              --kernel and --launches select; `davit profile` lists its kernels"

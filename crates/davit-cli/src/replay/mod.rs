@@ -151,7 +151,8 @@ fn replay_file(path: &Path, options: &Options, progress: &str) -> Result<Option<
         checksum(&image) == recording.description.image_checksum,
         "its image, {image_name}, is truncated or altered: the checksum is wrong"
     );
-    writeln!(io::stdout(), "{}", heading(&recording))?;
+    let rank = path.parent().and_then(record::rank_of).map(|rank| format!("rank {rank}: "));
+    writeln!(io::stdout(), "{}{}", rank.unwrap_or_default(), heading(&recording))?;
     if options.list {
         writeln!(io::stdout(), "  {}", inert(&path.to_string_lossy()))?;
         return Ok(Some(true));

@@ -111,3 +111,13 @@ fn selftest_passes_on_each_backend() {
         assert!(table.contains("device 0: Test") && table.contains(" 0 skipped"), "{table}");
     }
 }
+
+#[test]
+fn ranks_share_the_gpus_before_any_gets_a_cpu_device() {
+    let program = Program::named("default_device.c");
+    let devices = ["0", "1", "2", "3"].map(|rank| {
+        let mut command = program.on_runtime(Vendor::Cuda, common::libdir());
+        run(command.env("DAVIT_BIND_DEVICE", "1").env("SLURM_LOCALID", rank)).ok().stdout
+    });
+    assert_eq!(devices, ["0 of 6\n", "1 of 6\n", "0 of 6\n", "1 of 6\n"]);
+}

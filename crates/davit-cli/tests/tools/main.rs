@@ -7,6 +7,7 @@ mod advice;
 mod bad_recordings;
 mod gpus;
 mod llvm_format;
+mod mpi;
 mod profiles;
 mod replays;
 

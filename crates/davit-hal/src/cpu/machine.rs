@@ -4,25 +4,36 @@ use std::sync::OnceLock;
 
 use crate::{DeviceInfo, DeviceKind};
 
-static CORES: OnceLock<libc::cpu_set_t> = OnceLock::new();
+static FIRST_CORES: OnceLock<libc::cpu_set_t> = OnceLock::new();
 
-// An OpenMP runtime may later pin the main thread to one core, hiding the process's share.
 #[used]
 #[unsafe(link_section = ".init_array")]
 static NOTE_CORES_AT_LOAD: extern "C" fn() = {
     extern "C" fn note_cores() {
-        cores();
+        FIRST_CORES.get_or_init(|| cores_of(0));
     }
     note_cores
 };
 
-/// The cores that the process was given.
-pub(super) fn cores() -> &'static libc::cpu_set_t {
+fn cores_of(thread: libc::pid_t) -> libc::cpu_set_t {
     // SAFETY: a `cpu_set_t` is plain bits, and the call writes at most its size.
-    CORES.get_or_init(|| unsafe {
+    unsafe {
         let mut cores = std::mem::zeroed();
-        libc::sched_getaffinity(0, size_of::<libc::cpu_set_t>(), &mut cores);
+        libc::sched_getaffinity(thread, size_of::<libc::cpu_set_t>(), &mut cores);
         cores
+    }
+}
+
+/// The process's share of the cores: its main thread's, when they are first needed. Some MPI
+/// libraries bind a rank only in `MPI_Init`.
+pub(super) fn cores() -> &'static libc::cpu_set_t {
+    /// With one of these, libomp pins the main thread to a part of the share.
+    const PINNING: [&str; 4] = ["OMP_PROC_BIND", "OMP_PLACES", "KMP_AFFINITY", "GOMP_CPU_AFFINITY"];
+    static CORES: OnceLock<libc::cpu_set_t> = OnceLock::new();
+    CORES.get_or_init(|| {
+        let is_pinned = PINNING.iter().any(|name| std::env::var_os(name).is_some());
+        let first = FIRST_CORES.get().filter(|_| is_pinned);
+        first.copied().unwrap_or_else(|| cores_of(std::process::id() as libc::pid_t))
     })
 }
 

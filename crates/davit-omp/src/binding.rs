@@ -1,0 +1,64 @@
+//! Giving each rank on a node a default device of its own.
+//!
+//! Only the runtime knows which devices a program has code for, and libomp owns the default device.
+//! So it is chosen as each module registers, which is usually before libomp reads its settings.
+
+use std::ffi::{CString, c_int};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use crate::failure::Failure;
+use crate::{Site, device, events, libomp, libomp_functions, rank};
+
+/// Asks for it. `--bind-device` sets this.
+pub const BIND_VARIABLE: &str = "DAVIT_BIND_DEVICE";
+
+libomp_functions! {
+    SET_DEFAULT_DEVICE = c"omp_set_default_device": extern "C" fn(c_int);
+}
+
+fn is_wanted() -> bool {
+    let setting = std::env::var_os(BIND_VARIABLE).unwrap_or_default();
+    match setting.to_string_lossy().trim().to_lowercase().as_str() {
+        "" | "0" | "false" | "off" | "no" => false,
+        "1" | "true" | "on" | "yes" => true,
+        _ => Failure::new(format!("{BIND_VARIABLE} is {setting:?}"), "set it to 1 or 0")
+            .end_program(Site::NONE),
+    }
+}
+
+/// The position of the first platform that can run one of the images, and on how many devices.
+/// Those get the first numbers, so a rank never gets a CPU device beside GPUs.
+fn first_platform(images: &[&[u8]]) -> Option<(usize, usize)> {
+    events::start_tools();
+    let platforms = davit::platforms().iter().enumerate();
+    let meant = platforms.filter(|(_, it)| images.iter().any(|image| it.recognizes(image)));
+    let mut counts = meant.map(|(position, platform)| {
+        let runs = |device: &&davit::Device| images.iter().any(|it| device.check_image(it).is_ok());
+        (position, platform.devices().unwrap_or_default().iter().filter(runs).count())
+    });
+    counts.find(|&(_, count)| count > 0)
+}
+
+pub(crate) fn bind_default_device(images: &[&[u8]]) {
+    static BOUND_PLATFORM: AtomicUsize = AtomicUsize::new(usize::MAX);
+    let is_bound = BOUND_PLATFORM.load(Ordering::Relaxed) != usize::MAX;
+    let is_in_use = is_bound && device::numbered(0).is_some();
+    if !is_wanted() || is_in_use || libomp::policy() == libomp::Policy::Disabled {
+        return;
+    }
+    let rank = rank::on_node().unwrap_or_else(|cause| {
+        Failure::new(cause, "correct it, or run without --bind-device").end_program(Site::NONE)
+    });
+    let Some((platform, count)) = first_platform(images) else { return };
+    if BOUND_PLATFORM.fetch_min(platform, Ordering::Relaxed) <= platform {
+        return;
+    }
+    let device = rank as usize % count;
+    let value = CString::new(device.to_string()).unwrap_or_default();
+    // SAFETY: both are C strings. Under the `davit` command the variable exists already, so the
+    // environment's array does not move under another thread.
+    unsafe { libc::setenv(c"OMP_DEFAULT_DEVICE".as_ptr(), value.as_ptr(), 1) };
+    if let Some(set) = SET_DEFAULT_DEVICE.get().filter(|_| libomp::is_started()) {
+        set(device as c_int);
+    }
+}

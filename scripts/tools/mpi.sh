@@ -1,0 +1,2 @@
+# Open MPI, and MPICH's launcher.
+debian openmpi-bin libopenmpi-dev mpich
