@@ -2,9 +2,10 @@
 
 use std::ffi::CString;
 use std::fs::{self, Permissions};
+use std::io::ErrorKind::{PermissionDenied, QuotaExceeded, ReadOnlyFilesystem, StorageFull};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use tempfile::{Builder, TempPath};
@@ -68,8 +69,6 @@ pub fn nearest(path: &Path) -> &Path {
 
 /// Why something could not be written in a folder, in terms of what is in the way.
 pub fn obstacle(folder: &Path, cause: &io::Error) -> String {
-    use io::ErrorKind::{PermissionDenied, QuotaExceeded, ReadOnlyFilesystem, StorageFull};
-    use std::os::unix::fs::MetadataExt;
     let nearest = nearest(folder);
     // SAFETY: it has no preconditions.
     let user = unsafe { libc::geteuid() };

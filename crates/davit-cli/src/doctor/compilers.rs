@@ -1,15 +1,18 @@
 //! The compilers behind `davit cc`, `c++` and `fortran`, and whether each builds a program.
 
+use std::path::Path;
 use std::process::{Command, Stdio};
-use std::{env, fs};
+use std::{env, fs, io};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use clap::ValueEnum;
 use serde_json::json;
+use tempfile::TempDir;
 
 use super::Report;
 use crate::compile::{Compiler, Language};
 use crate::executable::{Executable, other_versions};
+use crate::files::{Content, may};
 
 const C: &str = "#include <omp.h>\nint main(void) {\n  int on_host = 1;\n\
                  #pragma omp target map(from : on_host)\n  on_host = omp_is_initial_device();\n  \
@@ -21,6 +24,16 @@ const FORTRAN: &str = "program trial\nuse omp_lib\nlogical :: on_host\n\
 /// No problem here is an error: programs that are already built need no compiler.
 pub fn examine(report: &mut Report, tries: bool) {
     report.heading("Compilers");
+    let folder = tries.then(trial_folder).and_then(|folder| {
+        let what = |cause| {
+            format!(
+                "no compiler was tried, since {} cannot hold a program: {cause}",
+                env::temp_dir().display()
+            )
+        };
+        let help = "set TMPDIR to a writable folder that is not mounted noexec";
+        folder.map_err(|cause| report.warning(what(cause), help)).ok()
+    });
     let mut listed = Vec::new();
     for &language in Language::value_variants() {
         let (command, variable) = (language.command(), language.variable());
@@ -36,7 +49,7 @@ pub fn examine(report: &mut Report, tries: bool) {
             let what = format!("{complaint}, so `davit {command}` uses {}", chosen.name());
             report.warning(what, format!("unset {variable}, or set it to one of LLVM's compilers"));
         }
-        let trial = tries.then(|| try_building(&chosen));
+        let trial = folder.as_ref().map(|folder| try_building(&chosen, folder.path()));
         if let Some(Err(cause)) = &trial {
             let (release, name) = (chosen.release, chosen.name());
             let lacks = if chosen.can_link() { "libomp and its headers" } else { "linker wrapper" };
@@ -73,15 +86,20 @@ pub fn examine(report: &mut Report, tries: bool) {
     report.field("compilers", listed.into());
 }
 
+fn trial_folder() -> io::Result<TempDir> {
+    let folder = tempfile::tempdir()?;
+    let probe = Content::Executable(b"").stage(&folder.path().join("probe"))?;
+    may(libc::X_OK, &probe).map(|()| folder)
+}
+
 /// Builds one region as `davit cc` would, and runs it on a CPU device.
-fn try_building(compiler: &Compiler) -> Result<()> {
-    let folder = tempfile::tempdir().context("there is no temporary folder (see TMPDIR)")?;
+fn try_building(compiler: &Compiler, folder: &Path) -> Result<()> {
     let (name, source) = match compiler.language {
         Language::C => ("trial.c", C),
         Language::Cxx => ("trial.cpp", C),
         Language::Fortran => ("trial.f90", FORTRAN),
     };
-    let (source_path, program) = (folder.path().join(name), folder.path().join("trial"));
+    let (source_path, program) = (folder.join(name), folder.join("trial"));
     fs::write(&source_path, source)?;
     let mut build = Command::new(env::current_exe()?);
     succeed(build.arg(compiler.language.command()).arg(source_path).arg("-o").arg(&program))?;

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::Report;
 use super::loader::{self, Listing};
-use crate::files::{may, nearest, obstacle};
+use crate::files::{Content, may, nearest, obstacle};
 use crate::{devices, libraries};
 
 /// Says whether the libraries can be used.
@@ -37,9 +37,7 @@ pub fn libraries(report: &mut Report) -> bool {
             "set DAVIT_CACHE_DIR to a writable folder",
         );
     }
-    if libraries::files()
-        .any(|(name, it)| !crate::files::Content::Data(it).is_at(&folder.join(name)))
-    {
+    if libraries::files().any(|(name, it)| !Content::Data(it).is_at(&folder.join(name))) {
         let help = if is_installed { "run `davit install` again" } else { "delete that folder" };
         report.error(format!("a file in {} is damaged", folder.display()), help);
         return false;

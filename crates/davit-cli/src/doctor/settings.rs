@@ -14,6 +14,7 @@ enum Kind {
     Text,
     Switch,
     Count,
+    Integer,
     Mask,
     Size,
     Policy,
@@ -23,7 +24,7 @@ const KINDS: [(&str, Kind); 20] = [
     ("DAVIT_BIND_DEVICE", Kind::Switch),
     ("DAVIT_CACHE_DIR", Kind::Text),
     ("DAVIT_CPU_DEVICES", Kind::Text),
-    ("LIBOMPTARGET_DEVICE_RTL_DEBUG", Kind::Mask),
+    ("LIBOMPTARGET_DEVICE_RTL_DEBUG", Kind::Integer),
     ("LIBOMPTARGET_HEAP_SIZE", Kind::Size),
     ("LIBOMPTARGET_INFO", Kind::Mask),
     ("LIBOMPTARGET_MIN_THREADS_FOR_LOW_TRIP_COUNT", Kind::Count),
@@ -69,11 +70,13 @@ impl Kind {
     /// What is expected, unless the value is that.
     fn refuses(self, value: &str) -> Option<&'static str> {
         const SWITCHES: [&str; 8] = ["1", "true", "on", "yes", "0", "false", "off", "no"];
-        const UNITS: [&str; 11] = ["", "b", "k", "kb", "kib", "m", "mb", "mib", "g", "gb", "gib"];
+        const UNITS: [&[&str]; 4] =
+            [&["", "b"], &["k", "kb", "kib"], &["m", "mb", "mib"], &["g", "gb", "gib"]];
         let (is_good, expected) = match self {
             Self::Text => return None,
             Self::Switch => (SWITCHES.contains(&value), "1 or 0"),
             Self::Count => (value.parse::<u32>().is_ok(), "a whole number"),
+            Self::Integer => (value.parse::<i32>().is_ok(), "a whole number"),
             Self::Mask => {
                 let hexadecimal = value.strip_prefix("0x").map(|it| u32::from_str_radix(it, 16));
                 (
@@ -83,7 +86,11 @@ impl Kind {
             }
             Self::Size => {
                 let unit = value.trim_start_matches(|c: char| c.is_ascii_digit());
-                let is_size = unit != value && UNITS.contains(&unit.trim_start());
+                let number = value[..value.len() - unit.len()].parse::<u64>().ok();
+                let power = UNITS.iter().position(|names| names.contains(&unit.trim_start()));
+                let bytes =
+                    number.zip(power).and_then(|(n, power)| n.checked_mul(1 << (10 * power)));
+                let is_size = bytes.is_some();
                 (is_size, "a number of bytes, such as 65536 or 64K")
             }
             Self::Policy => (

@@ -61,7 +61,7 @@ fn a_sound_machine_has_no_problem_and_every_compiler_is_tried() {
 }
 
 #[test]
-fn a_compiler_that_cannot_link_and_a_bad_cache_are_named() {
+fn a_broken_compiler_and_bad_folders_are_named() {
     let mut command = limited(DAVIT);
     command.args(["doctor", "--json"]).env("DAVIT_CACHE_DIR", libdir().parent().unwrap());
     let broken = format!("{} -nostdinc", llvm("bin/clang").display());
@@ -70,6 +70,11 @@ fn a_compiler_that_cannot_link_and_a_bad_cache_are_named() {
     assert_eq!(found["compilers"][0]["works"], false);
 
     let folder = scratch();
+    let noexec = r#"unshare -rm sh -c 'mount -t tmpfs -o noexec none "$PWD"; TMPDIR=$PWD "$0" doctor --json' "$0""#;
+    let found = report(&mut shell(noexec, &folder));
+    assert_says(&found, "warning", &["no compiler was tried", "set TMPDIR"]);
+    assert_eq!(found["compilers"][0]["works"], Value::Null);
+
     let with_cache =
         |name: &str| report(doctor(DAVIT).env("DAVIT_CACHE_DIR", folder.path().join(name)));
     assert_says(&with_cache("a;b"), "error", &["`;`", "set DAVIT_CACHE_DIR"]);
@@ -203,35 +208,37 @@ fn a_program_that_davit_cannot_serve_is_told_why() {
 #[test]
 fn settings_are_judged_as_the_runtime_judges_them() {
     let folder = scratch();
-    let program = build(&folder.path().join("app"), &[]);
+    let source = repository("tests/extensions/one_region.c");
+    run(fat_binary(Release::Clang22, &source, libdir()).current_dir(&folder)).ok();
+    let program = folder.path().join("a.out");
     let cases = [
-        ("OMP_TARGET_OFFLOAD", " MANDATORY ", "always"),
         ("DAVIT_CPU_DEVICES", " 2", "many"),
+        ("LIBOMPTARGET_DEVICE_RTL_DEBUG", "0", "0x1"),
+        ("LIBOMPTARGET_HEAP_SIZE", "1m", "99999999999g"),
         ("LIBOMPTARGET_INFO", "0x0", "all"),
+        ("LIBOMPTARGET_MIN_THREADS_FOR_LOW_TRIP_COUNT", "8", "-8"),
         ("LIBOMPTARGET_RECORD", "No", "2"),
+        ("LIBOMPTARGET_STACK_SIZE", "64 KiB", "1.5m"),
         ("OMP_DEFAULT_DEVICE", "1", "99"),
+        ("OMP_TARGET_OFFLOAD", " MANDATORY ", "always"),
     ];
-    let good = report(doctor(&program).envs(cases.map(|(name, good, _)| (name, good))));
-    assert_eq!(problems(&good, "error"), "");
-    for (name, good, bad) in cases {
-        let said =
-            |value| run(limited(&program).env("LD_LIBRARY_PATH", libdir()).env(name, value)).stderr;
-        assert!(said(good).is_empty() && said(bad).contains(bad), "{name}");
+    let good = cases.map(|(name, good, _)| (name, good));
+    let said = |settings: &[(&str, &str)]| {
+        run(Vendor::Cuda.attach(&mut limited(&program), &[libdir()]).envs(settings.to_vec())).stderr
+    };
+    assert!(!said(&good).contains("davit: "), "{}", said(&good));
+    assert_eq!(problems(&report(doctor(&program).envs(good)), "error"), "");
+    for (name, _, bad) in cases {
+        assert!(said(&[(name, bad)]).contains(bad), "{name}");
         assert_says(&report(doctor(&program).env(name, bad)), "error", &[name, bad]);
     }
 
-    let odd = [
-        ("OMP_TARGET_OFFLOAD", "Disabled"),
-        ("omp_num_teams", "2"),
-        ("DAVIT_CPU_DEVICE", "1"),
-        ("LIBOMPTARGET_STACK_SIZE", "64 KiB"),
-        ("LIBOMPTARGET_HEAP_SIZE", "1.5G"),
-    ];
+    let odd =
+        [("OMP_TARGET_OFFLOAD", "Disabled"), ("omp_num_teams", "2"), ("DAVIT_CPU_DEVICE", "1")];
     let found = report(doctor(&program).envs(odd));
     let warnings = ["runs on the host", "write it OMP_NUM_TEAMS", "DAVIT_CPU_DEVICE has no effect"];
     assert_says(&found, "warning", &warnings);
-    assert!(problems(&found, "error").starts_with("LIBOMPTARGET_HEAP_SIZE is"));
-    assert_eq!(problems(&found, "error").lines().count(), 1);
+    assert_eq!(problems(&found, "error"), "");
 }
 
 #[test]
