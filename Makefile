@@ -21,6 +21,8 @@ lint:
 	scripts/install-tools python
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --locked -- -D warnings
+	cargo fmt --manifest-path fuzz/Cargo.toml --check
+	cargo clippy --manifest-path fuzz/Cargo.toml --target-dir target --no-default-features --locked -- -D warnings
 	scripts/lint-python
 
 # Targets of single topics.

@@ -2,6 +2,7 @@
 //! [`guard`]. The thin library of each SONAME jumps here: its `NAME` is our `davit_NAME`, as listed
 //! in `exports/`.
 
+mod heap;
 mod ol;
 mod tgt;
 mod tools;

@@ -22,6 +22,9 @@ pub const DEVICE_SPAN: usize = 1 << 39;
 /// from where Linux and the sanitizers put anything.
 pub const SHARED: Range<usize> = 0x2000_0000_0000 - (1 << 36)..0x2000_0000_0000;
 
+/// Data travels in pieces, so only an image can come near this.
+const MAX_MESSAGE_BYTES: usize = 4 << 30;
+
 /// The addresses of the memory of the device with this index.
 pub fn memory_of(device: usize) -> Range<usize> {
     SHARED.end + device * DEVICE_SPAN..SHARED.end + (device + 1) * DEVICE_SPAN
@@ -203,7 +206,7 @@ impl<T: Read + Write> Connection<T> {
         0_usize.put(&mut self.outgoing);
         message.put(&mut self.outgoing);
         let (length, body) = self.outgoing.split_at_mut(size_of::<usize>());
-        length.copy_from_slice(&body.len().to_le_bytes());
+        length.copy_from_slice(&within_limit(body.len())?.to_le_bytes());
         self.transport.write_all(&self.outgoing)
     }
 
@@ -216,13 +219,25 @@ impl<T: Read + Write> Connection<T> {
     pub fn receive<'a, M: Wire<'a>>(&'a mut self) -> io::Result<M> {
         let mut length = [0; size_of::<usize>()];
         self.transport.read_exact(&mut length)?;
-        let length = usize::from_le_bytes(length);
-        if self.incoming.len() < length {
-            self.incoming.resize(length, 0);
+        let length = within_limit(usize::from_le_bytes(length))?;
+        if let Some(room) = self.incoming.get_mut(..length) {
+            self.transport.read_exact(room)?;
+        } else {
+            // A kernel may have overwritten the length, so room is made only for what arrives.
+            self.incoming.clear();
+            (&mut self.transport).take(length as u64).read_to_end(&mut self.incoming)?;
         }
-        self.transport.read_exact(&mut self.incoming[..length])?;
-        M::take(&mut &self.incoming[..length]).ok_or_else(|| io::ErrorKind::InvalidData.into())
+        let mut message = self.incoming.get(..length).ok_or(io::ErrorKind::UnexpectedEof)?;
+        M::take(&mut message).ok_or_else(|| io::ErrorKind::InvalidData.into())
     }
+}
+
+fn within_limit(bytes: usize) -> io::Result<usize> {
+    if bytes <= MAX_MESSAGE_BYTES {
+        return Ok(bytes);
+    }
+    let message = format!("a message has {bytes} bytes; the limit is 4 GiB");
+    Err(io::Error::new(io::ErrorKind::InvalidData, message))
 }
 
 #[cfg(test)]
@@ -255,5 +270,16 @@ mod tests {
         let mut bytes = Vec::new();
         Request::Load { image: 1, libraries: vec!["a".into()], data: b"xy" }.put(&mut bytes);
         assert!((0..bytes.len()).all(|length| Request::take(&mut &bytes[..length]).is_none()));
+    }
+
+    #[test]
+    fn a_false_length_takes_no_memory() {
+        for (length, cause) in [(usize::MAX, "limit is 4 GiB"), (4 << 30, "end of file")] {
+            let bytes = [&length.to_le_bytes()[..], b"abc"].concat();
+            let mut worker = Connection::new(io::Cursor::new(bytes));
+            let error = worker.receive::<Request>().unwrap_err();
+            assert!(error.to_string().contains(cause), "{error}");
+            assert!(worker.incoming.capacity() < 1 << 20);
+        }
     }
 }

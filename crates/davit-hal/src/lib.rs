@@ -13,6 +13,7 @@ mod command;
 mod cpu;
 mod error;
 mod gpu;
+pub mod heap;
 pub mod image;
 mod info;
 mod level_zero;

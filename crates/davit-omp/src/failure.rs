@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
 use davit::ErrorKind;
@@ -116,6 +116,14 @@ impl Failure {
         })
     }
 
+    /// For an item that is visited piece by piece, which a wrong length would make endless.
+    pub fn of_wild_extent(item: &Item) -> Self {
+        Self::new(
+            format!("{} runs past the end of the program's memory", describe_item(item)),
+            "check the length of the array section",
+        )
+    }
+
     pub fn of_overhang(item: &Item, mapping: &Mapping, device: usize) -> Self {
         let item = describe_item(item);
         Self::new(
@@ -185,24 +193,10 @@ impl Failure {
     /// Prints it and ends the process with status 1.
     #[cold]
     pub fn end_program(&self, site: Site) -> ! {
-        static IS_ENDING: AtomicBool = AtomicBool::new(false);
-        while IS_ENDING.swap(true, Ordering::Relaxed) {
-            std::thread::park();
-        }
-        unsafe extern "C" {
-            static stdout: *mut libc::FILE;
-            fn ftrylockfile(stream: *mut libc::FILE) -> libc::c_int;
-        }
-        // SAFETY: plain calls into the C library. Other streams and the exit handlers are skipped,
-        // because they may wait for threads that never come back.
-        unsafe {
-            if ftrylockfile(stdout) == 0 {
-                libc::fflush(stdout);
-            }
-            say(&self.render("error", site));
-            crate::events::emit(|| crate::events::Event::Failed { message: &self.what, site });
-            libc::_exit(1)
-        }
+        claim_the_ending();
+        say(&self.render("error", site));
+        crate::events::emit(|| crate::events::Event::Failed { message: &self.what, site });
+        exit_at_once()
     }
 
     /// Returns if the construct may run on the host instead: offloading is not mandatory, and the
@@ -230,6 +224,47 @@ impl Failure {
 #[cold]
 pub fn refuse_abi(what: String, help: &str, site: Site) -> ! {
     Failure::new(what, help).end_program(site)
+}
+
+/// Ends the program because the host's memory is gone. It allocates nothing and takes no lock.
+#[cold]
+pub fn end_without_memory(bytes: usize) -> ! {
+    let mut text = std::io::Cursor::new([0; 256]);
+    let message = format_args!(
+        "davit: error: the host is out of memory: davit needed {bytes} more bytes of its own\n  \
+         help: map fewer objects at once, or raise the limit on memory (see `ulimit -v`)\n"
+    );
+    let _ = std::io::Write::write_fmt(&mut text, message);
+    claim_the_ending();
+    // SAFETY: that many bytes have been filled in.
+    unsafe { libc::write(2, text.get_ref().as_ptr().cast(), text.position() as usize) };
+    exit_at_once()
+}
+
+/// Only the first thread to come returns, once the program's own output is written. It may come
+/// again, if telling of its failure takes the last of the memory.
+fn claim_the_ending() {
+    static ENDING_THREAD: AtomicUsize = AtomicUsize::new(0);
+    unsafe extern "C" {
+        static stdout: *mut libc::FILE;
+        fn ftrylockfile(stream: *mut libc::FILE) -> libc::c_int;
+    }
+    // SAFETY: plain calls into the C library.
+    unsafe {
+        let own = libc::pthread_self() as usize;
+        while ENDING_THREAD.compare_exchange(0, own, Relaxed, Relaxed).is_err_and(|it| it != own) {
+            libc::pause();
+        }
+        if ftrylockfile(stdout) == 0 {
+            libc::fflush(stdout);
+        }
+    }
+}
+
+/// Other streams and the exit handlers are skipped: they may wait for threads that never come back.
+fn exit_at_once() -> ! {
+    // SAFETY: it has no preconditions.
+    unsafe { libc::_exit(1) }
 }
 
 /// Writes to standard error in one piece. There is nowhere to report a failure to.

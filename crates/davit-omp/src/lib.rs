@@ -37,10 +37,11 @@ mod x86_64;
 
 pub use binding::BIND_VARIABLE;
 pub use construct::{
-    Construct, ConstructKind, List, Section, data_construct, simple_update, target_region,
+    Construct, ConstructKind, List, Section, check_extent, data_construct, simple_update,
+    target_region,
 };
 pub use device::{MAX_DEVICES, device_count};
-pub use failure::refuse_abi;
+pub use failure::{end_without_memory, refuse_abi};
 pub use gpu::resume_region;
 pub use info::{dump_tables, set_info_flags};
 pub use kernel::{Convention, Launch};

@@ -8,7 +8,7 @@
 
 pub(crate) const SEGMENT_WORDS: usize = 32 << 10;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Kind {
     /// Text: the program.
     Process = 1,

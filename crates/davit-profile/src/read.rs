@@ -151,7 +151,7 @@ impl Profile {
             is_incomplete: head[process::IS_INCOMPLETE] != 0,
             ..Self::default()
         };
-        // From a record's id to its position in the list of its kind.
+        // From a record's kind and id to its position in the list of that kind.
         let mut positions = HashMap::new();
         let mut span_records = Vec::new();
         for (id, (kind, words, texts)) in (0_u64..).zip(records(words)) {
@@ -175,8 +175,9 @@ impl Profile {
                         shortest_kernel_seconds: seconds(words[activity::SHORTEST_KERNEL]),
                         longest_kernel_seconds: seconds(words[activity::LONGEST_KERNEL]),
                     };
-                    profile.spans_left_out += words[activity::SPANS_LEFT_OUT];
-                    positions.insert(id, profile.activities.len());
+                    profile.spans_left_out =
+                        profile.spans_left_out.saturating_add(words[activity::SPANS_LEFT_OUT]);
+                    positions.insert((kind, id), profile.activities.len());
                     profile.activities.push(activity);
                 }
                 Kind::Variable => {
@@ -184,12 +185,12 @@ impl Profile {
                         let at = &words[variable::TALLIES + TALLY_WORDS * measure..];
                         Tally { count: at[0], bytes: at[1], seconds: seconds(at[2]) }
                     });
-                    let activity = *positions.get(&words[variable::ACTIVITY])?;
-                    positions.insert(id, profile.variables.len());
+                    let activity = *positions.get(&(Kind::Activity, words[variable::ACTIVITY]))?;
+                    positions.insert((kind, id), profile.variables.len());
                     profile.variables.push(Variable { activity, name: text(), tallies });
                 }
                 Kind::Track => {
-                    positions.insert(id, profile.tracks.len());
+                    positions.insert((kind, id), profile.tracks.len());
                     profile.tracks.push(Track { title: text() });
                 }
                 Kind::Spans => span_records.push(words),
@@ -199,19 +200,21 @@ impl Profile {
             let operation =
                 *Operation::ALL.get((words[span::OPERATION] as usize).checked_sub(1)?)?;
             let ids = words[span::SUBJECT_AND_TRACK];
-            let subject = *positions.get(&(ids & u64::from(u32::MAX)))?;
+            let subject = |kind| positions.get(&(kind, ids & u64::from(u32::MAX))).copied();
             let (activity, variable) = match operation {
-                Operation::Call | Operation::Kernel => (subject, None),
-                _ => (profile.variables.get(subject)?.activity, Some(subject)),
+                Operation::Call | Operation::Kernel => (subject(Kind::Activity)?, None),
+                _ => {
+                    subject(Kind::Variable).map(|at| (profile.variables[at].activity, Some(at)))?
+                }
             };
             let nanoseconds = |ticks| (seconds(ticks) * 1e9) as u64;
             Some(Span {
                 operation,
                 activity,
                 variable,
-                track: *positions.get(&(ids >> 32))?,
+                track: *positions.get(&(Kind::Track, ids >> 32))?,
                 start: nanoseconds(words[span::START]),
-                end: nanoseconds(words[span::START] + words[span::TICKS]),
+                end: nanoseconds(words[span::START].checked_add(words[span::TICKS])?),
                 bytes: words[span::BYTES],
             })
         };
@@ -230,5 +233,27 @@ impl Profile {
             None if span.operation == Operation::Kernel => activity.kernel.clone(),
             None => format!("{} {}", activity.call, activity.place()).trim_end().into(),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::Store;
+
+    /// The counts are in the program's own memory, where a stray write can reach them.
+    #[test]
+    fn a_damaged_span_is_left_out() {
+        let spans = |start: u64, subject: u64, track: u64| {
+            let store = Store::new(None);
+            store.append(Kind::Process, &[], &["program"]);
+            for kind in [Kind::Track, Kind::Track, Kind::Activity] {
+                store.append(kind, &[], &[]);
+            }
+            let ids = subject | track << 32;
+            store.append(Kind::Spans, &[start, 1, 0, ids, Operation::Call as u64], &[]);
+            Profile::parse(&store.snapshot()).unwrap().spans.len()
+        };
+        assert_eq!([spans(0, 3, 2), spans(0, 2, 2), spans(0, 3, 3), spans(!0, 3, 2)], [1, 0, 0, 0]);
     }
 }

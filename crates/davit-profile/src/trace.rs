@@ -35,7 +35,7 @@ impl Display for Microseconds {
 /// Writes the timelines of some processes, on one axis.
 pub fn write_trace(profiles: &[Profile], out: &mut dyn Write) -> io::Result<()> {
     let origin = profiles.iter().map(|profile| profile.unix_nanoseconds).min().unwrap_or(0);
-    let left_out: u64 = profiles.iter().map(|profile| profile.spans_left_out).sum();
+    let left_out = profiles.iter().map(|it| it.spans_left_out).fold(0, u64::saturating_add);
     write!(out, r#"{{"traceEvents": ["#)?;
     let (mut separator, mut first_track) = ("", 1);
     let mut taken = BTreeSet::new();
@@ -63,7 +63,7 @@ pub fn write_trace(profiles: &[Profile], out: &mut dyn Write) -> io::Result<()> 
                 out,
                 r#"{{"ph":"X","pid":{pid},"tid":{},"ts":{},"dur":{},"cat":"{}","name":{},"#,
                 first_track + span.track,
-                Microseconds(offset + span.start),
+                Microseconds(offset.saturating_add(span.start)),
                 Microseconds(span.end - span.start),
                 span.operation.name(),
                 Quoted(&profile.label(span)),

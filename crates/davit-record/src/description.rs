@@ -194,20 +194,24 @@ impl Description {
         bytes
     }
 
-    /// `None` unless every size, offset and position in it can be used unchecked.
+    /// `None` unless it is sound.
     pub(crate) fn decode(mut bytes: &[u8]) -> Option<Self> {
         let mut it = Self::default();
         it.fields(&mut bytes)?;
-        let is_target = |target: usize| target < it.blocks.len() || target >= IMAGE;
+        (bytes.is_empty() && it.is_sound()).then_some(it)
+    }
+
+    /// Whether every size, offset and position in it can be used unchecked.
+    pub(crate) fn is_sound(&self) -> bool {
+        let is_target = |target: usize| target < self.blocks.len() || target >= IMAGE;
         let is_sound = |block: &Block| {
             let fits = |at: usize| at.checked_add(8).is_some_and(|end| end <= block.bytes);
             block.address.checked_add(block.bytes).is_some_and(|end| end < usize::MAX / 2)
                 && block.pointers.iter().all(|&[at, target]| fits(at) && is_target(target))
+                && block.pointers.is_sorted_by(|[earlier, _], [later, _]| earlier + 8 <= *later)
         };
-        let is_sound = bytes.is_empty()
-            && it.convention < CONVENTIONS.len()
-            && it.parameters.iter().all(|&[_, target]| is_target(target))
-            && it.blocks.iter().all(is_sound);
-        is_sound.then_some(it)
+        self.convention < CONVENTIONS.len()
+            && self.parameters.iter().all(|&[_, target]| is_target(target))
+            && self.blocks.iter().all(is_sound)
     }
 }

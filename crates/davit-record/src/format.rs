@@ -232,4 +232,14 @@ mod tests {
             assert_eq!(Description::decode(&description.encode()), None);
         }
     }
+
+    #[test]
+    fn pointers_that_overlap_or_are_out_of_order_are_refused() {
+        let is_read = |offsets: [usize; 2]| {
+            let pointers = offsets.map(|offset| [offset, 0]).into();
+            let blocks = vec![Block { bytes: 32, pointers, ..Block::default() }];
+            Description::decode(&Description { blocks, ..Default::default() }.encode()).is_some()
+        };
+        assert_eq!([[0, 8], [0, 7], [8, 8], [16, 0]].map(is_read), [true, false, false, false]);
+    }
 }

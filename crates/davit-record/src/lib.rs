@@ -14,14 +14,16 @@ mod placement;
 mod recorder;
 mod replay;
 mod selection;
+mod tool_launch;
 mod writer;
 
 pub use description::{Block, BlockKind, Description};
 pub use format::{FileKind, Recording, checksum, image_file_name};
-pub use llvm::{ToolLaunch, replay_for_tool};
+pub use llvm::replay_for_tool;
 pub use recorder::{Request, start, start_for_llvm};
 pub use replay::Replay;
 pub use selection::{Launches, matches};
+pub use tool_launch::ToolLaunch;
 
 /// Why something could not be done, in words for the user.
 pub type Result<T> = std::result::Result<T, String>;

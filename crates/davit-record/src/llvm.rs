@@ -8,11 +8,11 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use davit::Device;
-use davit_omp::{Convention, StandaloneKernel};
+use davit_omp::StandaloneKernel;
 
-use crate::description::{CONVENTIONS, NO_TARGET};
 use crate::image::Image;
 use crate::moves::{Moves, Places};
+use crate::tool_launch::{ToolLaunch, environment_position, from_layout, whole_arena};
 use crate::{Block, BlockKind, Description, Replay, Result, format, memory, warn};
 
 /// Any address would do that numbers are unlikely to look like.
@@ -36,15 +36,6 @@ pub(crate) struct OpenLaunch {
 fn is_file_name(kernel: &str) -> bool {
     let is_plain = |letter: char| !letter.is_control() && !matches!(letter, '/' | '"' | '\\');
     kernel.len() <= LONGEST_NAME && kernel.chars().all(is_plain)
-}
-
-/// The tool's list of arguments has a place for the launch environment.
-fn environment_position(description: &Description) -> Option<usize> {
-    match CONVENTIONS[description.convention] {
-        Convention::NoEnvironment => None,
-        Convention::EnvironmentFirst => Some(0),
-        Convention::Packed | Convention::Indirect => Some(description.parameters.len()),
-    }
 }
 
 fn json(it: &Description, arena_bytes: usize) -> String {
@@ -159,59 +150,6 @@ impl OpenLaunch {
     }
 }
 
-/// What the tool asks for.
-pub struct ToolLaunch<'a> {
-    /// The key that it registered the kernel under.
-    pub key: usize,
-    /// The device's number.
-    pub device: usize,
-    /// Where the arena was.
-    pub address: usize,
-    /// The arena before the launch.
-    pub arena: &'a [u8],
-    /// With the launch environment.
-    pub arguments: Vec<usize>,
-    /// Teams and threads.
-    pub grid: [u32; 2],
-    /// The iterations of the kernel's loop.
-    pub trip_count: u64,
-    /// Whether to leave the arena in `KERNEL.replay.output`.
-    pub saves_output: bool,
-}
-
-/// For LLVM's own recordings: one block, in which whatever looks like a pointer is one.
-fn whole_arena(launch: &ToolLaunch<'_>) -> Description {
-    let ToolLaunch { address, arena, grid: [teams, threads], .. } = *launch;
-    let is_inside = |word: usize| word.wrapping_sub(address) <= arena.len() && word != 0;
-    let pointers = memory::words(address, arena).filter(|&(_, word)| is_inside(word));
-    let pointers = pointers.map(|(offset, _)| [offset, 0]).collect();
-    let parameter = |&word| [word, if is_inside(word) { 0 } else { NO_TARGET }];
-    Description {
-        teams: [teams, 0, 0],
-        threads: [threads, 0, 0],
-        parameters: launch.arguments.iter().map(parameter).collect(),
-        blocks: vec![Block { address, bytes: arena.len(), pointers, ..Block::default() }],
-        ..Description::default()
-    }
-}
-
-fn from_layout(file: &[u8], launch: &ToolLaunch<'_>) -> Result<Description> {
-    let (mut description, _) = format::read_head(file)?;
-    let environment = environment_position(&description);
-    let arguments = launch.arguments.iter().enumerate().filter(|(at, _)| Some(*at) != environment);
-    let fits = |block: &Block| {
-        block.address >= launch.address
-            && block.address - launch.address + block.bytes <= launch.arena.len()
-    };
-    if arguments.clone().count() != description.parameters.len()
-        || !description.blocks.iter().all(fits)
-    {
-        return Err("the .json or .memory file is truncated, or from another recording".into());
-    }
-    description.parameters.iter_mut().zip(arguments).for_each(|(it, (_, value))| it[0] = *value);
-    Ok(description)
-}
-
 /// Runs the tool's kernel. Its files are in the working directory.
 ///
 /// # Safety
@@ -225,7 +163,7 @@ pub unsafe fn replay_for_tool(launch: &ToolLaunch<'_>) -> Result<()> {
         Ok(file) => {
             from_layout(&file, launch).map_err(|cause| format!("{name}.layout: {cause}"))?
         }
-        Err(_) => whole_arena(launch),
+        Err(_) => whole_arena(launch)?,
     };
     description.trip_count = launch.trip_count;
     let range = |block: &Block| {

@@ -66,6 +66,27 @@ fn files_behave_as_in_c() {
 }
 
 #[test]
+fn long_lines_and_reads_come_whole() {
+    let body = r#"
+        static char text[9000], got[9001];
+        memset(text, 'x', sizeof text);
+        for (int length = 4094; length < 8200; length += length == 4098 ? 4090 : 1) {
+          davit_file file = davit_fopen(path, "w+");
+          davit_fwrite(file, text, length - 1), davit_fwrite(file, "\n", 1);
+          davit_fwrite(file, text, length), davit_fseek(file, 0, SEEK_SET);
+          CHECK(davit_fgets(got, 1 << 30, file) && strlen(got) == length && got[length - 1] == 10);
+          CHECK(davit_fgets(got, 1 << 30, file) && strlen(got) == length);
+          davit_fseek(file, 0, SEEK_SET);
+          CHECK(davit_fgets(got, length, file) && strlen(got) == length - 1);
+          CHECK(davit_fread(file, got, length) == length && got[0] == 10);
+          davit_fseek(file, length, SEEK_SET);
+          CHECK(davit_fread(file, got, 1 << 30) == length && !memcmp(got, text, length));
+          davit_fclose(file);
+        }"#;
+    run_with(&kernel(body), &davit_testkit::scratch().path().join("file")).unwrap();
+}
+
+#[test]
 fn a_warp_with_gaps_is_served_in_the_layout_of_llvm_23() {
     let folder = davit_testkit::scratch();
     let path = folder.path().join("printed");
@@ -90,6 +111,7 @@ fn bad_calls_fail_the_launch_and_say_why() {
         ("davit_rpc_call(7, 0, 0, 0);".into(), "panicked"),
         ("void *p = davit_malloc(8); davit_free(p); davit_free(p);".into(), "freed"),
         (r#"davit_fprintf(0, "%s", path);"#.into(), "null stream"),
+        (r#"davit_printf("%.*f", 1 << 30, 1.0);"#.into(), "width or precision is 65536"),
         ("davit_host_call(0, path, 1);".into(), "null host function"),
         ("davit_rpc_call(DAVIT_RPC_WRITE_STDOUT, ~0ul, 0, 0);".into(), "limit"),
         (

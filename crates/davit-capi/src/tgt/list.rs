@@ -8,6 +8,10 @@ use super::{entry_points, sections};
 
 const NON_CONTIGUOUS: u64 = 1 << 44;
 const POINTER_BYTES: usize = size_of::<usize>();
+/// The planner numbers a construct's items with 32 bits.
+const MAX_ITEMS: usize = 1 << 31;
+/// One component is at most a pointer, its object and their attachment.
+const ITEMS_OF_COMPONENT: usize = 3;
 
 pub(super) type Mapper = unsafe extern "C" fn(&mut Expansion<'_>, usize, usize, usize, u64, usize);
 
@@ -118,11 +122,13 @@ impl Arrays {
                 if kind == ConstructKind::Update && argument.is_strided() {
                     let section = sections::decode(self, count, position, site);
                     match mapper {
-                        Some(mapper) => expand_rows(mapper, &argument, &section, &mut list.items),
+                        Some(mapper) => {
+                            expand_rows(mapper, &argument, site, &section, &mut list.items)
+                        }
                         None => list.sections.push(section),
                     }
                 } else if let Some(mapper) = mapper {
-                    expand(mapper, &argument, kind, &mut list.items);
+                    expand(mapper, &argument, kind, site, &mut list.items);
                 } else {
                     push(&argument, kind, &mut list.items);
                 }
@@ -275,6 +281,7 @@ unsafe fn push_special(argument: &Argument, kind: ConstructKind, items: &mut Vec
 pub(super) struct Expansion<'a> {
     outer: &'a Argument,
     kind: ConstructKind,
+    site: Site,
     items: &'a mut Vec<Item>,
     components: i64,
     /// The storage that the first component maps: the whole array, if it is one.
@@ -282,7 +289,13 @@ pub(super) struct Expansion<'a> {
 }
 
 #[inline(never)]
-unsafe fn expand(mapper: Mapper, outer: &Argument, kind: ConstructKind, items: &mut Vec<Item>) {
+unsafe fn expand(
+    mapper: Mapper,
+    outer: &Argument,
+    kind: ConstructKind,
+    site: Site,
+    items: &mut Vec<Item>,
+) {
     let Argument { base, begin, bytes, bits, name, .. } = *outer;
     let map_type = outer.map_type();
     // SAFETY: the compiler made the mapper for this argument.
@@ -291,8 +304,12 @@ unsafe fn expand(mapper: Mapper, outer: &Argument, kind: ConstructKind, items: &
             // There is no element to apply it to, or the planner will refuse the size.
             return push(outer, kind, items);
         }
+        // On the way out, the storage may have been freed.
+        if kind != ConstructKind::Exit {
+            davit_omp::check_extent(&outer.item(Role::Map), site);
+        }
         mapper(
-            &mut Expansion { outer, kind, items, components: 0, covered: 0..0 },
+            &mut Expansion { outer, kind, site, items, components: 0, covered: 0..0 },
             base,
             begin,
             bytes,
@@ -315,16 +332,38 @@ unsafe fn expand(mapper: Mapper, outer: &Argument, kind: ConstructKind, items: &
 }
 
 #[inline(never)]
-unsafe fn expand_rows(mapper: Mapper, outer: &Argument, section: &Section, items: &mut Vec<Item>) {
+unsafe fn expand_rows(
+    mapper: Mapper,
+    outer: &Argument,
+    site: Site,
+    section: &Section,
+    items: &mut Vec<Item>,
+) {
+    davit_omp::check_extent(&section.whole(), site);
     for row in section.rows() {
         let (base, begin, bytes) = (row.begin, row.begin, row.bytes);
         let row = Argument { base, begin, bytes, bits: outer.bits & !NON_CONTIGUOUS, ..*outer };
         // SAFETY: a row is an array of the mapper's type.
-        unsafe { expand(mapper, &row, ConstructKind::Update, items) };
+        unsafe { expand(mapper, &row, ConstructKind::Update, site, items) };
     }
 }
 
 impl Expansion<'_> {
+    #[cold]
+    fn grow(&mut self) {
+        let count = self.items.len();
+        let cause = if count + ITEMS_OF_COMPONENT > MAX_ITEMS {
+            format!("the limit of a construct is {MAX_ITEMS}")
+        } else if davit_hal::heap::reserve(self.items, ITEMS_OF_COMPONENT, "items").is_err() {
+            "the host has no memory for more".into()
+        } else {
+            return;
+        };
+        let name = self.outer.name.text().map_or("a list item".into(), |name| format!("`{name}`"));
+        let what = format!("the mapper of {name} has given {count} items, and {cause}");
+        davit_omp::refuse_abi(what, "map the array in parts, or without a mapper", self.site)
+    }
+
     /// Whether a component only allocates what an earlier one has, as one for each element does.
     fn is_redundant(&mut self, map_type: MapType, begin: usize, bytes: usize) -> bool {
         let end = begin.wrapping_add(bytes);
@@ -361,6 +400,9 @@ entry_points! {
         expansion.components += 1;
         if expansion.is_redundant(MapType(bits as u16), begin, bytes) {
             return;
+        }
+        if expansion.items.len() + ITEMS_OF_COMPONENT > expansion.items.capacity().min(MAX_ITEMS) {
+            expansion.grow();
         }
         push(&Argument { base, begin, bytes, bits, name, ..*expansion.outer }, expansion.kind, expansion.items);
     }

@@ -2,6 +2,7 @@
 
 mod constructs;
 mod device_side;
+mod entry_table;
 mod extensions;
 mod interop;
 mod kernel_language;
@@ -11,6 +12,7 @@ mod registration;
 mod replay;
 mod routines;
 mod sections;
+mod shape;
 mod tasks;
 
 /// Defines entry points of libomptarget, each exported as `davit_NAME` and run inside the guard.

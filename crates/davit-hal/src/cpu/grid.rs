@@ -102,10 +102,8 @@ unsafe fn run_groups(
     count: u64,
 ) -> Result<()> {
     let mut shared = Vec::<Line>::new();
-    shared.try_reserve_exact(grid.shared_bytes.div_ceil(size_of::<Line>())).map_err(|_| {
-        let message = format!("cannot allocate {} bytes of shared memory", grid.shared_bytes);
-        Error::new(ErrorKind::OutOfMemory, message)
-    })?;
+    let lines = grid.shared_bytes.div_ceil(size_of::<Line>());
+    crate::heap::reserve(&mut shared, lines, "shared memory")?;
     let [width, height, _] = grid.groups.map(u64::from);
     let mut group = Group {
         item: Item {

@@ -59,6 +59,11 @@ impl Section {
         Self { item: first, lattice: Lattice::of_element(first.bytes) }
     }
 
+    /// The item from its first byte to its last, gaps included.
+    pub fn whole(&self) -> Item {
+        Item { bytes: self.lattice.to_extent(), ..self.item }
+    }
+
     /// An item for each contiguous run of its elements.
     pub fn rows(&self) -> impl Iterator<Item = Item> {
         let Self { item, lattice } = self;
@@ -202,7 +207,7 @@ impl Stage<'_> {
             return Ok(());
         }
         let map_type = item.map_type.without(MapType::PRESENT);
-        let whole = [Item { bytes: lattice.to_extent(), map_type, ..*item }];
+        let whole = [Item { map_type, ..section.whole() }];
         let stage = Stage { items: &whole, ..self };
         let locked = self.device.table.update(&whole, true, plan).map_err(stage.refused())?;
         if matches!(plan.steps[..], [step] if step.bytes == whole[0].bytes) {
@@ -216,8 +221,26 @@ impl Stage<'_> {
         {
             return Ok(());
         }
+        check_extent(&whole[0], self.site);
         // SAFETY: the caller's promise.
         section.rows().try_for_each(|row| unsafe { Stage { items: &[row], ..self }.update(plan) })
+    }
+}
+
+/// Ends the program if a large item is not all within its memory. Call it before visiting each
+/// element or row of the item.
+#[inline]
+pub fn check_extent(item: &Item, site: Site) {
+    const UNCHECKED_BYTES: usize = 16 << 20;
+    const PAGE: usize = 4096;
+    if item.bytes <= UNCHECKED_BYTES {
+        return;
+    }
+    let (page, bytes) = (item.begin / PAGE * PAGE, item.bytes.saturating_add(item.begin % PAGE));
+    // SAFETY: with this flag the call changes nothing. It fails if the range has a hole.
+    if bytes > isize::MAX as usize || unsafe { libc::msync(page as _, bytes, libc::MS_ASYNC) } != 0
+    {
+        Failure::of_wild_extent(item).end_program(site);
     }
 }
 

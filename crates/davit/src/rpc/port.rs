@@ -16,6 +16,11 @@ const PACKET_BYTES: usize = size_of::<Packet>();
 const LENGTH_BYTES: usize = size_of::<u64>();
 pub(super) const MAX_STREAM_BYTES: u64 = 1 << 30;
 
+/// Makes room for more of a stream. Each lane's may be large, so the host may have none.
+pub(super) fn reserve<T>(stream: &mut Vec<T>, more: usize) -> Result<()> {
+    davit_hal::heap::reserve(stream, more, "a kernel's call")
+}
+
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(super) struct Header {
@@ -139,6 +144,7 @@ impl<'a> Port<'a> {
             return Err(fault(format!("a kernel sent {length} bytes at once; the limit is 1 GiB")));
         }
         while streams.iter().any(|(length, bytes)| bytes.len() < *length as usize) {
+            streams.iter_mut().try_for_each(|(_, bytes)| reserve(bytes, PACKET_BYTES))?;
             self.receive_with(|lane, packet| {
                 append(&mut streams[lane], bytemuck::bytes_of(packet))
             })?;

@@ -4,10 +4,13 @@
 
 use std::ffi::{c_char, c_int};
 
-use super::Port;
-use super::port::MAX_STREAM_BYTES;
+use super::port::{MAX_STREAM_BYTES, reserve};
 use super::services::{receive_strings, write};
+use super::{Port, fault};
 use crate::Result;
+
+/// Of a field, and of a number's precision. The C library takes time and memory for each digit.
+const MAX_WIDTH: u32 = 1 << 16;
 
 /// Reads a C struct of arguments. Past its end there are zeros.
 struct Reader<'a> {
@@ -32,6 +35,8 @@ enum Piece<'a> {
     Text(&'a [u8]),
     /// One conversion with its `*`s filled in and a NUL after it, its letter, and its argument.
     Conversion(Vec<u8>, u8, u64),
+    /// A conversion, as for that, that asks for more than `MAX_WIDTH`.
+    TooWide(Vec<u8>),
 }
 
 fn take_while<'a>(text: &mut &'a [u8], set: &[u8]) -> &'a [u8] {
@@ -64,11 +69,14 @@ fn conversion(rest: &mut &[u8], arguments: &mut Reader<'_>) -> Option<Piece<'sta
         None => take_while(rest, b"0123456789").to_vec(),
     };
     let mut spec = [b"%", take_while(rest, b"-+ #0'")].concat();
-    spec.extend(number(rest));
+    let width = number(rest);
+    let (is_too_wide, mut is_too_precise) = (exceeds_width(&width), false);
+    spec.extend(width);
     if let Some(after) = rest.strip_prefix(b".") {
         *rest = after;
         let precision = number(rest);
         if !precision.starts_with(b"-") {
+            is_too_precise = exceeds_width(&precision);
             spec.push(b'.');
             spec.extend(precision);
         }
@@ -88,7 +96,27 @@ fn conversion(rest: &mut &[u8], arguments: &mut Reader<'_>) -> Option<Piece<'sta
     };
     spec.extend([length, &[letter, 0]].concat());
     let value = arguments.next(bytes);
-    Some(if letter == b'n' { Piece::Text(b"") } else { Piece::Conversion(spec, letter, value) })
+    Some(match letter {
+        b'n' => Piece::Text(b""),
+        // A string's precision only cuts it short.
+        _ if is_too_wide || is_too_precise && letter != b's' => Piece::TooWide(spec),
+        _ => Piece::Conversion(spec, letter, value),
+    })
+}
+
+fn exceeds_width(number: &[u8]) -> bool {
+    let digits = number.iter().filter_map(|&digit| char::from(digit).to_digit(10));
+    digits.fold(0_u32, |value, digit| value.saturating_mul(10).saturating_add(digit)) > MAX_WIDTH
+}
+
+fn check_widths(pieces: &[Piece<'_>]) -> Result<()> {
+    pieces.iter().try_for_each(|piece| match piece {
+        Piece::TooWide(spec) => Err(fault(format!(
+            "a kernel's printf has `{:.40}`; the limit of a width or precision is {MAX_WIDTH}",
+            String::from_utf8_lossy(&spec[..spec.len() - 1])
+        ))),
+        _ => Ok(()),
+    })
 }
 
 /// `strings` are the NUL-terminated values of the `%s` arguments that are not null.
@@ -97,9 +125,11 @@ fn render(pieces: &[Piece<'_>], strings: &[Vec<u8>]) -> Option<Vec<u8>> {
     for piece in pieces {
         let (spec, letter, value) = match *piece {
             Piece::Text(literal) => {
+                reserve(&mut text, literal.len()).ok()?;
                 text.extend_from_slice(literal);
                 continue;
             }
+            Piece::TooWide(_) => return None,
             Piece::Conversion(ref spec, b's', 0) => (spec, b's', c"(null)".as_ptr() as u64),
             Piece::Conversion(ref spec, b's', _) => (spec, b's', strings.next()?.as_ptr() as u64),
             Piece::Conversion(ref spec, letter, value) => (spec, letter, value),
@@ -116,6 +146,7 @@ fn render(pieces: &[Piece<'_>], strings: &[Vec<u8>]) -> Option<Vec<u8>> {
         if (start + bytes) as u64 > MAX_STREAM_BYTES {
             return None;
         }
+        reserve(&mut text, bytes + 1).ok()?;
         text.resize(start + bytes + 1, 0);
         print(text[start..].as_mut_ptr().cast(), bytes + 1);
         text.pop();
@@ -143,6 +174,7 @@ pub(super) fn serve(port: &mut Port<'_>, files: &[*mut libc::FILE], is_packed: b
     let pieces: Vec<_> = lanes
         .map(|(format, block)| parse(format, &mut Reader { block, at: 0, is_packed }))
         .collect();
+    pieces.iter().try_for_each(|pieces| check_widths(pieces))?;
 
     let wanted: Vec<_> = pieces.iter().map(|pieces| string_addresses(pieces)).collect();
     let mut strings = vec![Vec::new(); pieces.len()];
@@ -184,5 +216,17 @@ mod tests {
         assert_eq!(printed("%.2s %s", &ints(&[8, 0, 0, 0]), false), "te (null)");
         assert_eq!(printed("a%nb", &ints(&[8, 0]), false), "ab");
         assert_eq!(printed("100%% %y %1$s %", &[], false), "100% %y %1$s %");
+    }
+
+    #[test]
+    fn widths_and_the_precisions_of_numbers_are_limited() {
+        let is_allowed = |format: &str, first: i32| {
+            let mut reader = Reader { block: &first.to_le_bytes(), at: 0, is_packed: true };
+            check_widths(&parse(format.as_bytes(), &mut reader)).is_ok()
+        };
+        assert!(is_allowed("%65536.65536f", 0) && is_allowed("%*d", -65536));
+        assert!(is_allowed("%.*s", i32::MAX) && is_allowed("%.*f", i32::MIN));
+        assert!(!is_allowed("%65537s", 0) && !is_allowed("%.99999999999999999999d", 0));
+        assert!(!is_allowed("%*d", i32::MIN) && !is_allowed("%.*f", 65537));
     }
 }

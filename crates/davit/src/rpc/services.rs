@@ -8,7 +8,7 @@ use std::ffi::{c_char, c_int, c_long, c_void};
 
 use libc::FILE;
 
-use super::port::MAX_STREAM_BYTES;
+use super::port::{MAX_STREAM_BYTES, reserve};
 use super::{Packet, Port, fault, printf};
 use crate::{Allocation, MemoryKind, Result};
 
@@ -43,6 +43,9 @@ const OFFLOAD_HOST_CALL: u32 = 0x6f00_0000;
 
 const STDOUT: u64 = 2;
 const STDERR: u64 = 3;
+
+/// Files are read this much at a time, so a call takes memory for what it gets, not what it asks.
+const READ_PIECE: usize = 4096;
 
 unsafe extern "C" {
     static mut stdin: *mut FILE;
@@ -143,7 +146,7 @@ fn write_streams(port: &mut Port<'_>) -> Result<()> {
     let files = target_streams(port, (opcode != WRITE_STREAM).then_some(standard))?;
     let mut texts = port.receive_bytes()?;
     if opcode == WRITE_LINE {
-        texts.iter_mut().for_each(|text| text.push(b'\n'));
+        end_each_with(&mut texts, b'\n')?;
     }
     port.send(|lane, packet| packet[0] = write(files[lane], &texts[lane]))
 }
@@ -157,18 +160,8 @@ fn read_streams(port: &mut Port<'_>) -> Result<()> {
                 "a kernel asked for {room} bytes at once; the limit is 1 GiB"
             )));
         }
-        let (file, mut bytes) = (stream(handle)?, vec![0_u8; room as usize]);
-        // SAFETY: at most `room` bytes are written, and `fgets` ends what it gives with a NUL.
-        let count = unsafe {
-            let to = bytes.as_mut_ptr().cast::<c_char>();
-            match is_line {
-                false => libc::fread(to.cast(), 1, bytes.len(), file),
-                true if libc::fgets(to, room as c_int, file).is_null() => 0,
-                true => libc::strlen(to) + 1,
-            }
-        };
-        bytes.truncate(count);
-        Ok(bytes)
+        let read = if is_line { read_line } else { read_bytes };
+        read(stream(handle)?, room as usize)
     };
     let data: Vec<_> = port.receive()?.iter().map(read).collect::<Result<_>>()?;
     port.send_bytes(&data)?;
@@ -176,6 +169,42 @@ fn read_streams(port: &mut Port<'_>) -> Result<()> {
         return Ok(());
     }
     port.send(|lane, packet| packet[0] = data[lane].len() as u64)
+}
+
+fn read_bytes(file: *mut FILE, room: usize) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    loop {
+        let (start, wanted) = (bytes.len(), READ_PIECE.min(room - bytes.len()));
+        reserve(&mut bytes, wanted)?;
+        bytes.resize(start + wanted, 0);
+        // SAFETY: there is room for that much, and the stream is the kernel's to answer for.
+        let count = unsafe { libc::fread(bytes[start..].as_mut_ptr().cast(), 1, wanted, file) };
+        bytes.truncate(start + count);
+        if count < READ_PIECE {
+            return Ok(bytes);
+        }
+    }
+}
+
+/// The line and a NUL, or nothing where `fgets` gives null.
+fn read_line(file: *mut FILE, room: usize) -> Result<Vec<u8>> {
+    let mut line = Vec::new();
+    loop {
+        // Each piece starts on the NUL that ended the last.
+        let start = line.len().saturating_sub(1);
+        let (known, wanted) = (line.len(), READ_PIECE.min(room - start));
+        reserve(&mut line, wanted)?;
+        line.resize(start + wanted, 0);
+        let to = line[start..].as_mut_ptr().cast::<c_char>();
+        // SAFETY: as in `read_bytes`, and `fgets` ends what it gives with a NUL.
+        let count = unsafe {
+            (!libc::fgets(to, wanted as c_int, file).is_null()).then(|| libc::strlen(to) + 1)
+        };
+        line.truncate(count.map_or(known, |count| start + count));
+        if count != Some(READ_PIECE) || line.ends_with(b"\n\0") {
+            return Ok(line);
+        }
+    }
 }
 
 fn control_stream(opcode: u32, &[first, second, third, ..]: &Packet) -> Result<u64> {
@@ -207,8 +236,12 @@ fn control_stream(opcode: u32, &[first, second, third, ..]: &Packet) -> Result<u
 /// Each lane's stream, with a NUL after it whether or not it had one.
 pub(super) fn receive_strings(port: &mut Port<'_>) -> Result<Vec<Vec<u8>>> {
     let mut strings = port.receive_bytes()?;
-    strings.iter_mut().for_each(|string| string.push(0));
+    end_each_with(&mut strings, 0)?;
     Ok(strings)
+}
+
+fn end_each_with(streams: &mut [Vec<u8>], byte: u8) -> Result<()> {
+    streams.iter_mut().try_for_each(|stream| reserve(stream, 1).map(|()| stream.push(byte)))
 }
 
 fn use_paths(port: &mut Port<'_>) -> Result<()> {
@@ -240,7 +273,9 @@ fn call_host(port: &mut Port<'_>) -> Result<()> {
     answer_each(port, |packet| {
         let bytes = arguments.next().unwrap_or_default();
         // Aligned as `malloc` would have it.
-        let mut copy = vec![0_u128; bytes.len().div_ceil(size_of::<u128>())];
+        let (mut copy, length) = (Vec::new(), bytes.len().div_ceil(size_of::<u128>()));
+        reserve(&mut copy, length)?;
+        copy.resize(length, 0_u128);
         bytemuck::cast_slice_mut(&mut copy)[..bytes.len()].copy_from_slice(&bytes);
         // SAFETY: the address is the kernel's to answer for.
         unsafe {

@@ -13,6 +13,9 @@ use crate::{Error, ErrorKind, Result};
 
 /// The specification's limit on ids.
 const MAX_BOUND: u32 = 0x3f_ffff;
+/// Rewriting lists the variables in one instruction, and a name in another. Each has 65,535 words.
+const MAX_VARIABLES: usize = 65_000;
+const MAX_NAME_BYTES: usize = 250_000;
 
 #[derive(Clone, Default)]
 struct Decorations {
@@ -96,6 +99,23 @@ fn check_model(operands: &[u32]) -> Result<()> {
     Err(Error::new(ErrorKind::IncompatibleImage, format!("the image is {what}")))
 }
 
+/// Refuses a module that would not be valid once it is rewritten.
+fn check_limits(module: &Module, bound: u32) -> Result<()> {
+    let variables = &module.variables;
+    let longest_name = variables.iter().map(|variable| variable.name.len()).max().unwrap_or(0);
+    let ids = bound as usize + module.added_ids();
+    let amounts = [
+        (variables.len(), "named variables", MAX_VARIABLES),
+        (longest_name, "bytes in a variable's name", MAX_NAME_BYTES),
+        (ids, "ids, with those that davit adds", MAX_BOUND as usize),
+    ];
+    let excess = amounts.into_iter().find(|(amount, _, limit)| amount > limit);
+    excess.map_or(Ok(()), |(amount, what, limit)| {
+        let message = format!("the SPIR-V module has {amount} {what}; the limit is {limit}");
+        Err(Error::new(ErrorKind::InvalidImage, message))
+    })
+}
+
 /// A string operand, and the operands after it.
 fn string(operands: &[u32]) -> Option<(String, &[u32])> {
     let bytes = operands.iter().flat_map(|word| word.to_le_bytes());
@@ -122,7 +142,9 @@ impl Parser {
         if self.body.is_some() {
             return self.read_in_body(opcode, operands);
         }
+        let is_declaration = op::TYPES.contains(&opcode) || opcode == op::VARIABLE;
         match (opcode, operands) {
+            _ if is_declaration && self.module.sections.globals != 0 => return None,
             (op::CAPABILITY, &[capability]) => self.module.capabilities.push(capability),
             (op::NAME, [id, name @ ..]) => drop(self.names.insert(*id, string(name)?.0)),
             (op::ENTRY_POINT, [EXECUTION_MODEL_KERNEL, id, name @ ..]) => {
@@ -275,6 +297,7 @@ impl Parser {
             signature.required_group_size = self.group_sizes.get(&id).copied();
             module.kernels.insert(name, signature);
         }
+        check_limits(&module, words[BOUND_WORD])?;
         // Compilers export the body of each kernel beside it.
         module.functions.retain(|function| {
             let name = function.name.trim_start_matches("__clang_ocl_kern_imp_");

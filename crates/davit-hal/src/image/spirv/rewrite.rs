@@ -31,7 +31,7 @@ struct Additions {
     bound: u32,
 }
 
-fn emit(section: &mut Vec<u32>, opcode: u32, operands: &[u32]) {
+pub(super) fn emit(section: &mut Vec<u32>, opcode: u32, operands: &[u32]) {
     section.push((operands.len() as u32 + 1) << 16 | opcode);
     section.extend(operands);
 }
@@ -66,7 +66,7 @@ impl Module {
     pub(crate) fn for_driver(&self, driver: Abilities) -> Vec<u8> {
         let mut new = Additions { bound: self.words[BOUND_WORD], ..Additions::default() };
         self.export_variables(&mut new);
-        if !driver.finds_variables && !self.variables.is_empty() {
+        if !driver.finds_variables && self.lacks_address_kernel() {
             self.add_address_kernel(&mut new);
         }
         if driver.finds_functions {
@@ -92,6 +92,15 @@ impl Module {
             words = self.without_shared_ports(&words);
         }
         words.into_iter().flat_map(u32::to_le_bytes).collect()
+    }
+
+    fn lacks_address_kernel(&self) -> bool {
+        !self.variables.is_empty() && !self.kernels.contains_key(ADDRESS_KERNEL)
+    }
+
+    /// The most ids that rewriting adds.
+    pub(super) fn added_ids(&self) -> usize {
+        if self.lacks_address_kernel() { 7 + 3 * self.variables.len() } else { 0 }
     }
 
     /// Narrows the RPC client's scope to one work-item. Its votes are then never reached, but must

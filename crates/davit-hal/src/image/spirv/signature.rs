@@ -3,6 +3,8 @@
 //! A block of arguments is laid out as a C struct of the parameters. A pointer to local memory
 //! has no place in it: the driver points it at the launch's dynamic shared memory.
 
+use std::sync::Arc;
+
 use super::types::Layout;
 use crate::{Arguments, Error, ErrorKind, Result};
 
@@ -33,7 +35,8 @@ pub(crate) enum Value<'a> {
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Signature {
-    parameters: Vec<Parameter>,
+    /// Shared, since any number of entry points may name one function.
+    parameters: Arc<Vec<Parameter>>,
     /// Where the last parameter ends in a block, and where the padding after it does.
     end: usize,
     padded_end: usize,
@@ -67,7 +70,7 @@ impl Signature {
         self.end = offset.checked_add(bytes)?;
         self.align = self.align.max(align);
         self.padded_end = self.end.checked_next_multiple_of(self.align)?;
-        self.parameters.push(Parameter { passing, offset, bytes });
+        Arc::make_mut(&mut self.parameters).push(Parameter { passing, offset, bytes });
         Some(())
     }
 
@@ -86,7 +89,7 @@ impl Signature {
     ) -> Result<()> {
         self.check(arguments)?;
         let mut position = 0;
-        for (index, parameter) in (0..).zip(&self.parameters) {
+        for (index, parameter) in (0..).zip(&*self.parameters) {
             if parameter.passing == Passing::Local {
                 // Drivers refuse a size of 0.
                 set(index, Value::Local(shared_bytes.max(1)))?;

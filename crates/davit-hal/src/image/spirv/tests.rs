@@ -3,6 +3,7 @@ use std::process::Command;
 use davit_testkit::{llvm, repository, run, scratch, tool};
 use proptest::prelude::*;
 
+use super::codes::*;
 use super::*;
 use crate::image::intel::Code;
 use crate::{Arguments, ErrorKind};
@@ -45,6 +46,7 @@ fn a_rewritten_module_is_valid() {
         let rewritten = Module::parse(&std::fs::read(&path).unwrap()).unwrap().for_driver(UNABLE);
         let module = Module::parse(&rewritten).unwrap();
         assert!(module.kernels.contains_key(ADDRESS_KERNEL));
+        assert!(module.for_driver(UNABLE) == rewritten, "the kernel is added only once");
         assert!(module.variables.iter().any(|v| v.name == "counter" && v.exported));
         std::fs::write(&path, rewritten).unwrap();
         run(Command::new(tool("pocl/bin/spirv-val")).arg(&path)).ok();
@@ -79,4 +81,54 @@ fn damage_never_panics() {
         Ok(())
     });
     outcome.unwrap();
+}
+
+/// A linked module of version 1.4 with a variable for each name, and then these instructions.
+fn assembled(names: &[Vec<u8>], bound: u32, last: &[(u32, &[u32])]) -> Vec<u8> {
+    let mut words = vec![0x0723_0203, VERSION_1_4, GENERATOR_LINKER << 16, bound, 0];
+    let mut emit = |opcode, operands: &[u32]| rewrite::emit(&mut words, opcode, operands);
+    emit(op::CAPABILITY, &[capability::INT64]);
+    emit(op::MEMORY_MODEL, &[ADDRESSING_PHYSICAL_64, MEMORY_MODEL_OPENCL]);
+    for (id, name) in (10..).zip(names) {
+        let padded = [name, &[0; 4][..]].concat();
+        let text = padded.as_chunks().0.iter().copied().map(u32::from_le_bytes);
+        emit(op::NAME, &[id].into_iter().chain(text).collect::<Vec<_>>());
+    }
+    emit(op::TYPE_INT, &[1, 32, 0]);
+    emit(op::TYPE_POINTER, &[2, storage::CROSS_WORKGROUP, 1]);
+    for id in (10..).take(names.len()) {
+        emit(op::VARIABLE, &[2, id, storage::CROSS_WORKGROUP]);
+    }
+    last.iter().for_each(|&(opcode, operands)| emit(opcode, operands));
+    words.into_iter().flat_map(u32::to_le_bytes).collect()
+}
+
+#[test]
+fn a_module_is_refused_by_its_limit_unless_it_can_be_rewritten() {
+    let many = |count: usize| Vec::from_iter((0..count).map(|n| format!("v{n}").into_bytes()));
+    // A byte that is not UTF-8 becomes three.
+    let long = |bytes: usize| vec![vec![0xff; bytes / 3]];
+    let cases = [
+        ((many(65_000), 70_000), (many(65_001), 70_000), "65001 named variables"),
+        ((long(250_000), 11), (long(250_002), 11), "the limit is 250000"),
+        ((many(1), 0x3f_ffff - 10), (many(1), 0x3f_ffff - 9), "the limit is 4194303"),
+    ];
+    for (largest, beyond, cause) in cases {
+        let module = Module::parse(&assembled(&largest.0, largest.1, &[])).unwrap();
+        let rewritten = module.for_driver(UNABLE);
+        let bound = u32::from_le_bytes(rewritten.as_chunks().0[BOUND_WORD]);
+        assert!(bound as usize <= largest.1 as usize + module.added_ids());
+        assert_eq!(Module::parse(&rewritten).unwrap().variables.len(), largest.0.len());
+        let refusal = Module::parse(&assembled(&beyond.0, beyond.1, &[])).err().unwrap();
+        assert!(refusal.to_string().contains(cause), "{refusal}");
+    }
+}
+
+/// Rewriting would use it before it is declared.
+#[test]
+fn a_type_after_a_function_is_refused() {
+    let (void, function_type) = ((op::TYPE_VOID, &[5][..]), (op::TYPE_FUNCTION, &[3, 1][..]));
+    let (function, end) = ((op::FUNCTION, &[1, 4, 0, 3][..]), (op::FUNCTION_END, &[][..]));
+    assert!(Module::parse(&assembled(&[], 6, &[void, function_type, function, end])).is_ok());
+    assert!(Module::parse(&assembled(&[], 6, &[function_type, function, end, void])).is_err());
 }

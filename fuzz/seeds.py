@@ -1,0 +1,157 @@
+"""The inputs that each fuzz target starts from: files of the repository, and what real tools make."""
+
+import os
+import struct
+import subprocess
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+DAVIT = ROOT / "target/release/davit"
+IMAGES = ROOT / "crates/davit-conformance/images"
+KERNELS = ROOT / "crates/davit-conformance/kernels"
+
+LIFETIME = """
+int count;
+int twice(int x) { return 2 * x; }
+int (*table[])(int) = {0, twice};
+__attribute__((constructor)) void begin(void) { count = 1; }
+__attribute__((destructor)) void end(void) { count = 0; }
+"""
+
+
+def run(*words: str | Path, check: bool = True, **settings: str) -> str:
+    done = subprocess.run(words, env=os.environ | settings, capture_output=True, check=False)
+    if check and done.returncode != 0:
+        raise SystemExit(f"{words[0]} failed:\n{done.stderr.decode(errors='replace')}")
+    return done.stdout.decode(errors="replace").rstrip("\n")
+
+
+def made(*words: str | Path, output: str = "made") -> bytes:
+    run(*words, "-o", output)
+    return Path(output).read_bytes()
+
+
+def files(folder: Path | str, pattern: str) -> Iterator[bytes]:
+    return (path.read_bytes() for path in sorted(Path(folder).glob(pattern)))
+
+
+def llvm(name: str) -> Path:
+    return Path(run("llvm-config-22", "--bindir"), name)
+
+
+def tool(path: str) -> Path:
+    return Path(run(ROOT / "scripts/install-tools", "--where"), path)
+
+
+def words(*values: int) -> bytes:
+    return struct.pack(f"<{len(values)}Q", *values)
+
+
+def intel_elf(sections: dict[str, bytes], notes: list[tuple[int, bytes]]) -> bytes:
+    listed = ", ".join(f"{{Name: INTELONEOMPOFFLOAD, Type: {k}, Desc: '{d.hex()}'}}" for k, d in notes)
+    lines = [
+        "--- !ELF",
+        "FileHeader: {Class: ELFCLASS64, Data: ELFDATA2LSB, Type: ET_DYN, Machine: 205}",
+        "Sections:",
+        f"- {{Name: .note.inteloneompoffload, Type: SHT_NOTE, Notes: [{listed}]}}",
+        *(f"- {{Name: {n}, Type: SHT_PROGBITS, Content: '{c.hex()}'}}" for n, c in sections.items()),
+    ]
+    Path("elf.yaml").write_text("\n".join(lines))
+    return made(llvm("yaml2obj"), "elf.yaml")
+
+
+def containers() -> Iterator[bytes]:
+    module = (IMAGES / "spirv64/symbols.spv").read_bytes()
+    native = intel_elf({".spv": module}, [])
+    yield from (module, native, b"BC\xc0\xde", *files(IMAGES, "ptx/symbols.ptx"))
+    for form, held in [(b"0", native), (b"1", module)]:
+        notes = [(1, b"1.0"), (3, b"0\0" + form + b"\0-compile\0-link")]
+        yield intel_elf({"__openmp_offload_spirv_0": held}, notes)
+    run(DAVIT, "cc", ROOT / "tests/record/arrays.c", "-o", "program")
+    run("objcopy", "-O", "binary", "-j", "llvm_offload_entries", "program", "entries")
+    yield Path("entries").read_bytes()
+    yield b"m[1:2:2][2:3:2]\n\x03\x16" + words(1, 2, 64, 2, 3, 8, 0, 1, 4)
+    yield b"m[1:2][0:1][0:n]\n\x02\x16" + words(1, 2, 24, 0, 1, 8, 0, 1, 2, 0, 1, 2)
+    yield b"\n\x02\x17" + words(16, 3, 16, 0, 8, 1)
+
+
+def elf() -> Iterator[bytes]:
+    for pattern in ["gfx90a/symbols.*", "gfx90a/compute.*", "gfx11-generic/symbols.*", "ptx/[cs]*"]:
+        yield from files(IMAGES, pattern)
+    Path("lifetime.c").write_text(LIFETIME)
+    for source in ["lifetime.c", KERNELS / "symbols.c"]:
+        common = ["-O1", "-I", ROOT / "include", source]
+        small = "-Wl,-z,noseparate-code,-z,norelro,--hash-style=both,-soname,image"
+        yield made("cc", "-shared", "-fPIC", "-s", small, *common)
+        clang = [llvm("clang"), "-std=gnu23", "-ffreestanding", "-nogpulib", *common]
+        yield made(*clang, "--target=amdgcn-amd-amdhsa", "-mcpu=gfx90a")
+        nvidia = ["--target=nvptx64-nvidia-cuda", "-march=sm_80", "--cuda-feature=+ptx80", "-S"]
+        yield made(*clang, *nvidia, output="k.ptx")
+        yield made(tool("cuda/bin/ptxas"), "-arch=sm_80", "k.ptx")
+        yield made(tool("cuda/bin/ptxas"), "-arch=sm_80", "-c", "k.ptx", output="k.cubin")
+        yield made(tool("cuda/bin/nvlink"), "-arch=sm_80", "k.cubin")
+
+
+def spirv() -> Iterator[bytes]:
+    yield from files(IMAGES, "spirv64/*")
+    clang = [llvm("clang"), "--target=spirv64", "-cl-std=CL3.0", "-c", "-O2"]
+    yield made(*clang, ROOT / "tests/spirv/kernels.cl", output="plain")
+    yield made(tool("pocl/bin/spirv-link"), "plain")
+
+
+def rpc() -> Iterator[bytes]:
+    def stream(data: bytes) -> list[bytes]:
+        whole = words(len(data)) + data
+        return [whole[at : at + 64] for at in range(0, len(whole), 64)]
+
+    text = stream(b"more than the fifty-six bytes that fit in the first packet\0")
+    handle, numbers = [words(0x1000)], [words(200, 0x1000, 1)]
+    conversions = b"%d %-8.3s|%*.*f %hhx %lld %c %p %n %% %a\0"
+    block = struct.pack("<iQiidiqiQQd", -1, 8, 9, 2, 0.5, 300, 1 << 40, 65, 16, 0, 1e300)
+    printing = stream(conversions) + stream(block) + text + [b""]
+    calls = {opcode: numbers * 2 for opcode in [0, 1, 6, 7, 9, 10, 11, *range(13, 21)]}
+    calls |= {opcode: text for opcode in [2, 3, 5, 27, 29]}
+    calls |= {opcode: printing for opcode in [21, 22, 24, 25]}
+    calls |= {4: handle + text, 23: handle + printing, 26: handle + printing, 28: text * 2}
+    calls |= {8: text + [b"w+"], 12: text + handle, 0xFF: text + handle}
+    for layout, mask, lanes in [(0, 1, 1), (5, 0b100101, 3), (7, 0b10000001, 2)]:
+        for opcode, packets in calls.items():
+            steps = b"".join((bytes([len(packet)]) + packet) * lanes for packet in packets)
+            yield bytes([layout, opcode, 3, mask]) + steps
+
+
+def protocol() -> Iterator[bytes]:
+    # Each tag, with fields of zeros. A false length of a list soon runs out of bytes.
+    yield from (bytes([kind, tag]) + bytes(80) for kind in (8, 9) for tag in range(15))
+    for name in ["section_too_short", "from_partly_written", "freed_twice", "unmapped_member"]:
+        run(DAVIT, "cc", "-g", ROOT / f"tests/mistakes/{name}.c", "-o", "program")
+        keep = f'./program; cp "$DAVIT_INTERNAL_CHECK"/*.journal {name}.journal'
+        run(DAVIT, "check", "sh", "-c", keep, check=False)
+        yield b"\x02" + Path(f"{name}.journal").read_bytes()[32 << 10 :]
+    run(DAVIT, "cc", "-g", ROOT / "tests/record/arrays.c", "-o", "program")
+    keep = './program; cp "$DAVIT_INTERNAL_PROFILE_FOLDER"/* counts'
+    run(DAVIT, "profile", "--trace", "trace.json", "sh", "-c", keep)
+    yield b"\x03" + Path("counts").read_bytes().rstrip(b"\0") + bytes(16 << 10)
+
+
+def recordings() -> Iterator[bytes]:
+    yield from files(ROOT / "tests/record/format-1", "*.launch")
+    source = (ROOT / "tests/record/arrays.c").read_text()
+    Path("small.c").write_text(source.replace("N = 1000", "N = 10").replace("100:500", "1:5"))
+    run(DAVIT, "cc", "-g", "small.c", "-o", "program")
+    run(DAVIT, "record", "-o", "saved", "./program", check=False)
+    yield from files("saved", "*.launch")
+    run(DAVIT, "run", "./program", check=False, LIBOMPTARGET_RECORD="1")
+    yield from map(bytes.__add__, files(".", "*.layout"), files(".", "*.memory"))
+
+
+# Each target's seeds, which are made in the working directory, and its longest input.
+TARGETS: dict[str, tuple[Callable[[], Iterator[bytes]], int]] = {
+    "containers": (containers, 8 << 10),
+    "elf": (elf, 16 << 10),
+    "spirv": (spirv, 32 << 10),
+    "rpc": (rpc, 2 << 10),
+    "protocol": (protocol, 40 << 10),
+    "recordings": (recordings, 20 << 10),
+}
