@@ -1,7 +1,6 @@
 //! The self-checking OpenMP programs, built by each release of LLVM and run under `davit run`.
 //!
-//! A program with `#ifdef LIB` is also built as ./lib<name>.so. One with a line that starts
-//! `// Compilers:` is built only by those that the line names before its full stop.
+//! A program with `#ifdef LIB` is also built as ./lib<name>.so.
 
 mod common;
 
@@ -11,17 +10,10 @@ use std::path::Path;
 use common::{davit, libdir};
 use davit_testkit::{Release, for_each_in_parallel, repository, run, scratch, sources};
 
-fn is_for(release: Release, source: &Path, text: &str) -> bool {
-    match text.lines().find_map(|line| line.strip_prefix("// Compilers:")?.split('.').next()) {
-        Some(names) => names.contains(&format!("clang {}", release as u32)),
-        None => release == Release::Clang22 || source.extension().is_some_and(|e| e != "f90"),
-    }
-}
-
 /// Builds the program with one release and its library with another, and runs it.
 fn passes(source: &Path, program: Release, library: Release, runs: usize) {
     let text = fs::read_to_string(source).unwrap();
-    if !is_for(program, source, &text) {
+    if !program.builds(source) {
         return;
     }
     let (folder, name) = (scratch(), source.file_stem().unwrap().to_str().unwrap());

@@ -19,6 +19,16 @@ pub enum Release {
 }
 
 impl Release {
+    /// Whether a test program is for this release. One with a line that starts `// Compilers:` is
+    /// only for those that the line names before its full stop.
+    pub fn builds(self, source: &Path) -> bool {
+        let text = std::fs::read_to_string(source).expect("the source exists");
+        match text.lines().find_map(|line| line.strip_prefix("// Compilers:")?.split('.').next()) {
+            Some(names) => names.contains(&format!("clang {}", self as u32)),
+            None => self == Self::Clang22 || source.extension().is_some_and(|e| e != "f90"),
+        }
+    }
+
     /// The command that builds an OpenMP program for the CPU device. C and C++ are linked with
     /// LLVM's own runtime where the release has one; all else with davit's, from `libdir`.
     pub fn compiler(self, source: &Path, libdir: &Path) -> Command {

@@ -1,0 +1,61 @@
+//! The C programs of the other tests, under valgrind's memcheck.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use davit_testkit::{Release, compiler, for_each_in_parallel, repository, run, scratch, sources};
+
+use crate::build_with_liboffload;
+use crate::common::libdir;
+
+fn is_clean(source: &Path) {
+    let (folder, text) = (scratch(), fs::read_to_string(source).unwrap());
+    let is_openmp = !source.starts_with(repository("tests/liboffload"));
+    if is_openmp && !Release::Clang22.builds(source) {
+        return;
+    }
+    let cc = || {
+        let mut cc =
+            if is_openmp { Release::Clang22.compiler(source, libdir()) } else { compiler(source) };
+        // valgrind cannot read all of clang's DWARF 5.
+        cc.arg("-gdwarf-4").arg("-I").arg(libdir().join("include")).current_dir(&folder);
+        cc
+    };
+    build_with_liboffload(cc().args(["-L", ".", "-Wl,--as-needed", "-lomptarget"]), &folder);
+    if text.contains("#ifdef LIB") {
+        let name = format!("lib{}.so", source.file_stem().unwrap().display());
+        let mut cc = cc();
+        cc.arg("-I").arg(libdir().join("include/offload"));
+        run(cc.args(["-DLIB", "-shared", "-fPIC", "-o", &name])).ok();
+    }
+    let mut command = Command::new("timeout");
+    command.args([
+        "-s",
+        "KILL",
+        "600",
+        "valgrind",
+        "-q",
+        "--error-exitcode=99",
+        "--fair-sched=yes",
+    ]);
+    command.args(["--leak-check=full", "--show-leak-kinds=definite"]);
+    command.args(["--errors-for-leak-kinds=definite"]);
+    command.arg("./program").current_dir(&folder).env("LD_LIBRARY_PATH", libdir());
+    run(command.env("OMP_TARGET_OFFLOAD", "mandatory")).ok();
+    println!("clean: {}", source.file_name().unwrap().display());
+}
+
+#[test]
+fn a_little_of_everything_is_clean() {
+    is_clean(&repository("tests/reliability/openmp_under_failure.c"));
+}
+
+#[test]
+#[ignore = "make valgrind"]
+fn every_c_program_is_clean() {
+    let folders = ["tests/openmp", "tests/device", "tests/liboffload"];
+    let mut programs: Vec<PathBuf> = folders.into_iter().flat_map(sources).collect();
+    programs.retain(|source| source.extension().is_some_and(|extension| extension == "c"));
+    for_each_in_parallel(&programs, |source| is_clean(source));
+}

@@ -1,0 +1,16 @@
+.PHONY: mapping-programs soak valgrind
+
+# The long runs of docs/reliability.md. `make test` has a short form of each.
+LONG_RUN = cargo test --locked -p davit-cli --test reliability -- --ignored --nocapture
+
+mapping-programs:
+	scripts/install-tools llvm compilers
+	$(LONG_RUN) many_sequences
+
+soak:
+	scripts/install-tools llvm
+	$(LONG_RUN) ten_minutes
+
+valgrind:
+	scripts/install-tools llvm valgrind
+	$(LONG_RUN) every_c_program

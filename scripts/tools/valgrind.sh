@@ -1,0 +1,2 @@
+# For the memory checks.
+debian valgrind
