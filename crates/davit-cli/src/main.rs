@@ -6,6 +6,7 @@ mod completions;
 mod devices;
 mod display;
 mod doctor;
+mod dwarf;
 mod executable;
 mod files;
 mod install;

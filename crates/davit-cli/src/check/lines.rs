@@ -4,36 +4,22 @@ use std::collections::HashMap;
 use std::path::{Component, Path, PathBuf};
 use std::rc::Rc;
 
-use addr2line::gimli::{Dwarf, EndianSlice, LittleEndian, SectionId, Unit};
 use davit_check::record::{Frame, Origin};
-use object::read::elf::{FileHeader, SectionHeader};
 
 use super::finding::Spot;
-
-pub type Reader = EndianSlice<'static, LittleEndian>;
+use crate::dwarf::{self, DebugInfo, Reader};
 
 /// The debug information of one executable, library or image.
 pub struct Object {
-    pub dwarf: Dwarf<Reader>,
-    pub units: Vec<Unit<Reader>>,
-    lines: addr2line::Context<Reader>,
+    pub info: DebugInfo<'static>,
+    lines: addr2line::Context<Reader<'static>>,
 }
 
 impl Object {
     fn read(path: &str) -> Option<Self> {
-        let (data, endian) = (&*std::fs::read(path).ok()?.leak(), object::LittleEndian);
-        let sections = object::elf::FileHeader64::parse(data).ok()?.sections(endian, data).ok()?;
-        let section = |id: SectionId| {
-            let header = sections.section_by_name(endian, id.name().as_bytes());
-            let bytes = header.and_then(|(_, header)| header.data(endian, data).ok());
-            Ok::<_, ()>(EndianSlice::new(bytes.unwrap_or_default(), LittleEndian))
-        };
-        let dwarf = Dwarf::load(section).ok()?;
-        let mut headers = dwarf.units();
-        let headers = std::iter::from_fn(|| headers.next().ok()?);
-        let units = headers.filter_map(|header| dwarf.unit(header).ok()).collect();
-        let lines = addr2line::Context::from_dwarf(Dwarf::load(section).ok()?).ok()?;
-        Some(Self { dwarf, units, lines })
+        let file = std::fs::read(path).ok()?.leak();
+        let lines = addr2line::Context::from_dwarf(dwarf::sections(file)?).ok()?;
+        Some(Self { info: DebugInfo::parse(file)?, lines })
     }
 
     /// The lines of an instruction, from the innermost inlined function outwards.
@@ -51,8 +37,8 @@ impl Object {
 
     /// The file that a path meant where the compiler ran.
     fn resolve(&self, file: &Path) -> Option<PathBuf> {
-        let text = |reader: Reader| PathBuf::from(&*reader.to_string_lossy());
-        let mut units: Vec<_> = self.units.iter().collect();
+        let text = |reader: Reader<'_>| PathBuf::from(&*reader.to_string_lossy());
+        let mut units: Vec<_> = self.info.units().iter().collect();
         units.sort_by_key(|unit| unit.name.is_none_or(|name| text(name) != file));
         let mut paths = units.into_iter().filter_map(|unit| Some(text(unit.comp_dir?).join(file)));
         paths.find(|path| path.is_file())

@@ -3,102 +3,40 @@
 use std::ops::Range;
 use std::path::Path;
 
-use addr2line::gimli::{self, AttributeValue, DebuggingInformationEntry, DwAt, DwTag, Unit};
-
 use super::finding::Spot;
-use super::lines::{Object, Reader};
-
-type Entry = DebuggingInformationEntry<Reader>;
+use super::lines::Object;
+use crate::dwarf::{Entry, MAX_DEPTH};
 
 #[derive(Clone)]
-pub struct Type<'a> {
-    object: &'a Object,
-    unit: &'a Unit<Reader>,
-    entry: Entry,
-}
-
-/// No real type nests this deeply; damaged information may.
-const MAX_DEPTH: usize = 64;
+pub struct Type<'a>(Entry<'a>);
 
 impl<'a> Type<'a> {
     /// The type of the variable of that name that is declared last before a place.
     pub fn of_variable(object: &'a Object, name: &str, spot: &Spot) -> Option<Self> {
-        let mut best = None;
-        for unit in &object.units {
-            let is_elsewhere = unit.name.is_none_or(|own| {
-                Path::new(&*own.to_string_lossy()).file_name() != spot.file.file_name()
-            });
-            let mut entries = unit.entries();
-            while let Ok(Some(entry)) = entries.next_dfs() {
-                if !matches!(entry.tag(), gimli::DW_TAG_variable | gimli::DW_TAG_formal_parameter) {
-                    continue;
-                }
-                let variable = Self { object, unit, entry: entry.clone() };
-                if variable.name().is_some_and(|own| own == name)
-                    && let Some(declared) = variable.number(gimli::DW_AT_decl_line)
-                {
-                    let rank = (is_elsewhere, (spot.line as usize).wrapping_sub(declared));
-                    if best.as_ref().is_none_or(|(least, _)| rank < *least) {
-                        best = Some((rank, variable));
-                    }
-                }
-            }
-        }
-        best?.1.inner()
+        let named = object.info.entries().filter(|it| it.is_variable() && it.is_named(name));
+        let ranked = named.filter_map(|variable| {
+            let is_elsewhere = variable
+                .unit_name()
+                .is_none_or(|unit| Path::new(&unit).file_name() != spot.file.file_name());
+            let declared = variable.number(gimli::DW_AT_decl_line)?;
+            Some(((is_elsewhere, (spot.line as usize).wrapping_sub(declared)), variable))
+        });
+        Self::of(&ranked.min_by_key(|(rank, _)| *rank)?.1)
     }
 
-    fn tag(&self) -> DwTag {
-        self.entry.tag()
+    /// What an entry has or is made of. A reference is mapped as what it refers to.
+    fn of(entry: &Entry<'a>) -> Option<Self> {
+        entry
+            .type_past(&[gimli::DW_TAG_reference_type, gimli::DW_TAG_rvalue_reference_type])
+            .map(Self)
     }
 
-    fn name(&self) -> Option<String> {
-        let value = self.entry.attr_value(gimli::DW_AT_name)?;
-        Some(self.object.dwarf.attr_string(self.unit, value).ok()?.to_string_lossy().into())
-    }
-
-    fn number(&self, attribute: DwAt) -> Option<usize> {
-        Some(self.entry.attr_value(attribute)?.udata_value()? as usize)
-    }
-
-    /// The type that this entry has or is made of, without qualifiers, aliases and references.
     fn inner(&self) -> Option<Self> {
-        let mut inner = self.clone();
-        for _ in 0..MAX_DEPTH {
-            let AttributeValue::UnitRef(offset) = inner.entry.attr_value(gimli::DW_AT_type)? else {
-                return None;
-            };
-            inner.entry = self.unit.entry(offset).ok()?;
-            if !matches!(
-                inner.tag(),
-                gimli::DW_TAG_typedef
-                    | gimli::DW_TAG_const_type
-                    | gimli::DW_TAG_volatile_type
-                    | gimli::DW_TAG_restrict_type
-                    | gimli::DW_TAG_atomic_type
-                    | gimli::DW_TAG_reference_type
-                    | gimli::DW_TAG_rvalue_reference_type
-            ) {
-                return Some(inner);
-            }
-        }
-        None
-    }
-
-    fn children(&self) -> Vec<Self> {
-        let mut all = Vec::new();
-        if let Ok(mut tree) = self.unit.entries_tree(Some(self.entry.offset()))
-            && let Ok(root) = tree.root()
-        {
-            let mut children = root.children();
-            while let Ok(Some(child)) = children.next() {
-                all.push(Self { entry: child.entry().clone(), ..self.clone() });
-            }
-        }
-        all
+        Self::of(&self.0)
     }
 
     fn is_pointer(&self) -> bool {
-        self.tag() == gimli::DW_TAG_pointer_type
+        self.0.tag() == gimli::DW_TAG_pointer_type
     }
 
     /// What a pointer points to, or the type itself.
@@ -109,26 +47,26 @@ impl<'a> Type<'a> {
     /// The innermost element of an array, or the type itself.
     pub fn element(self) -> Option<Self> {
         let levels = std::iter::successors(Some(self), Self::inner);
-        levels.take(MAX_DEPTH).find(|level| level.tag() != gimli::DW_TAG_array_type)
+        levels.take(MAX_DEPTH).find(|level| !level.is_array())
     }
 
     pub fn is_array(&self) -> bool {
-        self.tag() == gimli::DW_TAG_array_type
+        self.0.tag() == gimli::DW_TAG_array_type
     }
 
     /// How many subscripts an array takes; 0 for any other type.
     pub fn rank(&self) -> usize {
-        if self.is_array() { self.children().len() } else { 0 }
+        if self.is_array() { self.0.children().len() } else { 0 }
     }
 
     /// Not for an array.
     pub fn bytes(&self) -> Option<usize> {
-        self.number(gimli::DW_AT_byte_size).or(self.is_pointer().then_some(8)).filter(|&n| n > 0)
+        self.0.number(gimli::DW_AT_byte_size).or(self.is_pointer().then_some(8)).filter(|&n| n > 0)
     }
 
     /// Each member and base class, with its offset.
-    fn members(&self) -> impl Iterator<Item = (usize, Self)> + use<'a> {
-        self.children().into_iter().filter_map(|child| {
+    fn members(&self) -> impl Iterator<Item = (usize, Entry<'a>)> + use<'a> {
+        self.0.children().into_iter().filter_map(|child| {
             let bits = || Some(child.number(gimli::DW_AT_data_bit_offset)? / 8);
             let offset = child.number(gimli::DW_AT_data_member_location).or_else(bits)?;
             Some((offset, child))
@@ -136,7 +74,7 @@ impl<'a> Type<'a> {
     }
 
     pub fn member(&self, name: &str) -> Option<Self> {
-        self.members().find(|(_, member)| member.name().is_some_and(|own| own == name))?.1.inner()
+        Self::of(&self.members().find(|(_, member)| member.is_named(name))?.1)
     }
 
     /// The names of the nested members that hold a byte of an object or an array of this type, and
@@ -149,14 +87,12 @@ impl<'a> Type<'a> {
             let Some((start, member)) =
                 holder.members().filter(|m| m.0 <= offset).max_by_key(|m| m.0)
             else {
-                let is_long = holder.name().is_some_and(|name| name == "long double");
+                let is_long = holder.0.is_named("long double");
                 return Some((names, is_long && offset >= LONG_DOUBLE_BYTES));
             };
-            let whole = member.inner()?;
+            let whole = Self::of(&member)?;
             holder = whole.clone().element()?;
-            let counts = whole.children().into_iter().filter(|_| whole.is_array());
-            let elements: Option<usize> =
-                counts.map(|range| range.number(gimli::DW_AT_count)).product();
+            let elements = if whole.is_array() { whole.0.element_count() } else { Some(1) };
             if elements
                 .is_some_and(|count| Some(offset - start) >= holder.bytes().map(|b| b * count))
             {
