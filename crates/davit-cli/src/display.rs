@@ -1,5 +1,6 @@
 //! Quantities, tables and progress, as people read them.
 
+use std::ffi::CStr;
 use std::io::{self, IsTerminal, Write};
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
@@ -30,6 +31,13 @@ pub fn bytes(bytes: u64) -> String {
 /// `1 launch`, `2 launches`.
 pub fn count(count: u64, one: &str, many: &str) -> String {
     format!("{count} {}", if count == 1 { one } else { many })
+}
+
+/// `signal 11 (Segmentation fault)`.
+pub fn signal_name(signal: i32) -> String {
+    // SAFETY: the result is a C string that lasts until the next call.
+    let name = unsafe { CStr::from_ptr(libc::strsignal(signal)) };
+    format!("signal {signal} ({})", name.to_string_lossy())
 }
 
 /// Text from a program, made unable to steer a terminal.

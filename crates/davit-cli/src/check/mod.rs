@@ -2,6 +2,7 @@
 //!
 //! Reporting is done here, in the parent, so that it survives whatever happens to the program.
 
+mod describe;
 mod finding;
 mod formats;
 mod lines;
@@ -116,7 +117,7 @@ fn read(folder: &Path, allowed: &[Kind]) -> Result<Report> {
         report.was_stopped |= journal.counter(Counter::Stopped) > 0;
         for record in &journal.records {
             let count = journal.count(record);
-            wording::describe(record, count, &mut objects).into_iter().for_each(|f| report.add(f));
+            describe::describe(record, count, &mut objects).into_iter().for_each(|f| report.add(f));
         }
     }
     report.allowed = report.findings.extract_if(.., |f| allowed.contains(&f.kind)).count();

@@ -1,6 +1,5 @@
 //! The report for a terminal, in the manner of rustc's.
 
-use std::ffi::CStr;
 use std::fmt::Write;
 use std::io::IsTerminal;
 use std::ops::Range;
@@ -10,12 +9,7 @@ use std::process::ExitStatus;
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 
 use super::finding::{Finding, Report, Severity, Spot};
-
-pub fn signal_name(signal: i32) -> String {
-    // SAFETY: the result is a C string that lasts until the next call.
-    let name = unsafe { CStr::from_ptr(libc::strsignal(signal)) };
-    format!("signal {signal} ({})", name.to_string_lossy())
-}
+use crate::display::{count, signal_name};
 
 pub fn render(report: &Report, status: ExitStatus) -> String {
     let is_colourless = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
@@ -90,10 +84,6 @@ fn group(finding: &Finding, rank: Option<u32>) -> Group<'_> {
     group.elements(notes.map(|note| Level::NOTE.message(note))).element(Level::HELP.message(help))
 }
 
-fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
 fn summary(report: &Report, status: ExitStatus) -> Vec<String> {
     let mut lines = Vec::new();
     if report.findings.iter().any(|finding| finding.spot().is_none()) {
@@ -118,8 +108,8 @@ fn summary(report: &Report, status: ExitStatus) -> Vec<String> {
         None => {}
     }
     let counts = [Severity::Error, Severity::Warning].into_iter().filter_map(|severity| {
-        let count = report.count(severity) as u64;
-        (count > 0).then(|| counted(count, severity.name()))
+        let (found, name) = (report.count(severity) as u64, severity.name());
+        (found > 0).then(|| count(found, name, &format!("{name}s")))
     });
     let mut verdict = counts.collect::<Vec<_>>().join(" and ");
     if report.regions == 0 && !report.was_stopped {
@@ -143,7 +133,7 @@ fn summary(report: &Report, status: ExitStatus) -> Vec<String> {
         Some(format!(", apart from {} allowed", report.allowed)).filter(|_| report.allowed > 0);
     lines.push(format!(
         "{verdict} in {}{}",
-        counted(report.regions, "region"),
+        count(report.regions, "region", "regions"),
         allowed.unwrap_or_default()
     ));
     lines

@@ -2,18 +2,18 @@
 
 use davit_check::record::{Action, Fault, Origin, Past, Record};
 
-use super::finding::{Event, Finding, Kind, Severity, Spot};
-use super::lines::Objects;
-use super::variable::{self, Variable, stem};
+use super::finding::{Kind, Severity};
+use super::variable::{Variable, stem};
+use crate::display::signal_name;
 
 /// What a record is turned into, apart from its places.
-struct Words {
-    kind: Kind,
-    severity: Severity,
-    message: String,
+pub struct Words {
+    pub kind: Kind,
+    pub severity: Severity,
+    pub message: String,
     /// For the access or the call.
-    label: &'static str,
-    help: String,
+    pub label: &'static str,
+    pub help: String,
 }
 
 fn error(kind: Kind, message: String, label: &'static str, help: String) -> Words {
@@ -28,82 +28,7 @@ fn verb(is_write: bool) -> (&'static str, &'static str) {
     if is_write { ("writes", "written here") } else { ("reads", "read here") }
 }
 
-/// `None` if the types show that nothing is wrong.
-pub fn describe(record: &Record, count: u64, objects: &mut Objects) -> Option<Finding> {
-    let subject = Variable::of(record, objects);
-    let is_fortran = objects.spot(&record.construct).is_some_and(|spot| spot.is_fortran());
-    let scene = Scene { record, subject: subject.as_ref(), is_fortran };
-    let Words { kind, severity, message, label, help } = scene.words()?;
-    let past = record.subject.as_ref().map_or(&[][..], |subject| &subject.history);
-    let history: Vec<_> = past
-        .iter()
-        .map(|past| Event { what: event(past), spot: objects.spot(&past.origin) })
-        .collect();
-    let place_of = |action| {
-        let position = past.iter().position(|past| past.action == action)?;
-        history[position].spot.clone()
-    };
-
-    let mut access = objects.spot(&record.access).map(|spot| (spot, label.into()));
-    let region = record.kernel.as_deref().and_then(region_of);
-    // flang gives a deferred region no line but the one in its kernel's name.
-    let by_name = |objects: &mut Objects| {
-        let declared = objects.spot(&record.subject.as_ref()?.declared)?;
-        Some(Spot { line: region.as_ref()?.1, column: 0, ..declared })
-    };
-    let construct = objects.spot(&record.construct).or_else(|| by_name(objects));
-    let mut construct = construct.map(|spot| (spot, scene.label().into()));
-    match record.fault {
-        Fault::Leaked { .. } => {
-            construct = history.first()?.spot.clone().map(|at| (at, label.into()))
-        }
-        Fault::FreedWhileMapped => {
-            construct = history.first()?.spot.clone().map(|spot| (spot, "mapped here".into()));
-        }
-        Fault::FreedAndReused { .. } => {
-            access = place_of(Action::HostFreed).map(|at| (at, label.into()))
-        }
-        Fault::OutOfBounds { .. }
-        | Fault::StaleRead { .. }
-        | Fault::UnwrittenRead { .. }
-        | Fault::UnmappedPointer { .. }
-        | Fault::Crash { .. } => {}
-        _ if access.is_none() => {
-            construct = construct.map(|(spot, _)| (spot, label.into()));
-        }
-        _ => {}
-    }
-    let region =
-        region.map(|(function, line)| format!("the region at line {line} in `{function}`"));
-    let mut notes = Vec::new();
-    if access.is_none() && construct.is_none() {
-        notes.extend(region.as_ref().map(|region| format!("this is in {region}")));
-    } else if access.is_none() && matches!(record.fault, Fault::OutOfBounds { .. }) {
-        notes.push("the write was noticed afterwards, so its own line is not known".into());
-    }
-    let variable = scene.name();
-    Some(Finding {
-        kind,
-        severity,
-        variable,
-        message,
-        access,
-        construct,
-        history,
-        notes,
-        help,
-        count,
-        region,
-    })
-}
-
-/// The function and line of a region, which need no `-g`.
-fn region_of(kernel: &str) -> Option<(String, u32)> {
-    let place = davit_omp::Location::of_kernel(kernel).filter(|place| place.line > 0)?;
-    Some((variable::demangle(&place.function), place.line))
-}
-
-fn event(past: &Past) -> String {
+pub fn event(past: &Past) -> String {
     let what = match past.action {
         Action::Mapped { map_type } => {
             const IMPLICIT: u16 = 0x200;
@@ -127,14 +52,15 @@ fn event(past: &Past) -> String {
     if past.times > 1 { format!("{what} ({} times)", past.times) } else { what.into() }
 }
 
-struct Scene<'a> {
-    record: &'a Record,
-    subject: Option<&'a Variable<'a>>,
-    is_fortran: bool,
+/// A record, with what the source tells of it.
+pub struct Scene<'a> {
+    pub record: &'a Record,
+    pub subject: Option<&'a Variable<'a>>,
+    pub is_fortran: bool,
 }
 
 impl Scene<'_> {
-    fn name(&self) -> Option<String> {
+    pub fn name(&self) -> Option<String> {
         let own = || self.subject?.name.clone();
         match &self.record.fault {
             Fault::UnmappedPointer { inside: Some(at), .. } => {
@@ -171,7 +97,7 @@ impl Scene<'_> {
         })
     }
 
-    fn label(&self) -> &'static str {
+    pub fn label(&self) -> &'static str {
         match self.record.fault {
             Fault::FreedAndReused { .. } => "this finds the old mapping",
             _ if self.record.kernel.is_some() => "in this region",
@@ -179,7 +105,7 @@ impl Scene<'_> {
         }
     }
 
-    fn words(&self) -> Option<Words> {
+    pub fn words(&self) -> Option<Words> {
         let (device, title, item) = (self.record.device, self.title(), self.item());
         Some(match &self.record.fault {
             Fault::UnmappedPointer { inside, is_write, .. } => self.unmapped(*inside, *is_write),
@@ -338,7 +264,7 @@ impl Scene<'_> {
                 match address {
                     Some(..4096) => "the device follows a null pointer".into(),
                     Some(address) => format!("the device cannot access {address:#x}"),
-                    None => format!("device code ends by {}", super::text::signal_name(signal)),
+                    None => format!("device code ends by {}", signal_name(signal)),
                 },
                 "it ends here",
                 "fix any finding above first; otherwise, debug the region under `davit run`".into(),

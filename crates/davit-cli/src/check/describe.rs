@@ -1,0 +1,83 @@
+//! From a journal's record to a finding: which places in the source it points at.
+
+use davit_check::record::{Action, Fault, Record};
+
+use super::finding::{Event, Finding, Spot};
+use super::lines::Objects;
+use super::variable::{self, Variable};
+use super::wording::{Scene, Words, event};
+
+/// `None` if the types show that nothing is wrong.
+pub fn describe(record: &Record, count: u64, objects: &mut Objects) -> Option<Finding> {
+    let subject = Variable::of(record, objects);
+    let is_fortran = objects.spot(&record.construct).is_some_and(|spot| spot.is_fortran());
+    let scene = Scene { record, subject: subject.as_ref(), is_fortran };
+    let Words { kind, severity, message, label, help } = scene.words()?;
+    let past = record.subject.as_ref().map_or(&[][..], |subject| &subject.history);
+    let history: Vec<_> = past
+        .iter()
+        .map(|past| Event { what: event(past), spot: objects.spot(&past.origin) })
+        .collect();
+    let place_of = |action| {
+        let position = past.iter().position(|past| past.action == action)?;
+        history[position].spot.clone()
+    };
+
+    let mut access = objects.spot(&record.access).map(|spot| (spot, label.into()));
+    let region = record.kernel.as_deref().and_then(region_of);
+    // flang gives a deferred region no line but the one in its kernel's name.
+    let by_name = |objects: &mut Objects| {
+        let declared = objects.spot(&record.subject.as_ref()?.declared)?;
+        Some(Spot { line: region.as_ref()?.1, column: 0, ..declared })
+    };
+    let construct = objects.spot(&record.construct).or_else(|| by_name(objects));
+    let mut construct = construct.map(|spot| (spot, scene.label().into()));
+    match record.fault {
+        Fault::Leaked { .. } => {
+            construct = history.first()?.spot.clone().map(|at| (at, label.into()))
+        }
+        Fault::FreedWhileMapped => {
+            construct = history.first()?.spot.clone().map(|spot| (spot, "mapped here".into()));
+        }
+        Fault::FreedAndReused { .. } => {
+            access = place_of(Action::HostFreed).map(|at| (at, label.into()))
+        }
+        Fault::OutOfBounds { .. }
+        | Fault::StaleRead { .. }
+        | Fault::UnwrittenRead { .. }
+        | Fault::UnmappedPointer { .. }
+        | Fault::Crash { .. } => {}
+        _ if access.is_none() => {
+            construct = construct.map(|(spot, _)| (spot, label.into()));
+        }
+        _ => {}
+    }
+    let region =
+        region.map(|(function, line)| format!("the region at line {line} in `{function}`"));
+    let mut notes = Vec::new();
+    if access.is_none() && construct.is_none() {
+        notes.extend(region.as_ref().map(|region| format!("this is in {region}")));
+    } else if access.is_none() && matches!(record.fault, Fault::OutOfBounds { .. }) {
+        notes.push("the write was noticed afterwards, so its own line is not known".into());
+    }
+    let variable = scene.name();
+    Some(Finding {
+        kind,
+        severity,
+        variable,
+        message,
+        access,
+        construct,
+        history,
+        notes,
+        help,
+        count,
+        region,
+    })
+}
+
+/// The function and line of a region, which need no `-g`.
+fn region_of(kernel: &str) -> Option<(String, u32)> {
+    let place = davit_omp::Location::of_kernel(kernel).filter(|place| place.line > 0)?;
+    Some((variable::demangle(&place.function), place.line))
+}
