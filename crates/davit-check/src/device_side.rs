@@ -4,8 +4,9 @@
 //! a region's state must be in one place. The two are built apart, so only C types cross.
 
 use std::ffi::c_void;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
+use crate::lock;
 use davit_omp::cpu_device::{self, IndirectCalls, Request};
 
 /// A call of a kernel. It may be made once for each team, on several threads.
@@ -44,7 +45,7 @@ unsafe extern "C" fn bind(image: *mut u8, bytes: usize, device: usize) -> bool {
 
 unsafe extern "C" fn redirect(device: usize, pairs: *const [usize; 2], count: usize) {
     static TABLE: Mutex<Option<IndirectCalls>> = Mutex::new(None);
-    let mut table = TABLE.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut table = lock(&TABLE);
     *table = None;
     // SAFETY: the worker passes a slice of its own.
     *table = Some(IndirectCalls::add(

@@ -19,6 +19,8 @@ pub mod stack;
 mod strict;
 mod wire;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 /// Names the folder that records are written to. Checking is on if it is set.
 pub const FOLDER_VARIABLE: &str = "DAVIT_INTERNAL_CHECK";
 /// The link in that folder to the `davit` command, whose hidden subcommand of this name is a worker.
@@ -35,4 +37,9 @@ pub fn start() {
 /// Reports what the program leaves on the devices. Call it after the program's own destructors.
 pub fn finish() {
     checker::finish();
+}
+
+/// A panic under the lock has been reported already, so poison is ignored.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -20,6 +20,8 @@ mod level_zero;
 mod opencl;
 mod spirv;
 
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+
 pub use backend::{Device, Kernel, Marker, Platform, Program, Stage, Stream};
 pub use cache::{cache_folder, expand_home};
 pub use command::{Arguments, Command, Direction, Grid, Launch, StridedTransfer, Transfer};
@@ -45,7 +47,7 @@ pub fn platforms() -> Vec<Box<dyn Platform>> {
 /// Makes the device that stands in for the CPU device of this index.
 pub type Substitute = fn(usize, Box<dyn Device>) -> Box<dyn Device>;
 
-static SUBSTITUTE: std::sync::OnceLock<Substitute> = std::sync::OnceLock::new();
+static SUBSTITUTE: OnceLock<Substitute> = OnceLock::new();
 
 /// Has a tool's devices stand in for the CPU's, and hides all others. Call it before `platforms`.
 pub fn substitute_cpu_devices(substitute: Substitute) {
@@ -55,4 +57,9 @@ pub fn substitute_cpu_devices(substitute: Substitute) {
 /// A CPU device that no setting affects, for a test driver to run kernels on.
 pub fn cpu_device() -> Box<dyn Device> {
     cpu::device(0)
+}
+
+/// A panic under the lock has been reported already, so poison is ignored.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

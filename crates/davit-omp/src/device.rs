@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock};
 
 use davit::{Allocation, Arena, Backend, Block, ErrorKind};
 
@@ -15,7 +15,7 @@ use crate::gpu::{self, Gpu, Pack};
 use crate::libomp::{self, Policy};
 use crate::mapping::{Heap, Table};
 use crate::module::Module;
-use crate::{fork, info, registry};
+use crate::{fork, info, lock, registry};
 
 /// Every device's number is below this.
 pub const MAX_DEVICES: usize = 256;
@@ -100,7 +100,7 @@ impl Device {
     }
 
     pub fn explicit_memory(&self) -> MutexGuard<'_, ExplicitMemory> {
-        self.explicit.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.explicit)
     }
 
     /// Whether a region that ran on the host instead could miss data that is here.

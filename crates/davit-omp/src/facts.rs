@@ -3,11 +3,11 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use davit::Backend;
 
-use crate::{device, device_count, routines};
+use crate::{device, device_count, lock, routines};
 
 const HOST_UID: &CStr = c"HOST";
 
@@ -26,7 +26,7 @@ pub fn uid(number: i32) -> Option<&'static CStr> {
     static UIDS: Mutex<BTreeMap<i32, &'static CStr>> = Mutex::new(BTreeMap::new());
     let Some(device) = numbered(number)? else { return Some(HOST_UID) };
     let text = || CString::new(&*device.info().uid).unwrap_or_default().into_boxed_c_str();
-    let mut uids = UIDS.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut uids = lock(&UIDS);
     Some(uids.entry(number).or_insert_with(|| Box::leak(text())))
 }
 

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Mutex, PoisonError};
 
 use davit::ErrorKind;
 
 use crate::libomp::{self, Policy};
 use crate::mapping::Refusal;
-use crate::{Item, Label, Lifetime, Location, Mapping, Site};
+use crate::{Item, Label, Lifetime, Location, Mapping, Site, lock};
 
 /// After this many different warnings, the rest are dropped.
 const MAX_WARNINGS: usize = 100;
@@ -182,7 +182,7 @@ impl Failure {
 
     fn warn_once(&self, site: Site, scope: Site) {
         static SEEN: Mutex<BTreeSet<(usize, String)>> = Mutex::new(BTreeSet::new());
-        let mut seen = SEEN.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut seen = lock(&SEEN);
         let is_new = seen.len() < MAX_WARNINGS && seen.insert((scope.0, self.help.clone()));
         drop(seen);
         if is_new {

@@ -4,7 +4,7 @@
 //! them.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use davit::{MemoryKind, Registration};
 
@@ -70,7 +70,7 @@ pub unsafe fn lock(begin: usize, bytes: usize, number: i32) -> Option<usize> {
     let side = side(number).filter(|_| begin != 0 && bytes != 0)?;
     let Some(device) = side else { return Some(begin) };
     let end = begin.saturating_add(bytes);
-    let mut locks = LOCKS.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut locks = crate::lock(&LOCKS);
     match overlapping(&mut locks, device, begin, end) {
         Some((start, lock)) if start <= begin && end <= lock.end => {
             lock.count += 1;
@@ -101,7 +101,7 @@ pub unsafe fn lock(begin: usize, bytes: usize, number: i32) -> Option<usize> {
 /// `llvm_omp_target_unlock_mem`, of any address in a locked range.
 pub fn unlock(address: usize, number: i32) -> Option<()> {
     let device = side(number)?.filter(|_| address != 0)?;
-    let mut locks = LOCKS.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut locks = crate::lock(&LOCKS);
     let Some((start, lock)) = overlapping(&mut locks, device, address, address.saturating_add(1))
     else {
         return misuse(

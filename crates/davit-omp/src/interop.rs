@@ -7,13 +7,13 @@
 use std::collections::BTreeMap;
 use std::ffi::CStr;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use davit::{Backend, NativeHandles, Queue};
 
 use crate::device::{self, Device};
 use crate::failure::Failure;
-use crate::{Site, libomp};
+use crate::{Site, libomp, lock};
 
 /// A foreign runtime's number and name, from OpenMP's "Additional Definitions".
 type Runtime = (i32, &'static CStr);
@@ -70,10 +70,6 @@ pub struct Interop {
 
 static OBJECTS: Mutex<BTreeMap<usize, Arc<Interop>>> = Mutex::new(BTreeMap::new());
 static OWNED_COUNT: AtomicUsize = AtomicUsize::new(0);
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// The handle of an object for a device, or -1 for the default one; `None` for the host. The
 /// preferences are foreign runtimes' numbers. An owner gets the same object each time.

@@ -35,6 +35,8 @@ mod standalone;
 mod transfer;
 mod x86_64;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 pub use binding::BIND_VARIABLE;
 pub use construct::{
     Construct, ConstructKind, List, Section, check_extent, data_construct, simple_update,
@@ -51,3 +53,8 @@ pub use module::{Entry, EntryKind};
 pub use registry::{compiler_release, is_unified, register, require, unregister};
 pub use source::{Label, Location, Site, is_fortran_file};
 pub use standalone::StandaloneKernel;
+
+/// A panic under the lock has been reported already, so poison is ignored.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

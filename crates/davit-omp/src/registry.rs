@@ -39,7 +39,7 @@ enum Load {
 }
 
 pub(crate) fn lock() -> MutexGuard<'static, Vec<Record>> {
-    REGISTRY.lock().unwrap_or_else(PoisonError::into_inner)
+    crate::lock(&REGISTRY)
 }
 
 /// Changes whenever a module comes or goes. What was learned in one epoch holds throughout it.

@@ -4,14 +4,14 @@
 
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use davit_check::protocol::{Crash, Reply};
 
 use crate::serve::{self, Worker};
 use crate::x86_64::Interrupted;
-use crate::{images, watch::Watch};
+use crate::{images, lock, watch::Watch};
 
 /// While one thread steps, a page is open to all. So a thread keeps the turn until it has not
 /// trapped for this long, and the others wait in their handlers.
@@ -24,7 +24,7 @@ static STEPPER: AtomicUsize = AtomicUsize::new(0);
 static LAST_STEP: Mutex<Option<(usize, Instant)>> = Mutex::new(None);
 
 fn last_step() -> MutexGuard<'static, Option<(usize, Instant)>> {
-    LAST_STEP.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&LAST_STEP)
 }
 
 pub(crate) fn catch() {

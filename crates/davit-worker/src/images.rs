@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 use std::ffi::{CString, c_void};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock};
 
+use crate::lock;
 use davit::{Arguments, Backend, Error, ErrorKind, Grid, Kernel, Program, Result, SymbolKind};
 use davit_check::device_side::DeviceSide;
 use davit_check::protocol::{Call, Passing, Reply};
@@ -15,7 +16,7 @@ use object::{LittleEndian, ReadCache, ReadRef, elf};
 /// The numbers of the images, by the paths that the loader knows them by.
 fn numbers() -> MutexGuard<'static, Vec<(String, usize)>> {
     static NUMBERS: Mutex<Vec<(String, usize)>> = Mutex::new(Vec::new());
-    NUMBERS.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&NUMBERS)
 }
 
 fn number_of(frame: &Frame) -> Option<usize> {

@@ -2,14 +2,14 @@
 
 use std::ffi::{c_int, c_void};
 use std::io::{self, Read, Write};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use davit_check::protocol::{Call, Connection, Reply, Request};
 
 use crate::images::Images;
 use crate::memory::Memory;
 use crate::watch::Watch;
-use crate::{faults, images};
+use crate::{faults, images, lock};
 
 pub(crate) trait Transport: Read + Write + Send {}
 impl<T: Read + Write + Send> Transport for T {}
@@ -25,7 +25,7 @@ static WORKER: Mutex<Worker> =
     Mutex::new(Worker { connection: None, memory: Memory::new(), watch: None });
 
 pub(crate) fn worker() -> MutexGuard<'static, Worker> {
-    WORKER.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&WORKER)
 }
 
 /// What must be done with the worker unlocked.

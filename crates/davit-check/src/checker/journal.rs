@@ -6,7 +6,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Mutex, OnceLock};
 
 use davit_omp::Location;
 
@@ -16,7 +16,7 @@ use crate::record::{
     COUNTERS, Counter, EXTENSION, FIRST_ID, Fault, Frame, Origin, Past, Record, Subject,
 };
 use crate::wire::Wire;
-use crate::{ring, stack};
+use crate::{lock, ring, stack};
 
 struct Journal {
     path: PathBuf,
@@ -28,10 +28,6 @@ static JOURNAL: OnceLock<Journal> = OnceLock::new();
 static IDS: Mutex<BTreeMap<u64, usize>> = Mutex::new(BTreeMap::new());
 /// The loaded images, by number, for the command to read lines from.
 static IMAGES: Mutex<BTreeMap<usize, Vec<u8>>> = Mutex::new(BTreeMap::new());
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 pub(super) fn open(folder: &Path) -> io::Result<()> {
     // A process keeps its number when it becomes another program.

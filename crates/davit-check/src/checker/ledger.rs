@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use davit_omp::{Label, Site};
 
 use super::changes::Seen;
+use crate::lock;
 use crate::record::Action;
 
 const ENDED_KEPT: usize = 1024;
@@ -152,7 +153,7 @@ pub(super) fn is_held_here() -> bool {
 }
 
 pub(super) fn with<T>(work: impl FnOnce(&mut Ledger) -> T) -> T {
-    let mut ledger = LEDGER.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut ledger = lock(&LEDGER);
     HOLDER.store(this_thread(), Ordering::Relaxed);
     let result = work(&mut ledger);
     HOLDER.store(0, Ordering::Relaxed);

@@ -13,7 +13,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 pub(crate) use blame::{report_crash, report_sightings, vet_device_range, vet_host_address};
 pub(crate) use changes::{Depth, survey};
@@ -24,7 +24,7 @@ pub(crate) use journal::{count, folder, keep_image};
 use ledger::{At, Class, Storage};
 
 use crate::record::Fault;
-use crate::strict;
+use crate::{lock, strict};
 
 static IS_CUT_OFF: AtomicBool = AtomicBool::new(false);
 
@@ -79,7 +79,7 @@ struct Variable {
 
 fn variables() -> MutexGuard<'static, BTreeMap<usize, Variable>> {
     static VARIABLES: Mutex<BTreeMap<usize, Variable>> = Mutex::new(BTreeMap::new());
-    VARIABLES.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&VARIABLES)
 }
 
 pub(crate) fn note_symbol(device: usize, image: usize, symbol: &Symbol) {

@@ -11,7 +11,7 @@ mod spawn;
 use std::any::Any;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, OnceLock};
 
 use davit_hal::{
     Arguments, Command, Device, DeviceInfo, Direction, Error, ErrorKind, Grid, Kernel, Launch,
@@ -21,8 +21,8 @@ use davit_omp::cpu_device;
 use session::PIECE;
 pub(crate) use session::Session;
 
-use crate::checker;
 use crate::protocol::{Call, DEVICE_SPAN, Passing, Request, Route, SHARED};
+use crate::{checker, lock};
 
 const MAX_DEVICES: usize = 64;
 
@@ -67,9 +67,7 @@ pub(crate) fn with_session<T>(
         return Err(Error::new(ErrorKind::Unsupported, message));
     }
     let session = SESSIONS[device].get_or_init(|| Session::start(device).map(Mutex::new));
-    work(
-        &mut session.as_ref().map_err(Clone::clone)?.lock().unwrap_or_else(PoisonError::into_inner),
-    )
+    work(&mut lock(session.as_ref().map_err(Clone::clone)?))
 }
 
 struct StrictDevice {

@@ -5,21 +5,17 @@
 //! calls for each later operation. No pool's lock is held across a wait.
 
 use std::cell::Cell;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use super::api::{self, Api, Handle};
 use super::driver::Driver;
 use super::library::{Failure, Outcome};
-use crate::{DeviceInfo, Error, Result};
+use crate::{DeviceInfo, Error, Result, lock};
 
 const MAX_IDLE_STREAMS: usize = 64;
 const MAX_IDLE_EVENTS: usize = 1024;
 /// How many kernels of each stream a fault may be blamed on.
 const MAX_SUSPECTS: usize = 4;
-
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 pub(super) struct Context {
     pub(super) driver: &'static Driver,

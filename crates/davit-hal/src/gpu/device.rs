@@ -5,14 +5,14 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Mutex;
 
 use super::api::{self, status};
-use super::context::{Context, lock};
+use super::context::Context;
 use super::driver::Pinned;
 use super::library::Outcome;
 use super::program::GpuProgram;
 use super::stream::{GpuStream, execute};
 use crate::{
     Command, Device, DeviceInfo, Error, ErrorKind, Limit, MemoryKind, NativeHandles, Program,
-    Result, Stream,
+    Result, Stream, lock,
 };
 
 /// Both drivers align every allocation to at least this.

@@ -9,11 +9,11 @@ use std::ptr::null_mut;
 use std::sync::{Arc, Mutex};
 
 use super::api::{self, Handle};
-use super::context::{Context, lock};
+use super::context::Context;
 use super::cuda;
 use super::library::Outcome;
 use super::stream::GpuStream;
-use crate::{Arguments, Backend, Error, ErrorKind, Grid, Kernel, Launch, Result};
+use crate::{Arguments, Backend, Error, ErrorKind, Grid, Kernel, Launch, Result, lock};
 
 /// The shared memory that a CUDA kernel gets without asking.
 const DEFAULT_SHARED_BYTES: usize = 48 << 10;

@@ -4,13 +4,14 @@ use std::ffi::CString;
 use std::sync::Mutex;
 
 use super::api::{Handle, status};
-use super::context::{Context, lock};
+use super::context::Context;
 use super::kernel::GpuKernel;
 use super::library::{Failure, text_in};
 use super::{cuda, stream};
 use crate::image::gpu::{FunctionAddress, Prepared};
 use crate::{
-    Backend, Command, Direction, Error, ErrorKind, Kernel, Program, Result, Stage, Symbol, Transfer,
+    Backend, Command, Direction, Error, ErrorKind, Kernel, Program, Result, Stage, Symbol,
+    Transfer, lock,
 };
 
 const LOG_BYTES: usize = 4096;

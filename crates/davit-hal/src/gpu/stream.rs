@@ -5,9 +5,9 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::api::{Handle, status};
-use super::context::{Context, RawStream, lock};
+use super::context::{Context, RawStream};
 use super::{kernel, transfer};
-use crate::{Command, Error, ErrorKind, Marker, Result, Stream};
+use crate::{Command, Error, ErrorKind, Marker, Result, Stream, lock};
 
 pub(super) struct GpuStream {
     pub(super) context: &'static Context,

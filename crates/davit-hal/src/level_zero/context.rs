@@ -7,9 +7,8 @@ use super::event::EventPools;
 use super::properties::Properties;
 use super::sys::*;
 use crate::spirv::bindings::call;
-use crate::spirv::lock;
 use crate::spirv::memory::Aligner;
-use crate::{ErrorKind, MemoryKind, Result};
+use crate::{ErrorKind, MemoryKind, Result, lock};
 
 pub(super) struct Context {
     pub(super) handle: Handle,

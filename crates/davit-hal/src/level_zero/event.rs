@@ -11,8 +11,7 @@ use super::context::Context;
 use super::sys::*;
 use crate::spirv::bindings::call;
 use crate::spirv::launch::own;
-use crate::spirv::lock;
-use crate::{Marker, MemoryKind, Result};
+use crate::{Marker, MemoryKind, Result, lock};
 
 const POOL_EVENTS: u32 = 64;
 

@@ -11,9 +11,8 @@ use super::program::LevelZeroKernel;
 use super::sys::*;
 use crate::spirv::bindings::call;
 use crate::spirv::launch::own;
-use crate::spirv::lock;
 use crate::spirv::memory::{Seeds, driver_fills};
-use crate::{Command, Marker, Result, Stream, StridedTransfer, Transfer};
+use crate::{Command, Marker, Result, Stream, StridedTransfer, Transfer, lock};
 
 /// Short work is over by then, and beside longer work an event costs nothing.
 const SHORT_WAIT_NANOSECONDS: u64 = 200_000;

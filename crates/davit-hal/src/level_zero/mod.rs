@@ -19,10 +19,9 @@ use self::properties::{Driver, Properties};
 use self::sys::*;
 use crate::image::intel::{self, Code};
 use crate::spirv::bindings::{self, call};
-use crate::spirv::lock;
 use crate::{
     Backend, Command, Device, DeviceInfo, Error, ErrorKind, MemoryKind, NativeHandles, Platform,
-    Program, Result, Stream,
+    Program, Result, Stream, lock,
 };
 
 pub(crate) struct LevelZeroPlatform;

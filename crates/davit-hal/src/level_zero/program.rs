@@ -11,8 +11,8 @@ use crate::image::spirv::{Abilities, Module, Signature, Value};
 use crate::spirv::bindings::call;
 use crate::spirv::launch::Contract;
 use crate::spirv::memory::needs_wide_offsets;
-use crate::spirv::{build_failure, c_string, lock, no_function_address, text};
-use crate::{Arguments, Error, ErrorKind, Kernel, Launch, Program, Result, Symbol, cache};
+use crate::spirv::{build_failure, c_string, no_function_address, text};
+use crate::{Arguments, Error, ErrorKind, Kernel, Launch, Program, Result, Symbol, cache, lock};
 
 struct Built {
     context: Arc<Context>,

@@ -17,10 +17,9 @@ use self::queue::Queue;
 use self::sys::*;
 use crate::image::intel::{self, Code};
 use crate::spirv::bindings::{self, call};
-use crate::spirv::lock;
 use crate::{
     Backend, Command, Device, DeviceInfo, DeviceKind, Error, ErrorKind, MemoryKind, NativeHandles,
-    Platform, Program, Result, Stream,
+    Platform, Program, Result, Stream, lock,
 };
 
 pub(crate) struct OpenClPlatform;

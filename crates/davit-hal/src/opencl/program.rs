@@ -15,10 +15,10 @@ use crate::image::spirv::{ADDRESS_KERNEL, Abilities, Module, Signature, Value};
 use crate::spirv::bindings::call;
 use crate::spirv::launch::Contract;
 use crate::spirv::memory::needs_wide_offsets;
-use crate::spirv::{build_failure, c_string, lock, no_function_address, text};
+use crate::spirv::{build_failure, c_string, no_function_address, text};
 use crate::{
     Arguments, Command, DeviceKind, Grid, Kernel, Launch, MemoryKind, Program, Result, Symbol,
-    cache,
+    cache, lock,
 };
 
 /// OpenCL suggests only a multiple; groups of about this size suit most GPUs.

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Mutex;
 
-use super::{lock, reworded};
-use crate::{DeviceInfo, Direction, Error, ErrorKind, Marker, Result, Transfer};
+use super::reworded;
+use crate::{DeviceInfo, Direction, Error, ErrorKind, Marker, Result, Transfer, lock};
 
 /// The largest alignment that OpenCL promises: that of its widest type.
 const DRIVER_ALIGN: usize = 128;

@@ -5,13 +5,8 @@ pub(crate) mod launch;
 pub(crate) mod memory;
 
 use std::ffi::CString;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::{DeviceInfo, Error, ErrorKind, Result};
-
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// The text in a driver's buffer, which ends at its first NUL.
 pub(crate) fn text(bytes: &[u8]) -> String {

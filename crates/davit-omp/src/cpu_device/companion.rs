@@ -5,7 +5,9 @@
 
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Condvar, Mutex, MutexGuard};
+
+use crate::lock;
 
 /// Enough for a signal handler on a thread that is waiting for its companion.
 const SPARE_STACK_BYTES: usize = 256 << 10;
@@ -29,7 +31,7 @@ pub(crate) struct Companion {
 static IDLE: Mutex<Vec<(u32, &'static Companion)>> = Mutex::new(Vec::new());
 
 pub(crate) fn idle() -> MutexGuard<'static, Vec<(u32, &'static Companion)>> {
-    IDLE.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&IDLE)
 }
 
 /// Starts a thread, unless the system has none to give. It must never end: when any initial thread
@@ -87,7 +89,7 @@ impl Companion {
     }
 
     fn job(&self) -> MutexGuard<'_, Option<&'static dyn Job>> {
-        self.job.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.job)
     }
 
     fn set(&self, job: Option<&'static dyn Job>) {

@@ -1,9 +1,10 @@
 //! Calls through host addresses: of `indirect` functions, and of the slots of virtual tables.
 
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicPtr, Ordering};
-use std::sync::{Mutex, PoisonError};
 
 use crate::device::MAX_DEVICES;
+use crate::lock;
 
 /// Pairs of a host address and a device address, in order.
 type Targets = Vec<[usize; 2]>;
@@ -19,7 +20,7 @@ fn targets(device: usize) -> &'static [[usize; 2]] {
 
 fn replace(device: usize, change: impl FnOnce(&mut Targets)) {
     static WRITER: Mutex<()> = Mutex::new(());
-    let _alone = WRITER.lock().unwrap_or_else(PoisonError::into_inner);
+    let _alone = lock(&WRITER);
     let mut table = targets(device).to_vec();
     change(&mut table);
     table.sort_unstable();

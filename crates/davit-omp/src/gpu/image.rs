@@ -10,7 +10,7 @@ use crate::device::{self, Device};
 use crate::failure::Failure;
 use crate::module::{Source, find};
 use crate::transfer::write_words;
-use crate::{Site, registry};
+use crate::{Site, lock, registry};
 
 pub(super) const ENVIRONMENT: &str = "__omp_rtl_device_environment";
 /// The heap of LLVM 19's device runtime.
@@ -86,7 +86,7 @@ fn environment(device: &Device, table: usize, pairs: usize) -> [usize; 6] {
 fn set_limits(device: &Device) {
     // Held throughout, so that no other thread launches a kernel before the limits are set.
     static SETTING: Mutex<()> = Mutex::new(());
-    let _one_at_a_time = super::lock(&SETTING);
+    let _one_at_a_time = lock(&SETTING);
     if device.gpu.has_limits.swap(true, Ordering::Relaxed) {
         return;
     }

@@ -13,7 +13,7 @@ use crate::device::Device;
 use crate::failure::Failure;
 use crate::mapping::{Locked, Plan, Step};
 use crate::transfer::Stage;
-use crate::{Item, Role, registry};
+use crate::{Item, Role, lock, registry};
 
 const MAX_IDLE_LANES: usize = 64;
 const MAX_KEPT_LAUNCH_BYTES: usize = 16 << 20;
@@ -57,7 +57,7 @@ impl DerefMut for Borrowed {
 impl Drop for Borrowed {
     fn drop(&mut self) {
         self.launch_memory.take_if(|memory| memory.bytes() > MAX_KEPT_LAUNCH_BYTES);
-        let mut idle = super::lock(&self.home.idle_lanes);
+        let mut idle = lock(&self.home.idle_lanes);
         if idle.len() < MAX_IDLE_LANES {
             idle.extend(self.lane.take());
         }
@@ -67,7 +67,7 @@ impl Drop for Borrowed {
 impl Lane {
     pub fn borrow(on: &Device) -> Result<Borrowed> {
         let (device, home, _admitted) = (on.device, on.gpu, Admitted::new()?);
-        let idle = super::lock(&home.idle_lanes).pop();
+        let idle = lock(&home.idle_lanes).pop();
         let lane = match idle {
             Some(lane) => lane,
             None => {

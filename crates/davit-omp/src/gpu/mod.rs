@@ -15,7 +15,7 @@ mod staging;
 mod task;
 
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
+use std::sync::{Arc, Mutex, Once};
 
 use davit::Backend;
 
@@ -39,10 +39,6 @@ pub(crate) struct Gpu {
     sole_user: AtomicUsize,
     /// Whether the driver has been given the user's limits.
     has_limits: AtomicBool,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Opens the drivers that a module being registered has images for.
