@@ -7,6 +7,7 @@ use std::ffi::{CString, c_int};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::failure::Failure;
+use crate::setting::{Policy, SWITCH};
 use crate::{Site, device, events, libomp, libomp_functions, rank};
 
 /// Asks for it. `--bind-device` sets this.
@@ -14,16 +15,6 @@ pub const BIND_VARIABLE: &str = "DAVIT_BIND_DEVICE";
 
 libomp_functions! {
     SET_DEFAULT_DEVICE = c"omp_set_default_device": extern "C" fn(c_int);
-}
-
-fn is_wanted() -> bool {
-    let setting = std::env::var_os(BIND_VARIABLE).unwrap_or_default();
-    match setting.to_string_lossy().trim().to_lowercase().as_str() {
-        "" | "0" | "false" | "off" | "no" => false,
-        "1" | "true" | "on" | "yes" => true,
-        _ => Failure::new(format!("{BIND_VARIABLE} is {setting:?}"), "set it to 1 or 0")
-            .end_program(Site::NONE),
-    }
 }
 
 /// The position of the first platform that can run one of the images, and on how many devices.
@@ -43,7 +34,8 @@ pub(crate) fn bind_default_device(images: &[&[u8]]) {
     static BOUND_PLATFORM: AtomicUsize = AtomicUsize::new(usize::MAX);
     let is_bound = BOUND_PLATFORM.load(Ordering::Relaxed) != usize::MAX;
     let is_in_use = is_bound && device::numbered(0).is_some();
-    if !is_wanted() || is_in_use || libomp::policy() == libomp::Policy::Disabled {
+    let is_wanted = SWITCH.read_or_end(BIND_VARIABLE) == Some(true);
+    if !is_wanted || is_in_use || Policy::current() == Policy::Disabled {
         return;
     }
     let rank = rank::on_node().unwrap_or_else(|cause| {

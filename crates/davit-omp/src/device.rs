@@ -12,9 +12,9 @@ use davit::{Allocation, Arena, Backend, Block, ErrorKind};
 use crate::events::{self, Event};
 use crate::failure::Failure;
 use crate::gpu::{self, Gpu, Pack};
-use crate::libomp::{self, Policy};
 use crate::mapping::{Heap, Table};
 use crate::module::Module;
+use crate::setting::Policy;
 use crate::{fork, info, lock, registry};
 
 /// Every device's number is below this.
@@ -134,7 +134,7 @@ fn prepare(number: i64, caller: usize) -> Result<Option<&'static Device>, Box<Fa
         return Ok(None);
     }
     let Some(&device) = NUMBERED.get(number as usize).and_then(OnceLock::get) else {
-        if libomp::policy() == Policy::Disabled {
+        if Policy::current() == Policy::Disabled {
             return Ok(None);
         }
         let choices = match count {
@@ -205,7 +205,7 @@ fn number_devices(caller: usize) -> bool {
     let platforms = davit::platforms();
     fork::guard();
     info::start_from_environment();
-    if libomp::policy() == Policy::Disabled {
+    if Policy::current() == Policy::Disabled {
         return true;
     }
     let modules = registry::modules();
@@ -254,7 +254,7 @@ fn number_devices(caller: usize) -> bool {
 /// Why a construct that was meant for a device finds none at all, unless that is as the user asked.
 #[cold]
 pub(crate) fn absence(caller: usize) -> Option<Box<Failure>> {
-    if COUNT.load(Ordering::Acquire) > 0 || libomp::policy() == Policy::Disabled {
+    if COUNT.load(Ordering::Acquire) > 0 || Policy::current() == Policy::Disabled {
         return None;
     }
     static REASON: OnceLock<Box<Failure>> = OnceLock::new();

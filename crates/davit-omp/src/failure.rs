@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use davit::ErrorKind;
 
-use crate::libomp::{self, Policy};
 use crate::mapping::Refusal;
+use crate::setting::Policy;
 use crate::{Item, Label, Lifetime, Location, Mapping, Site, lock};
 
 /// After this many different warnings, the rest are dropped.
@@ -203,7 +203,7 @@ impl Failure {
     /// device holds no data that the host would then miss.
     #[cold]
     pub fn fall_back_or_end(&self, site: Site, device_holds_data: bool) {
-        if !self.allows_fallback || device_holds_data || libomp::policy() == Policy::Mandatory {
+        if !self.allows_fallback || device_holds_data || Policy::current() == Policy::Mandatory {
             self.end_program(site);
         }
         let what = format!("{}; running on the host instead", self.what);
@@ -213,7 +213,7 @@ impl Failure {
     /// For a routine, which reports failure by its result unless offloading is mandatory.
     #[cold]
     pub fn warn_or_end(&self) {
-        if libomp::policy() == Policy::Mandatory {
+        if Policy::current() == Policy::Mandatory {
             self.end_program(Site::NONE);
         }
         self.warn(Site::NONE);

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use crate::device::{self, Device};
 use crate::events::{self, Event, KernelRun, Observer, Phase};
 use crate::failure::{Failure, say};
+use crate::setting::MASK;
 use crate::{
     Change, ChangeKind, Construct, ConstructKind, Item, Label, MapType, Mapping, Role, Site,
 };
@@ -38,29 +39,14 @@ fn choose(flags: u32) {
 
 pub(crate) fn start_from_environment() {
     static ONCE: Once = Once::new();
-    ONCE.call_once(|| {
-        let setting = std::env::var_os("LIBOMPTARGET_INFO").unwrap_or_default();
-        let setting = setting.to_string_lossy();
-        match parse(&setting) {
-            Some(flags) => choose(flags),
-            None => Failure::new(
-                format!(
-                    "LIBOMPTARGET_INFO is {setting:?}, which is not a number, so it is ignored"
-                ),
-                "set it to a sum of 1, 2, 4, 8, 16, 32 and 64, or to -1 for everything",
-            )
-            .warn(Site::NONE),
-        }
+    ONCE.call_once(|| match MASK.read("LIBOMPTARGET_INFO") {
+        Ok(flags) => choose(flags.unwrap_or(0)),
+        Err(setting) => Failure::new(
+            format!("{setting}, which is not a number, so it is ignored"),
+            "set it to a sum of 1, 2, 4, 8, 16, 32 and 64, or to -1 for everything",
+        )
+        .warn(Site::NONE),
     });
-}
-
-fn parse(setting: &str) -> Option<u32> {
-    let setting = setting.trim().to_ascii_lowercase();
-    match setting.strip_prefix("0x") {
-        Some(digits) => u32::from_str_radix(digits, 16).ok(),
-        None if setting.is_empty() => Some(0),
-        None => setting.parse::<i64>().ok().map(|flags| flags as u32),
-    }
 }
 
 /// Prints the mappings of every device that has been used.
@@ -224,14 +210,5 @@ impl Observer for Info {
         if let Some((device, lines)) = report {
             say(&prefixed(device, &lines));
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn the_setting_is_read_as_people_type_it() {
-        let parsed = ["", " 32 ", "-1", "0x1F", "4294967295", "all"].map(super::parse);
-        assert_eq!(parsed, [Some(0), Some(32), Some(u32::MAX), Some(31), Some(u32::MAX), None]);
     }
 }

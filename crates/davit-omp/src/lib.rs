@@ -30,6 +30,7 @@ mod module;
 pub mod rank;
 mod registry;
 pub mod routines;
+pub mod setting;
 mod source;
 mod standalone;
 mod transfer;

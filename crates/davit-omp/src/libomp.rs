@@ -5,8 +5,7 @@ use std::marker::PhantomData;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use crate::failure::Failure;
-use crate::{Site, loaded};
+use crate::loaded;
 
 /// A function of libomp's, of type `F`.
 ///
@@ -114,29 +113,4 @@ pub(crate) fn default_device() -> i64 {
         return 0;
     }
     DEFAULT_DEVICE.get().map_or(0, |get| get().into())
-}
-
-/// What `OMP_TARGET_OFFLOAD` says.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Policy {
-    Disabled,
-    Default,
-    Mandatory,
-}
-
-pub(crate) fn policy() -> Policy {
-    static POLICY: LazyLock<Policy> = LazyLock::new(|| {
-        let setting = std::env::var_os("OMP_TARGET_OFFLOAD").unwrap_or_default();
-        match setting.to_string_lossy().trim().to_ascii_lowercase().as_str() {
-            "disabled" => Policy::Disabled,
-            "mandatory" => Policy::Mandatory,
-            "default" | "" => Policy::Default,
-            _ => {
-                let what = format!("OMP_TARGET_OFFLOAD is {setting:?}, so `default` is used");
-                Failure::new(what, "set it to mandatory, disabled or default").warn(Site::NONE);
-                Policy::Default
-            }
-        }
-    });
-    *POLICY
 }

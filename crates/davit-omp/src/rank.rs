@@ -1,8 +1,9 @@
 //! This process's place in an MPI job, as its launcher tells it in the environment.
 #![forbid(unsafe_code)]
 
-use std::env;
 use std::path::{Path, PathBuf};
+
+use crate::setting::whole;
 
 /// What started a job.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -35,14 +36,10 @@ pub struct Rank {
     pub count: u32,
 }
 
-fn setting(name: &str) -> Option<String> {
-    Some(env::var_os(name)?.to_string_lossy().trim().to_owned()).filter(|text| !text.is_empty())
-}
-
 impl Rank {
     /// `None` for a process that is on its own.
     pub fn current() -> Option<Self> {
-        let read = |name| setting(name)?.parse::<u32>().ok();
+        let read = |name| whole::<u32>().read(name).ok()?;
         let rank = VARIABLES.iter().find_map(|&(launcher, [number, count, _])| {
             let number = read(number)?;
             let count = read(count).unwrap_or(0).max(number.checked_add(1)?);
@@ -67,8 +64,7 @@ impl Rank {
 }
 
 /// The rank among those on this node; 0 with no launcher. The error names a bad variable.
-pub fn on_node() -> Result<u32, String> {
-    let found = VARIABLES.iter().find_map(|(_, [.., name])| Some((name, setting(name)?)));
-    let Some((name, text)) = found else { return Ok(0) };
-    text.parse().map_err(|_| format!("{name} is {text:?}, which is no rank"))
+pub(crate) fn on_node() -> Result<u32, String> {
+    let found = VARIABLES.iter().find_map(|(_, [.., name])| whole().read(name).transpose());
+    found.unwrap_or(Ok(0)).map_err(|setting| format!("{setting}, which is no rank"))
 }

@@ -9,6 +9,7 @@ use std::time::Duration;
 use std::{env, fs};
 
 use davit_omp::rank::Rank;
+use davit_omp::setting::whole;
 
 use crate::api::Queues;
 use crate::clock::Clock;
@@ -78,15 +79,11 @@ pub fn start() -> bool {
 }
 
 fn granularity() -> Duration {
-    const NAME: &str = "LIBOMPTARGET_PROFILE_GRANULARITY";
-    let setting = env::var_os(NAME).unwrap_or_default();
-    match setting.to_string_lossy().trim() {
-        "" => Duration::ZERO,
-        text => text.parse().map(Duration::from_micros).unwrap_or_else(|_| {
-            warn(&format!("{NAME} is {text:?}, not a whole number of microseconds; it is ignored"));
-            Duration::ZERO
-        }),
-    }
+    let microseconds = whole().read("LIBOMPTARGET_PROFILE_GRANULARITY").unwrap_or_else(|setting| {
+        warn(&format!("{setting}, not a whole number of microseconds; it is ignored"));
+        None
+    });
+    Duration::from_micros(microseconds.unwrap_or(0))
 }
 
 extern "C" fn in_child() {

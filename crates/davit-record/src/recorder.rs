@@ -12,6 +12,7 @@ use std::time::Instant;
 use std::{env, fs, io};
 
 use davit_omp::events::{self, Event, KernelRun, Observer, Phase};
+use davit_omp::setting::{SWITCH, Unreadable};
 use davit_omp::{ChangeKind, ConstructKind, Item, Location, Site};
 
 use crate::capture::{self, Allocations};
@@ -96,15 +97,8 @@ fn lock() -> MutexGuard<'static, Option<State>> {
 }
 
 fn is_set(name: &str) -> bool {
-    let setting = env::var_os(name).unwrap_or_default();
-    match setting.to_string_lossy().trim().to_lowercase().as_str() {
-        "1" | "true" | "on" | "yes" => true,
-        "" | "0" | "false" | "off" | "no" => false,
-        _ => {
-            warn(&format!("{name} is {setting:?}, so it is ignored; set it to 1 or 0"));
-            false
-        }
-    }
+    let ignore = |it: &Unreadable| warn(&format!("{it}, so it is ignored; {}", it.help()));
+    matches!(SWITCH.read(name).inspect_err(ignore), Ok(Some(true)))
 }
 
 /// Starts recording if the environment asks for it.

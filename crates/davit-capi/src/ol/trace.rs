@@ -5,17 +5,16 @@ use std::fmt::Debug;
 use std::io::Write;
 use std::sync::OnceLock;
 
+use davit_omp::setting::SWITCH;
+
 use super::abi::{In, Location};
 use super::failure::Outcome;
 
 #[inline]
 pub(super) fn is_on() -> bool {
     static IS_ON: OnceLock<bool> = OnceLock::new();
-    *IS_ON.get_or_init(|| {
-        let setting = std::env::var_os("OFFLOAD_TRACE").unwrap_or_default();
-        let setting = setting.to_string_lossy().trim().to_lowercase();
-        !["", "0", "off", "no", "false"].contains(&&*setting)
-    })
+    // LLVM traces whatever the value is, so only a plain "off" does not.
+    *IS_ON.get_or_init(|| !matches!(SWITCH.read("OFFLOAD_TRACE"), Ok(None | Some(false))))
 }
 
 #[cold]

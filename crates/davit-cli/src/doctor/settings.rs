@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::env;
 
+use davit_omp::setting::{MASK, POLICY, Policy, SIZE, SMALL_SIZE, SWITCH, Unreadable, whole};
 use serde_json::json;
 
 use super::Report;
@@ -17,6 +18,7 @@ enum Kind {
     Integer,
     Mask,
     Size,
+    SmallSize,
     Policy,
 }
 
@@ -34,7 +36,7 @@ const KINDS: [(&str, Kind); 20] = [
     ("LIBOMPTARGET_RECORD_DIR", Kind::Text),
     ("LIBOMPTARGET_REUSE_BLOCKS_FOR_HIGH_TRIP_COUNT", Kind::Switch),
     ("LIBOMPTARGET_RR_SAVE_OUTPUT", Kind::Switch),
-    ("LIBOMPTARGET_SHARED_MEMORY_SIZE", Kind::Size),
+    ("LIBOMPTARGET_SHARED_MEMORY_SIZE", Kind::SmallSize),
     ("LIBOMPTARGET_STACK_SIZE", Kind::Size),
     ("OFFLOAD_TRACE", Kind::Text),
     ("OMP_DEFAULT_DEVICE", Kind::Count),
@@ -67,38 +69,18 @@ const OTHERS: [&str; 8] = [
 ];
 
 impl Kind {
-    /// What is expected, unless the value is that.
-    fn refuses(self, value: &str) -> Option<&'static str> {
-        const SWITCHES: [&str; 8] = ["1", "true", "on", "yes", "0", "false", "off", "no"];
-        const UNITS: [&[&str]; 4] =
-            [&["", "b"], &["k", "kb", "kib"], &["m", "mb", "mib"], &["g", "gb", "gib"]];
-        let (is_good, expected) = match self {
-            Self::Text => return None,
-            Self::Switch => (SWITCHES.contains(&value), "1 or 0"),
-            Self::Count => (value.parse::<u32>().is_ok(), "a whole number"),
-            Self::Integer => (value.parse::<i32>().is_ok(), "a whole number"),
-            Self::Mask => {
-                let hexadecimal = value.strip_prefix("0x").map(|it| u32::from_str_radix(it, 16));
-                (
-                    matches!(hexadecimal, Some(Ok(_))) || value.parse::<i64>().is_ok(),
-                    "a whole number",
-                )
-            }
-            Self::Size => {
-                let unit = value.trim_start_matches(|c: char| c.is_ascii_digit());
-                let number = value[..value.len() - unit.len()].parse::<u64>().ok();
-                let power = UNITS.iter().position(|names| names.contains(&unit.trim_start()));
-                let bytes =
-                    number.zip(power).and_then(|(n, power)| n.checked_mul(1 << (10 * power)));
-                let is_size = bytes.is_some();
-                (is_size, "a number of bytes, such as 65536 or 64K")
-            }
-            Self::Policy => (
-                ["mandatory", "disabled", "default"].contains(&value),
-                "mandatory, disabled or default",
-            ),
-        };
-        (!is_good && !value.is_empty()).then_some(expected)
+    /// Reads the variable as the runtime does.
+    fn mistake_in(self, name: &str) -> Option<Unreadable> {
+        match self {
+            Self::Text => None,
+            Self::Switch => SWITCH.read(name).err(),
+            Self::Count => whole::<u32>().read(name).err(),
+            Self::Integer => whole::<i32>().read(name).err(),
+            Self::Mask => MASK.read(name).err(),
+            Self::Size => SIZE.read(name).err(),
+            Self::SmallSize => SMALL_SIZE.read(name).err(),
+            Self::Policy => POLICY.read(name).err(),
+        }
     }
 }
 
@@ -129,15 +111,16 @@ pub fn examine(report: &mut Report) {
     }
     for (name, value) in &set {
         report.line(format!("{name}={value}"));
-        let (plain, capitals) = (value.trim().to_ascii_lowercase(), name.to_uppercase());
+        let capitals = name.to_uppercase();
         match kind_of(name) {
-            Some(Kind::Policy) if plain == "disabled" => report.warning(
-                format!("{name} is {value:?}, so every region runs on the host"),
-                format!("unset {name}"),
-            ),
+            Some(Kind::Policy) if matches!(POLICY.read(name), Ok(Some(Policy::Disabled))) => report
+                .warning(
+                    format!("{name} is {value:?}, so every region runs on the host"),
+                    format!("unset {name}"),
+                ),
             Some(kind) => {
-                if let Some(expected) = kind.refuses(&plain) {
-                    report.error(format!("{name} is {value:?}"), format!("set it to {expected}"));
+                if let Some(mistake) = kind.mistake_in(name) {
+                    report.error(mistake.to_string(), mistake.help());
                 }
             }
             None if kind_of(&capitals).is_some() => {
@@ -150,7 +133,7 @@ pub fn examine(report: &mut Report) {
             None => {}
         }
     }
-    let number = set.get("OMP_DEFAULT_DEVICE").and_then(|value| value.trim().parse::<usize>().ok());
+    let number = whole::<usize>().read("OMP_DEFAULT_DEVICE").ok().flatten();
     let devices = davit::devices().count();
     // The number after the last device's is the host's.
     if let Some(number) = number.filter(|&number| number > devices) {

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 
 use super::{Get, Set};
 use crate::device::MAX_DEVICES;
-use crate::libomp_functions;
+use crate::{libomp_functions, setting};
 
 /// As on a GPU. More threads than this in one team are surely not meant for a CPU.
 pub(super) const MOST_THREADS: c_int = 1024;
@@ -114,19 +114,14 @@ impl Settings {
     #[cold]
     fn new(device: usize) -> Self {
         let text = |name: &str| {
-            let mut names = [&format!("_DEV_{device}"), "_DEV", "_ALL", ""]
-                .map(|end| format!("{name}{end}"))
-                .into_iter();
-            names.find_map(|name| {
-                Some(std::env::var_os(name)?.to_string_lossy().trim().to_lowercase())
-            })
+            [&format!("_DEV_{device}"), "_DEV", "_ALL", ""]
+                .iter()
+                .find_map(|end| setting::text(&format!("{name}{end}")))
         };
         // libomp has warned of any value that makes no sense.
         let number = |name| text(name)?.split(',').next()?.trim().parse::<c_int>().ok();
         let count = |name| number(name).filter(|&count| count > 0);
-        let is_on = |name| {
-            text(name).is_some_and(|text| ["true", "1", "on", "yes"].contains(&text.as_str()))
-        };
+        let is_on = |name| text(name).and_then(|text| setting::switch(&text)) == Some(true);
         let is_list = |name| text(name).is_some_and(|text| text.contains(','));
 
         let nests = is_on("OMP_NESTED") || is_list("OMP_NUM_THREADS") || is_list("OMP_PROC_BIND");

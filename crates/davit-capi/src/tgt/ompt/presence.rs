@@ -5,8 +5,9 @@
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 
+use davit_omp::setting;
+
 pub(super) fn may_have_tool() -> bool {
-    let setting = |name| std::env::var_os(name).unwrap_or_default();
     unsafe extern "C" fn is_tool(
         object: *mut libc::dl_phdr_info,
         _: usize,
@@ -18,8 +19,8 @@ pub(super) fn may_have_tool() -> bool {
             .is_some_and(|it| it.defines(c"ompt_start_tool") && !it.defines(c"__kmpc_fork_call"))
             .into()
     }
-    !setting("OMP_TOOL").eq_ignore_ascii_case("disabled")
-        && (!setting("OMP_TOOL_LIBRARIES").is_empty()
+    setting::text("OMP_TOOL").is_none_or(|it| it != "disabled")
+        && (setting::text("OMP_TOOL_LIBRARIES").is_some()
             // SAFETY: the callback takes no argument of ours.
             || unsafe { libc::dl_iterate_phdr(Some(is_tool), std::ptr::null_mut()) } != 0)
 }
