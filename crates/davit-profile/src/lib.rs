@@ -12,6 +12,7 @@ mod layout;
 mod openmp;
 mod process;
 mod read;
+mod running;
 mod store;
 mod thread;
 mod trace;

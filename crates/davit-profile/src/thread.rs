@@ -12,8 +12,9 @@ use davit_omp::{Label, Location};
 use crate::history::Fetch;
 use crate::layout::{Kind, TALLY_WORDS, activity, span, variable};
 use crate::process::{self, Process, lock};
+use crate::running::Constructs;
 use crate::store::Record;
-use crate::{Measure, Operation, openmp};
+use crate::{Measure, Operation};
 
 /// A copy up to this size costs more for being a copy than for its bytes.
 const TINY_BYTES: usize = 1024;
@@ -84,7 +85,7 @@ pub(crate) struct Ledger {
 pub(crate) struct Thread {
     pub ledger: Ledger,
     pub activities: Activities,
-    pub constructs: openmp::Constructs,
+    pub constructs: Constructs,
     /// By device; the first is the thread's own.
     tracks: Vec<Option<u32>>,
 }
@@ -155,7 +156,7 @@ fn adopt() -> &'static mut Thread {
         Box::leak(Box::new(Thread {
             ledger: Ledger { process, spans, used_spans: span::PER_RECORD },
             activities: Activities::default(),
-            constructs: openmp::Constructs::default(),
+            constructs: Constructs::default(),
             tracks: Vec::new(),
         }))
     })
