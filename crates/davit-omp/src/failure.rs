@@ -9,6 +9,7 @@ use davit::ErrorKind;
 
 use crate::mapping::Refusal;
 use crate::setting::Policy;
+use crate::stderr::say;
 use crate::{Item, Label, Lifetime, Location, Mapping, Site, lock};
 
 /// After this many different warnings, the rest are dropped.
@@ -265,9 +266,4 @@ fn claim_the_ending() {
 fn exit_at_once() -> ! {
     // SAFETY: it has no preconditions.
     unsafe { libc::_exit(1) }
-}
-
-/// Writes to standard error in one piece. There is nowhere to report a failure to.
-pub(crate) fn say(text: &str) {
-    let _ = std::io::Write::write_all(&mut std::io::stderr(), text.as_bytes());
 }

@@ -7,8 +7,9 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use crate::device::{self, Device};
 use crate::events::{self, Event, KernelRun, Observer, Phase};
-use crate::failure::{Failure, say};
+use crate::failure::Failure;
 use crate::setting::MASK;
+use crate::stderr::say;
 use crate::{
     Change, ChangeKind, Construct, ConstructKind, Item, Label, MapType, Mapping, Role, Site,
 };

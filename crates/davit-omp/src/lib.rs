@@ -33,6 +33,7 @@ pub mod routines;
 pub mod setting;
 mod source;
 mod standalone;
+pub mod stderr;
 mod transfer;
 mod x86_64;
 

@@ -61,7 +61,7 @@ fn name_and_file(label: &str) -> Option<(&str, Option<&str>)> {
 pub fn is_fortran_file(path: &str) -> bool {
     let extension =
         path.rsplit_once('.').map_or("", |(_, extension)| extension).to_ascii_lowercase();
-    ["f", "for", "fpp", "ftn", "f77", "f90", "f95", "f03", "f08", "f18"]
+    ["f", "for", "fpp", "ftn", "fi", "fh", "fypp", "f77", "f90", "f95", "f03", "f08", "f18"]
         .contains(&extension.as_str())
 }
 

@@ -18,7 +18,6 @@ mod thread;
 mod trace;
 
 pub use api::{NumberedQueue, Work, api_call, api_work};
-pub use davit_omp::is_fortran_file;
 pub use layout::{Measure, Operation};
 pub use process::{FOLDER_VARIABLE, TIMELINE_VARIABLE, finish, start};
 pub use read::{Activity, Profile, Span, Tally, Track, Variable};

@@ -1,6 +1,6 @@
 //! The settings, and what the threads of one process share. A forked child starts afresh.
 
-use std::io::{BufWriter, Write};
+use std::io::BufWriter;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
@@ -10,6 +10,7 @@ use std::{env, fs};
 
 use davit_omp::rank::Rank;
 use davit_omp::setting::whole;
+use davit_omp::stderr::warn;
 
 use crate::api::Queues;
 use crate::clock::Clock;
@@ -156,10 +157,6 @@ pub fn finish() {
     if let Err(cause) = file.and_then(|mut file| write_trace(&[profile], &mut file)) {
         warn(&format!("cannot write LIBOMPTARGET_PROFILE to {}: {cause}", path.display()));
     }
-}
-
-pub(crate) fn warn(message: &str) {
-    let _ = std::io::stderr().write_all(format!("davit: warning: {message}\n").as_bytes());
 }
 
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -10,8 +10,10 @@ use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use davit_omp::stderr::warn;
+
 use crate::layout::{Kind, SEGMENT_WORDS, process};
-use crate::process::{lock, warn};
+use crate::process::lock;
 
 const SEGMENT_BYTES: usize = SEGMENT_WORDS * 8;
 const MAX_TEXT_BYTES: usize = 8 << 10;

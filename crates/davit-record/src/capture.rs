@@ -5,11 +5,12 @@ use std::collections::{BTreeMap, HashMap};
 use std::io;
 
 use davit_omp::events::KernelRun;
+use davit_omp::stderr::warn;
 use davit_omp::{Item, Label, MapType, Mapping, Role};
 
 use crate::description::{CONVENTIONS, IMAGE, NO_TARGET};
 use crate::image::Image;
-use crate::{Block, BlockKind, Description, memory, warn};
+use crate::{Block, BlockKind, Description, memory};
 
 /// The live allocations of one device.
 #[derive(Default)]

@@ -27,8 +27,3 @@ pub use tool_launch::ToolLaunch;
 
 /// Why something could not be done, in words for the user.
 pub type Result<T> = std::result::Result<T, String>;
-
-fn warn(message: &str) {
-    let line = format!("davit: warning: {message}\n");
-    let _ = std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes());
-}

@@ -9,11 +9,12 @@ use std::path::{Path, PathBuf};
 
 use davit::Device;
 use davit_omp::StandaloneKernel;
+use davit_omp::stderr::warn;
 
 use crate::image::Image;
 use crate::moves::{Moves, Places};
 use crate::tool_launch::{ToolLaunch, environment_position, from_layout, whole_arena};
-use crate::{Block, BlockKind, Description, Replay, Result, format, memory, warn};
+use crate::{Block, BlockKind, Description, Replay, Result, format, memory};
 
 /// Any address would do that numbers are unlikely to look like.
 const ARENA_ADDRESS: usize = 0x7a5d_a000_0000;

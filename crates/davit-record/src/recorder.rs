@@ -13,12 +13,13 @@ use std::{env, fs, io};
 
 use davit_omp::events::{self, Event, KernelRun, Observer, Phase};
 use davit_omp::setting::{SWITCH, Unreadable};
+use davit_omp::stderr::warn;
 use davit_omp::{ChangeKind, ConstructKind, Item, Location, Site};
 
 use crate::capture::{self, Allocations};
 use crate::image::Image;
 use crate::writer::OpenLaunch;
-use crate::{Block, BlockKind, Launches, llvm, matches, warn};
+use crate::{Block, BlockKind, Launches, llvm, matches};
 
 const FOLDER: &str = "DAVIT_INTERNAL_RECORD_FOLDER";
 const PATTERNS: &str = "DAVIT_INTERNAL_RECORD_KERNELS";

@@ -3,11 +3,11 @@
 #![forbid(unsafe_code)]
 
 use std::collections::BTreeMap;
-use std::io::Write;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use davit::{ErrorKind, Queue};
+use davit_omp::stderr::warn;
 
 use super::abi::{Handle, Kind};
 use super::failure::{Code, Outcome};
@@ -141,10 +141,7 @@ pub(super) fn shut_down() -> Outcome {
 fn finish_unwatched(queue: &Queue) -> Outcome {
     match queue.synchronize() {
         Err(own_queue) if own_queue.kind() == ErrorKind::Deadlock => return Err(own_queue.into()),
-        Err(cause) => drop(writeln!(
-            std::io::stderr(),
-            "davit: warning: work that was never waited for failed: {cause}"
-        )),
+        Err(cause) => warn(&format!("work that was never waited for failed: {cause}")),
         Ok(()) => {}
     }
     Ok(())

@@ -2,10 +2,10 @@
 #![forbid(unsafe_code)]
 
 use std::fmt::Debug;
-use std::io::Write;
 use std::sync::OnceLock;
 
 use davit_omp::setting::SWITCH;
+use davit_omp::stderr::say;
 
 use super::abi::{In, Location};
 use super::failure::Outcome;
@@ -45,6 +45,5 @@ pub(super) fn print(
     if let Err(failure) = outcome {
         line += &format!("\n     *Error Details* {}", failure.details);
     }
-    // One write, so that the lines of threads do not mix.
-    let _ = std::io::stderr().write_all((line + "\n").as_bytes());
+    say(&(line + "\n"));
 }

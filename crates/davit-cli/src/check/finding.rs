@@ -86,7 +86,7 @@ pub struct Spot {
 
 impl Spot {
     pub fn is_fortran(&self) -> bool {
-        self.file.extension().is_some_and(|end| end.to_string_lossy().starts_with(['f', 'F']))
+        davit_omp::is_fortran_file(&self.file.to_string_lossy())
     }
 }
 

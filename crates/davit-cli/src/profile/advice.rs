@@ -120,7 +120,7 @@ fn is_scalar(name: &str, tallies: &Tallies) -> bool {
 }
 
 fn directive(construct: &Activity, words: &str) -> String {
-    let is_fortran = davit_profile::is_fortran_file(&construct.file);
+    let is_fortran = davit_omp::is_fortran_file(&construct.file);
     format!("{} target {words}", if is_fortran { "!$omp" } else { "#pragma omp" })
 }
 
@@ -292,7 +292,7 @@ fn clause(
 }
 
 fn whole(expression: &str, construct: &Activity) -> String {
-    let is_fortran = davit_profile::is_fortran_file(&construct.file);
+    let is_fortran = davit_omp::is_fortran_file(&construct.file);
     format!("{}{}", array_of(expression), if is_fortran { "" } else { "[0:length]" })
 }
 
