@@ -77,6 +77,15 @@ fn misuse_is_explained() {
 }
 
 #[test]
+fn a_forked_child_finds_no_lock_taken() {
+    let folder = built("tests/extensions/fork_beside_routines.c", &["-g"]);
+    for routine in ["uid", "pin", "warn", "interop"] {
+        run(program(&folder).arg(routine)).ok();
+    }
+    run(program(&folder).arg("region").env("LIBOMPTARGET_INFO", "1")).ok();
+}
+
+#[test]
 fn a_tool_is_found_wherever_libomp_looks_and_only_a_tool_starts_libomp() {
     let tools = scratch();
     let [gnu, sysv] = ["gnu", "sysv"].map(|style| {

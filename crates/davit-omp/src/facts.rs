@@ -1,6 +1,7 @@
 //! What a program may ask about a device. Asking does not start the device.
 #![forbid(unsafe_code)]
 
+use std::any::Any;
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString};
 use std::sync::Mutex;
@@ -10,6 +11,12 @@ use davit::Backend;
 use crate::{device, device_count, lock, routines};
 
 const HOST_UID: &CStr = c"HOST";
+
+static UIDS: Mutex<BTreeMap<i32, &'static CStr>> = Mutex::new(BTreeMap::new());
+
+pub(crate) fn hold_across_fork() -> impl Any {
+    lock(&UIDS)
+}
 
 /// The device of that number, or `Some(None)` for the host. The user is told if it is neither.
 fn numbered(number: i32) -> Option<Option<davit::Device>> {
@@ -23,7 +30,6 @@ fn numbered(number: i32) -> Option<Option<davit::Device>> {
 
 /// `omp_get_uid_from_device`.
 pub fn uid(number: i32) -> Option<&'static CStr> {
-    static UIDS: Mutex<BTreeMap<i32, &'static CStr>> = Mutex::new(BTreeMap::new());
     let Some(device) = numbered(number)? else { return Some(HOST_UID) };
     let text = || CString::new(&*device.info().uid).unwrap_or_default().into_boxed_c_str();
     let mut uids = lock(&UIDS);

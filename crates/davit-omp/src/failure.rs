@@ -1,5 +1,6 @@
 //! What the user is told when offloading fails, and whether the program goes on.
 
+use std::any::Any;
 use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::sync::Mutex;
@@ -14,6 +15,13 @@ use crate::{Item, Label, Lifetime, Location, Mapping, Site, lock};
 
 /// After this many different warnings, the rest are dropped.
 const MAX_WARNINGS: usize = 100;
+
+/// The warnings that have been given, by their site and their help.
+static SEEN: Mutex<BTreeSet<(usize, String)>> = Mutex::new(BTreeSet::new());
+
+pub(crate) fn hold_across_fork() -> impl Any {
+    lock(&SEEN)
+}
 
 /// One message: what happened, what it collides with, and what to do.
 #[derive(Clone, Debug)]
@@ -182,7 +190,6 @@ impl Failure {
     }
 
     fn warn_once(&self, site: Site, scope: Site) {
-        static SEEN: Mutex<BTreeSet<(usize, String)>> = Mutex::new(BTreeSet::new());
         let mut seen = lock(&SEEN);
         let is_new = seen.len() < MAX_WARNINGS && seen.insert((scope.0, self.help.clone()));
         drop(seen);

@@ -1,19 +1,23 @@
 //! `fork`: every lock is held across it, so the child gets whole tables and no lock that is taken.
+//! The GPUs' locks are not, since a child cannot use their drivers.
 
+use std::any::Any;
 use std::cell::RefCell;
 use std::sync::{MutexGuard, Once};
 
 use davit::Arena;
 
-use crate::cpu_device::companion::{self, Companion};
+use crate::cpu_device::{companion, indirect};
 use crate::device::{self, ExplicitMemory};
 use crate::mapping::Locked;
 use crate::registry::{self, Record};
+use crate::{facts, failure, host_memory, interop, loaded};
 
 struct Held {
     devices: Vec<(MutexGuard<'static, ExplicitMemory>, Locked<'static, Arena>)>,
-    _companions: MutexGuard<'static, Vec<(u32, &'static Companion)>>,
     records: MutexGuard<'static, Vec<Record>>,
+    /// Those that the child only has to release.
+    _others: Box<dyn Any>,
 }
 
 thread_local! {
@@ -31,10 +35,20 @@ pub(crate) fn guard() {
 
 extern "C" fn before() {
     let _ = HELD.try_with(|held| {
+        let pinned = host_memory::hold_across_fork();
         let records = registry::lock();
         let devices =
             device::started().map(|d| (d.explicit_memory(), d.table.lock_all())).collect();
-        held.replace(Some(Held { devices, _companions: companion::idle(), records }))
+        // Nothing else is locked under any of these.
+        let innermost = (
+            companion::idle(),
+            indirect::hold_across_fork(),
+            interop::hold_across_fork(),
+            facts::hold_across_fork(),
+            failure::hold_across_fork(),
+            loaded::hold_across_fork(),
+        );
+        held.replace(Some(Held { devices, records, _others: Box::new((pinned, innermost)) }))
     });
 }
 

@@ -3,6 +3,7 @@
 //! The allocations are listed with those of `omp_target_alloc`, so any routine that frees may free
 //! them.
 
+use std::any::Any;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
@@ -49,6 +50,10 @@ struct Lock {
 /// By device number and first address. One device's ranges are disjoint.
 type Locks = BTreeMap<(usize, usize), Lock>;
 static LOCKS: Mutex<Locks> = Mutex::new(BTreeMap::new());
+
+pub(crate) fn hold_across_fork() -> impl Any {
+    crate::lock(&LOCKS)
+}
 
 /// The last of the device's ranges that overlaps `begin..end`, with its first address.
 fn overlapping<'a>(

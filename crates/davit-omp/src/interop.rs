@@ -4,6 +4,7 @@
 //! across a wait or a callback.
 #![forbid(unsafe_code)]
 
+use std::any::Any;
 use std::collections::BTreeMap;
 use std::ffi::CStr;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -70,6 +71,10 @@ pub struct Interop {
 
 static OBJECTS: Mutex<BTreeMap<usize, Arc<Interop>>> = Mutex::new(BTreeMap::new());
 static OWNED_COUNT: AtomicUsize = AtomicUsize::new(0);
+
+pub(crate) fn hold_across_fork() -> impl Any {
+    lock(&OBJECTS)
+}
 
 /// The handle of an object for a device, or -1 for the default one; `None` for the host. The
 /// preferences are foreign runtimes' numbers. An owner gets the same object each time.

@@ -4,9 +4,9 @@
 //! This crate is an implementation detail of davit's libomptarget and promises no stable
 //! interface. It knows no compiler's layouts; those are converted at the C edge.
 //!
-//! Locks, in the order in which they may be nested: the registry, a device's explicit allocations,
-//! the shards of its table, then `davit`'s memory pool. None is held across a call into the system
-//! loader, a kernel, a large copy or an observer.
+//! Locks, in the order in which they may be nested: the pinned ranges, the registry, a device's
+//! explicit allocations, the shards of its table, then `davit`'s memory pool. None but the first is
+//! held across a call into the system loader, a kernel, a large copy or an observer.
 
 mod binding;
 mod construct;

@@ -1,7 +1,9 @@
 //! The executable and the shared libraries that the process has loaded right now.
 
+use std::any::Any;
 use std::ffi::{CStr, c_int, c_void};
 use std::ops::Range;
+use std::sync::{PoisonError, RwLock};
 
 /// One executable or shared library.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -9,6 +11,13 @@ pub(crate) struct Object {
     /// Empty for the executable.
     pub path: String,
     pub span: Range<usize>,
+}
+
+/// Read during each walk of the loader's list, whose lock glibc leaves taken in a forked child.
+static WALKS: RwLock<()> = RwLock::new(());
+
+pub(crate) fn hold_across_fork() -> impl Any {
+    WALKS.write().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn segments(info: &libc::dl_phdr_info) -> impl Iterator<Item = Range<usize>> {
@@ -44,6 +53,7 @@ fn with_holder<T>(
             segments(info).find(|segment| segment.contains(&address)).map(|s| inspect(info, s));
         result.is_some()
     };
+    let _not_during_fork = WALKS.read();
     // SAFETY: the visitor outlives the call.
     unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut visitor).cast()) };
     result

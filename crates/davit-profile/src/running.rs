@@ -3,24 +3,24 @@
 //! Reading the clock costs more than a small copy, so neighbouring small steps share one reading.
 //! The time spent hashing larger data is left out of every count.
 
-use std::sync::Mutex;
+use std::sync::OnceLock;
 
 use davit_omp::events::{Brief, Copy, KernelRun, Place, Purpose};
-use davit_omp::{Change, ChangeKind, Item, MapType};
+use davit_omp::{Change, ChangeKind, Item, MAX_DEVICES, MapType};
 
 use crate::contents::{hash_on_device, hash_on_host};
 use crate::history::range_key;
-use crate::process::{Process, lock};
+use crate::process::Process;
 use crate::thread::{Deed, Step};
 
 /// Hashing this much takes less time than reading the clock twice.
 const UNTIMED_BYTES: usize = 240;
 const KEPT_STEPS: usize = 1 << 16;
 
-static DEVICES: Mutex<Vec<(usize, davit::Device)>> = Mutex::new(Vec::new());
+static DEVICES: [OnceLock<davit::Device>; MAX_DEVICES] = [const { OnceLock::new() }; _];
 
 pub(crate) fn note_device(number: usize, device: davit::Device) {
-    lock(&DEVICES).push((number, device));
+    DEVICES[number].get_or_init(|| device);
 }
 
 /// The constructs that a thread is in. There are several only if a kernel starts one.
@@ -87,9 +87,7 @@ impl Running {
 
     fn look_at_device(&mut self, process: &Process, step: Step, device: usize, address: usize) {
         self.aside(process, |steps| {
-            let devices = lock(&DEVICES);
-            let device = devices.iter().find(|(number, _)| *number == device).map(|(_, d)| *d);
-            drop(devices);
+            let device = DEVICES[device].get().copied();
             // SAFETY: the range is mapped while its event is delivered.
             let hash = device.and_then(|d| unsafe { hash_on_device(d, address, step.bytes) });
             steps.extend(hash.map(|hash| Step { deed: Deed::Seen, hash, ..step }));

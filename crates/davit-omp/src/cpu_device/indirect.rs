@@ -1,5 +1,6 @@
 //! Calls through host addresses: of `indirect` functions, and of the slots of virtual tables.
 
+use std::any::Any;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
@@ -13,13 +14,18 @@ type Targets = Vec<[usize; 2]>;
 static TABLES: [AtomicPtr<Targets>; MAX_DEVICES] =
     [const { AtomicPtr::new(std::ptr::null_mut()) }; _];
 
+static WRITER: Mutex<()> = Mutex::new(());
+
+pub(crate) fn hold_across_fork() -> impl Any {
+    lock(&WRITER)
+}
+
 fn targets(device: usize) -> &'static [[usize; 2]] {
     // SAFETY: a published table is never changed or freed.
     unsafe { TABLES[device].load(Ordering::Acquire).as_ref() }.map_or(&[], Vec::as_slice)
 }
 
 fn replace(device: usize, change: impl FnOnce(&mut Targets)) {
-    static WRITER: Mutex<()> = Mutex::new(());
     let _alone = lock(&WRITER);
     let mut table = targets(device).to_vec();
     change(&mut table);

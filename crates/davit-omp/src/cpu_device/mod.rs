@@ -8,7 +8,7 @@
 
 pub(crate) mod companion;
 mod imports;
-mod indirect;
+pub(crate) mod indirect;
 pub mod league;
 mod region;
 mod routines;
