@@ -112,7 +112,7 @@ fn compile_flags(compiler: &Compiler, targets_cpu: bool) -> Vec<OsString> {
 fn link_flags(compiler: &Compiler) -> Result<Vec<OsString>> {
     let ours = libraries::lasting_folder()?;
     ensure!(
-        !ours.as_os_str().as_bytes().iter().any(|byte| b":$,".contains(byte)),
+        !libraries::has_any(&ours, b":$,"),
         "a program cannot be linked to {}, which has `:`, `$` or `,` in it; \
          set DAVIT_CACHE_DIR to another folder",
         ours.display()

@@ -20,6 +20,11 @@ pub const CURRENT: &str = "current";
 /// The system loader or the linker takes these for something other than a part of a path.
 pub const SEPARATORS: &[u8] = b":;$,";
 
+/// Whether the path has one of these separators in it.
+pub fn has_any(path: &Path, separators: &[u8]) -> bool {
+    path.as_os_str().as_bytes().iter().any(|byte| separators.contains(byte))
+}
+
 /// A second name for a library, which no folder of LLVM's has.
 pub fn unique_name(soname: &str) -> String {
     format!("davit-{soname}")
@@ -45,8 +50,7 @@ pub fn lasting_folder() -> Result<PathBuf> {
 /// The folder in the prefix of this command, if it has a usable one.
 pub fn installed() -> Option<PathBuf> {
     let folder = env::current_exe().ok()?.parent()?.parent()?.join(IN_PREFIX).join(folder_name());
-    let is_plain = !folder.as_os_str().as_bytes().iter().any(|byte| SEPARATORS.contains(byte));
-    (is_plain && is_whole(&folder) && is_loadable(&folder)).then_some(folder)
+    (!has_any(&folder, SEPARATORS) && is_whole(&folder) && is_loadable(&folder)).then_some(folder)
 }
 
 /// The cache folder, which may not exist yet.

@@ -95,10 +95,14 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
+/// Whoever was reading the output has gone, which needs no message.
+fn is_broken_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe)
+}
+
 fn main() -> ExitCode {
     execute(Arguments::parse().command).unwrap_or_else(|error| {
-        let cause = error.downcast_ref::<io::Error>().map(io::Error::kind);
-        if cause != Some(io::ErrorKind::BrokenPipe) {
+        if !is_broken_pipe(&error) {
             eprintln!("davit: error: {error:#}");
         }
         ExitCode::from(error.downcast_ref().map_or(1, run::CannotStart::exit_code))

@@ -1,7 +1,6 @@
 //! `davit run`, and the command line that puts any program on davit's libraries.
 
 use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
@@ -44,11 +43,8 @@ impl Program {
             check_runtime_version(&path)?;
         }
         let folder = libraries::folder()?;
-        let holds = |separators: &[u8]| {
-            folder.as_os_str().as_bytes().iter().any(|b| separators.contains(b))
-        };
         ensure!(
-            !holds(b":;$"),
+            !libraries::has_any(&folder, b":;$"),
             "the system loader cannot use {}, which has `:`, `;` or `$` in it; \
              set DAVIT_CACHE_DIR to another folder",
             folder.display()
@@ -56,7 +52,7 @@ impl Program {
         // Only preloading wins over an RPATH. LD_PRELOAD splits at spaces, so in such a folder the
         // libraries are found through the search path, by names that no RPATH can answer.
         let preloads = SONAMES.iter().map(|&soname| {
-            if holds(b" ") {
+            if libraries::has_any(&folder, b" ") {
                 libraries::unique_name(soname).into()
             } else {
                 folder.join(soname).into()

@@ -4,7 +4,6 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use davit::ErrorKind;
 use davit_conformance::{Images, Outcome, checks};
 
 #[derive(clap::Args)]
@@ -15,10 +14,7 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<ExitCode> {
-    let mut problems = davit::platforms().iter().filter_map(|platform| platform.devices().err());
-    if let Some(setting) = problems.find(|cause| cause.kind() == ErrorKind::InvalidArgument) {
-        return Err(setting.into());
-    }
+    crate::devices::List::find()?;
     let mut devices: Vec<_> = davit::devices().enumerate().collect();
     match (options.device, devices.len()) {
         (_, 0) => bail!("there are no devices; `davit devices` says why"),

@@ -1,7 +1,6 @@
 //! Running the checked program as a child, as nearly as possible as if it had been run directly.
 
 use std::io;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{Command, ExitCode, ExitStatus};
@@ -23,7 +22,7 @@ pub fn run(mut command: Command, program: &Program, folder: &Path) -> Result<Exi
     let mut preloads = preloads.unwrap_or_default().to_owned();
     let library = libraries::folder()?.join(PRELOAD);
     // LD_PRELOAD splits at spaces; the folder is on the search path too.
-    let has_space = library.as_os_str().as_bytes().contains(&b' ');
+    let has_space = libraries::has_any(&library, b" ");
     preloads.extend([":".as_ref(), if has_space { PRELOAD.as_ref() } else { library.as_os_str() }]);
     command.env("LD_PRELOAD", preloads);
     command.env(davit_check::FOLDER_VARIABLE, std::path::absolute(folder)?);
@@ -68,12 +67,12 @@ fn reap_workers() {
 
 /// Gives the program's exit code, or dies by its signal.
 pub fn end_like(status: ExitStatus) -> ExitCode {
-    let Some(signal) = status.signal() else { return (status.code().unwrap_or(1) as u8).into() };
+    let Some(signal) = status.signal() else { return supervise::exit_code(status) };
     // SAFETY: plain system calls. Our core would replace the program's.
     unsafe {
         libc::prctl(libc::PR_SET_DUMPABLE, 0);
         libc::signal(signal, libc::SIG_DFL);
         libc::raise(signal);
     }
-    (128 + signal as u8).into()
+    supervise::exit_code(status)
 }

@@ -5,7 +5,6 @@
 
 use std::ffi::OsStr;
 use std::io::{self, Write};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{self, Path, PathBuf};
 use std::{env, fs};
 
@@ -84,7 +83,7 @@ fn root(prefix: &Path) -> Result<PathBuf> {
     };
     let prefix = absolute(prefix)?;
     ensure!(
-        !prefix.as_os_str().as_bytes().iter().any(|byte| SEPARATORS.contains(byte)),
+        !libraries::has_any(&prefix, SEPARATORS),
         "programs cannot load libraries from {}, which has `:`, `;`, `$` or `,` in it; \
          choose another --prefix",
         prefix.display()

@@ -93,10 +93,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     for (position, path) in launches.iter().enumerate() {
         let progress = format!("davit replay: launch {} of {}", position + 1, launches.len());
         let passed = replay_file(path, options, &progress).or_else(|error| {
-            if error
-                .downcast_ref::<io::Error>()
-                .is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe)
-            {
+            if crate::is_broken_pipe(&error) {
                 return Err(error);
             }
             eprintln!(
