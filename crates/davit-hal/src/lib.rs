@@ -12,6 +12,7 @@ mod cache;
 mod command;
 mod cpu;
 mod error;
+mod foreign;
 mod gpu;
 pub mod heap;
 pub mod image;

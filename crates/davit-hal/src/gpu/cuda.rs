@@ -6,7 +6,8 @@ use std::path::PathBuf;
 
 use super::Vendor;
 use super::api::{self, Handle, status};
-use super::library::{Library, Outcome, text_in};
+use super::library::{Library, Outcome};
+use crate::foreign::text_in;
 use crate::image::gpu::{self, Prepared, cubin, ptx};
 use crate::image::{Format, elf};
 use crate::{DeviceInfo, DeviceKind, Limit, MemoryKind, Result, Transfer};

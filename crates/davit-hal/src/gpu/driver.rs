@@ -5,13 +5,13 @@
 //! without reaching the driver, since HIP does not survive them.
 
 use std::collections::HashMap;
-use std::ffi::c_void;
 use std::sync::Mutex;
 
 use super::api::{Api, Start, status};
 use super::context::Context;
 use super::library::{Failure, Library};
 use super::{Vendor, cuda, hip};
+use crate::foreign::at_exit;
 use crate::{Backend, Error, ErrorKind, Result};
 
 pub(super) struct Driver {
@@ -27,11 +27,6 @@ pub(super) struct Pinned {
     pub(super) users: usize,
     /// False if another library of the process pinned it, and will unpin it.
     pub(super) is_ours: bool,
-}
-
-unsafe extern "C" {
-    fn __cxa_atexit(handler: extern "C" fn(*mut c_void), data: *mut c_void, dso: *const u8) -> i32;
-    static __dso_handle: u8;
 }
 
 /// Opens a driver, and returns a context for each of its devices, none of them started.
@@ -72,8 +67,7 @@ pub(super) fn open(backend: Backend) -> Result<&'static [Context]> {
         Ok(Context::new(driver, device, info.map_err(|failure| cannot_start(backend, failure))?))
     });
     let contexts: &'static Vec<_> = Box::leak(Box::new(contexts.collect::<Result<Vec<_>>>()?));
-    // SAFETY: the contexts live for ever, and the handler goes with this code if it is unloaded.
-    unsafe { __cxa_atexit(stop, std::ptr::from_ref(contexts) as _, &raw const __dso_handle) };
+    at_exit(stop, contexts);
     Ok(contexts)
 }
 
@@ -93,9 +87,8 @@ fn cannot_start(backend: Backend, failure: Failure) -> Error {
     Error::new(ErrorKind::Unavailable, message).with_vendor_code(failure.status.into())
 }
 
-extern "C" fn stop(contexts: *mut c_void) {
-    // SAFETY: `open` registered this address.
-    let contexts = unsafe { &*contexts.cast::<Vec<Context>>() };
+#[expect(clippy::ptr_arg, reason = "a handler gets one word")]
+extern "C" fn stop(contexts: &Vec<Context>) {
     contexts.iter().for_each(Context::stop);
     if let Some(context) = contexts.first() {
         context.driver.library.close();

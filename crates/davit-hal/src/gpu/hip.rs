@@ -6,7 +6,8 @@ use std::path::PathBuf;
 
 use super::Vendor;
 use super::api::{self, Handle};
-use super::library::{Library, Outcome, text_in};
+use super::library::{Library, Outcome};
+use crate::foreign::text_in;
 use crate::image::gpu::{self, Prepared, hsaco};
 use crate::image::{Format, elf};
 use crate::{DeviceInfo, DeviceKind, Error, ErrorKind, Limit, MemoryKind, Result, Transfer};

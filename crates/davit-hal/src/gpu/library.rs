@@ -98,12 +98,6 @@ unsafe fn text(string: *const c_char) -> Option<String> {
     (!string.is_null()).then(|| unsafe { CStr::from_ptr(string) }.to_string_lossy().into_owned())
 }
 
-/// The text in a buffer that a driver has filled, up to its terminator or its end.
-pub(super) fn text_in(buffer: &[u8]) -> String {
-    let text = buffer.split(|&byte| byte == 0).next().unwrap_or_default();
-    String::from_utf8_lossy(text).trim().to_owned()
-}
-
 /// The result of a driver call. It costs nothing until it becomes an [`Error`].
 pub(super) type Outcome<T = ()> = Result<T, Failure>;
 

@@ -6,8 +6,9 @@ use std::sync::Mutex;
 use super::api::{Handle, status};
 use super::context::Context;
 use super::kernel::GpuKernel;
-use super::library::{Failure, text_in};
+use super::library::Failure;
 use super::{cuda, stream};
+use crate::foreign::text_in;
 use crate::image::gpu::{FunctionAddress, Prepared};
 use crate::{
     Backend, Command, Direction, Error, ErrorKind, Kernel, Program, Result, Stage, Symbol,

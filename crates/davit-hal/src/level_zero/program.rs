@@ -6,12 +6,13 @@ use std::sync::{Arc, Mutex};
 
 use super::context::Context;
 use super::sys::*;
+use crate::foreign::text_in;
 use crate::image::intel::Code;
 use crate::image::spirv::{Abilities, Module, Signature, Value};
 use crate::spirv::bindings::call;
 use crate::spirv::launch::Contract;
 use crate::spirv::memory::needs_wide_offsets;
-use crate::spirv::{build_failure, c_string, no_function_address, text};
+use crate::spirv::{build_failure, c_string, no_function_address};
 use crate::{Arguments, Error, ErrorKind, Kernel, Launch, Program, Result, Symbol, cache, lock};
 
 struct Built {
@@ -68,7 +69,7 @@ fn with_log(ze: &Loader, step: impl FnOnce(&mut Handle) -> Result<()>) -> Result
             (ze.zeModuleBuildLogDestroy)(log);
         }
     }
-    result.map_err(|cause| build_failure(&cause, &text(&written)))
+    result.map_err(|cause| build_failure(&cause, &text_in(&written)))
 }
 
 impl Drop for Built {

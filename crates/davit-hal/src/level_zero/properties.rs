@@ -1,8 +1,9 @@
 //! What a Level Zero device is and can do, read without starting it.
 
 use super::sys::*;
+use crate::foreign::text_in;
 use crate::spirv::bindings::call;
-use crate::spirv::{hexadecimal, text};
+use crate::spirv::hexadecimal;
 use crate::{DeviceInfo, DeviceKind, Error, ErrorKind, MemoryKind, Result};
 
 #[derive(Clone, Copy)]
@@ -78,7 +79,7 @@ impl Properties {
                 })?,
             )
         };
-        let name = text(&basic.name);
+        let name = text_in(&basic.name);
         let (ordinal, queues) = (0..)
             .zip(groups)
             .find(|(_, group)| group.flags & ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COMPUTE != 0)

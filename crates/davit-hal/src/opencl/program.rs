@@ -10,12 +10,13 @@ use std::sync::{Mutex, OnceLock};
 use super::context::Context;
 use super::queue::Queue;
 use super::sys::*;
+use crate::foreign::text_in;
 use crate::image::intel::Code;
 use crate::image::spirv::{ADDRESS_KERNEL, Abilities, Module, Signature, Value};
 use crate::spirv::bindings::call;
 use crate::spirv::launch::Contract;
 use crate::spirv::memory::needs_wide_offsets;
-use crate::spirv::{build_failure, c_string, no_function_address, text};
+use crate::spirv::{build_failure, c_string, no_function_address};
 use crate::{
     Arguments, Command, DeviceKind, Grid, Kernel, Launch, MemoryKind, Program, Result, Symbol,
     cache, lock,
@@ -61,7 +62,7 @@ impl Built {
                     let name = CL_PROGRAM_BUILD_LOG;
                     call!(cl, clGetProgramBuildInfo(program, device, name, room, to, size))
                 });
-                return Err(build_failure(&cause, &text(&log.unwrap_or_default())));
+                return Err(build_failure(&cause, &text_in(&log.unwrap_or_default())));
             }
         }
         Ok(self)

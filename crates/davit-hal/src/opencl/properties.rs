@@ -2,8 +2,9 @@
 //! not know reads as empty or 0.
 
 use super::sys::*;
+use crate::foreign::text_in;
 use crate::spirv::bindings::call;
-use crate::spirv::{hexadecimal, text};
+use crate::spirv::hexadecimal;
 use crate::{DeviceInfo, DeviceKind, Error, MemoryKind, Result};
 
 const SHARED_MEMORY: &str = "cl_intel_unified_shared_memory";
@@ -38,7 +39,7 @@ impl Properties {
         let platform_version = property(|room, to, size| unsafe {
             call!(cl, clGetPlatformInfo(platform, CL_PLATFORM_VERSION, room, to, size))
         });
-        let (string, count) = (|name| text(&bytes(name)), |name| number(&bytes(name)));
+        let (string, count) = (|name| text_in(&bytes(name)), |name| number(&bytes(name)));
         let small = |value: usize| u32::try_from(value).unwrap_or(u32::MAX);
         let sizes = |name| bytes(name).chunks(8).map(number).map(small).collect::<Vec<_>>();
         let allows = |name, bit| count(name) as u64 & bit != 0;
@@ -86,7 +87,7 @@ impl Properties {
         ];
         // CPUs of one name differ in their instructions, and a cluster's nodes share a home folder.
         let processor = if is_cpu { processor_features() } else { String::new() };
-        let release = text(&platform_version.unwrap_or_default());
+        let release = text_in(&platform_version.unwrap_or_default());
         let DeviceInfo { name, vendor_id, driver_version, .. } = &info;
         Self {
             cl,

@@ -6,6 +6,7 @@
 use std::ffi::{CStr, c_void};
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use crate::foreign::at_exit;
 use crate::{Error, ErrorKind, Result};
 
 /// Opens a library for good, and gives the lookup of its functions.
@@ -30,22 +31,12 @@ impl Exit {
         Self(AtomicBool::new(false))
     }
 
-    /// Handlers run in reverse order, so one registered once the driver has started runs before its.
+    /// Call it once the driver has started.
     pub(crate) fn watch(&'static self) {
-        unsafe extern "C" {
-            fn __cxa_atexit(
-                handler: extern "C" fn(*mut c_void),
-                data: *mut c_void,
-                dso: *const u8,
-            ) -> i32;
-            static __dso_handle: u8;
+        extern "C" fn begin(flag: &AtomicBool) {
+            flag.store(true, Ordering::Relaxed);
         }
-        extern "C" fn begin(flag: *mut c_void) {
-            // SAFETY: it is the flag that was registered.
-            unsafe { AtomicBool::from_ptr(flag.cast()) }.store(true, Ordering::Relaxed);
-        }
-        // SAFETY: the flag lasts as long as this code, and the handler is run if that is unloaded.
-        unsafe { __cxa_atexit(begin, self.0.as_ptr().cast(), &raw const __dso_handle) };
+        at_exit(begin, &self.0);
     }
 
     #[inline]

@@ -8,12 +8,6 @@ use std::ffi::CString;
 
 use crate::{DeviceInfo, Error, ErrorKind, Result};
 
-/// The text in a driver's buffer, which ends at its first NUL.
-pub(crate) fn text(bytes: &[u8]) -> String {
-    let bytes = bytes.split(|&byte| byte == 0).next().unwrap_or_default();
-    String::from_utf8_lossy(bytes).trim().into()
-}
-
 pub(crate) fn c_string(text: &str) -> Result<CString> {
     let refusal = |_| Error::new(ErrorKind::InvalidArgument, format!("{text:?} holds a NUL"));
     CString::new(text).map_err(refusal)
