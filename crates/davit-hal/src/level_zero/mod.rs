@@ -18,7 +18,8 @@ use self::list::List;
 use self::properties::{Driver, Properties};
 use self::sys::*;
 use crate::image::intel::{self, Code};
-use crate::spirv::bindings::{self, call};
+use crate::spirv::bindings::call;
+use crate::spirv::device::{IdleQueues, open_loader, register_host};
 use crate::{
     Backend, Command, Device, DeviceInfo, Error, ErrorKind, MemoryKind, NativeHandles, Platform,
     Program, Result, Stream, lock,
@@ -38,11 +39,7 @@ impl Platform for LevelZeroPlatform {
     fn discover(&self) -> Result<Vec<Box<dyn Device>>> {
         let unavailable = |why: String| Error::new(ErrorKind::Unavailable, why);
         // SAFETY: the lookup is the loader's.
-        let loader =
-            unsafe { Loader::load(bindings::open(c"libze_loader.so.1")?) }.map_err(|name| {
-                unavailable(format!("libze_loader.so.1 is too old: it lacks {name}"))
-            })?;
-        let ze: &Loader = Box::leak(Box::new(loader));
+        let ze = open_loader(c"libze_loader.so.1", |lookup| unsafe { Loader::load(lookup) })?;
         let drivers = start_drivers(ze).map_err(|cause| match cause.vendor_code() {
             Some(code) if code == ZE_RESULT_ERROR_UNINITIALIZED.into() => {
                 unavailable("the Level Zero loader found no driver that starts".into())
@@ -88,14 +85,13 @@ fn start_drivers(ze: &Loader) -> Result<Vec<Handle>> {
 struct LevelZeroDevice {
     properties: &'static Properties,
     context: Mutex<Option<Arc<Context>>>,
-    /// Each blocking operation has a list to itself, so that none waits for another's kernel.
-    idle: Mutex<Vec<List>>,
+    idle: IdleQueues<List>,
 }
 
 impl LevelZeroDevice {
     fn new(properties: Properties) -> Self {
         let properties = Box::leak(Box::new(properties));
-        Self { properties, context: Mutex::default(), idle: Mutex::default() }
+        Self { properties, context: Mutex::default(), idle: IdleQueues::new() }
     }
 
     fn context(&self) -> Result<Arc<Context>> {
@@ -124,12 +120,7 @@ impl Device for LevelZeroDevice {
     }
 
     unsafe fn register_host(&self, address: usize, _: usize) -> Result<usize> {
-        if !self.info().reaches_host_memory {
-            return Err(self
-                .properties
-                .lacks("shared system allocations", "registering host memory"));
-        }
-        Ok(address)
+        register_host(self.info(), address, "shared system allocations")
     }
 
     unsafe fn unregister_host(&self, _: usize) -> Result<()> {
@@ -152,12 +143,8 @@ impl Device for LevelZeroDevice {
     }
 
     unsafe fn execute(&self, command: &Command<'_>) -> Result<()> {
-        let idle = lock(&self.idle).pop();
-        let list = idle.map_or_else(|| List::new(self.context()?), Ok)?;
         // SAFETY: the caller's promise.
-        unsafe { list.run(command) }?;
-        lock(&self.idle).push(list);
-        Ok(())
+        self.idle.lend(|| List::new(self.context()?), |list| unsafe { list.run(command) })
     }
 
     fn create_stream(&self) -> Result<Option<Box<dyn Stream>>> {
@@ -170,8 +157,7 @@ impl Device for LevelZeroDevice {
     }
 
     fn release_idle(&self) {
-        let idle = std::mem::take(&mut *lock(&self.idle));
-        drop(idle);
+        self.idle.clear();
         let is_unused =
             |context: &mut Arc<Context>| Arc::get_mut(context).is_some_and(|c| c.is_empty());
         let unused = lock(&self.context).take_if(is_unused);

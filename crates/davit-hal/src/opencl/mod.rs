@@ -9,17 +9,18 @@ mod queue;
 mod sys;
 
 use std::ptr::null_mut;
-use std::sync::{Mutex, OnceLock};
+use std::sync::OnceLock;
 
 use self::context::Context;
 use self::properties::Properties;
 use self::queue::Queue;
 use self::sys::*;
 use crate::image::intel::{self, Code};
-use crate::spirv::bindings::{self, call};
+use crate::spirv::bindings::call;
+use crate::spirv::device::{IdleQueues, open_loader, register_host};
 use crate::{
     Backend, Command, Device, DeviceInfo, DeviceKind, Error, ErrorKind, MemoryKind, NativeHandles,
-    Platform, Program, Result, Stream, lock,
+    Platform, Program, Result, Stream,
 };
 
 pub(crate) struct OpenClPlatform;
@@ -36,9 +37,7 @@ impl Platform for OpenClPlatform {
     fn discover(&self) -> Result<Vec<Box<dyn Device>>> {
         let unavailable = |why: String| Error::new(ErrorKind::Unavailable, why);
         // SAFETY: the lookup is the loader's.
-        let loader = unsafe { Loader::load(bindings::open(c"libOpenCL.so.1")?) }
-            .map_err(|name| unavailable(format!("libOpenCL.so.1 is too old: it lacks {name}")))?;
-        let cl: &Loader = Box::leak(Box::new(loader));
+        let cl = open_loader(c"libOpenCL.so.1", |lookup| unsafe { Loader::load(lookup) })?;
         // SAFETY: the list has the room that is stated.
         let platforms = list(|room, ids, n| unsafe { call!(cl, clGetPlatformIDs(room, ids, n)) });
         let platforms = platforms.map_err(|cause| match cause.vendor_code() {
@@ -55,11 +54,10 @@ impl Platform for OpenClPlatform {
             });
             for id in ids.unwrap_or_default() {
                 let properties = Properties::read(cl, platform, id, devices.len());
-                let (context, idle) = Default::default();
                 devices.push(OpenClDevice {
                     properties: Box::leak(properties.into()),
-                    context,
-                    idle,
+                    context: OnceLock::new(),
+                    idle: IdleQueues::new(),
                 });
             }
         }
@@ -82,8 +80,7 @@ fn list(get: impl Fn(u32, *mut Handle, *mut u32) -> Result<()>) -> Result<Vec<Ha
 struct OpenClDevice {
     properties: &'static Properties,
     context: OnceLock<Result<&'static Context>>,
-    /// Each blocking operation has a queue to itself, so that none waits for another's kernel.
-    idle: Mutex<Vec<Queue>>,
+    idle: IdleQueues<Queue>,
 }
 
 impl OpenClDevice {
@@ -109,11 +106,8 @@ impl Device for OpenClDevice {
     }
 
     unsafe fn register_host(&self, address: usize, _: usize) -> Result<usize> {
-        if !self.info().reaches_host_memory {
-            let feature = "the shared system allocations of cl_intel_unified_shared_memory";
-            return Err(self.properties.lacks(feature, "registering host memory"));
-        }
-        Ok(address)
+        let feature = "the shared system allocations of cl_intel_unified_shared_memory";
+        register_host(self.info(), address, feature)
     }
 
     unsafe fn unregister_host(&self, _: usize) -> Result<()> {
@@ -137,12 +131,8 @@ impl Device for OpenClDevice {
     }
 
     unsafe fn execute(&self, command: &Command<'_>) -> Result<()> {
-        let idle = lock(&self.idle).pop();
-        let queue = idle.map_or_else(|| Queue::new(self.context()?), Ok)?;
         // SAFETY: the caller's promise.
-        unsafe { queue.run(command) }?;
-        lock(&self.idle).push(queue);
-        Ok(())
+        self.idle.lend(|| Queue::new(self.context()?), |queue| unsafe { queue.run(command) })
     }
 
     fn create_stream(&self) -> Result<Option<Box<dyn Stream>>> {

@@ -1,0 +1,55 @@
+//! What a device does alike under OpenCL and Level Zero.
+
+use std::ffi::{CStr, c_void};
+use std::sync::Mutex;
+
+use super::{bindings, lacks};
+use crate::{DeviceInfo, Error, ErrorKind, Result, lock};
+
+/// Opens a driver's loader for good. `bind` gets the lookup, and fails with a missing name.
+pub(crate) fn open_loader<T>(
+    library: &CStr,
+    bind: impl FnOnce(&dyn Fn(&CStr) -> *mut c_void) -> Result<T, &'static str>,
+) -> Result<&'static T> {
+    let loader = bind(&bindings::open(library)?).map_err(|name| {
+        let message = format!("{} is too old: it lacks {name}", library.to_string_lossy());
+        Error::new(ErrorKind::Unavailable, message)
+    })?;
+    Ok(Box::leak(Box::new(loader)))
+}
+
+/// Neither driver pins memory: a device that has the feature reaches all of it.
+pub(crate) fn register_host(device: &DeviceInfo, address: usize, feature: &str) -> Result<usize> {
+    if !device.reaches_host_memory {
+        return Err(lacks(device, feature, "registering host memory"));
+    }
+    Ok(address)
+}
+
+/// Each blocking operation has a queue to itself, so that none waits for another's kernel.
+pub(crate) struct IdleQueues<Q>(Mutex<Vec<Q>>);
+
+impl<Q> IdleQueues<Q> {
+    pub(crate) fn new() -> Self {
+        Self(Mutex::default())
+    }
+
+    /// A queue whose work fails is not used again.
+    pub(crate) fn lend(
+        &self,
+        create: impl FnOnce() -> Result<Q>,
+        work: impl FnOnce(&Q) -> Result<()>,
+    ) -> Result<()> {
+        let idle = lock(&self.0).pop();
+        let queue = idle.map_or_else(create, Ok)?;
+        work(&queue)?;
+        lock(&self.0).push(queue);
+        Ok(())
+    }
+
+    /// They are destroyed with no lock held.
+    pub(crate) fn clear(&self) {
+        let idle = std::mem::take(&mut *lock(&self.0));
+        drop(idle);
+    }
+}
