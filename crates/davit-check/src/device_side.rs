@@ -6,8 +6,9 @@
 use std::ffi::c_void;
 use std::sync::Mutex;
 
-use crate::lock;
 use davit_omp::cpu_device::{self, IndirectCalls, Request};
+
+use crate::lock;
 
 /// A call of a kernel. It may be made once for each team, on several threads.
 pub type Body = unsafe extern "C" fn(context: *const c_void);

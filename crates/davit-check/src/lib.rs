@@ -12,6 +12,7 @@
 
 mod checker;
 pub mod device_side;
+pub mod pages;
 pub mod protocol;
 pub mod record;
 pub mod ring;

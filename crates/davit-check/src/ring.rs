@@ -5,12 +5,13 @@
 
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::ops::Range;
-use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize};
 use std::time::{Duration, Instant};
+
+use crate::pages;
 
 const CAPACITY: usize = 512 << 10;
 /// Progress is announced this often, so that both sides work on a long transfer at once.
@@ -37,47 +38,18 @@ pub struct Ring {
     read: usize,
     bell: UnixStream,
     /// Whether a wait starts by spinning.
-    pub may_spin: bool,
+    pub(crate) may_spin: bool,
     /// How many times this side has slept.
-    pub sleeps: u64,
-}
-
-/// A file of zeros that exists only in memory.
-pub fn memory_file(bytes: usize) -> io::Result<File> {
-    // SAFETY: the name is a C string, and a descriptor that comes back is ours alone.
-    let file = match unsafe { libc::memfd_create(c"davit-check".as_ptr(), libc::MFD_CLOEXEC) } {
-        -1 => return Err(io::Error::last_os_error()),
-        // SAFETY: as above.
-        descriptor => unsafe { File::from_raw_fd(descriptor) },
-    };
-    file.set_len(bytes as u64)?;
-    Ok(file)
-}
-
-/// Maps a file for good or, with no file, reserves addresses that fault. A range that starts at 0
-/// goes anywhere; any other must be vacant.
-pub fn map(range: Range<usize>, file: Option<&File>) -> io::Result<usize> {
-    let (access, sharing) = match file {
-        Some(_) => (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED),
-        None => (libc::PROT_NONE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS),
-    };
-    let placement = if range.start == 0 { 0 } else { libc::MAP_FIXED_NOREPLACE };
-    let flags = sharing | placement | libc::MAP_NORESERVE;
-    let descriptor = file.map_or(-1, File::as_raw_fd);
-    // SAFETY: no existing mapping is replaced.
-    match unsafe { libc::mmap(range.start as _, range.len(), access, flags, descriptor, 0) } {
-        libc::MAP_FAILED => Err(io::Error::last_os_error()),
-        address => Ok(address as usize),
-    }
+    pub(crate) sleeps: u64,
 }
 
 impl Ring {
     /// The size of the file that holds both rings.
-    pub const FILE_BYTES: usize = HEADER + 2 * CAPACITY;
+    pub(crate) const FILE_BYTES: usize = HEADER + 2 * CAPACITY;
 
     /// Takes the program's end or the worker's.
     pub fn new(file: &File, bell: UnixStream, is_worker: bool) -> io::Result<Self> {
-        let start = map(0..Self::FILE_BYTES, Some(file))?;
+        let start = pages::map(0..Self::FILE_BYTES, Some(file))?;
         let (me, them) = (usize::from(is_worker), usize::from(!is_worker));
         // SAFETY: the header is mapped for good, and zeros are valid atomics.
         let status = unsafe { &*(start as *const [Status; 2]) };
@@ -190,7 +162,7 @@ mod tests {
 
     #[test]
     fn bytes_arrive_in_order_and_the_end_is_noticed() {
-        let file = memory_file(Ring::FILE_BYTES).unwrap();
+        let file = pages::memory_file(Ring::FILE_BYTES).unwrap();
         let (near, far) = UnixStream::pair().unwrap();
         let mut program = Ring::new(&file, near, false).unwrap();
         let mut worker = Ring::new(&file, far, true).unwrap();

@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::ffi::{CString, c_void};
 use std::sync::{Mutex, MutexGuard, OnceLock};
 
-use crate::lock;
 use davit::{Arguments, Backend, Error, ErrorKind, Grid, Kernel, Program, Result, SymbolKind};
 use davit_check::device_side::DeviceSide;
 use davit_check::protocol::{Call, Passing, Reply};
@@ -12,6 +11,8 @@ use davit_check::record::Frame;
 use davit_check::stack;
 use object::read::elf::{Dyn, FileHeader};
 use object::{LittleEndian, ReadCache, ReadRef, elf};
+
+use crate::lock;
 
 /// The numbers of the images, by the paths that the loader knows them by.
 fn numbers() -> MutexGuard<'static, Vec<(String, usize)>> {
@@ -88,7 +89,6 @@ impl Images {
     pub unsafe fn load(
         &mut self,
         image: usize,
-
         libraries: &[String],
         mut data: Vec<u8>,
     ) -> Result<()> {

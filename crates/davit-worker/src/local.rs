@@ -6,8 +6,9 @@ use std::os::fd::{AsRawFd, FromRawFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 
+use davit_check::pages;
 use davit_check::protocol::{self, SHARED};
-use davit_check::ring::{self, Ring};
+use davit_check::ring::Ring;
 
 /// What the program passes. The worker's standard input is a socket to it.
 pub struct Local {
@@ -27,8 +28,8 @@ pub fn run(Local { device, program, rings, shared }: Local) -> io::Result<()> {
     let open =
         |file| File::options().read(true).write(true).open(format!("/proc/{program}/fd/{file}"));
     let (rings, shared) = (open(rings)?, open(shared)?);
-    ring::map(SHARED, Some(&shared))?;
-    ring::map(protocol::memory_of(device), None)?;
+    pages::map(SHARED, Some(&shared))?;
+    pages::map(protocol::memory_of(device), None)?;
     // SAFETY: there is one thread, and standard input has no other owner.
     let (bell, process) = unsafe {
         let process = libc::syscall(libc::SYS_pidfd_open, program, 0) as i32;

@@ -33,23 +33,23 @@ pub(super) struct Context {
 
 pub(super) fn with<T>(work: impl FnOnce(&mut Context) -> T) -> T {
     thread_local! {
-            // It has no destructor, since other destructors may still offload.
-            static CONTEXT: ManuallyDrop<RefCell<Context>> = const {
-                ManuallyDrop::new(RefCell::new(Context {
-                    kind: None,
-                    at: At::NOWHERE,
-    placed: [Site::NONE; _],
-                    device: 0,
-                    items: Vec::new(),
-                    roots: Vec::new(),
-                    kernel: String::new(),
-                    parameters: Vec::new(),
-                    passing: Passing::Words,
-                    route: Route::Host,
-                    arriving: Vec::new(),
-                }))
-            };
-        }
+        // It has no destructor, since other destructors may still offload.
+        static CONTEXT: ManuallyDrop<RefCell<Context>> = const {
+            ManuallyDrop::new(RefCell::new(Context {
+                kind: None,
+                at: At::NOWHERE,
+                placed: [Site::NONE; _],
+                device: 0,
+                items: Vec::new(),
+                roots: Vec::new(),
+                kernel: String::new(),
+                parameters: Vec::new(),
+                passing: Passing::Words,
+                route: Route::Host,
+                arriving: Vec::new(),
+            }))
+        };
+    }
     CONTEXT.with(|context| work(&mut context.borrow_mut()))
 }
 

@@ -16,7 +16,7 @@ use crate::record::{
     COUNTERS, Counter, EXTENSION, FIRST_ID, Fault, Frame, Origin, Past, Record, Subject,
 };
 use crate::wire::Wire;
-use crate::{lock, ring, stack};
+use crate::{lock, pages, stack};
 
 struct Journal {
     path: PathBuf,
@@ -36,7 +36,7 @@ pub(super) fn open(folder: &Path) -> io::Result<()> {
     let mut file = File::create_new(&path)?;
     file.write_all(&vec![0; 8 * COUNTERS])?;
     // SAFETY: the table is mapped for good, and zeros are valid atomics.
-    let counters = unsafe { &*(ring::map(0..8 * COUNTERS, Some(&file))? as *const _) };
+    let counters = unsafe { &*(pages::map(0..8 * COUNTERS, Some(&file))? as *const _) };
     JOURNAL.get_or_init(|| Journal { path, counters });
     Ok(())
 }

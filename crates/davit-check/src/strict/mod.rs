@@ -5,6 +5,7 @@
 
 mod pace;
 mod session;
+mod shared;
 mod space;
 mod spawn;
 
@@ -197,7 +198,7 @@ impl Device for StrictDevice {
             MemoryKind::Device => {
                 with_session(self.index, |session| session.allocate(bytes, align))
             }
-            _ => spawn::allocate_shared(bytes, align)
+            _ => shared::allocate(bytes, align)
                 .map_err(|cause| Error::new(ErrorKind::OutOfMemory, cause.to_string())),
         }
     }
@@ -209,7 +210,7 @@ impl Device for StrictDevice {
                 _ if !is_strict() => self.plain.free(kind, address, bytes, align),
                 // A worker that is gone is reported by the next call that can fail.
                 MemoryKind::Device => _ = with_session(self.index, |session| session.free(address)),
-                _ => spawn::free_shared(address, bytes),
+                _ => shared::free(address, bytes),
             }
         }
     }

@@ -1,27 +1,25 @@
-//! Starting a worker on this machine, and the memory that all processes share.
+//! Starting a worker on this machine.
 
 use std::ffi::{CStr, c_int, c_void};
-use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::process::Command;
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
-use crate::protocol::{self, PAGE, SHARED};
-use crate::ring::{self, Ring};
+use super::shared;
+use crate::ring::Ring;
+use crate::{pages, protocol};
 
 /// Starts the worker of a device, whose addresses fault in this process from now on.
 pub(super) fn worker(device: usize) -> io::Result<Ring> {
-    ring::map(protocol::memory_of(device), None).map_err(|cause| {
+    pages::map(protocol::memory_of(device), None).map_err(|cause| {
         io::Error::other(format!("cannot reserve addresses for it (see `ulimit -v`): {cause}"))
     })?;
-    let rings = ring::memory_file(Ring::FILE_BYTES)?;
+    let rings = pages::memory_file(Ring::FILE_BYTES)?;
     let (near, far) = UnixStream::pair()?;
     let mut command = Command::new(crate::checker::folder().join(crate::WORKER));
     command.arg(crate::WORKER).env_remove(crate::FOLDER_VARIABLE).stdin(OwnedFd::from(far));
-    let numbers = [rings.as_raw_fd(), shared_file()?.as_raw_fd()].map(|number| number as usize);
+    let numbers = [rings.as_raw_fd(), shared::file()?.as_raw_fd()].map(|number| number as usize);
     command
         .args([device, std::process::id() as usize].iter().chain(&numbers).map(usize::to_string));
     // The child opens the files, forks and exits, so that the program has no child to wait for.
@@ -46,39 +44,6 @@ fn on_first_cores<T>(work: impl FnOnce() -> T) -> T {
         libc::sched_setaffinity(0, BYTES, &own);
         result
     }
-}
-
-fn shared_file() -> io::Result<&'static File> {
-    static FILE: OnceLock<io::Result<File>> = OnceLock::new();
-    let file = FILE.get_or_init(|| {
-        let file = ring::memory_file(SHARED.len())?;
-        ring::map(SHARED, Some(&file)).map(|_| file)
-    });
-    file.as_ref().map_err(|cause| io::Error::other(format!("cannot map shared memory: {cause}")))
-}
-
-static SHARED_NEXT: AtomicUsize = AtomicUsize::new(SHARED.start);
-
-/// Memory that the host and every device reach at one address.
-pub(super) fn allocate_shared(bytes: usize, align: usize) -> io::Result<usize> {
-    shared_file()?;
-    let start = |next: usize| next.next_multiple_of(align.max(PAGE));
-    let advance = |next| start(next).checked_add(bytes).filter(|&end| end <= SHARED.end);
-    let next = SHARED_NEXT.fetch_update(Ordering::Relaxed, Ordering::Relaxed, advance);
-    next.map(start).map_err(|_| io::ErrorKind::OutOfMemory.into())
-}
-
-/// # Safety
-/// The values are those of a live shared allocation.
-pub(super) unsafe fn free_shared(address: usize, bytes: usize) {
-    // SAFETY: the pages belong to this allocation alone.
-    unsafe { libc::madvise(address as _, bytes.next_multiple_of(PAGE), libc::MADV_REMOVE) };
-    let _ = SHARED_NEXT.compare_exchange(
-        address + bytes,
-        address,
-        Ordering::Relaxed,
-        Ordering::Relaxed,
-    );
 }
 
 /// The paths of the loaded libraries, since the program's search paths are not the worker's.
