@@ -54,7 +54,7 @@ fn strided_records(input: &[u8]) -> Option<()> {
     let mut word = || words.next().unwrap_or(7);
     let records: [_; MAX_RECORDS] =
         std::array::from_fn(|_| Record { offset: word(), count: word(), stride: word() });
-    let expression = || Some(str::from_utf8(text).ok()?.into());
+    let expression = str::from_utf8(text).ok();
     let shape =
         Shape::find(|count| &records[..count], (*size).into(), || *release >= 23, expression)?;
     shape.offset(expression);

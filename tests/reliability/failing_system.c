@@ -1,5 +1,6 @@
 // Preloaded, it fails the calls that davit makes of the C library: with -DHEAP its allocations,
-// and otherwise the rest. What the loader allocates on davit's behalf is davit's too.
+// and otherwise the rest. What the loader allocates for an image, and the C library for a thread, is
+// davit's too.
 #define _GNU_SOURCE
 #include "failing.h"
 #include <dlfcn.h>
@@ -42,7 +43,7 @@ int posix_memalign(void **out, size_t align, size_t bytes) {
 
 void *dlopen(const char *path, int flags) {
   __auto_type real = REAL(dlopen);
-  return FOR_DAVIT(real(path, flags));
+  return path && !strncmp(path, "/proc/", 6) ? FOR_DAVIT(real(path, flags)) : real(path, flags);
 }
 int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*body)(void *), void *data) {
   __auto_type real = REAL(pthread_create);

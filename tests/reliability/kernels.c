@@ -1,7 +1,7 @@
 // The image of the programs here that use liboffload. It builds for the CPU and for SPIR-V.
 #include <davit/device.h>
 
-DAVIT_EXPORT DAVIT_GLOBAL_VARIABLE uint32_t factor = 3;
+DAVIT_EXPORT DAVIT_GLOBAL uint32_t factor = 3;
 
 // Reverses each group of 8 values, and scales them.
 DAVIT_KERNEL(reverse, (DAVIT_GLOBAL uint32_t *, values)) {

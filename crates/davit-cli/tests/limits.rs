@@ -76,7 +76,7 @@ fn openmp_programs_work_up_to_each_limit_and_are_told_past_it() {
         |count| run(capped(&folder, "run ./program ring 2").env("DAVIT_CPU_DEVICES", count));
     with_devices("64").ok();
     with_devices("65").exited_with(1).complained(&["DAVIT_CPU_DEVICES", "0 to 64"]);
-    run(&mut capped(&folder, "check ./program ring 2")).exited_with(1).complained(&["ulimit -v"]);
+    run(&mut capped(&folder, "check ./program ring 2")).exited_with(23).complained(&["ulimit -v"]);
 }
 
 #[test]
@@ -96,7 +96,7 @@ fn the_api_and_kernels_calls_work_up_to_each_limit_and_fail_past_it() {
     assert_eq!(attempt(&folder, "printf_width 65536").ok().stdout.len(), 65536);
     assert_eq!(attempt(&folder, "printf_precision 65536").ok().stdout.len(), 2 + 65536);
     for (case, text) in [
-        ("allocated_bytes 1000000000", "1000000000 bytes"),
+        ("allocated_bytes 1000000000", "Cannot allocate memory"),
         ("argument_bytes 1048577", "more than 1048576"),
         ("group_items 1025", "1024"),
         ("shared_bytes 1048577", "more than 1048576"),

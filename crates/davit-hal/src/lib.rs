@@ -20,6 +20,7 @@ mod info;
 mod level_zero;
 mod opencl;
 mod spirv;
+pub mod thread;
 
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 

@@ -150,6 +150,7 @@ impl Failure {
                  -fopenmp-targets=x86_64-pc-linux-gnu"
             }
             ErrorKind::OutOfMemory => "free some memory on the device",
+            ErrorKind::Unavailable | ErrorKind::DeviceLost => "run `davit doctor`",
             _ => "rebuild it, and do not edit the file after linking",
         };
         let what = format!("the device code of {owner} cannot run on {device}: {cause}");
@@ -228,9 +229,9 @@ impl Failure {
     }
 }
 
-/// Ends the program because the compiler speaks a dialect that this release does not know.
+/// Ends the program with an error, because it asks for what davit cannot do.
 #[cold]
-pub fn refuse_abi(what: String, help: &str, site: Site) -> ! {
+pub fn refuse(what: String, help: &str, site: Site) -> ! {
     Failure::new(what, help).end_program(site)
 }
 

@@ -124,7 +124,7 @@ fn refuse_version(version: u32, site: Site) -> ! {
     let what = format!(
         "the program passes kernel arguments of version {version}, and davit knows up to {NEWEST_VERSION}"
     );
-    davit_omp::refuse_abi(what, super::NEWER_COMPILER, site)
+    davit_omp::refuse(what, super::NEWER_COMPILER, site)
 }
 
 /// The launch calls from before there was an argument block.

@@ -58,7 +58,7 @@ unsafe fn block<'a>(header: *const usize, needed: Option<usize>) -> &'a [u8] {
             Some(bytes) if count < bytes || count == bytes && lists_bytes() => {
                 array(if count == 0 { std::ptr::null() } else { word(list, 0) as _ }, bytes)
             }
-            None if !fits_old => davit_omp::refuse_abi(
+            None if !fits_old => davit_omp::refuse(
                 "a launch from clang 23 needs the kernel's parameter sizes, which the driver does not give".into(),
                 "update the driver (CUDA gives them from 12.4), or build for this very GPU",
                 Site::NONE,
@@ -77,7 +77,7 @@ entry_points! {
 
     fn __llvmPopCallConfiguration(groups: *mut Dimensions, group_size: *mut Dimensions, shared_bytes: *mut usize, stream: *mut usize) -> u32 {
         let Some(Pending(last, earlier)) = PENDING.with(|top| top.take()).map(|top| *top) else {
-            davit_omp::refuse_abi("a kernel was called without a launch configuration".into(), "launch it with <<<...>>>", Site::NONE)
+            davit_omp::refuse("a kernel was called without a launch configuration".into(), "launch it with <<<...>>>", Site::NONE)
         };
         PENDING.with(|top| top.set(earlier));
         (*groups, *group_size, *shared_bytes, *stream) = (last.groups, last.group_size, last.shared_bytes, last.stream);

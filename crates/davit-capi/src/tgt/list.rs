@@ -40,7 +40,7 @@ pub(super) struct Argument {
 
 impl Argument {
     #[inline(always)]
-    fn map_type(&self) -> MapType {
+    pub fn map_type(&self) -> MapType {
         MapType(self.bits as u16)
     }
 
@@ -70,7 +70,7 @@ impl Argument {
 
     /// For an argument whose base is the address of a pointer.
     #[inline(always)]
-    unsafe fn item_through_pointer(&self, role: Role) -> Item {
+    pub unsafe fn item_through_pointer(&self, role: Role) -> Item {
         // SAFETY: the compiler passes the address of the user's pointer.
         let base = unsafe { (self.base as *const usize).read_unaligned() };
         Item { base, pointer: self.base, ..self.item(role) }
@@ -361,7 +361,7 @@ impl Expansion<'_> {
         };
         let name = self.outer.name.text().map_or("a list item".into(), |name| format!("`{name}`"));
         let what = format!("the mapper of {name} has given {count} items, and {cause}");
-        davit_omp::refuse_abi(what, "map the array in parts, or without a mapper", self.site)
+        davit_omp::refuse(what, "map the array in parts, or without a mapper", self.site)
     }
 
     /// Whether a component only allocates what an earlier one has, as one for each element does.

@@ -45,7 +45,7 @@ use behind_libomp;
 
 /// The mapping table may be half changed, so going on could give wrong results.
 pub(crate) fn end_after_panic<T>() -> T {
-    davit_omp::refuse_abi(
+    davit_omp::refuse(
         "davit has a bug".into(),
         "please report it with the message above",
         davit_omp::Site::NONE,

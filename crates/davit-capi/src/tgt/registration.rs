@@ -40,7 +40,7 @@ unsafe fn register(descriptor: &Descriptor) {
                     "the program has offload entries of version {}, and davit knows up to {ENTRY_VERSION}",
                     entry.version
                 );
-                davit_omp::refuse_abi(what, super::NEWER_COMPILER, Site::NONE);
+                davit_omp::refuse(what, super::NEWER_COMPILER, Site::NONE);
             }
             if entry.language != OPENMP {
                 continue;

@@ -16,7 +16,7 @@ fn or_end<T>(outcome: davit_record::Result<T>) -> T {
     outcome.unwrap_or_else(|cause| {
         let cause = cause.replace(char::is_control, "?");
         let help = "replay a whole recording on a device like its own; `davit devices` lists them";
-        davit_omp::refuse_abi(format!("cannot replay the launch: {cause}"), help, Site::NONE)
+        davit_omp::refuse(format!("cannot replay the launch: {cause}"), help, Site::NONE)
     })
 }
 

@@ -1,6 +1,6 @@
 //! Turning a strided item of `target update` into a section of host memory.
 
-use davit_omp::{Item, Role, Section, Site};
+use davit_omp::{Item, MapType, Role, Section, Site};
 
 use super::list::{Argument, Arrays};
 use super::shape::{MAX_RECORDS, Record, Shape};
@@ -42,19 +42,26 @@ pub(super) unsafe fn decode(arrays: &Arrays, count: usize, position: usize, site
     let refuse = |cause: &str, help: &str| -> ! {
         let name =
             argument.name.text().map_or("a strided section".into(), |name| format!("`{name}`"));
-        davit_omp::refuse_abi(format!("the compiler did not pass {cause} of {name}"), help, site)
+        davit_omp::refuse(format!("the compiler did not pass {cause} of {name}"), help, site)
     };
     let is_from_23 = || davit_omp::compiler_release(site).is_some_and(|release| release >= 23);
-    let shape = Shape::find(first, argument.bytes, is_from_23, || argument.name.text())
-        .unwrap_or_else(|| {
+    let text = argument.name.text();
+    let shape =
+        Shape::find(first, argument.bytes, is_from_23, text.as_deref()).unwrap_or_else(|| {
             let most = MAX_RECORDS - 1;
             let help = format!(
                 "check its lengths, and that it has at most {most} dimensions; or {USE_A_POINTER}"
             );
             refuse("the shape", &help)
         });
+    let offset = shape.offset(text.as_deref());
     let begin = match argument.parent().filter(|&parent| parent < count) {
-        None => argument.base.wrapping_add(shape.offset(|| argument.name.text())),
+        // As for a `link` variable, the base is where the array's address is kept.
+        _ if argument.map_type().has(MapType::POINTER_AND_OBJECT) => {
+            // SAFETY: the caller's promise.
+            unsafe { argument.item_through_pointer(Role::Map) }.base.wrapping_add(offset)
+        }
+        None => argument.base.wrapping_add(offset),
         Some(parent) => {
             // SAFETY: the caller's promise.
             let all: Vec<_> = (0..count).map(|other| unsafe { arrays.argument(other) }).collect();

@@ -48,49 +48,48 @@ impl<'a> Shape<'a> {
     }
 
     /// `size` should count the records. When the innermost length is not a constant, clang 22
-    /// passes that dimension's bytes instead, and the end must be found by its looks. If both
-    /// readings fit, the subscripts in the source text decide.
+    /// passes that dimension's bytes instead, and the end must be found by its looks. The
+    /// subscripts in the source text bound the search; without them it may pass the end, and both
+    /// readings must agree.
     pub fn find(
         first: impl Fn(usize) -> &'a [Record],
         size: usize,
         is_from_23: impl Fn() -> bool,
-        expression: impl FnOnce() -> Option<String>,
+        expression: Option<&str>,
     ) -> Option<Self> {
-        let counted =
-            (2..=MAX_RECORDS).contains(&size).then(|| Self::of(first(size), &is_from_23)).flatten();
-        if counted.as_ref().is_some_and(|shape| shape.offsets_are_bytes) {
-            return counted;
-        }
         let spans_size = |shape: &Self| {
             shape
                 .dimensions
                 .last()
                 .is_some_and(|last| last.count.checked_mul(shape.element_bytes) == Some(size))
         };
-        let measured = (2..=MAX_RECORDS)
-            .filter_map(|count| Self::of(first(count), &is_from_23))
-            .find(spans_size);
-        match (counted, measured) {
-            (Some(one), Some(other)) if one != other => {
-                let subscripts = steps(&expression()?).len();
-                [one, other]
-                    .into_iter()
-                    .filter(|shape| shape.dimensions.len() <= subscripts)
-                    .max_by_key(|shape| shape.dimensions.len())
+        let readings = |most_records: usize| {
+            let (mut counts, read) =
+                (2..=most_records, |count| Self::of(first(count), &is_from_23));
+            let counted = counts.contains(&size).then(|| read(size)).flatten();
+            if counted.as_ref().is_some_and(|shape| shape.offsets_are_bytes) {
+                return [counted, None];
             }
-            (one, other) => one.or(other),
-        }
+            [counted, counts.find_map(|count| read(count).filter(spans_size))]
+        };
+        let bounded = expression.and_then(|text| {
+            let found = readings(MAX_RECORDS.min(steps(text).len() + 1));
+            found.into_iter().flatten().max_by_key(|shape| shape.dimensions.len())
+        });
+        bounded.or_else(|| match readings(MAX_RECORDS) {
+            [Some(one), Some(other)] if one != other => None,
+            [one, other] => one.or(other),
+        })
     }
 
     /// The bytes from the base to the first element. `expression` is the item's source text.
-    pub fn offset(&self, expression: impl FnOnce() -> Option<String>) -> usize {
+    pub fn offset(&self, expression: Option<&str>) -> usize {
         let Some((innermost, outer)) =
             self.dimensions.split_last().filter(|_| !self.offsets_are_bytes)
         else {
             return self.dimensions.iter().fold(0, |sum, record| sum.wrapping_add(record.offset));
         };
-        let text = if outer.iter().any(|record| record.offset != 0) { expression() } else { None };
-        let steps = steps(text.as_deref().unwrap_or_default());
+        let steps = steps(expression.filter(|_| !outer.is_empty()).unwrap_or_default());
         let outer_offsets = outer.iter().rev().enumerate().map(|(inwards, record)| {
             let step = steps.iter().rev().nth(inwards + 1).copied().unwrap_or(1);
             record.offset.wrapping_mul(record.stride / step)
@@ -133,9 +132,8 @@ mod tests {
             .map(|&[offset, count, stride]| Record { offset, count, stride })
             .collect();
         records.resize(MAX_RECORDS, Record { offset: 7, count: 7, stride: 7 });
-        let shape =
-            Shape::find(|count| &records[..count], size, || is_from_23, || text.map(Into::into))?;
-        Some((shape.dimensions.len(), shape.offset(|| text.map(Into::into))))
+        let shape = Shape::find(|count| &records[..count], size, || is_from_23, text)?;
+        Some((shape.dimensions.len(), shape.offset(text)))
     }
 
     #[test]

@@ -27,7 +27,7 @@ use crate::{checker, lock};
 
 const MAX_DEVICES: usize = 64;
 
-static SESSIONS: [OnceLock<Result<Mutex<Session>>>; MAX_DEVICES] = [const { OnceLock::new() }; _];
+static SESSIONS: [OnceLock<Mutex<Session>>; MAX_DEVICES] = [const { OnceLock::new() }; _];
 
 static IS_SUBSTITUTED: AtomicBool = AtomicBool::new(false);
 
@@ -67,8 +67,8 @@ pub(crate) fn with_session<T>(
             "under `davit check`, as on a GPU, a forked child cannot use its parent's devices";
         return Err(Error::new(ErrorKind::Unsupported, message));
     }
-    let session = SESSIONS[device].get_or_init(|| Session::start(device).map(Mutex::new));
-    work(&mut lock(session.as_ref().map_err(Clone::clone)?))
+    let session = SESSIONS[device].get_or_init(|| Mutex::new(Session::start(device)));
+    work(&mut lock(session))
 }
 
 struct StrictDevice {

@@ -32,7 +32,7 @@ pub(crate) struct Session {
     awaited: Vec<Range<usize>>,
     /// Whether the worker may have sightings to tell of.
     is_unsettled: bool,
-    /// The address of the table of indirect calls that the worker has.
+    /// The version of the table of indirect calls that the worker has.
     redirects: usize,
 }
 
@@ -46,12 +46,14 @@ fn lost(cause: io::Error) -> Error {
 }
 
 impl Session {
-    pub(super) fn start(device: usize) -> Result<Self> {
-        let ring = spawn::worker(device).map_err(|cause| {
-            let message = format!("cannot start the worker process of `davit check`: {cause}");
-            Error::new(ErrorKind::Unavailable, message)
-        })?;
-        Ok(Self {
+    pub(super) fn start(device: usize) -> Self {
+        // Falling back to the host would pass for a clean check.
+        let ring = spawn::worker(device).unwrap_or_else(|cause| {
+            let what = format!("cannot start the worker process of `davit check`: {cause}");
+            let help = "lift the limits on addresses, processes and open files while checking";
+            davit_omp::refuse(what, help, davit_omp::Site::NONE)
+        });
+        Self {
             device,
             connection: Connection::new(ring),
             space: Space::new(protocol::memory_of(device)),
@@ -59,7 +61,7 @@ impl Session {
             awaited: Vec::new(),
             is_unsettled: false,
             redirects: 0,
-        })
+        }
     }
 
     pub fn post(&mut self, request: &Request<'_>) -> Result<()> {
@@ -186,9 +188,7 @@ impl Session {
 
     pub(super) fn launch(&mut self, call: Call) -> Result<()> {
         let (device, kernel) = (self.device, call.kernel);
-        let table = IndirectCalls::all(device);
-        // A table is never changed, only replaced.
-        if std::mem::replace(&mut self.redirects, table.as_ptr() as usize) != self.redirects {
+        if let Some(table) = IndirectCalls::all_since(device, &mut self.redirects) {
             self.post(&Request::Redirect { table: table.concat() })?;
         }
         let mut survey = checker::survey(device, Depth::Quick, |request| self.post(request))?;

@@ -28,6 +28,8 @@ fn soak(seconds: u32) {
         &seconds.to_string(),
     ]);
     command.env("LD_LIBRARY_PATH", libdir()).env("OMP_TARGET_OFFLOAD", "mandatory");
+    // Blocks in the C library's caches would count as live.
+    command.env("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0");
     let finished = run(command.current_dir(&folder)).ok();
     println!("{}", finished.stdout);
     assert_eq!(finished.stderr, "");

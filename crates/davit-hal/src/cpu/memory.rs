@@ -11,7 +11,7 @@ const PAGE: usize = 4096;
 pub(super) fn allocate(bytes: usize, align: usize) -> Result<usize> {
     let address = if bytes >= HUGE_PAGE { map_huge(bytes) } else { from_heap(bytes, align) };
     address.map_err(|cause| {
-        Error::new(ErrorKind::OutOfMemory, format!("the system refused {bytes} bytes: {cause}"))
+        Error::new(ErrorKind::OutOfMemory, format!("cannot allocate {bytes} bytes: {cause}"))
     })
 }
 

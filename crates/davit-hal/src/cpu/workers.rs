@@ -8,9 +8,6 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
 use super::machine;
 
-/// As much as a main thread has, since kernels run on either.
-const STACK_BYTES: usize = 8 << 20;
-
 /// Calls `task` once for each index below `count`, on all cores, and waits.
 pub(super) fn for_each(count: usize, task: &(dyn Fn(usize) + Sync)) {
     let job = Job { task, count, next: AtomicUsize::new(0) };
@@ -72,8 +69,7 @@ impl Crew {
         if CREW.compare_exchange(known, new, Ordering::AcqRel, Ordering::Acquire).is_ok() {
             for _ in 1..machine::core_count() {
                 // Without the thread, callers do its share.
-                let thread = std::thread::Builder::new().name("davit-cpu".into());
-                let _ = thread.stack_size(STACK_BYTES).spawn(|| crew.help());
+                let _ = crate::thread::spawn(c"davit-cpu", || crew.help());
             }
         }
         crew

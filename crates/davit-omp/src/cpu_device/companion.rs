@@ -4,7 +4,8 @@
 //! starts, and the thread that waits for it may hold that lock in a constructor.
 
 use std::ffi::c_void;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::mem::MaybeUninit;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Condvar, Mutex, MutexGuard};
 
 use crate::lock;
@@ -24,7 +25,7 @@ pub(crate) struct Companion {
     is_busy: AtomicBool,
     job: Mutex<Option<&'static dyn Job>>,
     changed: Condvar,
-    spare_stack_top: usize,
+    spare_stack: Box<[MaybeUninit<AtomicU64>]>,
 }
 
 /// Each with the process that it belongs to, since `fork` copies the list but not the threads.
@@ -56,19 +57,25 @@ impl Companion {
         if let Some((_, companion)) = idle().pop().filter(|(owner, _)| *owner == process) {
             return Some(companion);
         }
-        let spare_stack = Box::leak(Box::<[u128]>::new_uninit_slice(SPARE_STACK_BYTES / 16));
-        let companion: &Self = Box::leak(Box::new(Self {
+        let companion = Box::into_raw(Box::new(Self {
             is_busy: AtomicBool::new(false),
             job: Mutex::new(None),
             changed: Condvar::new(),
-            spare_stack_top: spare_stack.as_mut_ptr_range().end as usize,
+            spare_stack: Box::new_uninit_slice(SPARE_STACK_BYTES / 8),
         }));
-        spawn(Self::serve, std::ptr::from_ref(companion) as _).then_some(companion)
+        // SAFETY: the box is freed only if no thread got it.
+        unsafe {
+            if spawn(Self::serve, companion.cast()) {
+                return Some(&*companion);
+            }
+            drop(Box::from_raw(companion));
+        }
+        None
     }
 
     /// The end of a stack that the companion's owner may use.
     pub fn spare_stack_top(&self) -> usize {
-        self.spare_stack_top
+        self.spare_stack.as_ptr_range().end as usize & !15
     }
 
     /// # Safety

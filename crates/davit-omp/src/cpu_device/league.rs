@@ -177,7 +177,7 @@ pub unsafe fn parallel(
             "a parallel region passes {} arguments, and davit knows up to 4",
             arguments.len()
         );
-        crate::refuse_abi(what, "build with flang 22", crate::Site::NONE);
+        crate::refuse(what, "build with flang 22", crate::Site::NONE);
     }
     region::begin();
     let thread = thread_number();

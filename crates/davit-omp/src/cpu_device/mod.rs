@@ -47,7 +47,7 @@ impl<F: Copy> Function<F> {
     fn linked(&self) -> F {
         self.get().unwrap_or_else(|| {
             let what = format!("the OpenMP runtime has no {}", self.name().to_string_lossy());
-            crate::refuse_abi(what, "run with the libomp of LLVM 19 or later", crate::Site::NONE)
+            crate::refuse(what, "run with the libomp of LLVM 19 or later", crate::Site::NONE)
         })
     }
 }

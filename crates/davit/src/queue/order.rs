@@ -17,7 +17,7 @@ use std::sync::{Arc, PoisonError};
 use davit_hal::{Error, ErrorKind, Marker, Result, Stream};
 
 use super::threading::{
-    self, BATCH, CHECKPOINT_EVERY, Condvar, DEPTH, JoinHandle, Mutex, MutexGuard, NAPS, ThreadId,
+    self, BATCH, CHECKPOINT_EVERY, Condvar, DEPTH, Mutex, MutexGuard, NAPS, Thread, ThreadId,
 };
 
 /// Unreported failures that are told apart. The last stands for all the work up to later ones.
@@ -63,7 +63,7 @@ struct State<W> {
     turn: Option<ThreadId>,
     waiters: usize,
     failures: Vec<(RangeInclusive<u64>, Error)>,
-    worker: Option<JoinHandle<()>>,
+    worker: Option<Thread>,
     worker_is_parked: bool,
     closed: bool,
 }

@@ -3,8 +3,9 @@
 use std::io;
 use std::sync::PoisonError;
 pub(super) use std::sync::{Condvar, Mutex, MutexGuard};
-pub(super) use std::thread::JoinHandle;
 use std::time::Duration;
+
+pub(super) use davit_hal::thread::Thread;
 
 /// The most work that may be held back, and about the most that may be on a stream.
 pub(super) const DEPTH: u64 = 1 << 16;
@@ -14,8 +15,6 @@ pub(super) const CHECKPOINT_EVERY: u64 = 64;
 /// The worker parks after this many naps without a submission.
 pub(super) const NAPS: u32 = 8;
 const NAP: Duration = Duration::from_micros(100);
-/// As much as a main thread has, since kernels run on either.
-const STACK_BYTES: usize = 8 << 20;
 
 pub(super) type ThreadId = libc::pthread_t;
 
@@ -24,8 +23,8 @@ pub(super) fn current() -> ThreadId {
     unsafe { libc::pthread_self() }
 }
 
-pub(super) fn spawn(body: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
-    std::thread::Builder::new().name("davit-queue".into()).stack_size(STACK_BYTES).spawn(body)
+pub(super) fn spawn(body: impl FnOnce() + Send + 'static) -> io::Result<Thread> {
+    davit_hal::thread::spawn(c"davit-queue", body)
 }
 
 /// Lets go of the lock for a short time, or until signalled.

@@ -1,7 +1,9 @@
 //! loom's threads and locks in place of the product's, with limits small enough to be reached.
 
 pub use loom::sync::{Condvar, Mutex, MutexGuard};
-pub use loom::thread::{JoinHandle, ThreadId};
+pub use loom::thread::ThreadId;
+
+pub type Thread = loom::thread::JoinHandle<()>;
 
 pub const DEPTH: u64 = 2;
 pub const BATCH: u64 = 2;
@@ -12,7 +14,7 @@ pub fn current() -> ThreadId {
     loom::thread::current().id()
 }
 
-pub fn spawn(body: impl FnOnce() + Send + 'static) -> std::io::Result<JoinHandle<()>> {
+pub fn spawn(body: impl FnOnce() + Send + 'static) -> std::io::Result<Thread> {
     Ok(loom::thread::spawn(body))
 }
 

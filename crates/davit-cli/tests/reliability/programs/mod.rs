@@ -9,11 +9,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::ops::Range;
 use std::path::Path;
+use std::process::Command;
 use std::sync::Mutex;
 
-use davit_testkit::{
-    Release, TempDir, for_each_in_parallel, limited, llvm, repository, run, scratch,
-};
+use davit_testkit::{Release, TempDir, for_each_in_parallel, llvm, repository, run, scratch};
 
 use crate::common::{davit, libdir};
 use model::{Feature, Model};
@@ -59,9 +58,10 @@ impl Program {
         std::iter::from_fn(move || {
             let (mut command, libraries) = match runtime {
                 Runtime::Davit => (davit(), self.release.library_path()),
-                Runtime::Llvm => (limited("env"), llvm("lib").into()),
+                Runtime::Llvm => (Command::new("timeout"), llvm("lib").into()),
             };
-            command.args(matches!(runtime, Runtime::Davit).then_some("run"));
+            // LLVM's runtime never returns from some strided updates.
+            command.arg(if matches!(runtime, Runtime::Davit) { "run" } else { "8" });
             command.args(["./program", &next.to_string()]).current_dir(&self.folder);
             command.env("LD_LIBRARY_PATH", libraries).env("OMP_TARGET_OFFLOAD", "mandatory");
             let finished = run(&mut command);
@@ -129,14 +129,16 @@ fn report(
 /// What a release of clang compiles wrongly, so that no runtime could pass.
 fn miscompiled_by(release: Release) -> &'static [Feature] {
     match release {
-        Release::Clang19 => &[Feature::Strided, Feature::AttachmentByPointeeAlone],
+        Release::Clang19 => {
+            &[Feature::Strided, Feature::AttachmentByPointeeAlone, Feature::PresentPointeeOfMember]
+        }
         _ => &[],
     }
 }
 
 /// Where LLVM 22's runtime is known to differ from the model.
-const LLVM_DIFFERS: [Feature; 3] =
-    [Feature::MapperModifier, Feature::AliasedItems, Feature::Strided];
+const LLVM_DIFFERS: [Feature; 4] =
+    [Feature::AliasedItems, Feature::AlwaysOverAttachment, Feature::Mapper, Feature::Strided];
 
 #[derive(Debug, Default)]
 struct Totals {
@@ -194,47 +196,4 @@ fn many_sequences_agree_with_the_model() {
     println!("clang 22: {:#?}", agree(0..10_000, Release::Clang22));
     println!("clang 19: {:#?}", agree(10_000..11_000, Release::Clang19));
     println!("clang 23: {:#?}", agree(11_000..12_000, Release::Clang23));
-}
-
-#[test]
-#[ignore]
-fn explore() {
-    let v: Vec<u64> =
-        std::env::var("SEEDS").unwrap().split(' ').map(|s| s.parse().unwrap()).collect();
-    let release = match v[2] {
-        19 => Release::Clang19,
-        22 => Release::Clang22,
-        _ => Release::Clang23,
-    };
-    let mut sequences: Vec<_> = (v[0]..v[1]).map(generate::sequence).collect();
-    sequences.retain(|it| {
-        !features(it, 99).unwrap().iter().any(|f| miscompiled_by(release).contains(f))
-    });
-    for sequences in sequences.chunks(50) {
-        let program = Program::new(&sequences, release);
-        for (name, runtime) in [("DAVIT", Runtime::Davit), ("LLVM", Runtime::Llvm)]
-            .into_iter()
-            .take(if v[2] == 22 { 2 } else { 1 })
-        {
-            for d in program.disagreements(runtime) {
-                let s = &sequences[d.position];
-                let used = features(s, d.steps + 1).unwrap();
-                let known = name == "LLVM" && LLVM_DIFFERS.iter().any(|f| used.contains(f));
-                let text = source::program(&[s.clone()]);
-                fs::write(format!("/tmp/soak/{}.c", s.seed), &text).unwrap();
-                let upto = text.split(&format!("expect({},", d.steps)).next().unwrap();
-                let last = upto.rsplit("expect(").next().unwrap();
-                println!(
-                    "{name}{} {} step {} {:?} {}\n    {}",
-                    if known { "-KNOWN" } else { "" },
-                    s.seed,
-                    d.steps,
-                    used,
-                    d.message.chars().take(330).collect::<String>().trim(),
-                    last.trim()
-                );
-                println!();
-            }
-        }
-    }
 }

@@ -45,6 +45,7 @@ const INFINITE: usize = usize::MAX / 2;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Feature {
     AliasedItems,
+    AlwaysOverAttachment,
     Attachment,
     AttachmentByPointeeAlone,
     Deferred,
@@ -58,9 +59,9 @@ pub enum Feature {
     Linked,
     Loop,
     Mapper,
-    MapperModifier,
     Members,
     Present,
+    PresentPointeeOfMember,
     ReadThroughAttachment,
     Strided,
 }
@@ -178,6 +179,20 @@ impl<'a> Model<'a> {
             }
             Kind::Update => {
                 self.locate(*device, &mut parts)?;
+                // Beside a member, clang stores a strided item's shape out of bounds.
+                let is_record = |part: &Part| {
+                    matches!(self.objects[part.item.variable()].shape, Shape::Records { .. })
+                };
+                require(
+                    parts.iter().all(|it| it.item.stride == 1) || !parts.iter().any(is_record),
+                )?;
+                // The order of a directive's copies is unspecified.
+                let clash = |a: &Part, b: &Part| {
+                    let is_aliased =
+                        a.item.object == b.item.object && overlap(&a.item.cells, &b.item.cells);
+                    is_aliased && a.modes.to && b.modes.from
+                };
+                require(!parts.iter().any(|a| parts.iter().any(|b| clash(a, b))))?;
                 parts.iter().try_for_each(|part| self.copy(part, part.modes.to, part.modes.from))
             }
             Kind::Target { body, special } => self.target(*device, parts, body, *special),
@@ -190,6 +205,8 @@ impl<'a> Model<'a> {
         let mut parts = Vec::new();
         for Clause { item, modes } in clauses {
             self.note(Feature::Present, modes.present);
+            let is_of_member = item.via.is_some_and(|via| self.objects[via.object].cells() > 1);
+            self.note(Feature::PresentPointeeOfMember, modes.present && is_of_member);
             self.note(Feature::Strided, item.stride > 1);
             let (true, Shape::Records { targets, mapper }) =
                 (modes.mapper, &self.objects[item.object].shape)
@@ -198,7 +215,6 @@ impl<'a> Model<'a> {
                 continue;
             };
             self.note(Feature::Mapper, true);
-            self.note(Feature::MapperModifier, modes.always || modes.hold || modes.delete);
             if item.cells.len() > RECORD_CELLS {
                 parts.push(part(item.clone(), Modes { to: false, from: false, ..*modes }));
             }
@@ -275,6 +291,13 @@ impl<'a> Model<'a> {
         }
         for part in parts.iter() {
             let is_due = part.block? >= first_new || part.modes.always;
+            let values = &self.blocks[part.block?].values[part.item.cells.clone()];
+            let has_pointer =
+                values.iter().any(|it| matches!(it, Value::Attached(_) | Value::HostPointer));
+            self.note(
+                Feature::AlwaysOverAttachment,
+                part.modes.always && part.modes.to && has_pointer,
+            );
             self.copy(part, part.modes.to && is_due, false)?;
         }
         for part in parts.iter() {
