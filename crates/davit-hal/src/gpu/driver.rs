@@ -87,7 +87,6 @@ fn cannot_start(backend: Backend, failure: Failure) -> Error {
     Error::new(ErrorKind::Unavailable, message).with_vendor_code(failure.status.into())
 }
 
-#[expect(clippy::ptr_arg, reason = "a handler gets one word")]
 extern "C" fn stop(contexts: &Vec<Context>) {
     contexts.iter().for_each(Context::stop);
     if let Some(context) = contexts.first() {
