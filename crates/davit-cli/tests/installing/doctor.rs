@@ -218,6 +218,7 @@ fn settings_are_judged_as_the_runtime_judges_them() {
         ("LIBOMPTARGET_INFO", "0x0", "all"),
         ("LIBOMPTARGET_MIN_THREADS_FOR_LOW_TRIP_COUNT", "8", "-8"),
         ("LIBOMPTARGET_RECORD", "No", "2"),
+        ("LIBOMPTARGET_SHARED_MEMORY_SIZE", "1K", "4G"),
         ("LIBOMPTARGET_STACK_SIZE", "64 KiB", "1.5m"),
         ("OMP_DEFAULT_DEVICE", "1", "99"),
         ("OMP_TARGET_OFFLOAD", " MANDATORY ", "always"),
