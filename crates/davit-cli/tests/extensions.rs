@@ -83,6 +83,8 @@ fn a_forked_child_finds_no_lock_taken() {
         run(program(&folder).arg(routine)).ok();
     }
     run(program(&folder).arg("region").env("LIBOMPTARGET_INFO", "1")).ok();
+    let record = ["record", "-o", "recording", "--launches", "all", "./program", "region"];
+    run(davit().args(record).current_dir(&folder)).ok();
 }
 
 #[test]

@@ -2,7 +2,8 @@
 //! The GPUs' locks are not, since a child cannot use their drivers.
 
 use std::any::Any;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
+use std::mem::ManuallyDrop;
 use std::sync::{MutexGuard, Once};
 
 use davit::Arena;
@@ -33,6 +34,24 @@ pub(crate) fn guard() {
     });
 }
 
+/// Installs the handlers of the innermost lock. Call it as the library loads: the earliest handler
+/// runs last, and tools read names from the program under locks that their own handlers take.
+pub fn guard_names_against_fork() {
+    thread_local! {
+        // Registering a destructor would take the loader's lock under ours.
+        static WALKS: ManuallyDrop<Cell<Option<Box<dyn Any>>>> =
+            const { ManuallyDrop::new(Cell::new(None)) };
+    }
+    extern "C" fn hold() {
+        WALKS.with(|held| held.set(Some(Box::new(loaded::hold_across_fork()))));
+    }
+    extern "C" fn release() {
+        WALKS.with(|held| held.set(None));
+    }
+    // SAFETY: the handlers are plain functions of a library that is never unloaded.
+    unsafe { libc::pthread_atfork(Some(hold), Some(release), Some(release)) };
+}
+
 extern "C" fn before() {
     let _ = HELD.try_with(|held| {
         let pinned = host_memory::hold_across_fork();
@@ -46,7 +65,6 @@ extern "C" fn before() {
             interop::hold_across_fork(),
             facts::hold_across_fork(),
             failure::hold_across_fork(),
-            loaded::hold_across_fork(),
         );
         held.replace(Some(Held { devices, records, _others: Box::new((pinned, innermost)) }))
     });
