@@ -17,7 +17,7 @@ pub const RED_ZONE: usize = 32;
 /// A mapping up to this size is compared with the host at every launch that can reach it.
 pub const ALWAYS_COMPARED: usize = 16 << 10;
 /// The addresses of one device's memory.
-pub const DEVICE_SPAN: usize = 1 << 39;
+pub(crate) const DEVICE_SPAN: usize = 1 << 39;
 /// Memory that the host and the devices all reach. Like device memory, which follows it, it is far
 /// from where Linux and the sanitizers put anything.
 pub const SHARED: Range<usize> = 0x2000_0000_0000 - (1 << 36)..0x2000_0000_0000;

@@ -7,7 +7,7 @@ use crate::record::Frame;
 const DEPTH: usize = 32;
 
 /// The calling thread's stack, innermost first. Each address is within its call instruction.
-pub fn capture() -> Vec<usize> {
+pub(crate) fn capture() -> Vec<usize> {
     let mut frames = [0_usize; DEPTH];
     // SAFETY: the array has room for that many addresses.
     let depth = unsafe { libc::backtrace(frames.as_mut_ptr().cast(), DEPTH as i32) };

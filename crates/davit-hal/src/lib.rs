@@ -47,7 +47,7 @@ pub fn platforms() -> Vec<Box<dyn Platform>> {
 }
 
 /// Makes the device that stands in for the CPU device of this index.
-pub type Substitute = fn(usize, Box<dyn Device>) -> Box<dyn Device>;
+type Substitute = fn(usize, Box<dyn Device>) -> Box<dyn Device>;
 
 static SUBSTITUTE: OnceLock<Substitute> = OnceLock::new();
 

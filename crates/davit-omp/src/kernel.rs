@@ -51,10 +51,6 @@ pub(crate) struct TargetKernel {
 }
 
 impl TargetKernel {
-    pub fn kernel(&self) -> &davit::Kernel {
-        &self.kernel
-    }
-
     pub fn find(program: &Program, name: &str) -> davit::Result<Self> {
         let kernel = program.kernel(name)?;
         let is_gpu = program.device().platform().backend() != Backend::Cpu;

@@ -30,7 +30,7 @@ pub unsafe fn launch_kernel<'a>(
             })
         })?;
         // SAFETY: the caller's promise.
-        let kernel = unsafe { KernelCache::default().get(key, device) }?.kernel();
+        let kernel = &unsafe { KernelCache::default().get(key, device) }?.kernel;
         let block = arguments(kernel.argument_bytes());
         let construct =
             &Construct { kind: ConstructKind::Region, site: Site::NONE, device: 0, nowait: false };

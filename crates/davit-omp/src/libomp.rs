@@ -25,7 +25,7 @@ impl<F: Copy> Function<F> {
     }
 
     /// Its symbol.
-    pub fn name(&self) -> &CStr {
+    pub(crate) fn name(&self) -> &CStr {
         self.name
     }
 
@@ -44,7 +44,7 @@ impl<F: Copy> Function<F> {
 
 /// The address of one of libomp's own symbols.
 #[cold]
-pub fn symbol(name: &CStr) -> Option<usize> {
+pub(crate) fn symbol(name: &CStr) -> Option<usize> {
     // SAFETY: the handle is open and the name is a C string.
     let address = unsafe { libc::dlsym(library()?, name.as_ptr()) };
     (!address.is_null()).then_some(address as usize)
@@ -101,7 +101,7 @@ libomp_functions! {
 /// Whether libomp has initialized itself. Asking does not make it; that takes a millisecond, which
 /// a program with only serial regions never needs to spend.
 #[inline]
-pub fn is_started() -> bool {
+pub(crate) fn is_started() -> bool {
     THREAD_COUNT.get().is_some_and(|count| count(0) > 0)
 }
 

@@ -38,7 +38,7 @@ pub enum Work<'a> {
 }
 
 /// A queue, and the number that tells it from all others of the process.
-pub type NumberedQueue<'a> = (u64, &'a Queue);
+type NumberedQueue<'a> = (u64, &'a Queue);
 
 #[derive(Default)]
 pub(crate) struct Queues {

@@ -17,7 +17,7 @@ mod store;
 mod thread;
 mod trace;
 
-pub use api::{NumberedQueue, Work, api_call, api_work};
+pub use api::{Work, api_call, api_work};
 pub use layout::{Measure, Operation};
 pub use process::{FOLDER_VARIABLE, TIMELINE_VARIABLE, finish, start};
 pub use read::{Activity, Profile, Span, Tally, Track, Variable};

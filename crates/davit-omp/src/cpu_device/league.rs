@@ -241,12 +241,12 @@ impl Share {
 }
 
 /// `omp_get_team_num`. Outside davit's leagues, libomp may have formed one for C code.
-pub extern "C" fn team_number() -> c_int {
+pub(super) extern "C" fn team_number() -> c_int {
     current_team().map_or_else(|| in_libomp(&TEAM_NUMBER), |team| team.number as c_int)
 }
 
 /// `omp_get_num_teams`.
-pub extern "C" fn team_count() -> c_int {
+pub(super) extern "C" fn team_count() -> c_int {
     current_team().map_or_else(|| in_libomp(&TEAM_COUNT), |team| team.count as c_int)
 }
 

@@ -19,7 +19,7 @@ pub(crate) use imports::for_this_process;
 pub use imports::{bind, leave_binding_to_the_device};
 pub use indirect::IndirectCalls;
 pub use region::{Request, run};
-pub use settings::force_shape;
+pub(crate) use settings::force_shape;
 
 use std::ffi::c_int;
 

@@ -85,7 +85,7 @@ pub(super) struct Settings {
 static FORCED: [AtomicI32; 2] = [const { AtomicI32::new(0) }; _];
 
 /// Applies to every later kernel of the process. A count of 0 leaves the choice to the kernel.
-pub fn force_shape(counts: [u32; 2]) {
+pub(crate) fn force_shape(counts: [u32; 2]) {
     FORCED.iter().zip(counts).for_each(|(forced, count)| forced.store(count as c_int, Relaxed));
 }
 
