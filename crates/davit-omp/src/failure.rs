@@ -260,7 +260,7 @@ fn claim_the_ending() {
     }
     // SAFETY: plain calls into the C library.
     unsafe {
-        let own = libc::pthread_self() as usize;
+        let own = crate::this_thread();
         while ENDING_THREAD.compare_exchange(0, own, Relaxed, Relaxed).is_err_and(|it| it != own) {
             libc::pause();
         }

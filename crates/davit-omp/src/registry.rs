@@ -34,7 +34,7 @@ pub(crate) struct Record {
 #[derive(Clone)]
 enum Load {
     /// By this thread.
-    Running(libc::pthread_t),
+    Running(usize),
     Done(davit::Result<Arc<Image>>),
 }
 
@@ -163,8 +163,7 @@ pub(crate) fn image(
     device: &'static Device,
     caller: usize,
 ) -> Option<davit::Result<Arc<Image>>> {
-    // SAFETY: it has no preconditions.
-    let this_thread = unsafe { libc::pthread_self() };
+    let this_thread = crate::this_thread();
     let is_anothers = |records: &mut Vec<Record>| matches!(load_of(records, module, device), Some(Load::Running(by)) if *by != this_thread);
     let waited = LOAD_ENDED.wait_timeout_while(lock(), LOAD_PATIENCE, is_anothers);
     let (mut records, _) = waited.unwrap_or_else(PoisonError::into_inner);

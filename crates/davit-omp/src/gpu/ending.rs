@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use davit::{Error, ErrorKind, Result};
 
-use crate::registry;
+use crate::{registry, this_thread};
 
 /// A kernel may never finish, as when it has asked the host to exit.
 const WAIT_FOR_CONSTRUCTS: Duration = Duration::from_secs(1);
@@ -17,11 +17,6 @@ const WAIT_FOR_EXIT: Duration = Duration::from_secs(5);
 
 static ENDING_THREAD: AtomicUsize = AtomicUsize::new(0);
 static IN_PROGRESS: AtomicUsize = AtomicUsize::new(0);
-
-pub(super) fn this_thread() -> usize {
-    // SAFETY: it has no preconditions.
-    unsafe { libc::pthread_self() as usize }
-}
 
 /// A construct that may call a driver until this is dropped.
 pub(super) struct Admitted(());

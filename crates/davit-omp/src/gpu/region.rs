@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering;
 use davit::Arena;
 
 use super::lane::{Borrowed, Lane, Purpose, unusable};
-use super::{GridKernel, ending, task};
+use super::{GridKernel, task};
 use crate::device::Device;
 use crate::failure::Failure;
 use crate::mapping::Plan;
@@ -30,7 +30,7 @@ pub(super) struct Running {
 
 /// Whether this thread is the only one that has ever run a region on the device.
 fn is_sole_user(device: &Device) -> bool {
-    let (user, this) = (&device.gpu.sole_user, ending::this_thread());
+    let (user, this) = (&device.gpu.sole_user, crate::this_thread());
     let known = user.load(Ordering::Relaxed);
     let is_sole = known == this
         || known == 0
