@@ -244,6 +244,8 @@ static void prepare(void) {
   for (int i = 0; i < QUEUES; i++) OK(olCreateQueue(i % DEVICES ? other : dev, &queues[i]));
   table.values = malloc((table.length = TABLE) * sizeof(int));
   count_from(0, table.values, TABLE);
+  // libomp 19 fails an assertion if it starts its helper threads while another thread forks.
+  deferred_regions(&workers[0], 0);
 }
 
 int main(int count, char **arguments) {

@@ -8,6 +8,8 @@ use davit_omp::{facts, host_memory};
 use super::entry_points;
 
 const INVALID_DEVICE: c_int = -2;
+const ALL_DEVICES: c_int = -11;
+const SOFT_PAUSE: c_int = 1;
 const CONTENTION_GROUP: c_int = 0;
 
 entry_points! {
@@ -22,6 +24,15 @@ entry_points! {
 
     fn omp_get_gprivate_limit(device: c_int, access: c_int) -> usize {
         if access == CONTENTION_GROUP { facts::team_memory_bytes(device) } else { 0 }
+    }
+
+    // libomp calls it before it pauses itself. A device's data outlives either kind of pause.
+    fn tgt_pause_resource(kind: c_int, device: c_int) -> c_int {
+        if kind != SOFT_PAUSE && device == ALL_DEVICES {
+            davit_omp::cpu_device::dismiss_companions();
+        }
+        let exists = usize::try_from(device).is_ok_and(|number| number < davit_omp::device_count());
+        c_int::from(device != ALL_DEVICES && !exists)
     }
 
     fn __tgt_print_device_info(device: i64) -> c_int {

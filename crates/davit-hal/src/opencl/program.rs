@@ -127,6 +127,15 @@ impl OpenClProgram {
             let status = unsafe { find(device, handle, name.as_ptr(), &mut bytes, &mut address) };
             return check("clGetDeviceGlobalVariablePointerINTEL", status).map(|()| address);
         }
+        let variable = &self.module.variables[index];
+        // For such a constant, PoCL 7.1 reports the address that it holds.
+        if variable.is_constant_with_address {
+            let purpose =
+                format!("finding `{}`, a constant that points to a variable,", variable.name);
+            return Err(context
+                .properties
+                .lacks("clGetDeviceGlobalVariablePointerINTEL", &purpose));
+        }
         if let Some(addresses) = self.addresses.get() {
             return Ok(addresses[index]);
         }

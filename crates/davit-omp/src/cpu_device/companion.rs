@@ -25,6 +25,9 @@ pub(crate) struct Companion {
     is_busy: AtomicBool,
     job: Mutex<Option<&'static dyn Job>>,
     changed: Condvar,
+    /// Set before the job that is its last.
+    is_dismissed: AtomicBool,
+    thread: AtomicU64,
     spare_stack: Box<[MaybeUninit<AtomicU64>]>,
 }
 
@@ -35,8 +38,8 @@ pub(crate) fn idle() -> MutexGuard<'static, Vec<(u32, &'static Companion)>> {
     lock(&IDLE)
 }
 
-/// Starts a thread, unless the system has none to give. It must never end: when any initial thread
-/// does, libomp stops its own helper threads.
+/// Starts a thread, unless the system has none to give. It must not end before a hard pause: when
+/// any initial thread does, libomp stops its own helper threads.
 fn spawn(body: extern "C" fn(*mut c_void) -> *mut c_void, argument: *mut c_void) -> bool {
     let mut thread = 0;
     // SAFETY: the attributes are initialized before use and destroyed after it.
@@ -47,6 +50,26 @@ fn spawn(body: extern "C" fn(*mut c_void) -> *mut c_void, argument: *mut c_void)
         let status = libc::pthread_create(&mut thread, &attributes, body, argument);
         libc::pthread_attr_destroy(&mut attributes);
         status == 0
+    }
+}
+
+/// Ends the idle companions. libomp cannot start again after a hard pause that leaves another
+/// initial thread alive.
+pub fn dismiss_companions() {
+    struct Nothing;
+    impl Job for Nothing {
+        fn run(&self) {}
+    }
+    let all = std::mem::take(&mut *idle());
+    for (_, companion) in all.into_iter().filter(|(owner, _)| *owner == std::process::id()) {
+        companion.is_dismissed.store(true, Ordering::Relaxed);
+        companion.set(Some(&Nothing));
+        companion.wait();
+        // SAFETY: the thread is joined once, and nothing else refers to its box then.
+        unsafe {
+            libc::pthread_join(companion.thread.load(Ordering::Relaxed), std::ptr::null_mut());
+            drop(Box::from_raw(std::ptr::from_ref(companion).cast_mut()));
+        }
     }
 }
 
@@ -61,6 +84,8 @@ impl Companion {
             is_busy: AtomicBool::new(false),
             job: Mutex::new(None),
             changed: Condvar::new(),
+            is_dismissed: AtomicBool::new(false),
+            thread: AtomicU64::new(0),
             spare_stack: Box::new_uninit_slice(SPARE_STACK_BYTES / 8),
         }));
         // SAFETY: the box is freed only if no thread got it.
@@ -118,16 +143,20 @@ impl Companion {
     }
 
     extern "C" fn serve(this: *mut c_void) -> *mut c_void {
-        // SAFETY: `take` passes a companion that is never freed.
+        // SAFETY: `take` passes a companion that is freed only after this thread.
         let this = unsafe { &*this.cast::<Self>() };
         // libomp notes a thread's stack when it first sees it, so that must happen on its own.
         super::thread_number();
         super::settings::wait_passively();
+        this.thread.store(crate::this_thread() as u64, Ordering::Relaxed);
         loop {
             this.until_busy(true);
-            let job = *this.job();
+            let (job, is_last) = (*this.job(), this.is_dismissed.load(Ordering::Relaxed));
             job.inspect(|job| job.run());
             this.set(None);
+            if is_last {
+                return std::ptr::null_mut();
+            }
         }
     }
 }

@@ -142,3 +142,26 @@ fn more_work_items_than_ports_call_the_host() {
         assert_eq!(device().create_queue().unwrap().read(&out).unwrap(), expected);
     });
 }
+
+#[test]
+fn a_constant_is_never_found_at_the_address_that_it_holds() {
+    let has_its_value = |program: &Program, name, value: i64| {
+        let (mut copy, from) = (0_i64, program.symbol(name)?.address);
+        let (direction, to) = (davit::Direction::ToHost, &raw mut copy as usize);
+        // SAFETY: both sides have 8 bytes.
+        unsafe { device().copy_raw(&davit::Transfer { direction, to, from, bytes: 8 }) }?;
+        Ok(copy == value)
+    };
+    for driver in Driver::ALL {
+        driver.test(|| {
+            let program = load(&image("constants.c")).unwrap();
+            assert_eq!(has_its_value(&program, "plain", 2), Ok(true));
+            match has_its_value(&program, "pointing", 3) {
+                found if driver == Driver::Pocl => {
+                    assert_refused(found, ErrorKind::Unsupported, "`pointing`")
+                }
+                found => assert_eq!(found, Ok(true)),
+            }
+        });
+    }
+}

@@ -196,7 +196,7 @@ impl Writer<'_> {
             let clauses =
                 variables.iter().flat_map(|&variable| self.clauses(&kind, device, variable));
             let directive = Directive { clauses: clauses.collect(), kind: kind.clone(), device };
-            if !(directive.clauses.is_empty() && !may_be_bare) && self.is_valid(&directive) {
+            if (may_be_bare || !directive.clauses.is_empty()) && self.is_valid(&directive) {
                 return directive;
             }
         }
@@ -277,7 +277,8 @@ impl Writer<'_> {
         let mut choices = self.model.present(device, base.object);
         choices.retain(|cells| cells.end > base.cell);
         if choices.is_empty() || one_in(&mut self.random, 4) {
-            choices = vec![0..ARRAY_CELLS];
+            choices.clear();
+            choices.push(0..ARRAY_CELLS);
         }
         let within = pick(&mut self.random, &choices);
         let mut cells = part_of(&mut self.random, within.start.max(base.cell)..within.end);

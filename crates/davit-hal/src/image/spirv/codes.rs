@@ -29,7 +29,10 @@ pub(super) mod op {
     pub const TYPE_FUNCTION: u32 = 33;
     pub const TYPE_FORWARD_POINTER: u32 = 39;
     pub const CONSTANT: u32 = 43;
+    pub const CONSTANT_COMPOSITE: u32 = 44;
     pub const SPEC_CONSTANT: u32 = 50;
+    pub const SPEC_CONSTANT_COMPOSITE: u32 = 51;
+    pub const SPEC_CONSTANT_OP: u32 = 52;
     pub const FUNCTION: u32 = 54;
     pub const FUNCTION_PARAMETER: u32 = 55;
     pub const FUNCTION_END: u32 = 56;
@@ -55,6 +58,7 @@ pub(super) mod op {
 pub(super) mod decoration {
     pub const SPEC_ID: u32 = 1;
     pub const C_PACKED: u32 = 10;
+    pub const CONSTANT: u32 = 22;
     pub const FUNC_PARAM_ATTR: u32 = 38;
     pub const LINKAGE: u32 = 41;
     pub const ALIGNMENT: u32 = 44;

@@ -43,6 +43,8 @@ pub(crate) struct Module {
 pub(crate) struct Variable {
     pub(crate) name: String,
     pub(crate) bytes: usize,
+    /// It is a constant, and holds the address of a variable that is not.
+    pub(crate) is_constant_with_address: bool,
     id: u32,
     /// Linking an executable strips the exports and leaves only the names.
     exported: bool,

@@ -20,6 +20,7 @@ const MAX_NAME_BYTES: usize = 250_000;
 #[derive(Clone, Default)]
 struct Decorations {
     packed: bool,
+    constant: bool,
     by_value: bool,
     referenced_indirectly: bool,
     alignment: Option<usize>,
@@ -45,6 +46,8 @@ struct Parser {
     group_sizes: HashMap<u32, [u32; 3]>,
     /// Built-in variables and local memory.
     group_variables: HashSet<u32>,
+    /// Variables that are not constant, and the values that hold their addresses.
+    leading_to_variables: HashSet<u32>,
     taken_names: HashSet<String>,
     body: Option<Body>,
     signatures: HashMap<u32, Signature>,
@@ -173,8 +176,13 @@ impl Parser {
                 let packed = self.decorations.get(id).is_some_and(|own| own.packed);
                 self.types.define(opcode, *id, rest, packed);
             }
-            (op::VARIABLE, [pointer, id, storage, ..]) => {
-                self.define_variable(*id, *pointer, *storage);
+            (op::CONSTANT_COMPOSITE | op::SPEC_CONSTANT_COMPOSITE, [_, id, parts @ ..])
+            | (op::SPEC_CONSTANT_OP, [_, id, _, parts @ ..]) => {
+                let is_leading = self.leads_to_variable(parts);
+                self.leading_to_variables.extend(is_leading.then_some(*id));
+            }
+            (op::VARIABLE, [pointer, id, storage, initializer @ ..]) => {
+                self.define_variable(*id, *pointer, *storage, initializer);
             }
             (op::FUNCTION, [_, id, _, _]) => {
                 let signature = Signature::default();
@@ -192,6 +200,7 @@ impl Parser {
         let own = self.decorations.entry(id).or_default();
         match (kind, values) {
             (decoration::SPEC_ID, [LANES_CONSTANT]) => self.module.lane_scopes.push(id),
+            (decoration::CONSTANT, _) => own.constant = true,
             (decoration::C_PACKED, _) => own.packed = true,
             (decoration::FUNC_PARAM_ATTR, [ATTRIBUTE_BY_VALUE]) => own.by_value = true,
             (decoration::REFERENCED_INDIRECTLY, _) => own.referenced_indirectly = true,
@@ -207,11 +216,19 @@ impl Parser {
         Some(())
     }
 
-    fn define_variable(&mut self, id: u32, pointer: u32, storage: u32) {
+    fn leads_to_variable(&self, values: &[u32]) -> bool {
+        values.iter().any(|value| self.leading_to_variables.contains(value))
+    }
+
+    fn define_variable(&mut self, id: u32, pointer: u32, storage: u32, initializer: &[u32]) {
         if storage != storage::CROSS_WORKGROUP && storage != storage::UNIFORM_CONSTANT {
             self.group_variables.insert(id);
             return;
         }
+        let is_constant = storage == storage::UNIFORM_CONSTANT
+            || self.decorations.get(&id).is_some_and(|own| own.constant);
+        let is_constant_with_address = is_constant && self.leads_to_variable(initializer);
+        self.leading_to_variables.extend((!is_constant || is_constant_with_address).then_some(id));
         let is_executable =
             self.is_linked && !self.module.capabilities.contains(&capability::LINKAGE);
         let linkage = self.decorations.get(&id).and_then(|own| own.linkage.as_ref());
@@ -226,7 +243,13 @@ impl Parser {
             && self.taken_names.insert(name.clone())
         {
             let (name, exported) = (name.clone(), linkage.is_some());
-            self.module.variables.push(Variable { name, bytes, id, exported });
+            self.module.variables.push(Variable {
+                name,
+                bytes,
+                is_constant_with_address,
+                id,
+                exported,
+            });
         }
     }
 
