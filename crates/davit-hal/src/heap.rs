@@ -1,6 +1,7 @@
-//! Host allocations whose failure is an error, and not the end of the process.
+//! Unusual host allocations: those whose failure is only an error, and those that are never freed.
 
 use std::cell::Cell;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use crate::{Error, ErrorKind, Result};
 
@@ -26,4 +27,12 @@ pub fn reserve<T>(list: &mut Vec<T>, more: usize, what: &str) -> Result<()> {
 /// Tells an allocator whether this thread is in [`reserve`].
 pub fn may_fail() -> bool {
     MAY_FAIL.get()
+}
+
+/// Keeps a value until the process ends, in a list, so that a leak checker does not call it lost.
+pub(crate) fn forever<T>(value: T) -> &'static T {
+    static NEWEST: AtomicUsize = AtomicUsize::new(0);
+    let kept: &(T, AtomicUsize) = Box::leak(Box::new((value, AtomicUsize::new(0))));
+    kept.1.store(NEWEST.swap(std::ptr::from_ref(kept) as usize, Relaxed), Relaxed);
+    &kept.0
 }

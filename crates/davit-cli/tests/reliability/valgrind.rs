@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Mutex;
 
 use davit_testkit::{Release, compiler, for_each_in_parallel, repository, run, scratch, sources};
 
@@ -22,7 +23,11 @@ fn is_clean(source: &Path) {
         cc.arg("-gdwarf-4").arg("-I").arg(libdir().join("include")).current_dir(&folder);
         cc
     };
-    build_with_liboffload(cc().args(["-L", ".", "-Wl,--as-needed", "-lomptarget"]), &folder);
+    if is_openmp {
+        run(cc().args(["-o", "program"])).ok();
+    } else {
+        build_with_liboffload(cc().arg("-lomptarget"), &folder);
+    }
     if text.contains("#ifdef LIB") {
         let name = format!("lib{}.so", source.file_stem().unwrap().display());
         let mut cc = cc();
@@ -40,7 +45,11 @@ fn is_clean(source: &Path) {
         "--fair-sched=yes",
     ]);
     command.args(["--leak-check=full", "--show-leak-kinds=definite"]);
-    command.args(["--errors-for-leak-kinds=definite"]);
+    command.args(["--errors-for-leak-kinds=definite", "--num-callers=24"]);
+    // Some programs check that their memory does not grow, and one starts 1,024 threads.
+    command.args(["--freelist-vol=1000000", "--max-threads=1100"]);
+    command
+        .arg(format!("--suppressions={}", repository("tests/reliability/valgrind.supp").display()));
     command.arg("./program").current_dir(&folder).env("LD_LIBRARY_PATH", libdir());
     run(command.env("OMP_TARGET_OFFLOAD", "mandatory")).ok();
     println!("clean: {}", source.file_name().unwrap().display());
@@ -57,5 +66,10 @@ fn every_c_program_is_clean() {
     let folders = ["tests/openmp", "tests/device", "tests/liboffload"];
     let mut programs: Vec<PathBuf> = folders.into_iter().flat_map(sources).collect();
     programs.retain(|source| source.extension().is_some_and(|extension| extension == "c"));
-    for_each_in_parallel(&programs, |source| is_clean(source));
+    let unclean = Mutex::new(Vec::new());
+    for_each_in_parallel(&programs, |source| {
+        let has_failed = std::panic::catch_unwind(|| is_clean(source)).is_err();
+        unclean.lock().unwrap().extend(has_failed.then(|| source.clone()));
+    });
+    assert_eq!(unclean.into_inner().unwrap(), [] as [PathBuf; 0]);
 }

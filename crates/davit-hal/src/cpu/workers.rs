@@ -59,12 +59,12 @@ impl Crew {
         if let Some(crew) = unsafe { known.as_ref() }.filter(|crew| crew.process == process) {
             return crew;
         }
-        let crew: &Self = Box::leak(Box::new(Self {
+        let crew = crate::heap::forever(Self {
             process,
             board: Mutex::default(),
             posted: Condvar::new(),
             helper_left: Condvar::new(),
-        }));
+        });
         let new = std::ptr::from_ref(crew).cast_mut();
         if CREW.compare_exchange(known, new, Ordering::AcqRel, Ordering::Acquire).is_ok() {
             for _ in 1..machine::core_count() {

@@ -54,7 +54,7 @@ pub(super) fn open(backend: Backend) -> Result<&'static [Context]> {
         false => Box::new(hip::Hip::bind(library, version)?),
     };
     let driver = Driver { library, api: Api::bind(library)?, vendor, pinned: Mutex::default() };
-    let driver: &'static Driver = Box::leak(Box::new(driver));
+    let driver = crate::heap::forever(driver);
     // SAFETY: the flags must be 0, and the result has a valid place.
     unsafe { start.init(0).and_then(|()| start.device_count(&raw mut count)) }
         .map_err(|failure| cannot_start(backend, failure))?;
@@ -66,7 +66,7 @@ pub(super) fn open(backend: Backend) -> Result<&'static [Context]> {
         let info = found.and_then(|()| driver.vendor.describe(device));
         Ok(Context::new(driver, device, info.map_err(|failure| cannot_start(backend, failure))?))
     });
-    let contexts: &'static Vec<_> = Box::leak(Box::new(contexts.collect::<Result<Vec<_>>>()?));
+    let contexts = crate::heap::forever(contexts.collect::<Result<Vec<_>>>()?);
     at_exit(stop, contexts);
     Ok(contexts)
 }

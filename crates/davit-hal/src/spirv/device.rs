@@ -15,7 +15,7 @@ pub(crate) fn open_loader<T>(
         let message = format!("{} is too old: it lacks {name}", library.to_string_lossy());
         Error::new(ErrorKind::Unavailable, message)
     })?;
-    Ok(Box::leak(Box::new(loader)))
+    Ok(crate::heap::forever(loader))
 }
 
 /// Neither driver pins memory: a device that has the feature reaches all of it.
