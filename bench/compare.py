@@ -53,6 +53,13 @@ def peak_mebibytes(libdir: Path, program: Path, workload: str) -> float:
     return int(run(libdir, "/usr/bin/time", "-f%M", program, workload).stderr.split()[-1]) / 1024
 
 
+def build(folder: str) -> Path:
+    program, source = Path(folder) / "overhead", Path(__file__).with_name("overhead.c")
+    flags = ["-O2", "-fopenmp", "-fopenmp-targets=x86_64-pc-linux-gnu"]
+    subprocess.run([LLVM / "bin/clang", *flags, source, "-o", program], check=True)
+    return program
+
+
 def main() -> int:
     workloads = sys.argv[2:] or list(SPEED_UPS)
     if len(sys.argv) < 2 or not set(workloads) <= set(SPEED_UPS):
@@ -62,10 +69,7 @@ def main() -> int:
         sys.exit(f"{both[1]} holds no libomptarget.so.22.1")
     short = []
     with tempfile.TemporaryDirectory() as folder:
-        program, source = Path(folder) / "overhead", Path(__file__).with_name("overhead.c")
-        flags = ["-O2", "-fopenmp", "-fopenmp-targets=x86_64-pc-linux-gnu"]
-        subprocess.run([LLVM / "bin/clang", *flags, source, "-o", program], check=True)
-
+        program = build(folder)
         print(f"{'workload':<11}{'LLVM ns':>14}{'davit ns':>14}{'speed-up':>10}{'target':>8}")
         for name in workloads:
             runs = int(os.environ.get("RUNS", "5")) * (10 if name == "startup" else 1)
