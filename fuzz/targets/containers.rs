@@ -57,7 +57,7 @@ fn strided_records(input: &[u8]) -> Option<()> {
     let expression = str::from_utf8(text).ok();
     let shape =
         Shape::find(|count| &records[..count], (*size).into(), || *release >= 23, expression)?;
-    shape.offset(expression);
+    let _ = shape.offset(expression);
 
     // No two elements overlap, and all of them fit the address space.
     let mut extent = shape.element_bytes as u128;

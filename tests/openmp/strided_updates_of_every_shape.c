@@ -15,6 +15,8 @@ int main(int argc, char **argv) {
 #pragma omp target enter data map(alloc : grid, line, bytes, s)
   AFTER_UPDATE(grid, "omp target update from(grid[1:2:2][2:3:2])");
   for (int i = 0; i < 48; i++) CHECK(!grid[i / 8][i % 8] == ((i / 8 == 1 || i / 8 == 3) && i % 8 >= 2 && i % 2 == 0));
+  AFTER_UPDATE(grid, "omp target update from(grid[(n ? 1 : 0):2:2u][2:3:2])");
+  for (int i = 0; i < 48; i++) CHECK(!grid[i / 8][i % 8] == ((i / 8 == 1 || i / 8 == 3) && i % 8 >= 2 && i % 2 == 0));
   AFTER_UPDATE(grid, "omp target update from(grid[2:n][1:2])");
   for (int i = 0; i < 48; i++) CHECK(!grid[i / 8][i % 8] == (i / 8 >= 2 && i / 8 < 5 && i % 8 >= 1 && i % 8 < 3));
   AFTER_UPDATE(line, "omp target update from(p[2:n:3])");

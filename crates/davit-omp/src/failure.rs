@@ -235,6 +235,12 @@ pub fn refuse(what: String, help: &str, site: Site) -> ! {
     Failure::new(what, help).end_program(site)
 }
 
+/// Warns, once for each construct.
+#[cold]
+pub fn caution(what: String, help: &str, site: Site) {
+    Failure::new(what, help).warn(site);
+}
+
 /// Ends the program because the host's memory is gone. It allocates nothing and takes no lock.
 #[cold]
 pub fn end_without_memory(bytes: usize) -> ! {

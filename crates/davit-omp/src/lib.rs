@@ -45,7 +45,7 @@ pub use construct::{
     target_region,
 };
 pub use device::{MAX_DEVICES, device_count};
-pub use failure::{end_without_memory, refuse};
+pub use failure::{caution, end_without_memory, refuse};
 pub use fork::guard_names_against_fork;
 pub use gpu::resume_region;
 pub use info::{dump_tables, set_info_flags};

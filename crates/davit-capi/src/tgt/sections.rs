@@ -54,7 +54,12 @@ pub(super) unsafe fn decode(arrays: &Arrays, count: usize, position: usize, site
             );
             refuse("the shape", &help)
         });
-    let offset = shape.offset(text.as_deref());
+    let offset = shape.offset(text.as_deref()).unwrap_or_else(|guess| {
+        let name = text.as_deref().unwrap_or_default();
+        let what = format!("the compiler did not pass where `{name}` starts; unless its outer steps are 1, the wrong elements are copied");
+        davit_omp::caution(what, "write each step as a number, or build with clang 23", site);
+        guess
+    });
     let begin = match argument.parent().filter(|&parent| parent < count) {
         // As for a `link` variable, the base is where the array's address is kept.
         _ if argument.map_type().has(MapType::POINTER_AND_OBJECT) => {

@@ -82,39 +82,59 @@ impl<'a> Shape<'a> {
         })
     }
 
-    /// The bytes from the base to the first element. `expression` is the item's source text.
-    pub fn offset(&self, expression: Option<&str>) -> usize {
+    /// The bytes from the base to the first element. `expression` is the item's source text. The
+    /// error is a guess, for when that has a step that matters and is no literal.
+    pub fn offset(&self, expression: Option<&str>) -> Result<usize, usize> {
         let Some((innermost, outer)) =
             self.dimensions.split_last().filter(|_| !self.offsets_are_bytes)
         else {
-            return self.dimensions.iter().fold(0, |sum, record| sum.wrapping_add(record.offset));
+            return Ok(self.dimensions.iter().fold(0, |sum, it| it.offset.wrapping_add(sum)));
         };
         let steps = steps(expression.filter(|_| !outer.is_empty()).unwrap_or_default());
+        let mut is_guess = false;
         let outer_offsets = outer.iter().rev().enumerate().map(|(inwards, record)| {
-            let step = steps.iter().rev().nth(inwards + 1).copied().unwrap_or(1);
-            record.offset.wrapping_mul(record.stride / step)
+            let step = steps.iter().rev().nth(inwards + 1).copied().unwrap_or(Some(1));
+            is_guess |= step.is_none() && record.offset != 0;
+            record.offset.wrapping_mul(record.stride / step.unwrap_or(1))
         });
-        outer_offsets.fold(innermost.offset.wrapping_mul(self.element_bytes), usize::wrapping_add)
+        let offset = outer_offsets
+            .fold(innermost.offset.wrapping_mul(self.element_bytes), usize::wrapping_add);
+        if is_guess { Err(offset) } else { Ok(offset) }
     }
 }
 
-/// The step of each subscript of an expression such as `m[1:2:2][i]`; 1 unless it is a literal.
-fn steps(expression: &str) -> Vec<usize> {
+/// The step of each subscript of an expression such as `m[1:2:2][i]`; `None` if it is no literal.
+fn steps(expression: &str) -> Vec<Option<usize>> {
     let (mut steps, mut depth, mut start) = (Vec::new(), 0_usize, 0);
-    for (at, bracket) in expression.match_indices(['[', ']']) {
-        if bracket == "[" {
-            start = if depth == 0 { at + 1 } else { start };
-            depth += 1;
-        } else if depth > 0 {
-            depth -= 1;
-            if depth == 0 {
-                let step =
-                    expression[start..at].split(':').nth(2).and_then(|s| s.trim().parse().ok());
-                steps.push(step.filter(|&step| step > 0).unwrap_or(1));
+    // Of the subscript's own colons, and not those of `c ? a : b` or `space::name`.
+    let (mut colons, mut conditions) = (0, 0);
+    let is_scope = |at: usize| {
+        let name = expression.get(at..).and_then(|rest| rest.strip_prefix("::"));
+        name.is_some_and(|name| name.starts_with(|it: char| it.is_alphabetic() || it == '_'))
+    };
+    for (at, mark) in expression.char_indices() {
+        match (mark, depth) {
+            ('[', 0) => (depth, colons, conditions) = (1, 0, 0),
+            ('[' | '(', 1..) => depth += 1,
+            (']', 1) => {
+                steps.push(if colons < 2 { Some(1) } else { literal(&expression[start..at]) });
+                depth = 0;
             }
+            (']' | ')', 2..) => depth -= 1,
+            ('?', 1) => conditions += 1,
+            (':', 1) if is_scope(at) || is_scope(at - 1) => {}
+            (':', 1) if conditions > 0 => conditions -= 1,
+            (':', 1) => (colons, start) = (colons + 1, at + 1),
+            _ => {}
         }
     }
     steps
+}
+
+/// clang prints a literal in decimal, with the suffix of its type.
+fn literal(step: &str) -> Option<usize> {
+    let digits = step.trim_matches([' ', '(', ')']).trim_end_matches(['u', 'U', 'l', 'L']);
+    if step.trim().is_empty() { Some(1) } else { digits.parse().ok().filter(|&step| step > 0) }
 }
 
 #[cfg(test)]
@@ -133,7 +153,7 @@ mod tests {
             .collect();
         records.resize(MAX_RECORDS, Record { offset: 7, count: 7, stride: 7 });
         let shape = Shape::find(|count| &records[..count], size, || is_from_23, text)?;
-        Some((shape.dimensions.len(), shape.offset(text)))
+        Some((shape.dimensions.len(), shape.offset(text).ok()?))
     }
 
     #[test]
@@ -148,6 +168,19 @@ mod tests {
     fn an_outer_step_is_taken_from_the_source_text() {
         let records = [[1, 2, 64], [2, 3, 8], [0, 1, 4]];
         assert_eq!(offset_of(&records, 3, false, Some("s[k[0]].m[1:2:2][2:3:2]")), Some((2, 40)));
+    }
+
+    #[test]
+    fn only_a_subscripts_own_colons_count() {
+        let plain = "m[(c ? 1 : 0):2][c ? 1 : 0:n::size][1:2:][f(a[1:2:3]):2]";
+        assert_eq!(steps(plain), [Some(1); 4]);
+        let stepped = "((int (*)[8])p)->m[1:c ? 3 : 2:2][1::2][n::first:2:2UL][:2:(2)]";
+        assert_eq!(steps(stepped)[1..], [Some(2); 4]);
+        assert_eq!(steps("m[1:2:k][1:2:(1) + (1)][1:2:0]"), [None; 3]);
+        assert_eq!(
+            offset_of(&[[1, 2, 64], [2, 3, 8], [0, 1, 4]], 3, false, Some("m[1:2:k][2:3:2]")),
+            None
+        );
     }
 
     #[test]
