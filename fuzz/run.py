@@ -13,7 +13,7 @@ import tempfile
 from pathlib import Path
 
 sys.dont_write_bytecode = True
-from seeds import ROOT, TARGETS  # noqa: E402
+from seeds import ROOT, TARGETS
 
 WORK = ROOT / "target/fuzz"
 # An input that takes more memory at once, or more seconds, is a finding.

@@ -49,13 +49,18 @@ def words(*values: int) -> bytes:
 
 
 def intel_elf(sections: dict[str, bytes], notes: list[tuple[int, bytes]]) -> bytes:
-    listed = ", ".join(f"{{Name: INTELONEOMPOFFLOAD, Type: {k}, Desc: '{d.hex()}'}}" for k, d in notes)
+    listed = ", ".join(
+        f"{{Name: INTELONEOMPOFFLOAD, Type: {k}, Desc: '{d.hex()}'}}" for k, d in notes
+    )
     lines = [
         "--- !ELF",
         "FileHeader: {Class: ELFCLASS64, Data: ELFDATA2LSB, Type: ET_DYN, Machine: 205}",
         "Sections:",
         f"- {{Name: .note.inteloneompoffload, Type: SHT_NOTE, Notes: [{listed}]}}",
-        *(f"- {{Name: {n}, Type: SHT_PROGBITS, Content: '{c.hex()}'}}" for n, c in sections.items()),
+        *(
+            f"- {{Name: {n}, Type: SHT_PROGBITS, Content: '{c.hex()}'}}"
+            for n, c in sections.items()
+        ),
     ]
     Path("elf.yaml").write_text("\n".join(lines))
     return made(llvm("yaml2obj"), "elf.yaml")
@@ -81,10 +86,16 @@ def elf() -> Iterator[bytes]:
         yield from files(IMAGES, pattern)
     Path("lifetime.c").write_text(LIFETIME)
     for source in ["lifetime.c", KERNELS / "symbols.c"]:
-        common = ["-O1", "-I", ROOT / "include", source]
+        common: list[str | Path] = ["-O1", "-I", ROOT / "include", source]
         small = "-Wl,-z,noseparate-code,-z,norelro,--hash-style=both,-soname,image"
         yield made("cc", "-shared", "-fPIC", "-s", small, *common)
-        clang = [llvm("clang"), "-std=gnu23", "-ffreestanding", "-nogpulib", *common]
+        clang: list[str | Path] = [
+            llvm("clang"),
+            "-std=gnu23",
+            "-ffreestanding",
+            "-nogpulib",
+            *common,
+        ]
         yield made(*clang, "--target=amdgcn-amd-amdhsa", "-mcpu=gfx90a")
         nvidia = ["--target=nvptx64-nvidia-cuda", "-march=sm_80", "--cuda-feature=+ptx80", "-S"]
         yield made(*clang, *nvidia, output="k.ptx")
@@ -95,7 +106,7 @@ def elf() -> Iterator[bytes]:
 
 def spirv() -> Iterator[bytes]:
     yield from files(IMAGES, "spirv64/*")
-    clang = [llvm("clang"), "--target=spirv64", "-cl-std=CL3.0", "-c", "-O2"]
+    clang: list[str | Path] = [llvm("clang"), "--target=spirv64", "-cl-std=CL3.0", "-c", "-O2"]
     yield made(*clang, ROOT / "tests/spirv/kernels.cl", output="plain")
     yield made(tool("pocl/bin/spirv-link"), "plain")
 

@@ -12,10 +12,24 @@ __attribute__((noinline)) static void offload_from_threads(void) {
   }
 }
 
+__attribute__((noinline)) static void defer(void) {
+  int value = 0;
+#pragma omp target map(value) nowait
+  value = 1;
+#pragma omp taskwait
+  CHECK(value == 1);
+}
+
 int main(void) {
   for (int round = 0; round < 3; round++) {
     offload_from_threads();
     CHECK(!omp_pause_resource(omp_pause_soft, 0) && omp_pause_resource(omp_pause_soft, 99));
     CHECK(!omp_pause_resource_all(omp_pause_hard));
+  }
+  // A pause that libomp refuses must leave its helper threads alone.
+  for (int round = 0; round < 2; round++) {
+    offload_from_threads();
+    defer();
+    CHECK(!omp_pause_resource_all(omp_pause_soft) && omp_pause_resource_all(omp_pause_hard));
   }
 }

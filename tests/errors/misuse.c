@@ -48,6 +48,10 @@ int main(int argc, char **argv) {
     CHECK(omp_target_memcpy_rect(data, data + 8, 4, 2, volume, zero, zero, dims, dims, -1, -1));
     CHECK(omp_target_disassociate_ptr(data, 0));
   }
+  CASE("threads") for (int device = 0; device < 2; device++) {
+#pragma omp target device(device)
+    printf("device %d has %d threads\n", device, omp_get_max_threads());
+  }
   CASE("none") for (int i = 0; i < 3; i++) {
 #pragma omp target map(tofrom : on_host)
     on_host = omp_is_initial_device();

@@ -1,6 +1,7 @@
 //! `davit run`, and the command line that puts any program on davit's libraries.
 
 use std::ffi::{OsStr, OsString};
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
@@ -124,7 +125,12 @@ impl fmt::Display for CannotStart {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let program = self.program.display();
         write!(f, "cannot run {program}: {}", self.cause)?;
-        if self.program.parent() == Some(Path::new("")) && self.program.is_file() {
+        let mode = self.program.metadata().map_or(!0, |found| found.mode());
+        if self.cause.kind() == io::ErrorKind::PermissionDenied && self.program.is_dir() {
+            write!(f, "; it is a folder")?;
+        } else if self.cause.kind() == io::ErrorKind::PermissionDenied && mode & 0o111 == 0 {
+            write!(f, "; it is not marked as executable")?;
+        } else if self.program.parent() == Some(Path::new("")) && self.program.is_file() {
             write!(f, "; for the file in this folder, write ./{program}")?;
         }
         Ok(())

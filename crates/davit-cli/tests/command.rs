@@ -39,7 +39,9 @@ fn a_program_that_cannot_start_is_named() {
     let mut beside = davit();
     beside.args(["run", "Makefile"]).current_dir(repository(""));
     run(&mut beside).exited_with(127).complained(&["write ./Makefile"]);
-    run(davit().arg("run").arg(repository("Makefile"))).exited_with(126);
+    for (path, cause) in [("Makefile", "not marked as executable"), ("docs", "is a folder")] {
+        run(davit().arg("run").arg(repository(path))).exited_with(126).complained(&[cause]);
+    }
 }
 
 #[test]

@@ -93,6 +93,21 @@ fn messages_give_fortran_names() {
 }
 
 #[test]
+fn a_devices_setting_that_makes_no_sense_gives_way_to_the_next() {
+    let settings = [
+        ("OMP_NUM_THREADS_DEV_0", "abc"),
+        ("OMP_NUM_THREADS_DEV", "3"),
+        ("OMP_NUM_THREADS_DEV_1", " 5"),
+    ];
+    let finished = run(Built::from("misuse.c", &[]).command(&["threads"]).envs(settings)).ok();
+    assert!(
+        finished.stdout.contains("device 0 has 3 threads\ndevice 1 has 5 threads\n"),
+        "{finished:?}"
+    );
+    says_once(finished, &["OMP_NUM_THREADS_DEV_0", "\"abc\""]);
+}
+
+#[test]
 fn settings_choose_the_devices_and_what_is_reported() {
     let program = Built::from("misuse.c", &[]);
     let with = |name, value| run(program.command(&["none"]).env(name, value));

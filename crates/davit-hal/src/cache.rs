@@ -20,8 +20,11 @@ const MAX_BYTES: u64 = 1 << 30;
 
 /// Where davit keeps what it can make again. It may not exist yet.
 pub fn cache_folder() -> Option<PathBuf> {
-    let setting =
-        |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let setting = |name| {
+        std::env::var_os(name)
+            .filter(|value| !value.as_encoded_bytes().trim_ascii().is_empty())
+            .map(PathBuf::from)
+    };
     let folder = setting("DAVIT_CACHE_DIR")
         .or_else(|| Some(setting("XDG_CACHE_HOME")?.join("davit")))
         .unwrap_or_else(|| "~/.cache/davit".into());

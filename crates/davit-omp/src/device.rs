@@ -227,7 +227,7 @@ fn number_devices(caller: usize) -> bool {
         }
         let devices = platform.devices().unwrap_or_else(|cause| {
             if cause.kind() == ErrorKind::InvalidArgument {
-                Failure::new(cause.to_string(), "correct the setting")
+                Failure::new(cause.to_string(), "correct it, or unset it")
                     .end_program(crate::Site::NONE);
             }
             &[]

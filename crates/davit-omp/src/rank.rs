@@ -64,7 +64,7 @@ impl Rank {
 }
 
 /// The rank among those on this node; 0 with no launcher. The error names a bad variable.
-pub(crate) fn on_node() -> Result<u32, String> {
+pub fn on_node() -> Result<u32, String> {
     let found = VARIABLES.iter().find_map(|(_, [.., name])| whole().read(name).transpose());
     found.unwrap_or(Ok(0)).map_err(|setting| format!("{setting}, which is no rank"))
 }

@@ -29,6 +29,10 @@ pub const SMALL_SIZE: Form<u32> =
 /// Bits, in decimal or hexadecimal; -1 is all of them.
 pub const MASK: Form<u32> = Form { expected: "a whole number", parse: mask };
 
+/// The first of a list with a number for each level of nesting.
+pub(crate) const FIRST_NUMBER: Form<i32> =
+    Form { expected: "a whole number", parse: |text| text.split(',').next()?.trim().parse().ok() };
+
 /// That of `OMP_TARGET_OFFLOAD`.
 pub const POLICY: Form<Policy> = Form { expected: "mandatory, disabled or default", parse: policy };
 

@@ -133,6 +133,11 @@ pub fn examine(report: &mut Report) {
             None => {}
         }
     }
+    if let (Ok(Some(true)), Err(cause)) =
+        (SWITCH.read(davit_omp::BIND_VARIABLE), davit_omp::rank::on_node())
+    {
+        report.error(cause, "correct it, or run without --bind-device");
+    }
     let number = whole::<usize>().read("OMP_DEFAULT_DEVICE").ok().flatten();
     let devices = davit::devices().count();
     // The number after the last device's is the host's.

@@ -50,9 +50,10 @@ pub fn install(options: &Options) -> Result<()> {
     }
 
     let cannot_write = |path: &Path, cause: io::Error| {
+        let is_denied = cause.kind() == io::ErrorKind::PermissionDenied;
+        let or = if is_denied { ", or run this as a user who can write there" } else { "" };
         anyhow!(
-            "cannot install into {}: {}; choose another --prefix, such as ~/.local, \
-             or run this as a user who can write there",
+            "cannot install into {}: {}; choose another --prefix, such as ~/.local{or}",
             root.display(),
             files::obstacle(path, &cause)
         )

@@ -24,6 +24,13 @@ fn mounted(options: &str, then: &str) -> String {
 }
 
 #[test]
+fn a_blank_setting_is_unset() {
+    let (folder, mut command) = (scratch(), crate::common::davit());
+    command.arg("libdir").env("DAVIT_CACHE_DIR", " ").env("XDG_CACHE_HOME", folder.path());
+    assert!(run(command.current_dir(&folder)).path().starts_with(folder.path().join("davit")));
+}
+
+#[test]
 fn each_obstacle_is_named() {
     let start = r#""$0" run echo ran"#;
     refused(&format!("touch 'my cache'; {start}"), "my cache is a file, not a folder");

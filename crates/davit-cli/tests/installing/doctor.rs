@@ -229,6 +229,8 @@ fn settings_are_judged_as_the_runtime_judges_them() {
     };
     assert!(!said(&good).contains("davit: "), "{}", said(&good));
     assert_eq!(problems(&report(doctor(&program).envs(good)), "error"), "");
+    let no_rank = [("DAVIT_BIND_DEVICE", "1"), ("SLURM_LOCALID", "x")];
+    assert!(problems(&report(doctor(&program).envs(no_rank)), "error").contains("SLURM_LOCALID"));
     for (name, _, bad) in cases {
         assert!(said(&[(name, bad)]).contains(bad), "{name}");
         assert_says(&report(doctor(&program).env(name, bad)), "error", &[name, bad]);

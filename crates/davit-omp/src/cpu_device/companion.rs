@@ -53,12 +53,18 @@ fn spawn(body: extern "C" fn(*mut c_void) -> *mut c_void, argument: *mut c_void)
     }
 }
 
-/// Ends the idle companions. libomp cannot start again after a hard pause that leaves another
-/// initial thread alive.
-pub fn dismiss_companions() {
+/// Whether libomp has been paused softly since a companion was last taken.
+static IS_PAUSED: AtomicBool = AtomicBool::new(false);
+
+/// Before a hard pause, ends the idle companions: libomp cannot start again while another initial
+/// thread is alive. They stay if it is going to refuse, as it does when it is paused already.
+pub fn prepare_for_pause(is_hard: bool) {
     struct Nothing;
     impl Job for Nothing {
         fn run(&self) {}
+    }
+    if IS_PAUSED.fetch_or(!is_hard, Ordering::Relaxed) || !is_hard {
+        return;
     }
     let all = std::mem::take(&mut *idle());
     for (_, companion) in all.into_iter().filter(|(owner, _)| *owner == std::process::id()) {
@@ -76,6 +82,7 @@ pub fn dismiss_companions() {
 impl Companion {
     /// An idle one, which is the caller's until [`finish`](Self::finish).
     pub fn take() -> Option<&'static Self> {
+        IS_PAUSED.store(false, Ordering::Relaxed);
         let process = std::process::id();
         if let Some((_, companion)) = idle().pop().filter(|(owner, _)| *owner == process) {
             return Some(companion);

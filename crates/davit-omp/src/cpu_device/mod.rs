@@ -15,7 +15,7 @@ mod routines;
 mod settings;
 mod x86_64;
 
-pub use companion::dismiss_companions;
+pub use companion::prepare_for_pause;
 pub(crate) use imports::for_this_process;
 pub use imports::{bind, leave_binding_to_the_device};
 pub use indirect::IndirectCalls;

@@ -9,7 +9,8 @@ use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 
 use super::{Get, Set};
 use crate::device::MAX_DEVICES;
-use crate::{libomp_functions, setting};
+use crate::setting::{self, FIRST_NUMBER};
+use crate::{Site, libomp_functions};
 
 /// As on a GPU. More threads than this in one team are surely not meant for a CPU.
 pub(super) const MOST_THREADS: c_int = 1024;
@@ -113,13 +114,24 @@ impl Settings {
     /// libomp does not tell what it started with, so the environment is read again here.
     #[cold]
     fn new(device: usize) -> Self {
-        let text = |name: &str| {
-            [&format!("_DEV_{device}"), "_DEV", "_ALL", ""]
-                .iter()
-                .find_map(|end| setting::text(&format!("{name}{end}")))
+        let ends = [&format!("_DEV_{device}"), "_DEV", "_ALL", ""];
+        let text = |name: &str| ends.iter().find_map(|end| setting::text(&format!("{name}{end}")));
+        let number = |name: &str| {
+            // libomp has warned of a value that makes no sense, but only under the plain name.
+            let read = |end: &str| {
+                FIRST_NUMBER.read(&format!("{name}{end}")).unwrap_or_else(|mistake| {
+                    if !end.is_empty() {
+                        crate::caution(
+                            format!("{mistake}, so it is ignored"),
+                            &mistake.help(),
+                            Site::NONE,
+                        );
+                    }
+                    None
+                })
+            };
+            ends.iter().find_map(|end| read(end))
         };
-        // libomp has warned of any value that makes no sense.
-        let number = |name| text(name)?.split(',').next()?.trim().parse::<c_int>().ok();
         let count = |name| number(name).filter(|&count| count > 0);
         let is_on = |name| text(name).and_then(|text| setting::switch(&text)) == Some(true);
         let is_list = |name| text(name).is_some_and(|text| text.contains(','));
