@@ -85,7 +85,7 @@ def elf() -> Iterator[bytes]:
     for pattern in ["gfx90a/symbols.*", "gfx90a/compute.*", "gfx11-generic/symbols.*", "ptx/[cs]*"]:
         yield from files(IMAGES, pattern)
     Path("lifetime.c").write_text(LIFETIME)
-    for source in ["lifetime.c", KERNELS / "symbols.c"]:
+    for source in [Path("lifetime.c"), KERNELS / "symbols.c"]:
         common: list[str | Path] = ["-O1", "-I", ROOT / "include", source]
         small = "-Wl,-z,noseparate-code,-z,norelro,--hash-style=both,-soname,image"
         yield made("cc", "-shared", "-fPIC", "-s", small, *common)
