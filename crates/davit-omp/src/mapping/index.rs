@@ -1,12 +1,15 @@
-//! An ordered set of disjoint address ranges: one sorted list while they are few, and then a tree of
-//! three levels.
+//! An ordered set of disjoint address ranges: one sorted list while they are few, and then a list
+//! for each cell of addresses that has any.
 //!
-//! It is keyed by each range's end, so one search finds the range that holds an address or, failing
-//! that, the next one. With millions of ranges the top level still fits in cache, and each of the
-//! others costs one wait for memory.
+//! It is keyed by each range's last byte, so one search finds the range that holds an address or,
+//! failing that, the next one. An address gives its cell with no search, so with millions of ranges
+//! a lookup waits for memory about once.
 
-/// A node that gets this many children is split.
-const FAN_OUT: usize = 32;
+/// One list holds fewer ranges than this. They return to it when a quarter are left.
+const MANY: usize = 32;
+const CELL_BITS: u32 = 12;
+/// A zone has a cell for each bit of `Zone::used`.
+const ZONE_BITS: u32 = CELL_BITS + u64::BITS.ilog2();
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Span<T> {
@@ -15,54 +18,65 @@ pub(super) struct Span<T> {
     pub value: T,
 }
 
-/// Never empty.
-struct Node<Child> {
-    /// No range in it ends after this; every range in a later node does. A branch shares it with its
-    /// last leaf, and that of the last branch is the highest address.
-    bound: usize,
-    children: Vec<Child>,
+struct Zone<T> {
+    number: usize,
+    used: u64,
+    /// The cells that are used, in order. Neither this nor any of them is empty.
+    cells: Vec<Vec<Span<T>>>,
 }
 
-type Leaf<T> = Node<Span<T>>;
-type Branch<T> = Node<Leaf<T>>;
-
 pub(super) struct Index<T> {
-    /// All the ranges, while there are no branches.
+    /// All the ranges, while there are no zones.
     few: Vec<Span<T>>,
-    branches: Vec<Branch<T>>,
+    zones: Vec<Zone<T>>,
+    in_zones: usize,
 }
 
 impl<T> Default for Index<T> {
     fn default() -> Self {
-        Self { few: Vec::new(), branches: Vec::new() }
+        Self { few: Vec::new(), zones: Vec::new(), in_zones: 0 }
     }
 }
 
-/// The place of the first range that ends after the address. Counting lets the cache misses of a
-/// cold node overlap, where bisecting would chain them.
+/// Where the cell of an address is, or would be.
+struct Place {
+    zone: usize,
+    cell: usize,
+    is_used: bool,
+}
+
+#[inline(always)]
+fn cell_bit(address: usize) -> u64 {
+    1 << ((address >> CELL_BITS) % u64::BITS as usize)
+}
+
+/// The place of the first range that ends after the address.
 #[inline(always)]
 fn place_in<T>(spans: &[Span<T>], address: usize) -> usize {
     spans.iter().filter(|span| span.end <= address).count()
 }
 
+/// The same in the address's own cell. It starts where an even spread would put it, which mostly
+/// spares reading the rest.
 #[inline(always)]
-fn remove_from<T>(spans: &mut Vec<Span<T>>, end: usize) {
-    let place = place_in(spans, end - 1);
+fn place_in_cell<T>(spans: &[Span<T>], address: usize) -> usize {
+    let mut place = (address % (1 << CELL_BITS) * spans.len()) >> CELL_BITS;
+    while place > 0 && address < spans[place - 1].end {
+        place -= 1;
+    }
+    while place < spans.len() && spans[place].end <= address {
+        place += 1;
+    }
+    place
+}
+
+#[inline(always)]
+fn remove_at<T>(spans: &mut Vec<Span<T>>, place: usize) {
     if place + 1 == spans.len() {
         spans.pop();
     } else {
         spans.remove(place);
     }
-}
-
-/// Moves the upper half of a node into a new one after it.
-#[cold]
-fn split<Child>(nodes: &mut Vec<Node<Child>>, at: usize, bound_of: fn(&Child) -> usize) {
-    let lower = &mut nodes[at];
-    let mut children = Vec::with_capacity(FAN_OUT);
-    children.extend(lower.children.drain(FAN_OUT / 2..));
-    let bound = std::mem::replace(&mut lower.bound, bound_of(&lower.children[FAN_OUT / 2 - 1]));
-    nodes.insert(at + 1, Node { bound, children });
 }
 
 impl<T: Copy> Index<T> {
@@ -73,122 +87,121 @@ impl<T: Copy> Index<T> {
 
     #[inline(always)]
     pub fn is_large(&self) -> bool {
-        !self.branches.is_empty()
+        self.in_zones != 0
     }
 
     /// Keeps the list's memory for the next use.
     pub fn clear(&mut self) {
         self.few.clear();
-        self.branches.clear();
+        self.zones.clear();
+        self.in_zones = 0;
     }
 
-    /// The branch and the leaf in it whose share of the addresses this one is in.
     #[inline(always)]
-    fn seek(&self, address: usize) -> (usize, usize) {
-        let address = address.min(usize::MAX - 1);
-        let branch = self.branches.partition_point(|branch| branch.bound <= address);
-        let leaves = &self.branches[branch].children;
-        (branch, leaves.iter().filter(|leaf| leaf.bound <= address).count())
+    fn seek(&self, address: usize) -> Place {
+        let (number, bit) = (address >> ZONE_BITS, cell_bit(address));
+        let zone = self.zones.partition_point(|zone| zone.number < number);
+        let used = self.zones.get(zone).filter(|it| it.number == number).map_or(0, |it| it.used);
+        Place { zone, cell: (used & (bit - 1)).count_ones() as usize, is_used: used & bit != 0 }
     }
 
     /// The ranges that end after the address, in order.
+    #[inline(always)]
     pub fn all_after(&self, address: usize) -> impl Iterator<Item = &Span<T>> {
-        let (first, leaves, branches) = if self.is_large() {
-            let (branch, leaf) = self.seek(address);
-            let leaves = &self.branches[branch].children;
-            (&leaves[leaf].children, &leaves[leaf + 1..], &self.branches[branch + 1..])
-        } else {
-            (&self.few, &[][..], &[][..])
+        let Place { zone, cell, is_used } = self.seek(address);
+        let (cells, zones) = match &self.zones[zone..] {
+            [first, zones @ ..] => (&first.cells[cell..], zones),
+            [] => (&[][..], &[][..]),
         };
-        let later = leaves.iter().chain(branches.iter().flat_map(|branch| &branch.children));
-        first[place_in(first, address)..].iter().chain(later.flat_map(|leaf| &leaf.children))
+        let (first, cells) = match cells {
+            [own, cells @ ..] if is_used => (&own[place_in_cell(own, address)..], cells),
+            _ => (&self.few[place_in(&self.few, address)..], cells),
+        };
+        let later = cells.iter().chain(zones.iter().flat_map(|zone| &zone.cells));
+        first.iter().chain(later.flatten())
     }
 
     /// The first range that ends after the address.
     #[inline(always)]
     pub fn first_after(&self, address: usize) -> Option<Span<T>> {
         if self.is_large() {
-            return self.first_in_tree_after(address);
+            return self.first_in_zones_after(address);
         }
         self.few.get(place_in(&self.few, address)).copied()
     }
 
     #[inline(never)]
-    fn first_in_tree_after(&self, address: usize) -> Option<Span<T>> {
+    fn first_in_zones_after(&self, address: usize) -> Option<Span<T>> {
         self.all_after(address).next().copied()
     }
 
     /// The last range that ends at or before the address.
     pub fn last_before(&self, address: usize) -> Option<Span<T>> {
-        let last_of = |spans: &[Span<T>]| spans[..place_in(spans, address)].last().copied();
-        if !self.is_large() {
-            return last_of(&self.few);
-        }
-        let (branch, leaf) = self.seek(address);
-        let earlier = self.branches[..branch].iter().flat_map(|branch| &branch.children);
-        let leaves = earlier.chain(&self.branches[branch].children[..=leaf]);
-        leaves.rev().find_map(|leaf| last_of(&leaf.children))
+        let Place { zone, cell, is_used } = self.seek(address);
+        let own = self.zones.get(zone).map(|zone| &zone.cells[..cell + usize::from(is_used)]);
+        let earlier = self.zones[..zone].iter().flat_map(|zone| &zone.cells);
+        let lists = earlier.chain(own.unwrap_or_default()).chain([&self.few]);
+        lists.rev().find_map(|spans| spans[..place_in(spans, address)].last().copied())
     }
 
     /// Adds a range that is not empty and overlaps no other.
     #[inline(always)]
     pub fn insert(&mut self, span: Span<T>) {
-        if self.is_large() || self.few.len() + 1 == FAN_OUT {
-            return self.insert_in_tree(span);
+        if self.is_large() || self.few.len() + 1 == MANY {
+            return self.insert_in_zones(span);
         }
         self.few.insert(place_in(&self.few, span.end - 1), span);
     }
 
     #[inline(never)]
-    fn insert_in_tree(&mut self, span: Span<T>) {
-        if !self.is_large() {
-            let leaf = Node { bound: usize::MAX, children: std::mem::take(&mut self.few) };
-            self.branches.push(Node { bound: usize::MAX, children: vec![leaf] });
+    fn insert_in_zones(&mut self, span: Span<T>) {
+        if !self.few.is_empty() {
+            std::mem::take(&mut self.few).into_iter().for_each(|span| self.insert_in_zones(span));
         }
-        let (branch, leaf) = self.seek(span.end - 1);
-        let leaves = &mut self.branches[branch].children;
-        let spans = &mut leaves[leaf].children;
-        spans.insert(place_in(spans, span.end - 1), span);
-        if spans.len() == FAN_OUT {
-            split(leaves, leaf, |span| span.end);
+        let last = span.end - 1;
+        let (Place { zone, cell, is_used }, number) = (self.seek(last), last >> ZONE_BITS);
+        if self.zones.get(zone).is_none_or(|zone| zone.number != number) {
+            self.zones.insert(zone, Zone { number, used: 0, cells: Vec::with_capacity(1) });
         }
-        if leaves.len() == FAN_OUT {
-            split(&mut self.branches, branch, |leaf| leaf.bound);
+        let Zone { used, cells, .. } = &mut self.zones[zone];
+        if is_used {
+            let spans = &mut cells[cell];
+            spans.insert(place_in_cell(spans, last), span);
+        } else {
+            *used |= cell_bit(last);
+            cells.insert(cell, vec![span]);
         }
+        self.in_zones += 1;
     }
 
     /// Removes the range that ends here.
     #[inline(always)]
     pub fn remove(&mut self, end: usize) {
-        if self.is_large() { self.remove_from_tree(end) } else { remove_from(&mut self.few, end) }
+        if self.is_large() {
+            return self.remove_from_zones(end - 1);
+        }
+        let place = place_in(&self.few, end - 1);
+        remove_at(&mut self.few, place);
     }
 
     #[inline(never)]
-    fn remove_from_tree(&mut self, end: usize) {
-        let (branch, leaf) = self.seek(end - 1);
-        let spans = &mut self.branches[branch].children[leaf].children;
-        remove_from(spans, end);
+    fn remove_from_zones(&mut self, last: usize) {
+        let Place { zone, cell, .. } = self.seek(last);
+        let Zone { used, cells, .. } = &mut self.zones[zone];
+        let spans = &mut cells[cell];
+        remove_at(spans, place_in_cell(spans, last));
         if spans.is_empty() {
-            self.remove_leaf(branch, leaf);
+            *used &= !cell_bit(last);
+            cells.remove(cell);
         }
-    }
-
-    #[cold]
-    fn remove_leaf(&mut self, mut branch: usize, leaf: usize) {
-        self.branches[branch].children.remove(leaf);
-        if self.branches[branch].children.is_empty() {
-            self.branches.remove(branch);
-            // The tree has two leaves at least, so another branch is left.
-            branch = self.branches.len() - 1;
-            self.branches[branch].bound = usize::MAX;
+        if cells.is_empty() {
+            self.zones.remove(zone);
         }
-        let Node { bound, children: leaves } = &mut self.branches[branch];
-        leaves.last_mut().into_iter().for_each(|last| last.bound = *bound);
-        if let [only] = &mut self.branches[..]
-            && let [leaf] = &mut only.children[..]
-        {
-            self.few = std::mem::take(&mut leaf.children);
-            self.branches.clear();
+        self.in_zones -= 1;
+        if self.in_zones <= MANY / 4 {
+            let zones = std::mem::take(&mut self.zones);
+            self.few.extend(zones.into_iter().flat_map(|zone| zone.cells).flatten());
+            self.in_zones = 0;
         }
     }
 }
@@ -200,24 +213,24 @@ mod tests {
 
     use super::*;
 
-    #[test]
-    fn agrees_with_an_ordered_map_while_it_grows_and_empties() {
-        const CELLS: usize = 3001;
+    fn agrees_with_an_ordered_map(range: impl Fn(usize) -> (usize, usize)) {
+        const RANGES: usize = 701;
         let (mut index, mut model) = (Index::default(), BTreeMap::new());
-        // Each stride visits every cell once; every other pass removes what the last added.
-        for cell in [1237, 89, 1, CELLS - 1, CELLS - 1, 1]
+        // Each stride visits every range once; every other pass removes what the last added.
+        for value in [237, 89, 1, RANGES - 1, RANGES - 1, 1]
             .into_iter()
-            .flat_map(|stride| (0..CELLS).map(move |i| i * stride % CELLS))
+            .flat_map(|stride| (0..RANGES).map(move |i| i * stride % RANGES))
         {
-            let span = Span { begin: 4 * cell, end: 4 * cell + 3, value: cell };
-            if model.remove(&span.end).is_some() {
-                index.remove(span.end);
+            let (begin, end) = range(value);
+            let span = Span { begin, end, value };
+            if model.remove(&end).is_some() {
+                index.remove(end);
             } else {
-                model.insert(span.end, span);
+                model.insert(end, span);
                 index.insert(span);
             }
             let after = |probe| model.range((Excluded(probe), Unbounded));
-            for probe in [span.begin, span.end, cell * 7 % (4 * CELLS), usize::MAX] {
+            for probe in [0, begin, end - 1, end, range(value * 7 % RANGES).0, usize::MAX] {
                 assert_eq!(index.first_after(probe), after(probe).next().map(|e| *e.1));
                 assert!(index.all_after(probe).take(70).eq(after(probe).take(70).map(|e| e.1)));
                 assert_eq!(
@@ -225,7 +238,16 @@ mod tests {
                     model.range(..=probe).next_back().map(|e| *e.1)
                 );
             }
+            assert_eq!(index.is_empty(), model.is_empty());
         }
-        assert!(index.is_empty());
+    }
+
+    #[test]
+    fn ranges_are_found_at_every_density() {
+        for pitch in [1, 64, 1000, 1 << CELL_BITS, 100_000, 1 << ZONE_BITS, 1 << 40] {
+            agrees_with_an_ordered_map(|n| (n * pitch, (n + 1) * pitch - n % 2 * (pitch / 2)));
+        }
+        agrees_with_an_ordered_map(|n| (n.pow(3), n.pow(3) + n + 1));
+        agrees_with_an_ordered_map(|n| (usize::MAX - 9 * n - 8, usize::MAX - 9 * n));
     }
 }

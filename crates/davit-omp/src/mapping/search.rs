@@ -48,10 +48,15 @@ impl<H: Heap> Locked<'_, H> {
         // programs tend to visit their objects in the order of mapping, or against it.
         prefetch(address);
         let span = index.first_after(address)?;
-        let size = size_of::<Entry<H::Block>>();
-        let before = (entries.as_ptr() as usize + span.value.slot() * size).wrapping_sub(size);
-        if span.begin <= address {
+        if span.begin <= address && span.value.shard() == shard {
+            let (entry, size) = (&entries[span.value.slot()], size_of::<Entry<H::Block>>());
+            let before = std::ptr::from_ref(entry).addr().wrapping_sub(size);
             (0..3 * size).step_by(64).for_each(|offset| prefetch(before.wrapping_add(offset)));
+            // Small blocks lie side by side on the device too.
+            let (device, block) = (entry.mapping.device, (span.end - span.begin).max(64));
+            prefetch(device.wrapping_sub(block));
+            prefetch(device);
+            prefetch(device.wrapping_add(block));
         }
         Some(span)
     }
