@@ -41,7 +41,7 @@ pub fn write_trace(profiles: &[Profile], out: &mut dyn Write) -> io::Result<()> 
     let mut taken = BTreeSet::new();
     for profile in profiles {
         // Processes on different machines may have the same id.
-        let pid = (profile.id..).find(|&id| taken.insert(id)).unwrap_or(0);
+        let pid = (profile.id..=u32::MAX).chain(1..).find(|&id| taken.insert(id)).unwrap_or(0);
         let offset = profile.unix_nanoseconds - origin;
         let mut name = |what, tid: usize, name: &str| {
             let (name, separator) = (Quoted(name), std::mem::replace(&mut separator, ","));
@@ -80,4 +80,20 @@ pub fn write_trace(profiles: &[Profile], out: &mut dyn Write) -> io::Result<()> 
     writeln!(out, "\n],")?;
     writeln!(out, r#""displayTimeUnit": "ns", "otherData": {{"spans_left_out": {left_out}}}}}"#)?;
     out.flush()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn processes_with_the_same_id_stay_apart() {
+        let profiles = [7, 7, u32::MAX, u32::MAX].map(|id| Profile { id, ..Profile::default() });
+        let mut trace = Vec::new();
+        write_trace(&profiles, &mut trace).unwrap();
+        let trace = String::from_utf8(trace).unwrap();
+        for pid in [7, 8, u32::MAX, 1] {
+            assert_eq!(trace.matches(&format!(r#""pid":{pid},"#)).count(), 1, "{trace}");
+        }
+    }
 }
