@@ -61,6 +61,11 @@ fn a_little_of_everything_is_clean() {
 }
 
 #[test]
+fn a_region_that_moves_between_threads_is_clean() {
+    is_clean(&repository("tests/device/regions_after_a_hard_pause.c"));
+}
+
+#[test]
 #[ignore = "make valgrind"]
 fn every_c_program_is_clean() {
     let folders = ["tests/openmp", "tests/device", "tests/liboffload"];

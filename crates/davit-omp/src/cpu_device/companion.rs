@@ -4,14 +4,12 @@
 //! starts, and the thread that waits for it may hold that lock in a constructor.
 
 use std::ffi::c_void;
-use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Condvar, Mutex, MutexGuard};
 
+use super::spare_stack::SpareStack;
 use crate::lock;
 
-/// Enough for a signal handler on a thread that is waiting for its companion.
-const SPARE_STACK_BYTES: usize = 256 << 10;
 /// Looks before a wait sleeps: some tens of microseconds.
 const POLLS: usize = 100;
 
@@ -28,7 +26,8 @@ pub(crate) struct Companion {
     /// Set before the job that is its last.
     is_dismissed: AtomicBool,
     thread: AtomicU64,
-    spare_stack: Box<[MaybeUninit<AtomicU64>]>,
+    /// For its owner's use.
+    pub(super) spare_stack: SpareStack,
 }
 
 /// Each with the process that it belongs to, since `fork` copies the list but not the threads.
@@ -93,7 +92,7 @@ impl Companion {
             changed: Condvar::new(),
             is_dismissed: AtomicBool::new(false),
             thread: AtomicU64::new(0),
-            spare_stack: Box::new_uninit_slice(SPARE_STACK_BYTES / 8),
+            spare_stack: SpareStack::new(),
         }));
         // SAFETY: the box is freed only if no thread got it.
         unsafe {
@@ -103,11 +102,6 @@ impl Companion {
             drop(Box::from_raw(companion));
         }
         None
-    }
-
-    /// The end of a stack that the companion's owner may use.
-    pub fn spare_stack_top(&self) -> usize {
-        self.spare_stack.as_ptr_range().end as usize & !15
     }
 
     /// # Safety

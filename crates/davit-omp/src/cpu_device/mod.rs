@@ -13,6 +13,7 @@ pub mod league;
 mod region;
 mod routines;
 mod settings;
+mod spare_stack;
 mod x86_64;
 
 pub use companion::prepare_for_pause;

@@ -276,7 +276,7 @@ impl<'a> Region<'a> {
         unsafe {
             x86_64::step_aside(
                 self.stack.as_ptr(),
-                companion.spare_stack_top(),
+                companion.spare_stack.top(),
                 wait,
                 std::ptr::from_ref(self) as usize,
             );

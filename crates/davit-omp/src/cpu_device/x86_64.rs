@@ -1,6 +1,6 @@
 //! The machine code that stands between an image and libomp, and that moves a stack between threads.
 
-use std::arch::naked_asm;
+use std::arch::{asm, naked_asm};
 
 pub(super) const STUBS: usize = 1024;
 const STUB_BYTES: usize = 16;
@@ -96,4 +96,18 @@ pub(super) unsafe extern "C" fn step_aside(
     argument: usize,
 ) {
     switching!("mov rsp, rsi", "mov rdi, rcx", "call rdx", "mov rsp, rax")
+}
+
+/// Makes a client request of valgrind. Without valgrind it does nothing, and gives 0.
+pub(super) fn ask_valgrind(request: usize, first: usize, second: usize) -> usize {
+    let (words, mut answer) = ([request, first, second, 0, 0, 0], 0);
+    // SAFETY: the rotations add up to two whole turns, so only the flags change.
+    unsafe {
+        asm!(
+            "rol rdi, 3; rol rdi, 13; rol rdi, 61; rol rdi, 51; xchg rbx, rbx",
+            in("rax") words.as_ptr(),
+            inout("rdx") answer,
+        );
+    }
+    answer
 }
