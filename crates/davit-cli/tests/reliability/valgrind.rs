@@ -46,6 +46,8 @@ fn is_clean(source: &Path) {
     ]);
     command.args(["--leak-check=full", "--show-leak-kinds=definite"]);
     command.args(["--errors-for-leak-kinds=definite", "--num-callers=24"]);
+    // Otherwise a move to an unannounced stack is noticed only if that happens to lie nearby.
+    command.arg("--max-stackframe=1000000000");
     // Some programs check that their memory does not grow, and one starts 1,024 threads.
     command.args(["--freelist-vol=1000000", "--max-threads=1100"]);
     command
