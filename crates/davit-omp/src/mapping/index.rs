@@ -5,6 +5,8 @@
 //! failing that, the next one. An address gives its cell with no search, so with millions of ranges
 //! a lookup waits for memory about once.
 
+use std::collections::BTreeMap;
+
 /// One list holds fewer ranges than this. They return to it when a quarter are left.
 const MANY: usize = 32;
 const CELL_BITS: u32 = 12;
@@ -19,7 +21,6 @@ pub(super) struct Span<T> {
 }
 
 struct Zone<T> {
-    number: usize,
     used: u64,
     /// The cells that are used, in order. Neither this nor any of them is empty.
     cells: Vec<Vec<Span<T>>>,
@@ -28,21 +29,23 @@ struct Zone<T> {
 pub(super) struct Index<T> {
     /// All the ranges, while there are no zones.
     few: Vec<Span<T>>,
-    zones: Vec<Zone<T>>,
+    zones: BTreeMap<usize, Zone<T>>,
     in_zones: usize,
 }
 
 impl<T> Default for Index<T> {
     fn default() -> Self {
-        Self { few: Vec::new(), zones: Vec::new(), in_zones: 0 }
+        Self { few: Vec::new(), zones: BTreeMap::new(), in_zones: 0 }
     }
 }
 
-/// Where the cell of an address is, or would be.
-struct Place {
-    zone: usize,
-    cell: usize,
-    is_used: bool,
+impl<T> Zone<T> {
+    /// Where the cell of an address is or would be, and whether it is there.
+    #[inline(always)]
+    fn seek(&self, address: usize) -> (usize, bool) {
+        let bit = cell_bit(address);
+        ((self.used & (bit - 1)).count_ones() as usize, self.used & bit != 0)
+    }
 }
 
 #[inline(always)]
@@ -97,28 +100,20 @@ impl<T: Copy> Index<T> {
         self.in_zones = 0;
     }
 
-    #[inline(always)]
-    fn seek(&self, address: usize) -> Place {
-        let (number, bit) = (address >> ZONE_BITS, cell_bit(address));
-        let zone = self.zones.partition_point(|zone| zone.number < number);
-        let used = self.zones.get(zone).filter(|it| it.number == number).map_or(0, |it| it.used);
-        Place { zone, cell: (used & (bit - 1)).count_ones() as usize, is_used: used & bit != 0 }
-    }
-
     /// The ranges that end after the address, in order.
     #[inline(always)]
     pub fn all_after(&self, address: usize) -> impl Iterator<Item = &Span<T>> {
-        let Place { zone, cell, is_used } = self.seek(address);
-        let (cells, zones) = match &self.zones[zone..] {
-            [first, zones @ ..] => (&first.cells[cell..], zones),
-            [] => (&[][..], &[][..]),
+        let number = address >> ZONE_BITS;
+        let (first, cells) = match self.zones.get(&number).map(|it| (&it.cells, it.seek(address))) {
+            Some((cells, (own, true))) => {
+                (&cells[own][place_in_cell(&cells[own], address)..], &cells[own + 1..])
+            }
+            Some((cells, (next, false))) => (&[][..], &cells[next..]),
+            None => (&self.few[place_in(&self.few, address)..], &[][..]),
         };
-        let (first, cells) = match cells {
-            [own, cells @ ..] if is_used => (&own[place_in_cell(own, address)..], cells),
-            _ => (&self.few[place_in(&self.few, address)..], cells),
-        };
-        let later = cells.iter().chain(zones.iter().flat_map(|zone| &zone.cells));
-        first.iter().chain(later.flatten())
+        // Most searches end before they need this second one.
+        let zones = std::iter::once(number + 1).flat_map(|next| self.zones.range(next..));
+        first.iter().chain(cells.iter().chain(zones.flat_map(|(_, zone)| &zone.cells)).flatten())
     }
 
     /// The first range that ends after the address.
@@ -137,9 +132,12 @@ impl<T: Copy> Index<T> {
 
     /// The last range that ends at or before the address.
     pub fn last_before(&self, address: usize) -> Option<Span<T>> {
-        let Place { zone, cell, is_used } = self.seek(address);
-        let own = self.zones.get(zone).map(|zone| &zone.cells[..cell + usize::from(is_used)]);
-        let earlier = self.zones[..zone].iter().flat_map(|zone| &zone.cells);
+        let number = address >> ZONE_BITS;
+        let own = self.zones.get(&number).map(|zone| {
+            let (cell, is_used) = zone.seek(address);
+            &zone.cells[..cell + usize::from(is_used)]
+        });
+        let earlier = self.zones.range(..number).flat_map(|(_, zone)| &zone.cells);
         let lists = earlier.chain(own.unwrap_or_default()).chain([&self.few]);
         lists.rev().find_map(|spans| spans[..place_in(spans, address)].last().copied())
     }
@@ -159,11 +157,9 @@ impl<T: Copy> Index<T> {
             std::mem::take(&mut self.few).into_iter().for_each(|span| self.insert_in_zones(span));
         }
         let last = span.end - 1;
-        let (Place { zone, cell, is_used }, number) = (self.seek(last), last >> ZONE_BITS);
-        if self.zones.get(zone).is_none_or(|zone| zone.number != number) {
-            self.zones.insert(zone, Zone { number, used: 0, cells: Vec::with_capacity(1) });
-        }
-        let Zone { used, cells, .. } = &mut self.zones[zone];
+        let empty = || Zone { used: 0, cells: Vec::with_capacity(1) };
+        let zone = self.zones.entry(last >> ZONE_BITS).or_insert_with(empty);
+        let ((cell, is_used), Zone { used, cells }) = (zone.seek(last), zone);
         if is_used {
             let spans = &mut cells[cell];
             spans.insert(place_in_cell(spans, last), span);
@@ -186,8 +182,8 @@ impl<T: Copy> Index<T> {
 
     #[inline(never)]
     fn remove_from_zones(&mut self, last: usize) {
-        let Place { zone, cell, .. } = self.seek(last);
-        let Zone { used, cells, .. } = &mut self.zones[zone];
+        let zone = self.zones.get_mut(&(last >> ZONE_BITS)).expect("the range is listed");
+        let ((cell, _), Zone { used, cells }) = (zone.seek(last), zone);
         let spans = &mut cells[cell];
         remove_at(spans, place_in_cell(spans, last));
         if spans.is_empty() {
@@ -195,12 +191,12 @@ impl<T: Copy> Index<T> {
             cells.remove(cell);
         }
         if cells.is_empty() {
-            self.zones.remove(zone);
+            self.zones.remove(&(last >> ZONE_BITS));
         }
         self.in_zones -= 1;
         if self.in_zones <= MANY / 4 {
             let zones = std::mem::take(&mut self.zones);
-            self.few.extend(zones.into_iter().flat_map(|zone| zone.cells).flatten());
+            self.few.extend(zones.into_values().flat_map(|zone| zone.cells).flatten());
             self.in_zones = 0;
         }
     }
@@ -208,7 +204,6 @@ impl<T: Copy> Index<T> {
 
 #[cfg(test)]
 mod tests {
-    use std::collections::BTreeMap;
     use std::ops::Bound::{Excluded, Unbounded};
 
     use super::*;
