@@ -43,9 +43,11 @@ fn is_clean(source: &Path) {
         "-q",
         "--error-exitcode=99",
         "--fair-sched=yes",
+        "--num-callers=24",
     ]);
     command.args(["--leak-check=full", "--show-leak-kinds=definite"]);
-    command.args(["--errors-for-leak-kinds=definite", "--num-callers=24"]);
+    // A forked child loses what the other threads held, so only its other errors count.
+    command.args(["--errors-for-leak-kinds=none", "--child-silent-after-fork=yes"]);
     // Otherwise a move to an unannounced stack is noticed only if that happens to lie nearby.
     command.arg("--max-stackframe=1000000000");
     // Some programs check that their memory does not grow, and one starts 1,024 threads.
@@ -53,7 +55,8 @@ fn is_clean(source: &Path) {
     command
         .arg(format!("--suppressions={}", repository("tests/reliability/valgrind.supp").display()));
     command.arg("./program").current_dir(&folder).env("LD_LIBRARY_PATH", libdir());
-    run(command.env("OMP_TARGET_OFFLOAD", "mandatory")).ok();
+    let report = run(command.env("OMP_TARGET_OFFLOAD", "mandatory")).ok().stderr;
+    assert!(!report.contains("definitely lost"), "{report}");
     println!("clean: {}", source.file_name().unwrap().display());
 }
 
