@@ -12,6 +12,11 @@ __attribute__((noinline)) static void offload_from_threads(void) {
   }
 }
 
+__attribute__((noinline)) static void fork_on_the_host(void) {
+#pragma omp parallel num_threads(2)
+  CHECK(omp_get_num_threads() == 2);
+}
+
 __attribute__((noinline)) static void defer(void) {
   int value = 0;
 #pragma omp target map(value) nowait
@@ -26,6 +31,11 @@ int main(void) {
     CHECK(!omp_pause_resource(omp_pause_soft, 0) && omp_pause_resource(omp_pause_soft, 99));
     CHECK(!omp_pause_resource_all(omp_pause_hard));
   }
+  // The host's own work ends a soft pause.
+  offload_from_threads();
+  CHECK(!omp_pause_resource_all(omp_pause_soft));
+  fork_on_the_host();
+  CHECK(!omp_pause_resource_all(omp_pause_hard));
   // A pause that libomp refuses must leave its helper threads alone.
   for (int round = 0; round < 2; round++) {
     offload_from_threads();

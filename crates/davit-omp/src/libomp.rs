@@ -96,6 +96,14 @@ macro_rules! libomp_functions {
 libomp_functions! {
     DEFAULT_DEVICE = c"omp_get_default_device": extern "C" fn() -> c_int;
     THREAD_COUNT = c"__kmpc_global_num_threads": extern "C" fn(usize) -> c_int;
+    PAUSE = c"__kmpc_pause_resource": extern "C" fn(c_int) -> c_int;
+}
+
+/// libomp tells only by whether it can be resumed, so then it is paused again.
+pub(crate) fn is_paused() -> bool {
+    const RESUME: c_int = 0;
+    const SOFT: c_int = 1;
+    PAUSE.get().is_some_and(|pause| pause(RESUME) == 0 && pause(SOFT) == 0)
 }
 
 /// Whether libomp has initialized itself. Asking does not make it; that takes a millisecond, which

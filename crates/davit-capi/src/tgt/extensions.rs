@@ -9,7 +9,6 @@ use super::entry_points;
 
 const INVALID_DEVICE: c_int = -2;
 const ALL_DEVICES: c_int = -11;
-const SOFT_PAUSE: c_int = 1;
 const HARD_PAUSE: c_int = 2;
 const CONTENTION_GROUP: c_int = 0;
 
@@ -29,8 +28,8 @@ entry_points! {
 
     // libomp calls it before it pauses itself. A device's data outlives either kind of pause.
     fn tgt_pause_resource(kind: c_int, device: c_int) -> c_int {
-        if device == ALL_DEVICES && matches!(kind, SOFT_PAUSE | HARD_PAUSE) {
-            davit_omp::cpu_device::prepare_for_pause(kind == HARD_PAUSE);
+        if device == ALL_DEVICES && kind == HARD_PAUSE {
+            davit_omp::cpu_device::prepare_for_hard_pause();
         }
         let exists = usize::try_from(device).is_ok_and(|number| number < davit_omp::device_count());
         c_int::from(device != ALL_DEVICES && !exists)

@@ -52,17 +52,14 @@ fn spawn(body: extern "C" fn(*mut c_void) -> *mut c_void, argument: *mut c_void)
     }
 }
 
-/// Whether libomp has been paused softly since a companion was last taken.
-static IS_PAUSED: AtomicBool = AtomicBool::new(false);
-
 /// Before a hard pause, ends the idle companions: libomp cannot start again while another initial
 /// thread is alive. They stay if it is going to refuse, as it does when it is paused already.
-pub fn prepare_for_pause(is_hard: bool) {
+pub fn prepare_for_hard_pause() {
     struct Nothing;
     impl Job for Nothing {
         fn run(&self) {}
     }
-    if IS_PAUSED.fetch_or(!is_hard, Ordering::Relaxed) || !is_hard {
+    if crate::libomp::is_paused() {
         return;
     }
     let all = std::mem::take(&mut *idle());
@@ -81,7 +78,6 @@ pub fn prepare_for_pause(is_hard: bool) {
 impl Companion {
     /// An idle one, which is the caller's until [`finish`](Self::finish).
     pub fn take() -> Option<&'static Self> {
-        IS_PAUSED.store(false, Ordering::Relaxed);
         let process = std::process::id();
         if let Some((_, companion)) = idle().pop().filter(|(owner, _)| *owner == process) {
             return Some(companion);

@@ -16,7 +16,7 @@ mod settings;
 mod spare_stack;
 mod x86_64;
 
-pub use companion::prepare_for_pause;
+pub use companion::prepare_for_hard_pause;
 pub(crate) use imports::for_this_process;
 pub use imports::{bind, leave_binding_to_the_device};
 pub use indirect::IndirectCalls;
