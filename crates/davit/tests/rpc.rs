@@ -5,9 +5,11 @@ mod common;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
+use std::sync::{Mutex, mpsc};
 
 use common::{cpu, load, run};
-use davit::{Args, ErrorKind, Grid, Kernel, MemoryKind, Reply};
+use davit::{Args, ErrorKind, Grid, Kernel, MemoryKind, Queue, Reply};
 
 /// A kernel with this body, in which `CHECK` fails the launch and `path` is a parameter.
 fn kernel(body: &str) -> Kernel {
@@ -188,4 +190,72 @@ fn the_server_sleeps_after_a_launch_and_kernels_can_end_the_process() {
             .ends_with("last words")
     );
     assert_eq!(child("davit_abort();").status.signal(), Some(libc::SIGABRT));
+}
+
+/// Runs `callback` on the server's thread while a kernel of `queue` waits for its answer.
+fn call_back_from(queue: &Queue, opcode: u32, callback: impl Fn() + Send + Sync + 'static) {
+    cpu(0).platform().register_rpc_callback(move |port| {
+        if port.opcode() != opcode {
+            return Ok(Reply::NotMine);
+        }
+        callback();
+        port.reply(|_| ()).map(|()| Reply::Handled)
+    });
+    enqueue(queue, &kernel(&format!("davit_rpc_call({opcode}, 0, 0, 0);")));
+}
+
+fn enqueue(queue: &Queue, kernel: &Kernel) {
+    // SAFETY: these kernels do not use their parameter.
+    unsafe { queue.launch(kernel, &Grid::SINGLE, &Args::new().value(0_usize)) }.unwrap();
+}
+
+#[test]
+fn a_callback_may_wait_for_just_the_work_that_does_not_need_it() {
+    let [calling, other, follower] = [(); 3].map(|()| cpu(0).create_queue().unwrap());
+    let ((open, gate), (start, started)) = (mpsc::channel(), mpsc::channel());
+    other.host_function(move || gate.recv().map_err(|_| unreachable!("it is opened"))).unwrap();
+    let before_kernel = other.record().unwrap();
+    enqueue(&other, &kernel("davit_free(davit_malloc(8));"));
+    let (report, outcomes) = mpsc::channel();
+    let (own, same, late) = (calling.clone(), other.clone(), follower.clone());
+    let started = Mutex::new(started);
+    call_back_from(&calling, 100, move || {
+        // The follower's own thread is then at its wait for the calling queue, or about to be.
+        let after_call = own.record().unwrap();
+        let start = start.clone();
+        late.host_function(move || start.send(()).map_or(Ok(()), |()| after_call.wait())).unwrap();
+        started.lock().unwrap().recv().unwrap();
+        open.send(()).unwrap();
+        let waits =
+            [before_kernel.wait(), same.synchronize(), own.synchronize(), late.synchronize()];
+        report.send(waits.map(|wait| wait.err().map(|error| error.kind()))).unwrap();
+    });
+    let refused = Some(ErrorKind::Deadlock);
+    assert_eq!(outcomes.recv().unwrap(), [None, refused, refused, refused]);
+    other.synchronize().and(calling.synchronize()).unwrap();
+}
+
+#[test]
+fn a_failed_call_does_not_spoil_launches_for_as_long_as_they_overlap() {
+    static CALLS: AtomicUsize = AtomicUsize::new(0);
+    cpu(0).platform().register_rpc_callback(|port| match port.opcode() {
+        101 if CALLS.fetch_add(1, Ordering::Relaxed) == 0 => panic!("on purpose"),
+        101 => port.reply(|_| ()).map(|()| Reply::Handled),
+        _ => Ok(Reply::NotMine),
+    });
+    let source = "#include <davit/services.h>\n#include <unistd.h>
+        DAVIT_KERNEL(call, (uint64_t, flag)) {
+          davit_rpc_call(101, 0, 0, 0);
+          if (flag) __atomic_store_n((int *)flag, 1, __ATOMIC_SEQ_CST), usleep(50000);
+        }";
+    let (call, has_called) = (load(source).kernel("call").unwrap(), AtomicU32::new(0));
+    let launch = |flag: usize| run(&call, Grid::SINGLE, &Args::new().value(flag));
+    std::thread::scope(|scope| {
+        let first = scope.spawn(|| launch(has_called.as_ptr() as usize));
+        while has_called.load(Ordering::SeqCst) == 0 {
+            std::thread::yield_now();
+        }
+        launch(0).unwrap();
+        assert!(first.join().unwrap().unwrap_err().to_string().contains("panicked"));
+    });
 }

@@ -5,6 +5,7 @@ mod operation;
 mod order;
 mod threading;
 mod typed;
+mod waits;
 
 use std::fmt;
 use std::sync::{Arc, Mutex};
@@ -80,7 +81,7 @@ impl Queue {
     /// Waits for the work submitted before the call, and reports the first unreported failure in
     /// it. Other threads may go on submitting. The caller may carry out that work itself.
     ///
-    /// From one of the queue's own callbacks it gives [`ErrorKind::Deadlock`].
+    /// From a callback that the work is waiting for, it gives [`ErrorKind::Deadlock`].
     pub fn synchronize(&self) -> Result<()> {
         self.0.order.synchronize()
     }

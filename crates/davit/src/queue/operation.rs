@@ -56,7 +56,7 @@ impl Work for Operation {
             Action::Host(_) => false,
             Action::Wait(event) => on_stream && event.marker_on(self.device).is_some(),
             // A launch that may call the host is waited for, so the server knows when to stop.
-            _ => on_stream && !self.needs_server(),
+            _ => on_stream && self.server().is_none(),
         }
     }
 
@@ -100,15 +100,16 @@ impl Work for Operation {
     fn is_anonymous(&self) -> bool {
         let is_observed =
             matches!(self.action, Action::Host(_) | Action::Record(_) | Action::Wait(_));
-        !is_observed && !self.needs_server()
+        !is_observed && self.server().is_none()
     }
 
-    fn needs_server(&self) -> bool {
+    fn server(&self) -> Option<usize> {
         matches!(&self.action, Action::Launch { kernel, .. } if kernel.calls_host())
+            .then(|| self.device.platform().server().address())
     }
 
-    fn on_server_thread() -> bool {
-        crate::rpc::on_server_thread()
+    fn current_server() -> Option<usize> {
+        crate::rpc::current_server()
     }
 }
 

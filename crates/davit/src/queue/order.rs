@@ -6,7 +6,8 @@
 //! - Only the thread that holds the *turn* issues work: the worker, a thread that would otherwise
 //!   wait for it, or a submitter whose work is quick and has nothing ahead of it.
 //! - While work is held back there is a worker, and it is parked only if someone has the turn.
-//! - `state` is never held across work, a driver call or a drop. `retiring` comes before it.
+//! - `state` is never held across work, a driver call or a drop. `retiring` comes before it,
+//!   and the list of waits after it.
 #![forbid(unsafe_code)]
 
 use std::collections::VecDeque;
@@ -17,8 +18,9 @@ use std::sync::{Arc, PoisonError};
 use davit_hal::{Error, ErrorKind, Marker, Result, Stream};
 
 use super::threading::{
-    self, BATCH, CHECKPOINT_EVERY, Condvar, DEPTH, Mutex, MutexGuard, NAPS, Thread, ThreadId,
+    self, BATCH, CHECKPOINT_EVERY, Condvar, DEPTH, Mutex, MutexGuard, NAPS, Thread,
 };
+use super::waits::{self, Party};
 
 /// Unreported failures that are told apart. The last stands for all the work up to later ones.
 const MAX_FAILURES: usize = 1024;
@@ -34,11 +36,11 @@ pub(super) trait Work: Send + 'static {
     /// be announced together with that of later work.
     fn is_anonymous(&self) -> bool;
 
-    /// Whether it may need the RPC server to finish.
-    fn needs_server(&self) -> bool;
+    /// The RPC server that it may need in order to finish.
+    fn server(&self) -> Option<usize>;
 
-    /// Whether the calling thread is an RPC server.
-    fn on_server_thread() -> bool;
+    /// The RPC server that the calling thread is.
+    fn current_server() -> Option<usize>;
 }
 
 pub(super) struct Order<W> {
@@ -59,8 +61,8 @@ struct State<W> {
     in_flight: VecDeque<(u64, W)>,
     submitted: u64,
     issued: u64,
-    last_needing_server: u64,
-    turn: Option<ThreadId>,
+    /// Whom the end of the turn depends on: its holder, or the server that its kernel may call.
+    turn: Option<Party>,
     waiters: usize,
     failures: Vec<(RangeInclusive<u64>, Error)>,
     worker: Option<Thread>,
@@ -82,7 +84,6 @@ impl<W: Work> Order<W> {
                 in_flight: VecDeque::new(),
                 submitted: 0,
                 issued: 0,
-                last_needing_server: 0,
                 turn: None,
                 waiters: 0,
                 failures: Vec::new(),
@@ -132,9 +133,6 @@ impl<W: Work> Order<W> {
             })?);
         }
         state.submitted = ticket;
-        if work.needs_server() {
-            state.last_needing_server = ticket;
-        }
         state.held_back.push_back(work);
         self.offer_turn(&mut state);
         Ok(ticket)
@@ -201,23 +199,34 @@ impl<W: Work> Order<W> {
     /// Issues work up to a ticket whenever the turn is free, which spares two hand-offs.
     fn advance_to<'a>(&'a self, mut state: Guard<'a, W>, ticket: u64) -> Result<Guard<'a, W>> {
         while state.issued < ticket {
-            let is_own = state.turn == Some(threading::current())
-                || (state.issued < state.last_needing_server && W::on_server_thread());
-            if is_own {
-                self.offer_turn(&mut state);
-                let message = "a callback cannot wait for its own queue, which is waiting for it";
-                return Err(Error::new(ErrorKind::Deadlock, message));
-            }
-            if state.turn.is_none() {
-                state = self.issue_next(state, ticket);
-            } else {
-                state.waiters += 1;
-                state = self.progress.wait(state).unwrap_or_else(PoisonError::into_inner);
-                state.waiters -= 1;
+            let calls_host = state.held_back.front().is_some_and(|next| next.server().is_some());
+            match state.turn {
+                None if !calls_host || W::current_server().is_none() => {
+                    state = self.issue_next(state, ticket);
+                }
+                Some(awaited) if waits::begin(self.address(), Self::caller(), awaited) => {
+                    state.waiters += 1;
+                    state = self.progress.wait(state).unwrap_or_else(PoisonError::into_inner);
+                    state.waiters -= 1;
+                }
+                _ => {
+                    self.offer_turn(&mut state);
+                    let message = "a callback cannot wait for its own queue, or for any other work \
+                                   that is waiting for it";
+                    return Err(Error::new(ErrorKind::Deadlock, message));
+                }
             }
         }
         self.offer_turn(&mut state);
         Ok(state)
+    }
+
+    fn address(&self) -> usize {
+        std::ptr::from_ref(self).addr()
+    }
+
+    fn caller() -> Party {
+        W::current_server().map_or_else(|| Party::Thread(threading::current()), Party::Server)
     }
 
     /// Makes sure that someone will issue what is held back.
@@ -252,7 +261,7 @@ impl<W: Work> Order<W> {
     fn issue_batch<'a>(&'a self, mut state: Guard<'a, W>, count: usize) -> Guard<'a, W> {
         let mut batch: Vec<_> = state.held_back.drain(..count).collect();
         let last = state.issued + count as u64;
-        state.turn = Some(threading::current());
+        state.turn = Some(Self::caller());
         drop(state);
         let mut outcome = Ok(());
         for work in &mut batch {
@@ -268,6 +277,7 @@ impl<W: Work> Order<W> {
     fn end_turn(&self, state: &mut State<W>, issued: u64) {
         (state.issued, state.turn) = (issued, None);
         if state.waiters > 0 {
+            waits::end_all(self.address());
             self.progress.notify_all();
         }
     }
@@ -275,7 +285,7 @@ impl<W: Work> Order<W> {
     /// Takes the turn, which is free, for the work with the next ticket, and frees it again.
     fn issue<'a>(&'a self, mut state: Guard<'a, W>, mut work: W) -> (Guard<'a, W>, Result<()>) {
         let ticket = state.issued + 1;
-        state.turn = Some(threading::current());
+        state.turn = Some(work.server().map_or_else(Self::caller, Party::Server));
         // A queue that is synchronized often needs no markers, which cost driver calls.
         let has_backlog = state.in_flight.len() as u64 + 1 >= CHECKPOINT_EVERY;
         drop(state);

@@ -4,7 +4,8 @@
 //! equal the port's packets are the client's; while they differ, the server's.
 
 use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::time::Duration;
 
 use super::port::{Header, Packet};
 use super::{Backoff, fault, on_server_thread};
@@ -21,6 +22,8 @@ const CLIENT_BYTES_23: usize = 2096;
 /// A doorbell of zeros is disabled.
 const DOORBELL_BYTES: usize = 64;
 const MAX_PORTS: u32 = 1024;
+/// How long a launch waits for those that a failed call has spoiled, which may be waiting for it.
+const RECOVERY_PATIENCE: Duration = Duration::from_secs(1);
 
 /// The server's side, in the layout of LLVM 23's `rpc::Process`, which C callbacks follow.
 #[repr(C)]
@@ -43,6 +46,8 @@ pub(crate) struct Channel {
     /// Odd while the server is in a call.
     pub(super) calls: AtomicU64,
     faults: Mutex<Faults>,
+    /// Signalled when the broken ports are forgotten.
+    recovered: Condvar,
     _memory: Allocation,
 }
 
@@ -54,6 +59,8 @@ struct Faults {
     /// The ports and opcodes of failed calls. What follows on them may be the rest of the call,
     /// which must not be read as a new one.
     broken: Vec<(u32, u32, Error)>,
+    /// Whether new launches wait for those in progress.
+    holds_launches: bool,
 }
 
 impl Channel {
@@ -112,8 +119,8 @@ impl Channel {
             packets: start + packets_at,
             locks: [const { AtomicU32::new(0) }; _],
         };
-        let (running, calls, faults) = Default::default();
-        Ok(Self { device, process, lanes, running, calls, faults, _memory: memory })
+        let (running, calls, faults, recovered) = Default::default();
+        Ok(Self { device, process, lanes, running, calls, faults, recovered, _memory: memory })
     }
 
     /// Serves a launch while `run` carries it out, and until its last call is done. A call that
@@ -124,13 +131,39 @@ impl Channel {
             return Err(Error::new(ErrorKind::Deadlock, message));
         }
         let _attended = self.device.platform().server().attend(self)?;
-        let launch = lock(&self.faults).begin();
+        let launch = self.begin_launch();
         self.running.fetch_add(1, Ordering::SeqCst);
         let outcome = run();
         self.running.fetch_sub(1, Ordering::SeqCst);
         self.wait_for_pending_calls();
         super::services::flush_stdout();
-        lock(&self.faults).end(launch).and(outcome)
+        self.end_launch(launch).and(outcome)
+    }
+
+    /// Ports are mended only when no launch is in progress, so after a failure it lets that happen.
+    fn begin_launch(&self) -> u64 {
+        let is_broken = |faults: &mut Faults| faults.holds_launches;
+        let (mut faults, _) = self
+            .recovered
+            .wait_timeout_while(lock(&self.faults), RECOVERY_PATIENCE, is_broken)
+            .unwrap_or_else(PoisonError::into_inner);
+        faults.holds_launches = false;
+        faults.next_launch += 1;
+        let launch = faults.next_launch;
+        faults.launches.push((launch, None));
+        launch
+    }
+
+    fn end_launch(&self, launch: u64) -> Result<()> {
+        let mut faults = lock(&self.faults);
+        let ended = faults.launches.extract_if(.., |(number, _)| *number == launch).next();
+        if faults.launches.is_empty() {
+            faults.broken.clear();
+            if std::mem::take(&mut faults.holds_launches) {
+                self.recovered.notify_all();
+            }
+        }
+        ended.and_then(|(_, failure)| failure).map_or(Ok(()), Err)
     }
 
     /// A kernel may end without waiting for the answer to its last call.
@@ -179,6 +212,7 @@ impl Channel {
             failure.get_or_insert_with(|| error.clone());
         }
         faults.broken.push((index, opcode, error));
+        faults.holds_launches = !faults.launches.is_empty();
     }
 
     pub(super) fn inbox(&self, index: u32) -> &AtomicU32 {
@@ -215,20 +249,4 @@ fn lanes(device: Device, declared: Option<Symbol>) -> Result<u32> {
         return Ok(lanes);
     }
     Err(Error::new(ErrorKind::Unsupported, format!("RPC serves 1 to 64 lanes, not {lanes}")))
-}
-
-impl Faults {
-    fn begin(&mut self) -> u64 {
-        self.next_launch += 1;
-        self.launches.push((self.next_launch, None));
-        self.next_launch
-    }
-
-    fn end(&mut self, launch: u64) -> Result<()> {
-        let ended = self.launches.extract_if(.., |(number, _)| *number == launch).next();
-        if self.launches.is_empty() {
-            self.broken.clear();
-        }
-        ended.and_then(|(_, failure)| failure).map_or(Ok(()), Err)
-    }
 }

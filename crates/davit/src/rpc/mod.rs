@@ -13,7 +13,7 @@ mod services;
 pub(crate) use channel::Channel;
 pub use port::{Packet, Port};
 pub use server::{Reply, RpcFunction};
-pub(crate) use server::{Server, on_server_thread};
+pub(crate) use server::{Server, current_server, on_server_thread};
 
 use crate::{Error, ErrorKind};
 

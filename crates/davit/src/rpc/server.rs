@@ -48,11 +48,16 @@ struct State {
 }
 
 thread_local! {
-    static IS_SERVER: Cell<bool> = const { Cell::new(false) };
+    static CURRENT: Cell<Option<usize>> = const { Cell::new(None) };
+}
+
+/// The address of the server whose thread this is.
+pub(crate) fn current_server() -> Option<usize> {
+    CURRENT.get()
 }
 
 pub(crate) fn on_server_thread() -> bool {
-    IS_SERVER.get()
+    current_server().is_some()
 }
 
 impl Platform {
@@ -117,6 +122,10 @@ impl Drop for Attended<'_> {
 }
 
 impl Server {
+    pub(crate) fn address(&self) -> usize {
+        std::ptr::from_ref(self).addr()
+    }
+
     fn add(&self, function: Option<usize>, callback: Arc<Callback>) {
         let mut callbacks = lock(&self.callbacks);
         if function.is_none() || callbacks.iter().all(|(known, _)| *known != function) {
@@ -153,7 +162,7 @@ impl Server {
     }
 
     fn serve(&self) {
-        IS_SERVER.set(true);
+        CURRENT.set(Some(self.address()));
         let mut services = Services::default();
         loop {
             let state = self.wake.wait_while(lock(&self.state), |state| {

@@ -84,12 +84,12 @@ impl Work for Task {
         self.is_command
     }
 
-    fn needs_server(&self) -> bool {
-        false
+    fn server(&self) -> Option<usize> {
+        None
     }
 
-    fn on_server_thread() -> bool {
-        false
+    fn current_server() -> Option<usize> {
+        None
     }
 }
 

@@ -7,6 +7,8 @@ mod device;
 #[path = "../../../../crates/davit/src/queue/order.rs"]
 mod order;
 mod threading;
+#[path = "../../../../crates/davit/src/queue/waits.rs"]
+mod waits;
 
 use std::sync::Arc;
 
@@ -145,6 +147,22 @@ fn a_callback_cannot_wait_for_its_own_queue() {
         let own = Arc::clone(&order);
         order.submit(device.host(0, move || own.synchronize())).unwrap();
         assert_eq!(order.synchronize().unwrap_err().kind(), ErrorKind::Deadlock);
+    });
+}
+
+#[test]
+fn callbacks_that_wait_for_each_others_queues_both_end() {
+    model(|order, device| {
+        let (other, elsewhere) = (order::Order::new(None), Device::default());
+        let ((open, gate), first, second) = (channel(), Arc::clone(&order), Arc::clone(&other));
+        let wait_for_second = move || wait_for(gate)().and_then(|()| second.wait_until_issued(1));
+        order.submit(device.host(0, wait_for_second)).unwrap();
+        other.submit(elsewhere.host(0, move || first.wait_until_issued(1))).unwrap();
+        open.send(()).unwrap();
+        let failures = [order.synchronize(), other.synchronize()].map(Result::err);
+        let kinds: Vec<_> = failures.iter().flatten().map(Error::kind).collect();
+        assert_eq!(kinds, [ErrorKind::Deadlock]);
+        other.close();
     });
 }
 

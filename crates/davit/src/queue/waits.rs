@@ -1,0 +1,40 @@
+//! Who is waiting for whom, across all queues, so that a wait which would never end is refused.
+//!
+//! A wait is listed and struck off under its queue's lock, so the list is exact and has no cycle.
+#![forbid(unsafe_code)]
+
+use std::sync::{Mutex, PoisonError};
+
+use super::threading::ThreadId;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Party {
+    Thread(ThreadId),
+    /// An RPC server's thread, by the server's address.
+    Server(usize),
+}
+
+struct Wait {
+    queue: usize,
+    waiter: Party,
+    awaited: Party,
+}
+
+static WAITS: Mutex<Vec<Wait>> = Mutex::new(Vec::new());
+
+/// Lists a wait for the turn at a queue, unless `awaited` is `waiter` or is waiting for it.
+pub(super) fn begin(queue: usize, waiter: Party, awaited: Party) -> bool {
+    let mut waits = WAITS.lock().unwrap_or_else(PoisonError::into_inner);
+    let next = |party: &Party| Some(waits.iter().find(|it| it.waiter == *party)?.awaited);
+    let can_end = std::iter::successors(Some(awaited), next).all(|party| party != waiter);
+    // A thread that was woken for no reason is listed already.
+    if can_end && next(&waiter).is_none() {
+        waits.push(Wait { queue, waiter, awaited });
+    }
+    can_end
+}
+
+/// The turn at a queue has ended.
+pub(super) fn end_all(queue: usize) {
+    WAITS.lock().unwrap_or_else(PoisonError::into_inner).retain(|wait| wait.queue != queue);
+}
