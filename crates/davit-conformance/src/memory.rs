@@ -73,7 +73,9 @@ fn strided(Bench { device, queue, .. }: &Bench) -> Result<()> {
             (0..24).map(|at| 11 + at % 3 + at / 3 % 4 * 10 + at / 12 * plane_stride),
         )?;
     }
-    Ok(())
+    let column = |index| from.slice(index..).map(|rest| rest.strided(10, 0));
+    queue.copy_strided(column(9)?, column(0)?, [1, 100, 1])?;
+    same(&queue.read(&from)?, (0..1000).map(|at| if at % 10 == 9 { at - 9 } else { at }))
 }
 
 fn large(Bench { device, queue, .. }: &Bench) -> Result<()> {

@@ -2,7 +2,7 @@
 
 mod common;
 
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Barrier, mpsc};
 
 use common::{cpu, load};
 use davit::{Args, Error, ErrorKind, Grid, MemoryKind};
@@ -90,4 +90,44 @@ fn a_callback_may_hold_the_last_handle() {
     drop(queue);
     open.send(()).unwrap();
     wait.recv().unwrap();
+}
+
+#[test]
+fn one_wait_in_a_cycle_of_queues_is_refused() {
+    let queues = [0, 1, 2].map(|device| cpu(device).create_queue().unwrap());
+    let (all_running, (report, outcomes)) = (Arc::new(Barrier::new(3)), mpsc::channel());
+    for (index, queue) in queues.iter().enumerate() {
+        let (next, all_running, report) =
+            (queues[(index + 1) % 3].clone(), all_running.clone(), report.clone());
+        let wait_for_next = move || {
+            all_running.wait();
+            report.send(next.synchronize().map_err(|error| error.kind())).unwrap();
+            Ok(())
+        };
+        queue.host_function(wait_for_next).unwrap();
+    }
+    let outcomes: Vec<_> = outcomes.iter().take(3).collect();
+    assert_eq!(outcomes, [Err(ErrorKind::Deadlock), Ok(()), Ok(())]);
+}
+
+#[test]
+fn boxes_of_one_buffer_may_interleave_but_not_overlap() {
+    let queue = cpu(0).create_queue().unwrap();
+    let buffer = cpu(0).buffer::<u8>(MemoryKind::Device, 64).unwrap();
+    let elements = |start: usize, [row, plane]: [usize; 2]| {
+        (0..8).map(move |at| start + at % 2 + at / 2 % 2 * row + at / 4 * plane)
+    };
+    let from = buffer.slice(12..).unwrap().strided(5, 14);
+    for (start, strides) in (0..36).flat_map(|at| [[2, 4], [5, 14], [3, 20]].map(|it| (at, it))) {
+        let mut expected = Vec::from_iter(0..64);
+        queue.write(&buffer, expected.clone()).unwrap();
+        let to = buffer.slice(start..).unwrap().strided(strides[0], strides[1]);
+        let overlaps = elements(start, strides).any(|at| elements(12, [5, 14]).any(|it| it == at));
+        assert_eq!(queue.copy_strided(to, from, [2; 3]).is_err(), overlaps, "{start} {strides:?}");
+        for (to, from) in elements(start, strides).zip(elements(12, [5, 14])).filter(|_| !overlaps)
+        {
+            expected[to] = from as u8;
+        }
+        assert_eq!(queue.read(&buffer).unwrap(), expected);
+    }
 }

@@ -61,6 +61,16 @@ fn check_apart(to: (usize, usize), from: (usize, usize)) -> Result<()> {
     Err(Error::new(ErrorKind::InvalidArgument, "the two sides of a copy overlap"))
 }
 
+/// For boxes that interleave, as two columns of a matrix do. The rows of each side ascend.
+fn check_rows_apart(transfer: &StridedTransfer) -> Result<()> {
+    let bytes = transfer.row.bytes;
+    let mut sources = transfer.rows().map(|row| (row.from, row.from + bytes)).peekable();
+    transfer.rows().try_for_each(|Transfer { to, .. }| {
+        while sources.next_if(|&(_, end)| end <= to).is_some() {}
+        sources.peek().map_or(Ok(()), |&source| check_apart((to, to + bytes), source))
+    })
+}
+
 impl Queue {
     /// Copies values to a buffer of this device. The queue keeps them until then, so a `Vec` is
     /// moved and a slice is cloned.
@@ -120,7 +130,8 @@ impl Queue {
         self.submit(Action::Host(Some(Box::new(staged))), owners).map(drop)
     }
 
-    /// Copies a box of `[elements in a row, rows, planes]` between buffers of this device.
+    /// Copies a box of `[elements in a row, rows, planes]` between buffers of this device. Two
+    /// boxes of one buffer may interleave, but share no element.
     ///
     /// ```
     /// # let device = davit::devices().last().unwrap();
@@ -143,7 +154,6 @@ impl Queue {
         }
         let (to, to_end, to_strides) = to.place(extent)?;
         let (from, from_end, from_strides) = from.place(extent)?;
-        check_apart((to, to_end), (from, from_end))?;
         let row = Transfer {
             direction: Direction::OnDevice,
             to,
@@ -152,6 +162,7 @@ impl Queue {
         };
         let transfer =
             StridedTransfer { row, counts: [extent[1], extent[2]], to_strides, from_strides };
+        check_apart((to, to_end), (from, from_end)).or_else(|_| check_rows_apart(&transfer))?;
         self.submit(Action::CopyStrided(transfer), owners).map(drop)
     }
 
