@@ -37,6 +37,9 @@ pub struct Rank {
 }
 
 impl Rank {
+    /// What comes before the number in [`folder_name`](Self::folder_name).
+    pub const FOLDER_PREFIX: &str = "rank-";
+
     /// `None` for a process that is on its own.
     pub fn current() -> Option<Self> {
         let read = |name| whole::<u32>().read(name).ok()?;
@@ -46,6 +49,11 @@ impl Rank {
             Some(Self { launcher, number, count })
         });
         rank.filter(|rank| rank.count > 1)
+    }
+
+    /// This rank's own folder within one that all were asked to write to: `rank-2`.
+    pub fn folder_name(self) -> String {
+        format!("{}{}", Self::FOLDER_PREFIX, self.number)
     }
 
     /// This rank's own version of a file that all were asked to write: `report.rank-2.json`.

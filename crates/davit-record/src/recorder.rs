@@ -12,6 +12,7 @@ use std::time::Instant;
 use std::{env, fs, io};
 
 use davit_omp::events::{self, Event, KernelRun, Observer, Phase};
+use davit_omp::rank::Rank;
 use davit_omp::setting::{SWITCH, Unreadable};
 use davit_omp::stderr::warn;
 use davit_omp::{ChangeKind, ConstructKind, Item, Location, Site};
@@ -114,7 +115,8 @@ pub fn start() {
 /// Starts recording in LLVM 22's format, unless recording has started.
 pub fn start_for_llvm(saves_output: bool) {
     let folder = env::var_os("LIBOMPTARGET_RECORD_DIR").and_then(|it| std::path::absolute(it).ok());
-    let folder = folder.unwrap_or_else(|| env::current_dir().unwrap_or_default());
+    let mut folder = folder.unwrap_or_else(|| env::current_dir().unwrap_or_default());
+    folder.extend(Rank::current().map(Rank::folder_name));
     subscribe(Destination::Llvm(folder, saves_output));
 }
 

@@ -30,11 +30,9 @@ pub struct Options {
     program: Program,
 }
 
-const RANK_PREFIX: &str = "rank-";
-
 /// The rank whose launches a folder of a recording holds.
 pub fn rank_of(folder: &Path) -> Option<u32> {
-    folder.file_name()?.to_str()?.strip_prefix(RANK_PREFIX)?.parse().ok()
+    folder.file_name()?.to_str()?.strip_prefix(Rank::FOLDER_PREFIX)?.parse().ok()
 }
 
 /// The files of the recording in a folder, rank by rank, and oldest launch first.
@@ -83,7 +81,7 @@ fn extent(files: &[(PathBuf, FileKind)]) -> String {
 pub fn run(options: Options) -> Result<ExitCode> {
     let mut command = options.program.command()?;
     let (rank, mut folder) = (Rank::current(), options.output.clone());
-    folder.extend(rank.map(|rank| format!("{RANK_PREFIX}{}", rank.number)));
+    folder.extend(rank.map(Rank::folder_name));
     let (folder, name) = (&folder, folder.display());
     let old = old_files(&options.output, folder, rank);
     let old = old.with_context(|| format!("cannot use {name} as a folder"))?;

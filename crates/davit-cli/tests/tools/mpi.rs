@@ -164,10 +164,13 @@ fn a_profile_outlasts_the_crash_of_a_rank() {
 }
 
 #[test]
-fn llvms_profile_variable_gives_each_rank_a_file() {
+fn llvms_variables_give_each_rank_its_own_files() {
     let folder = Folder::for_job();
     folder.launch(MPICH, "-n 2 env LIBOMPTARGET_PROFILE=t.json davit run ./ranks device").ok();
     assert_eq!(folder.leavings(), ["t.rank-0.json", "t.rank-1.json"]);
+    let ran = folder.launch(MPICH, "-n 2 env LIBOMPTARGET_RECORD=1 davit run ./ranks device").ok();
+    assert_eq!(ran.stderr, "");
+    assert_eq!(["rank-0", "rank-1"].map(|rank| folder.files(rank, "json").len()), [1, 1]);
 }
 
 #[test]
