@@ -25,6 +25,10 @@ impl Built {
         command
     }
 
+    fn log(&self) -> String {
+        fs::read_to_string(self.0.path().join("log")).unwrap()
+    }
+
     fn under(&self, policy: &str, case: &str) -> Finished {
         run(self.command(&[case]).env("OMP_TARGET_OFFLOAD", policy))
     }
@@ -85,11 +89,30 @@ fn without_debug_information_the_advice_is_to_add_it() {
 }
 
 #[test]
-fn messages_give_fortran_names() {
-    says_once(
-        Built::from("unmapped.f90", &[]).under("", "").exited_with(1),
-        &["`pressure`", "unmapped.f90:5"],
-    );
+fn messages_give_fortran_names_and_lose_no_output() {
+    for flag in ["-pie", "-no-pie"] {
+        let program = Built::from("unmapped.f90", &[flag]);
+        let finished = program.under("", "").exited_with(1);
+        assert_eq!(says_once(finished, &["`pressure`", "unmapped.f90:8"]).stdout, "started\n");
+        assert_eq!(program.log(), "logged\n");
+    }
+}
+
+#[test]
+fn an_error_writes_out_files_though_a_thread_holds_a_stream() {
+    let program = Built::from("open_files.c", &[]);
+    says_once(program.under("", "").exited_with(1), &["`present`"]);
+    assert_eq!(program.log(), "logged");
+}
+
+#[test]
+fn a_variable_that_cannot_be_shared_between_libraries_gets_a_warning() {
+    for (case, name) in [("-DLARGE", "`large`"), ("-DDESTROYED", "`owner`")] {
+        let library = Built::from("unshared.cpp", &[case, "-DLIB", "-shared", "-fPIC"]);
+        let path = library.0.path().join("program");
+        let program = Built::from("unshared.cpp", &[case, path.to_str().unwrap()]);
+        says_once(program.under("", "").ok(), &["warning: the program has a device copy", name]);
+    }
 }
 
 #[test]

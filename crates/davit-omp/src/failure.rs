@@ -4,14 +4,13 @@ use std::any::Any;
 use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use davit::ErrorKind;
 
 use crate::mapping::Refusal;
 use crate::setting::Policy;
 use crate::stderr::say;
-use crate::{Item, Label, Lifetime, Location, Mapping, Site, lock};
+use crate::{Item, Label, Lifetime, Location, Mapping, Site, ending, lock};
 
 /// After this many different warnings, the rest are dropped.
 const MAX_WARNINGS: usize = 100;
@@ -202,10 +201,10 @@ impl Failure {
     /// Prints it and ends the process with status 1.
     #[cold]
     pub fn end_program(&self, site: Site) -> ! {
-        claim_the_ending();
+        ending::claim();
         say(&self.render("error", site));
         crate::events::emit(|| crate::events::Event::Failed { message: &self.what, site });
-        exit_at_once()
+        ending::flush_and_exit()
     }
 
     /// Returns if the construct may run on the host instead: offloading is not mandatory, and the
@@ -239,45 +238,4 @@ pub fn refuse(what: String, help: &str, site: Site) -> ! {
 #[cold]
 pub fn caution(what: String, help: &str, site: Site) {
     Failure::new(what, help).warn(site);
-}
-
-/// Ends the program because the host's memory is gone. It allocates nothing and takes no lock.
-#[cold]
-pub fn end_without_memory(bytes: usize) -> ! {
-    let mut text = std::io::Cursor::new([0; 256]);
-    let message = format_args!(
-        "davit: error: the host is out of memory: davit needed {bytes} more bytes of its own\n  \
-         help: map fewer objects at once, or raise the limit on memory (see `ulimit -v`)\n"
-    );
-    let _ = std::io::Write::write_fmt(&mut text, message);
-    claim_the_ending();
-    // SAFETY: that many bytes have been filled in.
-    unsafe { libc::write(2, text.get_ref().as_ptr().cast(), text.position() as usize) };
-    exit_at_once()
-}
-
-/// Only the first thread to come returns, once the program's own output is written. It may come
-/// again, if telling of its failure takes the last of the memory.
-fn claim_the_ending() {
-    static ENDING_THREAD: AtomicUsize = AtomicUsize::new(0);
-    unsafe extern "C" {
-        static stdout: *mut libc::FILE;
-        fn ftrylockfile(stream: *mut libc::FILE) -> libc::c_int;
-    }
-    // SAFETY: plain calls into the C library.
-    unsafe {
-        let own = crate::this_thread();
-        while ENDING_THREAD.compare_exchange(0, own, Relaxed, Relaxed).is_err_and(|it| it != own) {
-            libc::pause();
-        }
-        if ftrylockfile(stdout) == 0 {
-            libc::fflush(stdout);
-        }
-    }
-}
-
-/// Other streams and the exit handlers are skipped: they may wait for threads that never come back.
-fn exit_at_once() -> ! {
-    // SAFETY: it has no preconditions.
-    unsafe { libc::_exit(1) }
 }

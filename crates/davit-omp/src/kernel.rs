@@ -1,6 +1,7 @@
 //! Finding a region's kernel on a device, and launching it by its compiler's convention.
 
 use std::ptr::NonNull;
+use std::sync::Arc;
 
 use davit::{Arguments, Backend, Grid, Program};
 
@@ -10,6 +11,7 @@ use crate::events::{self, Event, KernelRun};
 use crate::failure::Failure;
 use crate::gpu::GridKernel;
 use crate::registry;
+use crate::twins::Twins;
 
 /// Where a kernel takes the pointer to its launch environment, and how a CPU kernel takes its
 /// parameters.
@@ -48,23 +50,30 @@ pub struct Launch {
 pub(crate) struct TargetKernel {
     pub kernel: davit::Kernel,
     on_grid: Option<Box<GridKernel>>,
+    twins: Option<Arc<Twins>>,
 }
 
 impl TargetKernel {
-    pub fn find(program: &Program, name: &str) -> davit::Result<Self> {
+    pub fn find(program: &Program, name: &str, twins: Option<Arc<Twins>>) -> davit::Result<Self> {
         let kernel = program.kernel(name)?;
         let is_gpu = program.device().platform().backend() != Backend::Cpu;
         let on_grid = is_gpu.then(|| GridKernel::new(kernel.clone()).map(Box::new)).transpose()?;
-        Ok(Self { kernel, on_grid })
+        Ok(Self { kernel, on_grid, twins })
     }
 
     pub fn name(&self) -> &str {
         self.kernel.name()
     }
 
-    /// `None` on the CPU.
+    /// `None` if only [`run`](Self::run) may launch it, as on the CPU.
     pub fn on_grid(&self) -> Option<&GridKernel> {
-        self.on_grid.as_deref()
+        self.on_grid.as_deref().filter(|_| self.twins.is_none())
+    }
+
+    #[inline(always)]
+    fn reconcile_twins(&self, device: &Device) -> Result<(), Box<Failure>> {
+        let Some(twins) = &self.twins else { return Ok(()) };
+        twins.reconcile(device).map_err(|cause| Failure::of_device("a copy", device.number, &cause))
     }
 
     /// Runs it and waits. `words` holds a free word, then the program's parameters.
@@ -87,6 +96,7 @@ impl TargetKernel {
                 events::emit(|| Event::Kernel(phase, &run));
             }
         };
+        self.reconcile_twins(device)?;
         announce(events::Phase::Begin, words);
         // SAFETY: the caller's promise.
         let outcome = unsafe {
@@ -98,7 +108,8 @@ impl TargetKernel {
         announce(events::Phase::End, words);
         outcome.map_err(|cause| {
             Failure::of_device(&format!("the kernel {}", self.kernel.name()), device.number, &cause)
-        })
+        })?;
+        self.reconcile_twins(device)
     }
 
     #[inline(always)]
@@ -189,5 +200,5 @@ pub(crate) fn look_up(
         |cause: &_| Failure::of_image(module.title(), &format!("device {}", device.number), cause);
     let image = registry::image(&module, device, key).ok_or_else(unregistered)?;
     let image = image.as_ref().map_err(unusable)?;
-    Ok(image.kernel(&module, index).map_err(unusable)?.into())
+    Ok(image.kernel(&module, index, device).map_err(unusable)?.into())
 }

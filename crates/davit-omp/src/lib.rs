@@ -4,14 +4,16 @@
 //! This crate is an implementation detail of davit's libomptarget and promises no stable
 //! interface. It knows no compiler's layouts; those are converted at the C edge.
 //!
-//! Locks, in the order in which they may be nested: the pinned ranges, the registry, a device's
-//! explicit allocations, the shards of its table, then `davit`'s memory pool. None but the first is
-//! held across a call into the system loader, a kernel, a large copy or an observer.
+//! Locks, in the order in which they may be nested: an image's twins, the pinned ranges, the
+//! registry, a device's explicit allocations, the shards of its table, then `davit`'s memory pool.
+//! None but the first two is held across a call into the system loader, a kernel, a large copy or an
+//! observer.
 
 mod binding;
 mod construct;
 pub mod cpu_device;
 mod device;
+mod ending;
 pub mod events;
 pub mod facts;
 mod failure;
@@ -35,6 +37,7 @@ mod source;
 mod standalone;
 pub mod stderr;
 mod transfer;
+mod twins;
 mod x86_64;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -45,7 +48,8 @@ pub use construct::{
     target_region,
 };
 pub use device::{MAX_DEVICES, device_count};
-pub use failure::{caution, end_without_memory, refuse};
+pub use ending::end_without_memory;
+pub use failure::{caution, refuse};
 pub use fork::guard_names_against_fork;
 pub use gpu::resume_region;
 pub use info::{dump_tables, set_info_flags};

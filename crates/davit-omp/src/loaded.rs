@@ -21,11 +21,14 @@ pub(crate) fn hold_across_fork() -> impl Any {
 }
 
 fn segments(info: &libc::dl_phdr_info) -> impl Iterator<Item = Range<usize>> {
+    parts(info, libc::PT_LOAD, libc::PF_R)
+}
+
+/// The ranges of the program headers that have this type and this access.
+fn parts(info: &libc::dl_phdr_info, kind: u32, access: u32) -> impl Iterator<Item = Range<usize>> {
     // SAFETY: the loader describes each object by this many program headers.
     let headers = unsafe { std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()) };
-    let readable =
-        headers.iter().filter(|h| h.p_type == libc::PT_LOAD && h.p_flags & libc::PF_R != 0);
-    readable.map(|header| {
+    headers.iter().filter(move |h| h.p_type == kind && h.p_flags & access != 0).map(|header| {
         let start = info.dlpi_addr.wrapping_add(header.p_vaddr) as usize;
         start..start + header.p_memsz as usize
     })
@@ -66,6 +69,14 @@ pub(crate) fn object_at(address: usize) -> Option<Object> {
         span: segments(info)
             .fold(segment, |all, one| all.start.min(one.start)..all.end.max(one.end)),
     })
+}
+
+/// Whether an address is in a variable of a loaded object, rather than a constant.
+pub(crate) fn is_writable(address: usize) -> bool {
+    with_holder(address, |info, _| {
+        let is_in = |kind, access| parts(info, kind, access).any(|part| part.contains(&address));
+        is_in(libc::PT_LOAD, libc::PF_W) && !is_in(libc::PT_GNU_RELRO, libc::PF_R)
+    }) == Some(true)
 }
 
 /// Shows `read` the bytes from an address to the end of its segment, if it is in a loaded object.

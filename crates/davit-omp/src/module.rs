@@ -3,12 +3,13 @@
 use std::collections::HashMap;
 use std::ffi::CStr;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{OnceLock, PoisonError, RwLock};
+use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
 use davit::{Direction, Error, ErrorKind, Program, Symbol, Transfer};
 
 use crate::kernel::TargetKernel;
 use crate::loaded::{self, Object};
+use crate::twins::Twins;
 use crate::{Label, Lifetime, Mapping, Site, cpu_device};
 
 /// What an entry of a module stands for.
@@ -211,6 +212,8 @@ pub(crate) struct Image {
     /// What the image's device environment points to.
     _memory: Vec<davit::Allocation>,
     _indirect_calls: cpu_device::IndirectCalls,
+    /// Found at the first launch, by when every image has tried to map its variables.
+    twins: OnceLock<Option<Arc<Twins>>>,
 }
 
 impl Image {
@@ -266,13 +269,23 @@ impl Image {
         let indirect_calls =
             if on.is_gpu { Vec::new() } else { source.indirect_calls(&program)? };
         let _indirect_calls = cpu_device::IndirectCalls::add(on.number, indirect_calls);
-        Ok(Self { program, variables, kernels, _memory, _indirect_calls })
+        Ok(Self { program, variables, kernels, _memory, _indirect_calls, twins: OnceLock::new() })
     }
 
     /// The module's own code is launching the kernel, so its name is mapped.
-    pub fn kernel(&self, module: &Module, index: usize) -> Result<&TargetKernel, &Error> {
-        let find =
-            || TargetKernel::find(&self.program, &module.entries[index].name.to_string_lossy());
+    pub fn kernel(
+        &self,
+        module: &Module,
+        index: usize,
+        on: &crate::device::Device,
+    ) -> Result<&TargetKernel, &Error> {
+        let Entry { name, address, .. } = module.entries[index];
+        let twins = self.twins.get().unwrap_or_else(|| {
+            // Not within the cell: a fork may stop this thread at the table's locks.
+            let found = Twins::among(&self.variables, module, on, address).map(Arc::new);
+            self.twins.get_or_init(|| found)
+        });
+        let find = || TargetKernel::find(&self.program, &name.to_string_lossy(), twins.clone());
         self.kernels[index].get_or_init(find).as_ref()
     }
 }

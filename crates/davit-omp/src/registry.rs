@@ -215,7 +215,7 @@ fn publish(
         return None;
     };
     for variable in outcome.iter().flat_map(|image| &image.variables) {
-        // A weak variable that several modules define is mapped once.
+        // A weak variable that several modules define is mapped once; see `twins`.
         let _ = device.table.add_fixed(*variable);
     }
     loads[place].1 = Load::Done(outcome.clone());

@@ -72,6 +72,9 @@ impl Release {
         } else {
             command.arg("-fopenmp-extensions");
         }
+        if std::fs::read_to_string(source).is_ok_and(|text| text.contains("// Needs -rdynamic")) {
+            command.arg("-rdynamic");
+        }
         command.args(OPENMP_FLAGS);
         command
     }
