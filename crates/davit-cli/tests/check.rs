@@ -8,21 +8,28 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use common::{davit, libdir};
-use davit_testkit::{Finished, OPENMP_FLAGS, TempDir, compiler, repository, run, scratch, sources};
+use davit_testkit::{
+    Finished, Release, TempDir, for_each_in_parallel, repository, run, scratch, sources,
+};
 use serde_json::{Value, json};
 
 struct Built {
     folder: TempDir,
     program: PathBuf,
+    release: Release,
 }
 
 fn build(source: &Path, flags: &[&str]) -> Built {
+    build_with(Release::Clang22, source, flags)
+}
+
+fn build_with(release: Release, source: &Path, flags: &[&str]) -> Built {
     let folder = scratch();
     let program = folder.path().join("program");
-    let mut command = compiler(source);
-    command.args(OPENMP_FLAGS).args(flags).arg("-L").arg(libdir()).arg("-o").arg(&program);
+    let mut command = release.compiler(source, libdir());
+    command.args(flags).arg("-o").arg(&program);
     run(command.args(is_fortran(source).then_some("-cpp")).current_dir(&folder)).ok();
-    Built { folder, program }
+    Built { folder, program, release }
 }
 
 fn is_fortran(source: &Path) -> bool {
@@ -38,6 +45,7 @@ impl Built {
         let path = self.folder.path().join("findings.json");
         let mut command = davit();
         command.args(["check", "--json"]).arg(&path).args(options).arg(&self.program);
+        command.env("LD_LIBRARY_PATH", self.release.library_path());
         let finished = run(command.args(arguments).current_dir(repository("")));
         let report: Value = serde_json::from_slice(&fs::read(path).unwrap()).unwrap();
         (finished, report["findings"].as_array().unwrap().clone())
@@ -51,12 +59,11 @@ impl Built {
     }
 }
 
-/// Checks every `parts`th pair, so that the test threads share the work.
-fn check_pairs(part: usize, parts: usize) {
-    for source in sources("tests/mistakes").iter().skip(part).step_by(parts) {
+fn check_pairs(release: Release, sources: &[PathBuf]) {
+    for_each_in_parallel(sources, |source| {
         let text = fs::read_to_string(source).unwrap();
         let expected: Vec<_> = text.lines().next().unwrap().split(' ').skip(1).collect();
-        let (finished, findings) = build(source, &[]).check(&[], &[]);
+        let (finished, findings) = build_with(release, source, &[]).check(&[], &[]);
         let context = format!("{}\n{}", source.display(), finished.stderr);
         let [finding] = &findings[..] else { panic!("not one finding in {context}") };
         let found =
@@ -67,18 +74,33 @@ fn check_pairs(part: usize, parts: usize) {
         assert_eq!(repository("").join(finding["file"].as_str().unwrap()), *source);
         assert!(finished.stderr.contains(line.trim().get(..20).unwrap_or("AT")), "{context}");
         finished.exited_with(if expected[0] == "error" { 23 } else { 0 });
-        build(source, &["-DFIXED"]).is_clean();
-    }
+        build_with(release, source, &["-DFIXED"]).is_clean();
+    });
 }
 
 #[test]
-fn each_mistake_is_found_and_each_fix_is_clean_1() {
-    check_pairs(0, 2);
+fn each_mistake_is_found_and_each_fix_is_clean() {
+    check_pairs(Release::Clang22, &sources("tests/mistakes"));
+}
+
+/// These depend on how a compiler lists members, passes parameters and names globals.
+#[test]
+fn mistakes_are_named_in_programs_from_llvm_19_and_23() {
+    let sources = ["unmapped_member.c", "unmapped_pointer.c", "global_changed.cpp"]
+        .map(|name| repository("tests/mistakes").join(name));
+    check_pairs(Release::Clang19, &sources);
+    check_pairs(Release::Clang23, &sources);
 }
 
 #[test]
-fn each_mistake_is_found_and_each_fix_is_clean_2() {
-    check_pairs(1, 2);
+fn a_variable_that_two_libraries_define_is_clean() {
+    let name = "inline_variable_in_two_libraries";
+    let source = repository(&format!("tests/openmp/{name}.cpp"));
+    let (library, built) = (build(&source, &["-DLIB", "-shared", "-fPIC"]), build(&source, &[]));
+    fs::rename(library.program, built.folder.path().join(format!("lib{name}.so"))).unwrap();
+    let mut command = davit();
+    command.arg("check").arg(&built.program).current_dir(&built.folder);
+    run(&mut command).ok().complained(&["no findings in 5 regions"]);
 }
 
 #[test]

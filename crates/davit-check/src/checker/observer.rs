@@ -102,8 +102,11 @@ fn map_request(mapping: &Mapping) -> Request<'static> {
 }
 
 fn load(device: usize, module: u64, variables: &[Mapping]) {
+    let mut variables = variables.to_vec();
     ledger::with(|ledger| {
-        for variable in variables {
+        // Transfers name only the first copy of a variable that several modules define.
+        variables.retain(|it| ledger.mirrors_on(device, it.begin..it.end).next().is_none());
+        for variable in &variables {
             let mut storage = storage_of(variable, Class::Global(module), device);
             storage.note(Action::Loaded, At::NOWHERE);
             storage.note_transfer(0..variable.bytes(), false);
@@ -138,6 +141,7 @@ fn before_copies(device: usize, entering: bool, items: &[Item], changes: &[Chang
             let class = if is_region { Class::Regional } else { Class::Lasting };
             let mut storage = storage_of(mapping, class, device);
             storage.identity.descriptor = descriptor_of(items, *item);
+            storage.identity.name = name_of_whole(&items[*item..]).unwrap_or(mapping.name);
             let map_type = items[*item].map_type.0;
             storage.note(Action::Mapped { map_type }, at.clone());
             ledger.insert(storage);
@@ -178,6 +182,14 @@ fn before_copies(device: usize, entering: bool, items: &[Item], changes: &[Chang
         });
         ignored.filter_map(|(_, item)| extension(device, item, false)).for_each(Draft::publish);
     }
+}
+
+/// clang 19 gives a struct that has mapped members no name, but may list it again with one.
+fn name_of_whole(items: &[Item]) -> Option<Label> {
+    let (first, rest) = items.split_first()?;
+    let again =
+        rest.iter().take(8).find(|it| (it.begin, it.bytes) == (first.begin, first.bytes))?;
+    first.name.text().is_none().then_some(again.name)
 }
 
 /// flang names an array's descriptor, in the few items before it, but not always its data.
