@@ -2,14 +2,23 @@
 
 use std::io;
 use std::ptr::null_mut;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::{Error, ErrorKind, Result};
 
 const HUGE_PAGE: usize = 2 << 20;
 const PAGE: usize = 4096;
+const CACHE_LINE: usize = 64;
+/// Large blocks start up to this far into a huge page: about one way of a level 2 cache.
+const STAGGER_SPAN: usize = 128 << 10;
 
 pub(super) fn allocate(bytes: usize, align: usize) -> Result<usize> {
-    let address = if bytes >= HUGE_PAGE { map_huge(bytes) } else { from_heap(bytes, align) };
+    let address = if bytes >= HUGE_PAGE {
+        let offset = stagger(align);
+        map_huge(bytes.saturating_add(offset)).map(|start| start + offset)
+    } else {
+        from_heap(bytes, align)
+    };
     address.map_err(|cause| {
         Error::new(ErrorKind::OutOfMemory, format!("cannot allocate {bytes} bytes: {cause}"))
     })
@@ -21,11 +30,20 @@ pub(super) unsafe fn free(address: usize, bytes: usize) {
     // SAFETY: the size selects the same source as it did in `allocate`.
     unsafe {
         if bytes >= HUGE_PAGE {
-            libc::munmap(address as _, bytes);
+            let offset = address % HUGE_PAGE;
+            libc::munmap((address - offset) as _, offset + bytes);
         } else {
             libc::free(address as _);
         }
     }
+}
+
+/// A different offset for each block in turn. Arrays that all start a huge page put their elements
+/// of one index into one set of every cache, so a loop over many of them evicts its own data.
+fn stagger(align: usize) -> usize {
+    static BLOCKS: AtomicUsize = AtomicUsize::new(0);
+    let offset = BLOCKS.fetch_add(1, Ordering::Relaxed).wrapping_mul(PAGE + 9 * CACHE_LINE);
+    (offset % STAGGER_SPAN) & !(align - 1)
 }
 
 fn from_heap(bytes: usize, align: usize) -> io::Result<usize> {
@@ -57,5 +75,29 @@ fn map_huge(bytes: usize) -> io::Result<usize> {
         libc::munmap((address + kept) as _, HUGE_PAGE - lead);
         libc::madvise(address as _, kept, libc::MADV_HUGEPAGE);
         Ok(address)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+
+    #[test]
+    fn large_blocks_are_staggered_as_far_as_their_alignment_allows() {
+        let bytes = HUGE_PAGE + 1;
+        for (align, fewest_offsets) in [(CACHE_LINE, 8), (PAGE, 4), (HUGE_PAGE, 1)] {
+            let blocks = [(); 16].map(|()| allocate(bytes, align).unwrap());
+            let offsets = HashSet::from(blocks.map(|block| block % HUGE_PAGE));
+            assert!(offsets.len() >= fewest_offsets && offsets.iter().all(|it| it % align == 0));
+            for block in blocks {
+                // SAFETY: the block is this large, and is freed once.
+                unsafe {
+                    (block as *mut u8).add(bytes - 1).write_volatile(1);
+                    free(block, bytes);
+                }
+            }
+        }
     }
 }
