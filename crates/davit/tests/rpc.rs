@@ -259,3 +259,20 @@ fn a_failed_call_does_not_spoil_launches_for_as_long_as_they_overlap() {
         assert!(first.join().unwrap().unwrap_err().to_string().contains("panicked"));
     });
 }
+
+#[test]
+fn a_callback_cannot_wait_for_the_host_function_that_waits_for_its_kernel() {
+    let [outer, inner] = [(); 2].map(|()| cpu(0).create_queue().unwrap());
+    let (own, (report, outcome)) = (outer.clone(), mpsc::channel());
+    let wait_for_outer = move || report.send(own.synchronize()).unwrap();
+    let (done, has_ended) = mpsc::channel();
+    let launch_and_wait = move || {
+        call_back_from(&inner, 102, wait_for_outer);
+        done.send(inner.synchronize()).map_err(|_| unreachable!("the test waits"))
+    };
+    outer.host_function(launch_and_wait).unwrap();
+    // Whichever comes second is refused.
+    let waits = [outcome.recv().unwrap(), has_ended.recv().unwrap()];
+    let refusals = waits.iter().filter_map(|wait| wait.as_ref().err().map(davit::Error::kind));
+    assert_eq!(Vec::from_iter(refusals), [ErrorKind::Deadlock]);
+}

@@ -199,12 +199,14 @@ impl<W: Work> Order<W> {
     /// Issues work up to a ticket whenever the turn is free, which spares two hand-offs.
     fn advance_to<'a>(&'a self, mut state: Guard<'a, W>, ticket: u64) -> Result<Guard<'a, W>> {
         while state.issued < ticket {
-            let calls_host = state.held_back.front().is_some_and(|next| next.server().is_some());
+            let may_await = |party| waits::begin(self.address(), Self::caller(), party);
+            let may_need =
+                |server| W::current_server().is_none() && may_await(Party::Server(server));
             match state.turn {
-                None if !calls_host || W::current_server().is_none() => {
+                None if state.held_back.front().and_then(W::server).is_none_or(may_need) => {
                     state = self.issue_next(state, ticket);
                 }
-                Some(awaited) if waits::begin(self.address(), Self::caller(), awaited) => {
+                Some(awaited) if may_await(awaited) => {
                     state.waiters += 1;
                     state = self.progress.wait(state).unwrap_or_else(PoisonError::into_inner);
                     state.waiters -= 1;
@@ -275,9 +277,12 @@ impl<W: Work> Order<W> {
     }
 
     fn end_turn(&self, state: &mut State<W>, issued: u64) {
+        // Whoever issued a kernel that calls the host may be listed as waiting for the server.
+        if state.waiters > 0 || matches!(state.turn, Some(Party::Server(_))) {
+            waits::end_all(self.address());
+        }
         (state.issued, state.turn) = (issued, None);
         if state.waiters > 0 {
-            waits::end_all(self.address());
             self.progress.notify_all();
         }
     }
