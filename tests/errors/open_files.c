@@ -12,6 +12,7 @@ int main(void) {
   pthread_create(&holder, NULL, hold, stdin);
   pthread_join(holder, NULL);
   fputs("logged", fopen("log", "w"));
+  puts("started");
   int absent = 0;
 #pragma omp target map(present, to : absent)
   absent++;

@@ -99,19 +99,34 @@ fn messages_give_fortran_names_and_lose_no_output() {
 }
 
 #[test]
-fn an_error_writes_out_files_though_a_thread_holds_a_stream() {
+fn an_error_writes_out_the_units_of_a_fortran_library() {
+    let library = Built::from("unmapped.f90", &["-shared", "-fPIC"]);
+    // The library brings `main`.
+    let mut link = Release::Clang22.compiler(&library.0.path().join("program"), libdir());
+    let program = Built(scratch());
+    run(link.args(["-o", "program"]).current_dir(&program.0)).ok();
+    assert_eq!(program.under("", "").exited_with(1).stdout, "started\n");
+    assert_eq!(program.log(), "logged\n");
+}
+
+#[test]
+fn an_error_writes_out_files_despite_a_held_stream_and_a_closed_pipe() {
     let program = Built::from("open_files.c", &[]);
-    says_once(program.under("", "").exited_with(1), &["`present`"]);
+    let (_, unread) = std::io::pipe().unwrap();
+    says_once(run(program.command(&[]).stdout(unread)).exited_with(1), &["`present`"]);
     assert_eq!(program.log(), "logged");
 }
 
 #[test]
-fn a_variable_that_cannot_be_shared_between_libraries_gets_a_warning() {
-    for (case, name) in [("-DLARGE", "`large`"), ("-DDESTROYED", "`owner`")] {
+fn each_variable_that_cannot_be_shared_between_libraries_gets_a_warning() {
+    for (case, names) in
+        [("-DPLAIN", ["`large`", "`top`"]), ("-DDESTROYED", ["`memory`", "`scale`"])]
+    {
         let library = Built::from("unshared.cpp", &[case, "-DLIB", "-shared", "-fPIC"]);
         let path = library.0.path().join("program");
         let program = Built::from("unshared.cpp", &[case, path.to_str().unwrap()]);
-        says_once(program.under("", "").ok(), &["warning: the program has a device copy", name]);
+        let warnings = program.under("", "").ok().complained(&names).stderr;
+        assert_eq!(warnings.matches("warning: the program has a device copy").count(), 2);
     }
 }
 

@@ -2,17 +2,20 @@
 //!
 //! Exit handlers are skipped: they may offload, or wait for threads that never come back.
 
-use std::ffi::c_int;
+use std::ffi::{CStr, c_int};
 use std::fs::File;
+use std::ptr::NonNull;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use object::{Object, ObjectSymbol, ReadCache};
 
+use crate::loaded;
+
 /// How long writing out the program's files may take. Another thread may hold one for ever.
 const FLUSH_SECONDS: u32 = 2;
 /// `ExternalFileUnit::FlushAll` in flang's runtime. Its public ways to do that also call `exit`.
-const FLUSH_FORTRAN_UNITS: &str =
-    "_ZN7Fortran7runtime2io16ExternalFileUnit8FlushAllERNS1_14IoErrorHandlerE";
+const FLUSH_FORTRAN_UNITS: &CStr =
+    c"_ZN7Fortran7runtime2io16ExternalFileUnit8FlushAllERNS1_14IoErrorHandlerE";
 
 /// Ends the program because the host's memory is gone. It allocates nothing and takes no lock.
 #[cold]
@@ -43,6 +46,7 @@ pub(crate) fn claim() {
         while ENDING_THREAD.compare_exchange(0, own, Relaxed, Relaxed).is_err_and(|it| it != own) {
             libc::pause();
         }
+        libc::signal(libc::SIGPIPE, libc::SIG_IGN);
         if ftrylockfile(stdout) == 0 {
             libc::fflush(stdout);
         }
@@ -56,14 +60,15 @@ pub(crate) fn flush_and_exit() -> ! {
     unsafe {
         let mut signals = std::mem::zeroed();
         libc::sigemptyset(&mut signals);
-        for signal in [libc::SIGALRM, libc::SIGSEGV, libc::SIGABRT, libc::SIGPIPE] {
+        for signal in [libc::SIGALRM, libc::SIGSEGV, libc::SIGABRT] {
             libc::signal(signal, exit_at_once as *const () as libc::sighandler_t);
             libc::sigaddset(&mut signals, signal);
         }
         libc::pthread_sigmask(libc::SIG_UNBLOCK, &signals, std::ptr::null_mut());
         libc::alarm(FLUSH_SECONDS);
     }
-    if let Some(address) = function_of_program(FLUSH_FORTRAN_UNITS) {
+    let in_libraries = loaded::libraries().filter_map(|it| function_of(&it, FLUSH_FORTRAN_UNITS));
+    for address in function_of_program(FLUSH_FORTRAN_UNITS).into_iter().chain(in_libraries) {
         let mut error_handler = [0_u64; 32];
         // SAFETY: the name gives the signature, and zeros are a handler with no `IOSTAT=`.
         let flush = unsafe { std::mem::transmute::<usize, extern "C" fn(*mut u64)>(address) };
@@ -74,11 +79,22 @@ pub(crate) fn flush_and_exit() -> ! {
     exit_at_once(0)
 }
 
-/// flang links its runtime into the executable and exports none of it, so this reads the file.
-fn function_of_program(name: &str) -> Option<usize> {
+/// flang links a copy of its runtime into each library.
+fn function_of(library: &CStr, name: &CStr) -> Option<usize> {
+    // SAFETY: both are C strings, and nothing new is loaded.
+    let address = unsafe {
+        let handle =
+            NonNull::new(libc::dlopen(library.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD))?;
+        libc::dlsym(handle.as_ptr(), name.as_ptr())
+    };
+    (!address.is_null()).then_some(address as usize)
+}
+
+/// The executable exports none of its copy, so this reads the file.
+fn function_of_program(name: &CStr) -> Option<usize> {
     let file = ReadCache::new(File::open("/proc/self/exe").ok()?);
     let program = object::read::elf::ElfFile64::<object::LittleEndian, _>::parse(&file).ok()?;
-    let symbol = program.symbol_by_name(name).filter(|it| it.is_definition())?;
+    let symbol = program.symbol_by_name_bytes(name.to_bytes()).filter(|it| it.is_definition())?;
     // SAFETY: it has no preconditions.
     let entry = unsafe { libc::getauxval(libc::AT_ENTRY) };
     Some(entry.wrapping_sub(program.entry()).wrapping_add(symbol.address()) as usize)

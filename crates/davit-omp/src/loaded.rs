@@ -1,7 +1,7 @@
 //! The executable and the shared libraries that the process has loaded right now.
 
 use std::any::Any;
-use std::ffi::{CStr, c_int, c_void};
+use std::ffi::{CStr, CString, c_int, c_void};
 use std::ops::Range;
 use std::sync::{PoisonError, RwLock};
 
@@ -34,12 +34,8 @@ fn parts(info: &libc::dl_phdr_info, kind: u32, access: u32) -> impl Iterator<Ite
     })
 }
 
-/// Calls `inspect` with the object and the segment that hold an address. The object cannot be
-/// unloaded meanwhile.
-fn with_holder<T>(
-    address: usize,
-    mut inspect: impl FnMut(&libc::dl_phdr_info, Range<usize>) -> T,
-) -> Option<T> {
+/// Shows `visitor` each object until it returns `true`. None can be unloaded meanwhile.
+fn walk(mut visitor: &mut dyn FnMut(&libc::dl_phdr_info) -> bool) {
     type Visitor<'a> = &'a mut dyn FnMut(&libc::dl_phdr_info) -> bool;
     unsafe extern "C" fn visit(
         info: *mut libc::dl_phdr_info,
@@ -50,22 +46,43 @@ fn with_holder<T>(
         unsafe { (*visitor.cast::<Visitor<'_>>())(&*info).into() }
     }
 
-    let mut result = None;
-    let mut visitor: Visitor<'_> = &mut |info| {
-        result =
-            segments(info).find(|segment| segment.contains(&address)).map(|s| inspect(info, s));
-        result.is_some()
-    };
     let _not_during_fork = WALKS.read();
     // SAFETY: the visitor outlives the call.
     unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut visitor).cast()) };
+}
+
+fn path_of(info: &libc::dl_phdr_info) -> &CStr {
+    // SAFETY: the loader gives every object a name.
+    unsafe { CStr::from_ptr(info.dlpi_name) }
+}
+
+/// The path of each shared library.
+pub(crate) fn libraries() -> impl Iterator<Item = CString> {
+    let mut paths = Vec::<CString>::new();
+    walk(&mut |info| {
+        paths.push(path_of(info).into());
+        false
+    });
+    paths.into_iter().filter(|path| !path.is_empty())
+}
+
+/// Calls `inspect` with the object and the segment that hold an address.
+fn with_holder<T>(
+    address: usize,
+    mut inspect: impl FnMut(&libc::dl_phdr_info, Range<usize>) -> T,
+) -> Option<T> {
+    let mut result = None;
+    walk(&mut |info| {
+        result =
+            segments(info).find(|segment| segment.contains(&address)).map(|s| inspect(info, s));
+        result.is_some()
+    });
     result
 }
 
 pub(crate) fn object_at(address: usize) -> Option<Object> {
     with_holder(address, |info, segment| Object {
-        // SAFETY: the loader gives every object a name.
-        path: unsafe { CStr::from_ptr(info.dlpi_name) }.to_string_lossy().into_owned(),
+        path: path_of(info).to_string_lossy().into_owned(),
         span: segments(info)
             .fold(segment, |all, one| all.start.min(one.start)..all.end.max(one.end)),
     })

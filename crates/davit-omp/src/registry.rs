@@ -140,6 +140,12 @@ fn unload_where(is_gone: impl Fn(&Module) -> bool) {
                 .remove_fixed(variable.begin, Lifetime::Global, |m| m.device == variable.device);
         }
     }
+    // A twin takes the place of a variable that has gone.
+    for (device, load) in records.iter().flat_map(|record| &record.loads) {
+        if let Load::Done(Ok(image)) = load {
+            image.variables.iter().for_each(|variable| _ = device.table.add_fixed(*variable));
+        }
+    }
     EPOCH.fetch_add(1, Ordering::Release);
     drop(records);
     for (module, device, _) in images() {

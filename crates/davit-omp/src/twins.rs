@@ -8,6 +8,8 @@ use std::any::Any;
 use std::sync::{Mutex, PoisonError, RwLock};
 
 use davit::{Direction, Transfer};
+use object::read::elf::ElfFile64;
+use object::{Object, ObjectSection};
 
 use crate::device::Device;
 use crate::failure::Failure;
@@ -29,25 +31,28 @@ pub(crate) struct Twins(Mutex<Vec<Twin>>);
 
 struct Twin {
     variable: Mapping,
-    /// What both copies held when they were last made equal; empty before that.
+    /// What both copies held when they were last made equal; at first, what the twin holds.
     agreed: Vec<u8>,
 }
 
-/// Whether an image may destroy the variable, so that two equal copies would free memory twice. C++
-/// gives such a variable a guard, which a GPU's linker may drop.
-fn may_be_destroyed(name: &str, images: &[&[u8]]) -> bool {
-    let guard = match name.strip_prefix("_Z") {
-        Some(mangled) => format!("_ZGV{mangled}"),
-        None => format!("_ZGV{}{name}", name.len()),
+/// Whether an image has constructors or destructors. The first may have set its copy of a variable,
+/// and the second would free what two equal copies point to twice.
+fn runs_code_of_its_own(image: &[u8]) -> bool {
+    const GPU_KERNELS: [&[u8]; 4] =
+        [b"nvptx$device$init", b"nvptx$device$fini", b"amdgcn.device.init", b"amdgcn.device.fini"];
+    let is_named = |name: &&[u8]| image.windows(name.len()).any(|it| it == *name);
+    // The C library's start files put one function in each list.
+    let has_list = |elf: ElfFile64<'_>| {
+        let lists = [".init_array", ".fini_array"].map(|name| elf.section_by_name(name));
+        lists.iter().flatten().any(|list| list.size() > size_of::<usize>() as u64)
     };
-    let is_named = |symbol: &str| {
-        images
-            .iter()
-            .flat_map(|image| image.windows(symbol.len()))
-            .any(|it| it == symbol.as_bytes())
-    };
-    !name.ends_with("_decl_tgt_ref_ptr")
-        && [&guard, "nvptx$device$fini", "amdgcn.device.fini"].into_iter().any(is_named)
+    ElfFile64::parse(image).is_ok_and(has_list) || GPU_KERNELS.iter().any(is_named)
+}
+
+/// Whether a variable holds what may be an address in its image, which its code may compare with.
+fn points_into_image(variable: &Mapping, contents: &[u8]) -> bool {
+    let is_near = |word: &[u8; 8]| usize::from_ne_bytes(*word).abs_diff(variable.device) < 1 << 31;
+    contents.array_windows().any(is_near)
 }
 
 impl Twins {
@@ -67,14 +72,20 @@ impl Twins {
         if candidates.is_empty() || registry::is_unified() {
             return None;
         }
+        let is_passive = |images: &[&[u8]]| {
+            Module::image_for(images, device.device).is_ok_and(|it| !runs_code_of_its_own(it))
+        };
+        let is_passive = module.with_images(caller, is_passive) == Some(true);
         let mut twins = Vec::new();
         for &variable in candidates {
             let name = variable.name.text().unwrap_or_default();
-            let destroys = module.with_images(caller, |images| may_be_destroyed(&name, images));
-            if destroys == Some(false) && variable.bytes() <= MAX_BYTES {
-                twins.push(Twin { variable, agreed: Vec::new() });
-            } else {
-                warn_of_own_copy(&name, module);
+            // Only the host writes the pointer to a `link` variable.
+            let may_share = is_passive || name.ends_with("_decl_tgt_ref_ptr");
+            match (may_share && variable.bytes() <= MAX_BYTES).then(|| read(&variable, device)) {
+                Some(Ok(agreed)) if !points_into_image(&variable, &agreed) => {
+                    twins.push(Twin { variable, agreed });
+                }
+                _ => warn_of_own_copy(&name, module),
             }
         }
         (!twins.is_empty()).then(|| Self(Mutex::new(twins)))
@@ -87,9 +98,6 @@ impl Twins {
         for Twin { variable, agreed } in lock(&self.0).iter_mut() {
             let Some(original) = original(variable, device) else { continue };
             let (mut mapped, own) = (read(&original, device)?, read(variable, device)?);
-            if agreed.is_empty() {
-                agreed.clone_from(&own);
-            }
             write_changes(&original, agreed, &own, device)?;
             for ((mapped, own), agreed) in mapped.iter_mut().zip(&own).zip(&*agreed) {
                 *mapped = if own == agreed { *mapped } else { *own };
@@ -116,7 +124,8 @@ fn warn_of_own_copy(name: &str, module: &Module) {
          libraries do not reach",
         module.title()
     );
-    let help = "if they share it, define it in one library, and keep the regions that use it there";
+    let help =
+        format!("if they share `{name}`, keep it and the regions that use it in one library");
     Failure::new(what, help).warn(Site::NONE);
 }
 
