@@ -55,6 +55,7 @@ pub use gpu::resume_region;
 pub use info::{dump_tables, set_info_flags};
 pub use kernel::{Convention, Launch};
 pub use kernel_language::launch_kernel;
+pub use loaded::libraries as loaded_libraries;
 pub use mapping::{Change, ChangeKind, Item, Lifetime, MapType, Mapping, PlainList, Role};
 pub use module::{Entry, EntryKind};
 pub use registry::{compiler_release, is_unified, register, require, unregister};

@@ -57,7 +57,7 @@ fn path_of(info: &libc::dl_phdr_info) -> &CStr {
 }
 
 /// The path of each shared library.
-pub(crate) fn libraries() -> impl Iterator<Item = CString> {
+pub fn libraries() -> impl Iterator<Item = CString> {
     let mut paths = Vec::<CString>::new();
     walk(&mut |info| {
         paths.push(path_of(info).into());

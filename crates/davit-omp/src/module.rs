@@ -88,6 +88,11 @@ impl Source {
     }
 }
 
+/// Whether a symbol is the pointer through which device code reaches a `link` or shared variable.
+pub(crate) fn is_reference(name: &str) -> bool {
+    name.ends_with("_decl_tgt_ref_ptr")
+}
+
 /// A symbol that the image may lack: the optimizer drops what no device code uses.
 pub(crate) fn find(program: &Program, name: &str) -> davit::Result<Option<Symbol>> {
     match program.symbol(name) {
@@ -258,7 +263,7 @@ impl Image {
                 name: Label(entry.name.as_ptr() as usize),
                 site: Site::NONE,
             });
-            if name.ends_with("_decl_tgt_ref_ptr") && crate::registry::is_unified() {
+            if is_reference(name) && crate::registry::is_unified() {
                 // The variable itself stays on the host, and device code reaches it from here.
                 let host = loaded::word_at(entry.address).unwrap_or(0);
                 // SAFETY: the symbol is a pointer in the new image.

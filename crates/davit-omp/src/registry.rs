@@ -31,6 +31,16 @@ pub(crate) struct Record {
     loads: Vec<(&'static Device, Load)>,
 }
 
+impl Record {
+    /// The images that have loaded, each with its device.
+    fn images(&self) -> impl Iterator<Item = (&'static Device, &Image)> {
+        self.loads.iter().filter_map(|(device, load)| match load {
+            Load::Done(Ok(image)) => Some((*device, &**image)),
+            _ => None,
+        })
+    }
+}
+
 #[derive(Clone)]
 enum Load {
     /// By this thread.
@@ -98,14 +108,7 @@ pub(crate) fn modules() -> Vec<Arc<Module>> {
 
 /// Every image that is loaded, in the order of their modules.
 pub(crate) fn programs() -> Vec<davit::Program> {
-    let records = lock();
-    let loads = records.iter().flat_map(|record| &record.loads);
-    loads
-        .filter_map(|(_, load)| match load {
-            Load::Done(Ok(image)) => Some(image.program.clone()),
-            _ => None,
-        })
-        .collect()
+    lock().iter().flat_map(Record::images).map(|(_, image)| image.program.clone()).collect()
 }
 
 /// Unloads the modules whose libraries are gone, and says whether none is left to wait for.
@@ -124,15 +127,7 @@ fn unload_where(is_gone: impl Fn(&Module) -> bool) {
     let mut records = lock();
     let removed: Vec<_> =
         records.extract_if(.., |record| gone.contains(&record.module.id)).collect();
-    let images = || {
-        removed.iter().flat_map(|record| {
-            record.loads.iter().filter_map(|(device, load)| match load {
-                Load::Done(Ok(image)) => Some((record.module.id, *device, image)),
-                _ => None,
-            })
-        })
-    };
-    for (_, device, image) in images() {
+    for (device, image) in removed.iter().flat_map(Record::images) {
         for variable in &image.variables {
             // Another module's variable of the same name may have been mapped instead.
             let _ = device
@@ -141,15 +136,18 @@ fn unload_where(is_gone: impl Fn(&Module) -> bool) {
         }
     }
     // A twin takes the place of a variable that has gone.
-    for (device, load) in records.iter().flat_map(|record| &record.loads) {
-        if let Load::Done(Ok(image)) = load {
-            image.variables.iter().for_each(|variable| _ = device.table.add_fixed(*variable));
-        }
+    for (device, image) in records.iter().flat_map(Record::images) {
+        image.variables.iter().for_each(|variable| _ = device.table.add_fixed(*variable));
     }
     EPOCH.fetch_add(1, Ordering::Release);
     drop(records);
-    for (module, device, _) in images() {
-        events::emit(|| Event::ImageUnloaded { device: device.number, module });
+    for record in &removed {
+        for (device, _) in record.images() {
+            events::emit(|| Event::ImageUnloaded {
+                device: device.number,
+                module: record.module.id,
+            });
+        }
     }
 }
 

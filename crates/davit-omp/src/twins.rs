@@ -13,7 +13,7 @@ use object::{Object, ObjectSection};
 
 use crate::device::Device;
 use crate::failure::Failure;
-use crate::module::Module;
+use crate::module::{Module, is_reference};
 use crate::{Lifetime, Mapping, Site, loaded, lock, registry};
 
 /// Every launch reads both copies twice, so larger variables are left apart.
@@ -80,7 +80,7 @@ impl Twins {
         for &variable in candidates {
             let name = variable.name.text().unwrap_or_default();
             // Only the host writes the pointer to a `link` variable.
-            let may_share = is_passive || name.ends_with("_decl_tgt_ref_ptr");
+            let may_share = is_passive || is_reference(&name);
             match (may_share && variable.bytes() <= MAX_BYTES).then(|| read(&variable, device)) {
                 Some(Ok(agreed)) if !points_into_image(&variable, &agreed) => {
                     twins.push(Twin { variable, agreed });

@@ -1,6 +1,5 @@
 //! Starting a worker on this machine.
 
-use std::ffi::{CStr, c_int, c_void};
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
@@ -48,17 +47,6 @@ fn on_first_cores<T>(work: impl FnOnce() -> T) -> T {
 
 /// The paths of the loaded libraries, since the program's search paths are not the worker's.
 pub(super) fn loaded_libraries() -> Vec<String> {
-    unsafe extern "C" fn note(info: *mut libc::dl_phdr_info, _: usize, all: *mut c_void) -> c_int {
-        // SAFETY: the loader passes a description with a name, and our own argument.
-        unsafe {
-            let name = CStr::from_ptr((*info).dlpi_name).to_string_lossy();
-            (*all.cast::<Vec<String>>()).push(name.into());
-        }
-        0
-    }
-    let mut all = Vec::<String>::new();
-    // SAFETY: the list outlives the call.
-    unsafe { libc::dl_iterate_phdr(Some(note), (&raw mut all).cast()) };
-    all.retain(|path| path.contains('/'));
-    all
+    let paths = davit_omp::loaded_libraries().map(|path| path.to_string_lossy().into_owned());
+    paths.filter(|path| path.contains('/')).collect()
 }
