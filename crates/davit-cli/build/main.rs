@@ -90,11 +90,14 @@ fn build_core(workspace: &Path, out: &Path) -> PathBuf {
     }
     println!("cargo::rerun-if-env-changed=CARGO_PROFILE_RUNTIME_LTO");
 
-    // OUT_DIR is TARGET/PROFILE/build/PACKAGE/out. All profiles and clippy share one nested build.
+    let is_release = env::var("PROFILE").is_ok_and(|profile| profile == "release");
+    let profile = if is_release { "runtime" } else { "runtime-dev" };
+
+    // OUT_DIR is TARGET/PROFILE/build/PACKAGE/out. The tests and clippy share one nested build.
     let target = out.ancestors().nth(4).expect("OUT_DIR is in a target folder").join("embedded");
     succeed(
         Command::new(env::var_os("CARGO").expect("cargo sets CARGO"))
-            .args(["build", "--locked", "--package", "davit-capi", "--profile", "runtime"])
+            .args(["build", "--locked", "--package", "davit-capi", "--profile", profile])
             // All three are given, since the user's settings would otherwise move the result, or
             // have this build wait for the lock of the outer one.
             .args(["--target", TRIPLE, "--target-dir"])
@@ -103,7 +106,7 @@ fn build_core(workspace: &Path, out: &Path) -> PathBuf {
             .current_dir(workspace)
             .env_remove("RUSTC_WORKSPACE_WRAPPER"),
     );
-    target.join(TRIPLE).join("runtime").join(CORE)
+    target.join(TRIPLE).join(profile).join(CORE)
 }
 
 fn succeed(command: &mut Command) {
