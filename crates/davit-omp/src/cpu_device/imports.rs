@@ -1,18 +1,14 @@
 //! Binding an image's imports. libomp wins any lookup by name, so the image's symbol table is
 //! edited before it is loaded: each import becomes a local symbol with an absolute address.
 
-use std::ffi::{CStr, CString};
+use std::ffi::CStr;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
-
-use davit::{Error, ErrorKind};
-use object::LittleEndian as LE;
-use object::elf::{self, FileHeader64, Sym64};
-use object::read::elf::{Dyn, FileHeader, SectionHeader, Sym};
 
 use super::x86_64::{self, Registers};
 use super::{indirect, league, region, routines};
 use crate::libomp;
+use crate::module::symbols;
 
 /// What a stub does before it goes on to its target.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -112,39 +108,16 @@ pub(crate) fn for_this_process(image: &[u8], device: usize) -> davit::Result<Vec
 
 /// Edits a CPU image so that, loaded into this process, it runs as the device of this number.
 pub fn bind(image: &mut [u8], device: usize) -> davit::Result<()> {
-    let damaged =
-        |cause| Error::new(ErrorKind::InvalidImage, format!("the image is damaged: {cause}"));
-    for (offset, address) in plan(image, device).map_err(damaged)? {
-        let symbol: &mut Sym64<LE> =
-            object::from_bytes_mut(&mut image[offset..]).expect("it was read from there").0;
-        symbol.set_st_info(elf::STB_LOCAL, elf::STT_NOTYPE);
-        symbol.st_shndx.set(LE, elf::SHN_ABS);
-        symbol.st_value.set(LE, address as u64);
+    for library in symbols::needed_libraries(image)? {
+        libomp::load_if_it_is(library.to_bytes());
+    }
+    let imports = symbols::imports(image)?;
+    let forms_own_league = imports.iter().any(|import| import.name == c"__kmpc_target_init");
+    // The constants, such as omp_default_mem_alloc, are data.
+    for import in imports.iter().filter(|import| import.is_function) {
+        if let Some(address) = address_for(&import.name, device, forms_own_league) {
+            import.bind(image, address);
+        }
     }
     Ok(())
-}
-
-/// The place in the image of each symbol to bind, and its address.
-fn plan(image: &[u8], device: usize) -> object::Result<Vec<(usize, usize)>> {
-    let sections = FileHeader64::<LE>::parse(image)?.sections(LE, image)?;
-    let symbols = sections.symbols(LE, image, elf::SHT_DYNSYM)?;
-    for entry in sections.dynamic(LE, image)?.map_or(&[][..], |(entries, _)| entries) {
-        if entry.d_tag(LE) == elf::DT_NEEDED {
-            libomp::load_if_it_is(entry.string(LE, symbols.strings())?);
-        }
-    }
-    let start = sections.section(symbols.section())?.sh_offset(LE) as usize;
-    let mut imports = Vec::new();
-    for (index, symbol) in symbols.enumerate() {
-        // The constants, such as omp_default_mem_alloc, are data.
-        if symbol.is_undefined(LE) && symbol.st_type() == elf::STT_FUNC {
-            let name = CString::new(symbols.symbol_name(LE, symbol)?).unwrap_or_default();
-            imports.push((start + index.0 * size_of::<Sym64<LE>>(), name));
-        }
-    }
-    let forms_own_league = imports.iter().any(|(_, name)| name == c"__kmpc_target_init");
-    Ok(imports
-        .iter()
-        .filter_map(|(at, name)| Some((*at, address_for(name, device, forms_own_league)?)))
-        .collect())
 }

@@ -1,5 +1,7 @@
 //! One executable or shared library with device code, and its images on each device.
 
+pub(crate) mod symbols;
+
 use std::collections::HashMap;
 use std::ffi::CStr;
 use std::sync::atomic::{AtomicU64, Ordering};
