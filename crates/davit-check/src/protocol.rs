@@ -116,7 +116,7 @@ wire_types! {
         /// The bytes that were asked for.
         Data { data: &'a [u8] },
         /// A variable or a function.
-        Symbol { address: usize, bytes: usize, is_function: bool },
+        Symbol { address: usize, bytes: usize, is_function: bool, is_read_only: bool },
         /// The image has no such name.
         Missing,
         /// All earlier requests are done. Watching them took about `cost` microseconds.

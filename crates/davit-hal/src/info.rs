@@ -146,16 +146,24 @@ pub struct Symbol {
     pub address: usize,
     /// The size of a variable; 0 for a function.
     pub bytes: usize,
+    /// Whether copies and fills cannot write it: a function, or a `const` variable of a CPU image.
+    /// A GPU's constant memory is read-only to kernels alone.
+    pub is_read_only: bool,
 }
 
 impl Symbol {
     #[doc(hidden)]
     pub fn variable(address: usize, bytes: usize) -> Self {
-        Self { kind: SymbolKind::Variable, address, bytes }
+        Self { kind: SymbolKind::Variable, address, bytes, is_read_only: false }
+    }
+
+    #[doc(hidden)]
+    pub fn constant(address: usize, bytes: usize) -> Self {
+        Self { is_read_only: true, ..Self::variable(address, bytes) }
     }
 
     #[doc(hidden)]
     pub fn function(address: usize) -> Self {
-        Self { kind: SymbolKind::Function, address, bytes: 0 }
+        Self { kind: SymbolKind::Function, address, bytes: 0, is_read_only: true }
     }
 }

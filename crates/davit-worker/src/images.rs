@@ -133,7 +133,12 @@ impl Images {
             self.kernels.insert(symbol.address, (image, kernel));
         }
         let is_function = symbol.kind == SymbolKind::Function;
-        Reply::Symbol { address: symbol.address, bytes: symbol.bytes, is_function }
+        Reply::Symbol {
+            address: symbol.address,
+            bytes: symbol.bytes,
+            is_function,
+            is_read_only: symbol.is_read_only,
+        }
     }
 
     /// # Safety

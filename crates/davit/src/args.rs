@@ -2,10 +2,12 @@
 #![forbid(unsafe_code)]
 
 use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use crate::queue::Owners;
+use crate::queue::{Access, Mode, Owners, Usage};
 use crate::{Arguments, Device, Error, ErrorKind, MemoryKind, Pod, Result, Slice};
 
 /// The values of a kernel's parameters, in order. It keeps the buffers among them alive, and may
@@ -22,6 +24,7 @@ use crate::{Arguments, Device, Error, ErrorKind, MemoryKind, Pod, Result, Slice}
 pub struct Args {
     block: SmallVec<[u8; 64]>,
     owners: Owners,
+    ranges: SmallVec<[(Arc<Usage>, Range<usize>); 2]>,
     homes: SmallVec<[(Device, MemoryKind); 2]>,
 }
 
@@ -44,6 +47,7 @@ impl Args {
     pub fn buffer<'a, T: Pod>(mut self, buffer: impl Into<Slice<'a, T>>) -> Self {
         let slice = buffer.into();
         self.owners.push(slice.owner());
+        self.ranges.push((Arc::clone(slice.usage()), slice.addresses()));
         if !self.homes.contains(&(slice.device(), slice.kind())) {
             self.homes.push((slice.device(), slice.kind()));
         }
@@ -57,6 +61,11 @@ impl Args {
 
     pub(crate) fn owners(&self) -> &Owners {
         &self.owners
+    }
+
+    pub(crate) fn accesses(&self) -> SmallVec<[Access<'_>; 4]> {
+        let (ranges, mode) = (self.ranges.iter(), Mode::Argument);
+        ranges.map(|(usage, range)| Access { usage, range: range.clone(), mode }).collect()
     }
 
     /// Refuses the device memory of another device, and any memory of another platform.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use davit_hal::{Command, Launch, Stage};
 
 use crate::lifecycle::{self, Destructors};
+use crate::queue::Usage;
 use crate::rpc::Channel;
 use crate::{Arguments, Backend, Device, Error, ErrorKind, Grid, Result, Symbol};
 
@@ -17,6 +18,8 @@ pub struct Program {
     backend: Arc<dyn davit_hal::Program>,
     channel: Option<Arc<Channel>>,
     destructors: Option<Arc<Destructors>>,
+    /// One for all its variables, since several buffers, and several names, may stand for one.
+    pub(crate) usage: Arc<Usage>,
 }
 
 impl Device {
@@ -29,7 +32,8 @@ impl Device {
     ///
     /// # Safety
     /// The image is trusted code: loading and unloading it may run its constructors and
-    /// destructors. Its globals are written only as it allows, so not those that are constant.
+    /// destructors. Its globals are written only as it allows, and a kernel that uses one that is
+    /// not among its arguments does not run beside another queue's work on it.
     pub unsafe fn load(self, image: &[u8]) -> Result<Program> {
         // SAFETY: the caller's promise.
         unsafe { self.load_with(image, |_| Ok(())) }
@@ -49,8 +53,8 @@ impl Device {
         // SAFETY: the caller's promise.
         let backend = unsafe { self.backend().load(image) }?;
         let channel = Channel::connect(self, &*backend)?;
-        let mut program =
-            Program { device: self, backend: backend.into(), channel, destructors: None };
+        let (backend, usage) = (backend.into(), Arc::default());
+        let mut program = Program { device: self, backend, channel, destructors: None, usage };
         set_up(&program)?;
         let kernel =
             |stage| program.backend.prepare(stage)?.map(|name| program.kernel(name)).transpose();

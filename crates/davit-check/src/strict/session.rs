@@ -181,6 +181,9 @@ impl Session {
         self.collect(0)?;
         Ok(match Self::receive(&mut self.connection, self.device)? {
             Reply::Symbol { address, is_function: true, .. } => Some(Symbol::function(address)),
+            Reply::Symbol { address, bytes, is_read_only: true, .. } => {
+                Some(Symbol::constant(address, bytes))
+            }
             Reply::Symbol { address, bytes, .. } => Some(Symbol::variable(address, bytes)),
             _ => None,
         })

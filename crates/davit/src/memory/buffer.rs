@@ -1,13 +1,13 @@
-//! Typed memory. A buffer's elements are always initialized, and every bit pattern is a value, so
-//! transfers that race can give wrong numbers but nothing worse. The host may borrow the elements
-//! only while nothing else shares the buffer's owner.
+//! Typed memory. A buffer's elements are always initialized, and every bit pattern is a value.
+//! Queues order their work on them by the buffer's [`Usage`]. The host may borrow them only while
+//! nothing else shares the buffer's owner.
 
 use std::fmt;
 use std::marker::PhantomData;
-use std::ops::{Bound, RangeBounds};
+use std::ops::{Bound, Range, RangeBounds};
 use std::sync::Arc;
 
-use crate::queue::Owner;
+use crate::queue::{Access, Mode, Owner, Usage};
 use crate::{
     Device, Direction, Error, ErrorKind, MemoryKind, Pod, Program, Registration, Result,
     SymbolKind, Transfer,
@@ -26,6 +26,8 @@ use crate::{
 /// ```
 pub struct Buffer<T> {
     owner: Owner,
+    usage: Arc<Usage>,
+    is_read_only: bool,
     device: Device,
     kind: MemoryKind,
     address: usize,
@@ -93,7 +95,8 @@ impl Device {
 }
 
 impl Program {
-    /// The global variable of that name, as a buffer that keeps the program loaded.
+    /// The global variable of that name, as a buffer that keeps the program loaded. Writing one
+    /// that [is read-only](crate::Symbol::is_read_only) gives [`ErrorKind::InvalidArgument`].
     pub fn global<T: Pod>(&self, name: &str) -> Result<Buffer<T>> {
         let (symbol, size) = (self.symbol(name)?, size_of::<T>());
         if symbol.kind != SymbolKind::Variable {
@@ -108,20 +111,28 @@ impl Program {
                 symbol.bytes
             )));
         }
-        let owner = Arc::new(self.clone());
-        Ok(Buffer::new(
-            owner,
-            self.device(),
-            MemoryKind::Device,
-            symbol.address,
-            symbol.bytes / size,
-        ))
+        let (owner, len) = (Arc::new(self.clone()), symbol.bytes / size);
+        Ok(Buffer {
+            usage: Arc::clone(&self.usage),
+            is_read_only: symbol.is_read_only,
+            ..Buffer::new(owner, self.device(), MemoryKind::Device, symbol.address, len)
+        })
     }
 }
 
 impl<T: Pod> Buffer<T> {
     fn new(owner: Owner, device: Device, kind: MemoryKind, address: usize, len: usize) -> Self {
-        Self { owner, device, kind, address, host_address: address, len, element: PhantomData }
+        Self {
+            owner,
+            usage: Arc::default(),
+            is_read_only: false,
+            device,
+            kind,
+            address,
+            host_address: address,
+            len,
+            element: PhantomData,
+        }
     }
 
     /// The device that it belongs to.
@@ -185,7 +196,7 @@ impl<T: Pod> Buffer<T> {
     }
 }
 
-impl<T: Pod> Slice<'_, T> {
+impl<'a, T: Pod> Slice<'a, T> {
     /// The device address of its first element.
     pub fn address(&self) -> usize {
         self.buffer.address + self.start * size_of::<T>()
@@ -215,6 +226,26 @@ impl<T: Pod> Slice<'_, T> {
 
     pub(crate) fn owner(&self) -> Owner {
         Arc::clone(&self.buffer.owner)
+    }
+
+    pub(crate) fn usage(&self) -> &'a Arc<Usage> {
+        &self.buffer.usage
+    }
+
+    pub(crate) fn addresses(&self) -> Range<usize> {
+        self.address()..self.address() + self.bytes()
+    }
+
+    pub(crate) fn reading(&self) -> Access<'a> {
+        Access { usage: self.usage(), range: self.addresses(), mode: Mode::Read }
+    }
+
+    pub(crate) fn writing(&self) -> Result<Access<'a>> {
+        if self.buffer.is_read_only {
+            let message = "the destination is a read-only variable; define it without `const`";
+            return Err(Error::new(ErrorKind::InvalidArgument, message));
+        }
+        Ok(Access { mode: Mode::Write, ..self.reading() })
     }
 }
 

@@ -1,6 +1,7 @@
 //! In-order queues that any number of threads may share.
 
 mod event;
+mod hazards;
 mod operation;
 mod order;
 mod threading;
@@ -11,6 +12,8 @@ use std::fmt;
 use std::sync::{Arc, Mutex};
 
 pub use event::Event;
+use hazards::Timeline;
+pub(crate) use hazards::{Access, Mode, Usage};
 use operation::{Action, Operation};
 pub(crate) use operation::{Owner, Owners};
 use order::Order;
@@ -29,6 +32,9 @@ use crate::{
 /// earlier ones are unfinished. Dropping the queue cancels nothing; a failure that no one
 /// waited for is then printed as a warning.
 ///
+/// Work of different queues on the same elements of a [`Buffer`](crate::Buffer) also runs in the
+/// order of submission, unless both pieces only read them or both are launches.
+///
 /// ```
 /// # let device = davit::devices().last().unwrap();
 /// let queue = device.create_queue()?;
@@ -44,6 +50,7 @@ pub struct Queue(Arc<Shared>);
 struct Shared {
     device: Device,
     order: Arc<Order<Operation>>,
+    timeline: Arc<Timeline>,
     /// The event by which `is_idle` last asked the driver.
     probe: Mutex<Option<Event>>,
 }
@@ -58,7 +65,8 @@ impl Device {
     /// A new, empty queue.
     pub fn create_queue(self) -> Result<Queue> {
         let order = Order::new(self.backend().create_stream()?);
-        Ok(Queue(Arc::new(Shared { device: self, order, probe: Mutex::new(None) })))
+        let timeline = Timeline::new(&order);
+        Ok(Queue(Arc::new(Shared { device: self, order, timeline, probe: Mutex::new(None) })))
     }
 }
 
@@ -74,8 +82,23 @@ impl Queue {
         self.0.order.stream().map(davit_hal::Stream::native_handle)
     }
 
-    fn submit(&self, action: Action, owners: Owners) -> Result<u64> {
-        self.0.order.submit(Operation { device: self.device(), action, _owners: owners })
+    fn operation(&self, action: Action, owners: Owners) -> Operation {
+        Operation { device: self.device(), action, _owners: owners, claim: None }
+    }
+
+    fn submit(&self, action: Action) -> Result<u64> {
+        self.0.order.submit(self.operation(action, smallvec![]))
+    }
+
+    /// Submits work that keeps its memory alive, and that other queues' use of it is ordered with.
+    fn submit_on(&self, action: Action, owners: Owners, accesses: &[Access<'_>]) -> Result<()> {
+        let admit = |operation: &mut Operation, ticket, may_wait| {
+            accesses.is_empty() || {
+                operation.claim = self.0.timeline.claim(accesses, ticket, may_wait);
+                operation.claim.is_some()
+            }
+        };
+        self.0.order.submit_with(threading::DEPTH, self.operation(action, owners), admit).map(drop)
     }
 
     /// Waits for the work submitted before the call, and reports the first unreported failure in
@@ -103,7 +126,7 @@ impl Queue {
     /// An event that is reached when the work submitted so far has finished.
     pub fn record(&self) -> Result<Event> {
         let stamp = Arc::default();
-        let ticket = self.submit(Action::Record(Arc::clone(&stamp)), smallvec![])?;
+        let ticket = self.submit(Action::Record(Arc::clone(&stamp)))?;
         Ok(Event { device: self.device(), order: Arc::clone(&self.0.order), ticket, stamp })
     }
 
@@ -113,7 +136,7 @@ impl Queue {
         if Arc::ptr_eq(&event.order, &self.0.order) {
             return Ok(());
         }
-        self.submit(Action::Wait(event.clone()), smallvec![]).map(drop)
+        self.submit(Action::Wait(event.clone(), Arc::clone(&self.0.timeline))).map(drop)
     }
 
     /// Calls a function on the host, after earlier work and before later work. It runs on the
@@ -122,25 +145,27 @@ impl Queue {
         &self,
         function: impl FnOnce() -> Result<()> + Send + 'static,
     ) -> Result<()> {
-        self.submit(Action::Host(Some(Box::new(function))), smallvec![]).map(drop)
+        self.submit(Action::Host(Some(Box::new(function)))).map(drop)
     }
 
     /// Keeps something alive until the work submitted so far has finished, as for memory that
     /// the `_raw` methods were given. Dropping it must not use this queue. This does not wait for
     /// room in a full queue.
     pub fn keep_alive(&self, owner: Arc<impl Send + Sync + 'static>) -> Result<()> {
-        let (device, _owners) = (self.device(), smallvec![owner as Owner]);
-        let operation = Operation { device, action: Action::Nothing, _owners };
-        self.0.order.submit_within(u64::MAX, operation).map(drop)
+        let operation = self.operation(Action::Nothing, smallvec![owner as Owner]);
+        self.0.order.submit_with(u64::MAX, operation, |_, _, _| true).map(drop)
     }
 
-    /// Launches a kernel of this queue's device.
+    /// Launches a kernel of this queue's device. It is ordered with other queues' copies and fills
+    /// of the ranges in `args`, but not with their launches.
     ///
     /// # Safety
-    /// The arguments match the kernel's parameters, and the kernel is sound on them.
+    /// The arguments match the kernel's parameters, and the kernel is sound on them, beside any
+    /// kernel that another queue runs meanwhile.
     pub unsafe fn launch(&self, kernel: &Kernel, grid: &Grid, args: &Args) -> Result<()> {
         args.check_reach(self.device())?;
-        self.submit_launch(kernel, grid, args.as_arguments(), args.owners().clone())
+        let launch = self.checked_launch(kernel, grid, args.as_arguments())?;
+        self.submit_on(launch, args.owners().clone(), &args.accesses())
     }
 
     /// Launches a kernel with raw arguments, which are copied.
@@ -153,25 +178,22 @@ impl Queue {
         grid: &Grid,
         arguments: Arguments<'_>,
     ) -> Result<()> {
-        self.submit_launch(kernel, grid, arguments, smallvec![])
+        self.submit(self.checked_launch(kernel, grid, arguments)?).map(drop)
     }
 
-    fn submit_launch(
+    fn checked_launch(
         &self,
         kernel: &Kernel,
         grid: &Grid,
         arguments: Arguments<'_>,
-        owners: Owners,
-    ) -> Result<()> {
+    ) -> Result<Action> {
         let (home, here) = (kernel.program().device(), self.device());
         if home != here {
             let message = format!("{kernel:?} is loaded on {home:?}, but the queue is on {here:?}");
             return Err(Error::new(ErrorKind::InvalidArgument, message));
         }
         kernel.check(grid, arguments)?;
-        let launch =
-            Action::Launch { kernel: kernel.clone(), grid: *grid, values: arguments.into() };
-        self.submit(launch, owners).map(drop)
+        Ok(Action::Launch { kernel: kernel.clone(), grid: *grid, values: arguments.into() })
     }
 
     /// Copies between raw addresses.
@@ -179,7 +201,7 @@ impl Queue {
     /// # Safety
     /// As for [`Device::copy_raw`], until the copy has run.
     pub unsafe fn copy_raw(&self, transfer: &Transfer) -> Result<()> {
-        self.submit_copy(*transfer, smallvec![])
+        self.submit_copy(*transfer, smallvec![], &[])
     }
 
     /// Copies a box of rows between raw addresses.
@@ -190,7 +212,7 @@ impl Queue {
         if transfer.row.bytes == 0 || transfer.counts.contains(&0) {
             return Ok(());
         }
-        self.submit(Action::CopyStrided(*transfer), smallvec![]).map(drop)
+        self.submit(Action::CopyStrided(*transfer)).map(drop)
     }
 
     /// Repeats a pattern, which is copied, over `bytes` at a raw address.
@@ -198,23 +220,35 @@ impl Queue {
     /// # Safety
     /// As for [`Device::fill_raw`], until the fill has run.
     pub unsafe fn fill_raw(&self, to: usize, bytes: usize, pattern: &[u8]) -> Result<()> {
-        self.submit_fill(to, bytes, pattern, smallvec![])
+        self.submit_fill(to, bytes, pattern, smallvec![], &[])
     }
 
-    fn submit_copy(&self, transfer: Transfer, owners: Owners) -> Result<()> {
+    fn submit_copy(
+        &self,
+        transfer: Transfer,
+        owners: Owners,
+        accesses: &[Access<'_>],
+    ) -> Result<()> {
         if transfer.bytes == 0 {
             return Ok(());
         }
-        self.submit(Action::Copy(transfer), owners).map(drop)
+        self.submit_on(Action::Copy(transfer), owners, accesses)
     }
 
-    fn submit_fill(&self, to: usize, bytes: usize, pattern: &[u8], owners: Owners) -> Result<()> {
+    fn submit_fill(
+        &self,
+        to: usize,
+        bytes: usize,
+        pattern: &[u8],
+        owners: Owners,
+        accesses: &[Access<'_>],
+    ) -> Result<()> {
         crate::device::check_fill(bytes, pattern)?;
         if bytes == 0 {
             return Ok(());
         }
-        self.submit(Action::Fill { to, bytes, pattern: SmallVec::from_slice(pattern) }, owners)
-            .map(drop)
+        let pattern = SmallVec::from_slice(pattern);
+        self.submit_on(Action::Fill { to, bytes, pattern }, owners, accesses)
     }
 }
 

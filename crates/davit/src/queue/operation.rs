@@ -8,6 +8,7 @@ use davit_hal::{Command, Stream};
 use smallvec::SmallVec;
 
 use super::event::{Event, Stamp};
+use super::hazards::{Claim, Timeline};
 use super::order::Work;
 use crate::{Arguments, Device, Error, ErrorKind, Grid, Kernel, Result, StridedTransfer, Transfer};
 
@@ -20,17 +21,30 @@ pub(super) struct Operation {
     pub(super) device: Device,
     pub(super) action: Action,
     pub(super) _owners: Owners,
+    /// Only work that names buffers has one.
+    pub(super) claim: Option<Claim>,
 }
 
 /// Whoever makes one with addresses in it promises that they stay valid until it has run.
 pub(super) enum Action {
     Copy(Transfer),
     CopyStrided(StridedTransfer),
-    Fill { to: usize, bytes: usize, pattern: Bytes },
-    Launch { kernel: Kernel, grid: Grid, values: Values },
+    Fill {
+        to: usize,
+        bytes: usize,
+        pattern: Bytes,
+    },
+    Launch {
+        kernel: Kernel,
+        grid: Grid,
+        values: Values,
+    },
     Host(Option<Box<dyn FnOnce() -> Result<()> + Send>>),
     Record(Arc<Stamp>),
-    Wait(Event),
+    /// With the timeline of the queue that waits.
+    Wait(Event, Arc<Timeline>),
+    /// Work that could not wait for its dependencies, and so must not run.
+    Refused(Error),
     Nothing,
 }
 
@@ -49,14 +63,20 @@ impl From<Arguments<'_>> for Values {
     }
 }
 
+impl Operation {
+    fn calls_host(&self) -> bool {
+        matches!(&self.action, Action::Launch { kernel, .. } if kernel.calls_host())
+    }
+}
+
 impl Work for Operation {
     fn is_quick(&self, on_stream: bool) -> bool {
         match &self.action {
             Action::Record(_) | Action::Nothing => true,
-            Action::Host(_) => false,
-            Action::Wait(event) => on_stream && event.marker_on(self.device).is_some(),
+            Action::Host(_) | Action::Refused(_) => false,
+            Action::Wait(event, _) => on_stream && event.marker_on(self.device).is_some(),
             // A launch that may call the host is waited for, so the server knows when to stop.
-            _ => on_stream && self.server().is_none(),
+            _ => on_stream && !self.calls_host(),
         }
     }
 
@@ -80,12 +100,15 @@ impl Work for Operation {
             }
             Action::Host(function) => return function.take().map_or(Ok(()), call_host),
             Action::Record(stamp) => return stamp.set(stream),
-            Action::Wait(event) => {
-                return match stream.zip(event.marker_on(self.device)) {
-                    Some((stream, marker)) => stream.wait_for(marker),
-                    None => event.wait_for_other_queue(),
+            Action::Wait(event, timeline) => {
+                let Some((stream, marker)) = stream.zip(event.marker_on(self.device)) else {
+                    return event.wait_for_other_queue();
                 };
+                return stream
+                    .wait_for(marker)
+                    .map(|()| timeline.follow(&event.order, event.ticket));
             }
+            Action::Refused(cause) => return Err(cause.clone()),
             Action::Nothing => return Ok(()),
         };
         // SAFETY: the promise of whoever made the action; it is kept until the stream finishes it.
@@ -97,14 +120,24 @@ impl Work for Operation {
         }
     }
 
+    fn has_dependencies(&self) -> bool {
+        self.claim.as_ref().is_some_and(Claim::has_dependencies)
+    }
+
+    fn wait_for_dependencies(&mut self) {
+        if let Some(Err(cause)) = self.claim.as_mut().map(Claim::wait_for_dependencies) {
+            self.action = Action::Refused(cause);
+        }
+    }
+
     fn is_anonymous(&self) -> bool {
         let is_observed =
-            matches!(self.action, Action::Host(_) | Action::Record(_) | Action::Wait(_));
-        !is_observed && self.server().is_none()
+            matches!(self.action, Action::Host(_) | Action::Record(_) | Action::Wait(..));
+        !is_observed && self.claim.is_none() && !self.calls_host()
     }
 
     fn server(&self) -> Option<usize> {
-        matches!(&self.action, Action::Launch { kernel, .. } if kernel.calls_host())
+        (self.calls_host() && !self.has_dependencies())
             .then(|| self.device.platform().server().address())
     }
 

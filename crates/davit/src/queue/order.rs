@@ -5,6 +5,8 @@
 //!   to the driver's stream, and work is issued in ticket order.
 //! - Only the thread that holds the *turn* issues work: the worker, a thread that would otherwise
 //!   wait for it, or a submitter whose work is quick and has nothing ahead of it.
+//! - Work may depend on earlier work of other queues. It is then held back, and waiting for that
+//!   work takes a turn of its own.
 //! - While work is held back there is a worker, and it is parked only if someone has the turn.
 //! - `state` is never held across work, a driver call or a drop. `retiring` comes before it,
 //!   and the list of waits after it.
@@ -31,6 +33,13 @@ pub(super) trait Work: Send + 'static {
 
     /// Starts the work on the stream if given one, and else does all of it. It does not panic.
     fn perform(&mut self, stream: Option<&dyn Stream>) -> Result<()>;
+
+    /// Whether it has yet to wait for work of other queues. It is then not anonymous, and has no
+    /// server.
+    fn has_dependencies(&self) -> bool;
+
+    /// Waits for that work. If it cannot, `perform` will do nothing but fail.
+    fn wait_for_dependencies(&mut self);
 
     /// Whether no one can wait for it except by synchronizing the whole queue, so that its end may
     /// be announced together with that of later work.
@@ -105,11 +114,18 @@ impl<W: Work> Order<W> {
 
     /// Appends work and gives its ticket. It waits only while the queue is full.
     pub(super) fn submit(self: &Arc<Self>, work: W) -> Result<u64> {
-        self.submit_within(DEPTH, work)
+        self.submit_with(DEPTH, work, |_, _, _| true)
     }
 
-    /// Like `submit`, for a queue that is full at the given depth.
-    pub(super) fn submit_within(self: &Arc<Self>, depth: u64, work: W) -> Result<u64> {
+    /// Like `submit`, for a queue that is full at the given depth. Under the queue's lock, `admit`
+    /// is given the work, its ticket and whether it may have dependencies. It answers false, and
+    /// changes nothing, only if the work has some but may not.
+    pub(super) fn submit_with(
+        self: &Arc<Self>,
+        depth: u64,
+        mut work: W,
+        admit: impl Fn(&mut W, u64, bool) -> bool,
+    ) -> Result<u64> {
         let is_quick = work.is_quick(self.stream.is_some());
         let mut state = lock(&self.state);
         while state.submitted - state.issued >= depth {
@@ -117,7 +133,7 @@ impl<W: Work> Order<W> {
             state = self.advance_to(state, oldest)?;
         }
         let ticket = state.submitted + 1;
-        if is_quick && state.issued == state.submitted {
+        if is_quick && state.issued == state.submitted && admit(&mut work, ticket, false) {
             state.submitted = ticket;
             let (mut state, outcome) = self.issue(state, work);
             self.offer_turn(&mut state);
@@ -132,6 +148,7 @@ impl<W: Work> Order<W> {
                 )
             })?);
         }
+        admit(&mut work, ticket, true);
         state.submitted = ticket;
         state.held_back.push_back(work);
         self.offer_turn(&mut state);
@@ -152,6 +169,19 @@ impl<W: Work> Order<W> {
 
     pub(super) fn wait_until_issued(&self, ticket: u64) -> Result<()> {
         self.advance_to(lock(&self.state), ticket).map(drop)
+    }
+
+    /// Waits on behalf of another queue, which leaves failures for this one to report. A stream
+    /// has no marker at the ticket, so all that it holds is waited for.
+    pub(super) fn wait_until_finished(&self, ticket: u64) -> Result<()> {
+        let state = self.advance_to(lock(&self.state), ticket)?;
+        let is_running = state.in_flight.front().is_some_and(|(oldest, _)| *oldest <= ticket);
+        let issued = state.issued;
+        drop(state);
+        if is_running {
+            self.settle(issued);
+        }
+        Ok(())
     }
 
     pub(super) fn is_issued(&self, ticket: u64) -> bool {
@@ -253,9 +283,25 @@ impl<W: Work> Order<W> {
             }
         }
         let Some(work) = state.held_back.pop_front() else { return state };
+        if work.has_dependencies() {
+            return self.wait_for_dependencies(state, work);
+        }
         let (mut state, outcome) = self.issue(state, work);
         let ticket = state.issued;
         state.note(ticket, outcome);
+        state
+    }
+
+    /// Takes the turn while the next work waits for other queues, and puts that work back.
+    #[cold]
+    fn wait_for_dependencies<'a>(&'a self, mut state: Guard<'a, W>, mut work: W) -> Guard<'a, W> {
+        state.turn = Some(Self::caller());
+        drop(state);
+        work.wait_for_dependencies();
+        let mut state = lock(&self.state);
+        state.held_back.push_front(work);
+        let issued = state.issued;
+        self.end_turn(&mut state, issued);
         state
     }
 
@@ -314,7 +360,7 @@ impl<W: Work> Order<W> {
         (state, outcome)
     }
 
-    /// Waits for the stream, if there is one. No other thread is issuing work.
+    /// Waits for the stream, if there is one. No other thread is issuing work up to the ticket.
     fn settle(&self, ticket: u64) {
         let Some(stream) = self.stream() else { return };
         let finished = stream.finish();

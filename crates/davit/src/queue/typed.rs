@@ -1,10 +1,11 @@
-//! Safe transfers on a queue. Each checks its ranges and owns the memory on both sides.
+//! Safe transfers on a queue. Each checks its ranges, owns the memory on both sides, and is ordered
+//! with what other queues do to that memory.
 
 use std::sync::Arc;
 
 use smallvec::smallvec;
 
-use super::{Action, Owner, Queue};
+use super::{Access, Action, Owner, Queue};
 use crate::{Direction, Error, ErrorKind, Pod, Result, Slice, StridedTransfer, Transfer};
 
 /// A box of elements within a [`Slice`], for [`Queue::copy_strided`].
@@ -84,7 +85,7 @@ impl Queue {
         let from = values.as_ptr() as usize;
         let transfer =
             Transfer { direction: Direction::ToDevice, to: to.address(), from, bytes: to.bytes() };
-        self.submit_copy(transfer, smallvec![to.owner(), values as Owner])
+        self.submit_copy(transfer, smallvec![to.owner(), values as Owner], &[to.writing()?])
     }
 
     /// The contents of a buffer of this device after the work so far. It synchronizes the queue.
@@ -100,7 +101,8 @@ impl Queue {
             from: from.address(),
             bytes: from.bytes(),
         };
-        self.submit_copy(transfer, smallvec![from.owner(), Arc::clone(&values) as Owner])?;
+        let owners = smallvec![from.owner(), Arc::clone(&values) as Owner];
+        self.submit_copy(transfer, owners, &[from.reading()])?;
         self.synchronize()?;
         Ok(Arc::unwrap_or_clone(values))
     }
@@ -113,6 +115,7 @@ impl Queue {
     ) -> Result<()> {
         let (to, from) = (to.into(), from.into());
         check_lengths(to.len(), from.len())?;
+        let accesses = [to.writing()?, from.reading()];
         let (target, source, owners) =
             (to.device(), from.device(), smallvec![to.owner(), from.owner()]);
         let (to, from, bytes) = (to.address(), from.address(), to.bytes());
@@ -122,12 +125,13 @@ impl Queue {
             .iter()
             .all(|&side| side == here || here.backend().reaches(side.backend()))
         {
-            return self
-                .submit_copy(Transfer { direction: Direction::OnDevice, to, from, bytes }, owners);
+            let transfer = Transfer { direction: Direction::OnDevice, to, from, bytes };
+            return self.submit_copy(transfer, owners, &accesses);
         }
-        // SAFETY: both ranges are within buffers, which the operation keeps alive.
+        // SAFETY: both ranges are within buffers, which the operation keeps alive, and no other
+        // queue writes either or reads the destination meanwhile.
         let staged = move || unsafe { target.copy_from_peer_raw(to, source, from, bytes) };
-        self.submit(Action::Host(Some(Box::new(staged))), owners).map(drop)
+        self.submit_on(Action::Host(Some(Box::new(staged))), owners, &accesses)
     }
 
     /// Copies a box of `[elements in a row, rows, planes]` between buffers of this device. Two
@@ -149,6 +153,7 @@ impl Queue {
         extent: [usize; 3],
     ) -> Result<()> {
         let owners = smallvec![self.own(to.slice)?.owner(), self.own(from.slice)?.owner()];
+        let (written, read) = (to.slice.writing()?, from.slice.reading());
         if extent.contains(&0) {
             return Ok(());
         }
@@ -163,7 +168,9 @@ impl Queue {
         let transfer =
             StridedTransfer { row, counts: [extent[1], extent[2]], to_strides, from_strides };
         check_apart((to, to_end), (from, from_end)).or_else(|_| check_rows_apart(&transfer))?;
-        self.submit(Action::CopyStrided(transfer), owners).map(drop)
+        let accesses =
+            [Access { range: to..to_end, ..written }, Access { range: from..from_end, ..read }];
+        self.submit_on(Action::CopyStrided(transfer), owners, &accesses)
     }
 
     /// Sets every element of a range of this device.
@@ -174,6 +181,7 @@ impl Queue {
             to.bytes(),
             bytemuck::bytes_of(&value),
             smallvec![to.owner()],
+            &[to.writing()?],
         )
     }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use davit_hal::{Command, Marker, Result, Stream};
 
-use crate::order::Work;
+use crate::order::{Order, Work};
 
 #[derive(Clone, Default)]
 pub struct Device(Arc<Mutex<Log>>, Arc<loom::sync::Mutex<()>>);
@@ -32,11 +32,17 @@ impl Device {
 
     /// Work that a stream takes, as a copy is.
     pub fn command(&self, number: usize) -> Task {
-        Task { device: self.clone(), number, on_host: None, is_command: true }
+        Task { device: self.clone(), number, on_host: None, is_command: true, dependency: None }
     }
 
     pub fn host(&self, number: usize, body: impl FnOnce() -> Result<()> + Send + 'static) -> Task {
-        Task { device: self.clone(), number, on_host: Some(Box::new(body)), is_command: false }
+        Task {
+            device: self.clone(),
+            number,
+            on_host: Some(Box::new(body)),
+            is_command: false,
+            dependency: None,
+        }
     }
 
     /// A point at which loom tries running other threads.
@@ -59,6 +65,8 @@ pub struct Task {
     number: usize,
     on_host: Option<Box<dyn FnOnce() -> Result<()> + Send>>,
     is_command: bool,
+    /// Work of another queue that must finish first.
+    pub dependency: Option<(Arc<Order<Task>>, u64)>,
 }
 
 impl Work for Task {
@@ -80,8 +88,17 @@ impl Work for Task {
         outcome
     }
 
+    fn has_dependencies(&self) -> bool {
+        self.dependency.is_some()
+    }
+
+    fn wait_for_dependencies(&mut self) {
+        let (order, ticket) = self.dependency.take().unwrap();
+        order.wait_until_finished(ticket).unwrap();
+    }
+
     fn is_anonymous(&self) -> bool {
-        self.is_command
+        self.is_command && !self.has_dependencies()
     }
 
     fn server(&self) -> Option<usize> {

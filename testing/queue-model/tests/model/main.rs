@@ -193,3 +193,20 @@ fn closing_loses_no_work_and_ends_the_worker_while_an_event_is_waited_for() {
         wait.recv().unwrap();
     });
 }
+
+#[test]
+fn work_starts_only_once_its_dependency_on_another_queue_has_finished() {
+    model(|order, device| {
+        let ticket = order.submit(device.command(0)).unwrap();
+        let (other, its_device) = (order::Order::new(None), Device::default());
+        let mut later = its_device.host(1, move || {
+            assert_eq!(device.finished(), [0]);
+            Ok(())
+        });
+        later.dependency = Some((order, ticket));
+        other.submit(later).unwrap();
+        other.synchronize().unwrap();
+        assert_eq!(its_device.finished(), [1]);
+        other.close();
+    });
+}
