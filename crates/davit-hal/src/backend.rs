@@ -36,6 +36,17 @@ pub trait Device: Any + Send + Sync {
         false
     }
 
+    /// Whether the byte after each allocation is part of no other memory.
+    fn fences_allocations(&self) -> bool {
+        self.guards_allocations()
+    }
+
+    /// Whether it is known that no memory is at an address. A driver that checks the addresses of
+    /// commands itself need not say.
+    fn is_unmapped(&self, _address: usize) -> bool {
+        false
+    }
+
     /// Allocates `bytes` (not 0) at a multiple of `align` (a power of two, at most 2 MiB).
     fn allocate(&self, kind: MemoryKind, bytes: usize, align: usize) -> Result<usize>;
 

@@ -19,7 +19,8 @@ struct Shared {
 
 impl Device {
     pub(crate) fn new(platform: &'static Platform, backend: Box<dyn davit_hal::Device>) -> Self {
-        Self(Box::leak(Box::new(Shared { platform, backend, pool: Pool::default() })))
+        let pool = Pool::new(platform.backend());
+        Self(Box::leak(Box::new(Shared { platform, backend, pool })))
     }
 
     #[inline]

@@ -11,13 +11,15 @@ const PAGE: usize = 4096;
 const CACHE_LINE: usize = 64;
 /// Large blocks start up to this far into a huge page: about one way of a level 2 cache.
 const STAGGER_SPAN: usize = 128 << 10;
+/// Follows each block, so that the address of its end is never that of other memory.
+const FENCE: usize = 1;
 
 pub(super) fn allocate(bytes: usize, align: usize) -> Result<usize> {
     let address = if bytes >= HUGE_PAGE {
         let offset = stagger(align);
-        map_huge(bytes.saturating_add(offset)).map(|start| start + offset)
+        map_huge(bytes.saturating_add(offset + FENCE)).map(|start| start + offset)
     } else {
-        from_heap(bytes, align)
+        from_heap(bytes + FENCE, align)
     };
     address.map_err(|cause| {
         Error::new(ErrorKind::OutOfMemory, format!("cannot allocate {bytes} bytes: {cause}"))
@@ -31,11 +33,18 @@ pub(super) unsafe fn free(address: usize, bytes: usize) {
     unsafe {
         if bytes >= HUGE_PAGE {
             let offset = address % HUGE_PAGE;
-            libc::munmap((address - offset) as _, offset + bytes);
+            libc::munmap((address - offset) as _, offset + bytes + FENCE);
         } else {
             libc::free(address as _);
         }
     }
+}
+
+pub(super) fn is_unmapped(address: usize) -> bool {
+    let mut residency = 0;
+    // SAFETY: it only asks about one page, for which it stores one byte.
+    let status = unsafe { libc::mincore((address & !(PAGE - 1)) as _, PAGE, &mut residency) };
+    status != 0 && io::Error::last_os_error().raw_os_error() == Some(libc::ENOMEM)
 }
 
 /// A different offset for each block in turn. Arrays that all start a huge page put their elements

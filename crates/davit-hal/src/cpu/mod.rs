@@ -72,6 +72,14 @@ impl Device for CpuDevice {
         machine::memory_bytes()
     }
 
+    fn fences_allocations(&self) -> bool {
+        true
+    }
+
+    fn is_unmapped(&self, address: usize) -> bool {
+        memory::is_unmapped(address)
+    }
+
     fn allocate(&self, _: MemoryKind, bytes: usize, align: usize) -> Result<usize> {
         memory::allocate(bytes, align)
     }

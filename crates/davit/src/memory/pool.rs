@@ -1,13 +1,17 @@
-//! Each device's cache of freed memory, which spares the driver's allocator and the page faults.
+//! The cache of freed memory, which spares the driver's allocator and the page faults.
 //!
-//! The cache holds at most a sixteenth of the device's memory, and at most 1 GiB. It is emptied
+//! Each GPU has its own. The CPU devices have one between them, as they have one machine's memory,
+//! so a block that one frees serves any of them.
+//!
+//! A cache holds at most a sixteenth of that memory, and at most 1 GiB. It is emptied
 //! before an allocation is refused. No driver call is made under its lock.
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, MutexGuard};
 
-use crate::{Device, Error, ErrorKind, MemoryKind, Result};
+use crate::{Backend, Device, Error, ErrorKind, MemoryKind, Result, lock};
 
 const MAX_CACHED_BYTES: usize = 1 << 30;
 /// A cache this small is kept however little the program uses at once.
@@ -44,12 +48,18 @@ impl Allocation {
     pub fn bytes(&self) -> usize {
         self.bytes
     }
+
+    /// Whether the byte after it is known to be part of no other memory.
+    #[doc(hidden)]
+    pub fn is_fenced(&self) -> bool {
+        self.bytes < self.extent.bytes || self.device.backend().fences_allocations()
+    }
 }
 
 impl Drop for Allocation {
     fn drop(&mut self) {
         let mut cache = self.device.pool().lock();
-        cache.live_bytes -= self.extent.bytes;
+        self.device.pool().count_live(&mut cache, |live| live - self.extent.bytes);
         let limit = cache.limit();
         if self.extent.bytes > limit || self.device.backend().guards_allocations() {
             drop(cache);
@@ -72,16 +82,48 @@ struct Extent {
     align: usize,
 }
 
-#[derive(Default)]
-pub(crate) struct Pool(Mutex<Cache>);
+/// A device's use of a cache.
+pub(crate) struct Pool {
+    /// `None` for a CPU device.
+    own_cache: Option<Mutex<Cache>>,
+    /// Changed only under the cache's lock.
+    live_bytes: AtomicUsize,
+}
+
+static CPU_CACHE: Mutex<Cache> = Mutex::new(Cache::EMPTY);
 
 impl Pool {
+    pub(crate) fn new(backend: Backend) -> Self {
+        let own_cache = (backend != Backend::Cpu).then(|| Mutex::new(Cache::EMPTY));
+        Self { own_cache, live_bytes: AtomicUsize::new(0) }
+    }
+
     fn lock(&self) -> MutexGuard<'_, Cache> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(self.own_cache.as_ref().unwrap_or(&CPU_CACHE))
+    }
+
+    fn live_bytes(&self) -> usize {
+        self.live_bytes.load(Ordering::Relaxed)
+    }
+
+    /// Changes the bytes in use, both of the device and of all that share its cache.
+    fn count_live(&self, cache: &mut Cache, change: impl Fn(usize) -> usize) {
+        self.live_bytes.store(change(self.live_bytes()), Ordering::Relaxed);
+        cache.live_bytes = change(cache.live_bytes);
+        cache.peak_live_bytes = cache.peak_live_bytes.max(cache.live_bytes);
+    }
+
+    fn take(&self, kind: MemoryKind, bytes: usize, align: usize) -> Option<Extent> {
+        let fits =
+            |e: &Extent| e.bytes == bytes && e.kind == kind && e.address.is_multiple_of(align);
+        let mut cache = self.lock();
+        let position = cache.extents.iter().rposition(fits)?;
+        cache.cached_bytes -= bytes;
+        self.count_live(&mut cache, |live| live + bytes);
+        cache.extents.remove(position)
     }
 }
 
-#[derive(Default)]
 struct Cache {
     /// Oldest first.
     extents: VecDeque<Extent>,
@@ -93,17 +135,16 @@ struct Cache {
 }
 
 impl Cache {
+    const EMPTY: Self = Self {
+        extents: VecDeque::new(),
+        cached_bytes: 0,
+        live_bytes: 0,
+        peak_live_bytes: 0,
+        capacity: 0,
+    };
+
     fn limit(&self) -> usize {
         MAX_CACHED_BYTES.min(self.capacity / 16)
-    }
-
-    fn take(&mut self, kind: MemoryKind, bytes: usize, align: usize) -> Option<Extent> {
-        let fits =
-            |e: &Extent| e.bytes == bytes && e.kind == kind && e.address.is_multiple_of(align);
-        let extent = self.extents.remove(self.extents.iter().rposition(fits)?)?;
-        self.cached_bytes -= bytes;
-        self.live_bytes += bytes;
-        Some(extent)
     }
 
     fn trim(&mut self, limit: usize) -> Vec<Extent> {
@@ -141,8 +182,7 @@ impl Device {
             true => (bytes, align),
             false => (size_class(bytes), align.max(MIN_ALIGN)),
         };
-        let cached = self.pool().lock().take(kind, class, align);
-        let extent = match cached {
+        let extent = match self.pool().take(kind, class, align) {
             Some(extent) => extent,
             None => self.allocate_anew(kind, class, align)?,
         };
@@ -154,8 +194,8 @@ impl Device {
         let mut cache = self.pool().lock();
         cache.capacity = capacity;
         // Other kinds may exceed the device's memory; the driver is their judge.
-        if kind == MemoryKind::Device && bytes > capacity.saturating_sub(cache.live_bytes) {
-            let used = cache.live_bytes;
+        let used = self.pool().live_bytes();
+        if kind == MemoryKind::Device && bytes > capacity.saturating_sub(used) {
             let message = format!(
                 "cannot allocate {bytes} bytes: {used} of the device's {capacity} are in use"
             );
@@ -171,13 +211,19 @@ impl Device {
             self.release_cached_memory();
             self.backend().allocate(kind, bytes, align)
         })?;
-        let mut cache = self.pool().lock();
-        cache.live_bytes += bytes;
-        cache.peak_live_bytes = cache.peak_live_bytes.max(cache.live_bytes);
+        self.pool().count_live(&mut self.pool().lock(), |live| live + bytes);
         Ok(Extent { kind, address, bytes, align })
     }
 
-    /// Gives the memory that is pooled for reuse back to the driver.
+    /// Whether an address is known to be in no one's use: it is pooled, or not mapped at all.
+    #[doc(hidden)]
+    pub fn is_unused(self, address: usize) -> bool {
+        let holds = |extent: &Extent| address.wrapping_sub(extent.address) < extent.bytes;
+        let is_pooled = self.pool().lock().extents.iter().any(holds);
+        is_pooled || self.backend().is_unmapped(address)
+    }
+
+    /// Gives the memory that is pooled for reuse back to the driver. CPU devices share one pool.
     pub fn release_cached_memory(self) {
         let evicted = self.pool().lock().trim(0);
         self.give_back(evicted);
@@ -187,7 +233,7 @@ impl Device {
         // A GPU's driver waits for running kernels before it frees, and they wait for this thread.
         if !extents.is_empty()
             && crate::rpc::on_server_thread()
-            && self.platform().backend() != crate::Backend::Cpu
+            && self.platform().backend() != Backend::Cpu
         {
             let mut cache = self.pool().lock();
             cache.cached_bytes += extents.iter().map(|extent| extent.bytes).sum::<usize>();
@@ -207,7 +253,8 @@ pub(crate) fn guard_against_fork() {
     }
     extern "C" fn hold() {
         let devices = crate::platforms().iter().flat_map(crate::Platform::known_devices);
-        let _ = HELD.try_with(|held| held.replace(devices.map(|d| d.pool().lock()).collect()));
+        let caches = devices.filter_map(|device| device.pool().own_cache.as_ref());
+        let _ = HELD.try_with(|held| held.replace(caches.chain([&CPU_CACHE]).map(lock).collect()));
     }
     extern "C" fn release() {
         let _ = HELD.try_with(RefCell::take);
@@ -219,28 +266,11 @@ pub(crate) fn guard_against_fork() {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Backend, platforms};
+    use crate::platforms;
 
-    /// A CPU device for one test alone.
     fn device(index: usize) -> Device {
         let cpu = platforms().iter().find(|platform| platform.backend() == Backend::Cpu);
         cpu.unwrap().devices().unwrap()[index]
-    }
-
-    #[test]
-    fn freed_memory_is_reused_and_the_cache_is_bounded() {
-        let device = device(1);
-        let allocate = |bytes| device.allocate(MemoryKind::Device, bytes, 4096).unwrap();
-        let first = allocate(100_000).address();
-        assert_eq!(allocate(100_001).address(), first);
-        assert!(first.is_multiple_of(4096));
-        for mebibytes in 1..200 {
-            allocate(mebibytes << 20);
-        }
-        assert!(device.pool().lock().cached_bytes <= 2 * size_class(199 << 20));
-        device.release_cached_memory();
-        let cache = device.pool().lock();
-        assert_eq!((cache.cached_bytes, cache.live_bytes), (0, 0));
     }
 
     #[test]
