@@ -6,7 +6,7 @@ use super::abi::{self, Address, Handle, In, Out};
 use super::devices::Place;
 use super::failure::{Code, Outcome};
 use super::profile::{self, Work};
-use super::ranges::Pinned;
+use super::ranges::{Pinned, Side};
 use super::session;
 
 /// By `ol_alloc_type_t`.
@@ -57,9 +57,7 @@ pub(super) fn register(
         };
         let device = place.device()?;
         // Held across the driver's call, so that two threads do not both pin one range.
-        let ranges = &mut session::write().ranges;
-        ranges.forget_frees_in(start..end);
-        let all = &mut ranges.pinned;
+        let all = &mut session::write().ranges.pinned;
         let overlaps =
             |p: &&mut Pinned| p.place == place && p.span.start < end && start < p.span.end;
         if let Some(pinned) = all.iter_mut().find(overlaps) {
@@ -113,7 +111,7 @@ pub(super) fn fill(
         return Code::InvalidArgument
             .fail("the destination is no known memory, and there is no queue to say whose it is");
     };
-    session.ranges.check("the destination", place, to, bytes)?;
+    session.ranges.check(Side::Destination, place, to, bytes)?;
     drop(session);
     let (device, queue) = (place.device()?, queue.as_ref().map(|entry| &entry.queue));
     // SAFETY: the range is the caller's to answer for, as far as it could not be checked.
@@ -137,8 +135,8 @@ pub(super) fn copy(
     let (to, from) = (address(to, "the destination")?, address(from, "the source")?);
     let session = session::read();
     let queue = session.optional_queue(queue)?.map(|entry| entry.queue);
-    session.ranges.check("the destination", target, to, bytes)?;
-    session.ranges.check("the source", source, from, bytes)?;
+    session.ranges.check(Side::Destination, target, to, bytes)?;
+    session.ranges.check(Side::Source, source, from, bytes)?;
     drop(session);
 
     let (device, direction, peer): (Device, _, _) = match (target, source) {

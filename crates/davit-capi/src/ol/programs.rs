@@ -53,16 +53,17 @@ pub(super) fn create(device: Handle, image: In<u8>, bytes: usize, out: Out<Handl
 pub(super) fn destroy(handle: Handle) -> Outcome {
     let mut session = session::write();
     let ProgramEntry { program, symbols, .. } = session.programs.remove(handle)?;
+    let program = Arc::new(program);
     let symbols: Vec<_> =
         symbols.into_values().flat_map(|symbol| session.symbols.remove(symbol)).collect();
     for entry in &symbols {
         if let Target::Variable(symbol) = &entry.target {
-            session.ranges.remove_variable(symbol);
+            session.ranges.remove_variable(symbol, &program);
         }
     }
     drop(session);
     drop(symbols);
-    session::release_after_queued_work(Arc::new(program));
+    session::release_after_queued_work(program);
     Ok(())
 }
 

@@ -2,13 +2,14 @@
 //!
 //! An address that is not known is let through, since a kernel's `malloc` or OpenMP may have given
 //! it out. The latest frees are remembered, and small ones are held back from reuse meanwhile, so
-//! that a stale pointer does not pass for a new allocation.
+//! that a stale pointer does not pass for a new allocation. Other freed memory may become anyone's
+//! without our knowing, so it is refused only while it is known to be unused.
 #![forbid(unsafe_code)]
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
-use davit::{Allocation, MemoryKind, Registration, Symbol};
+use davit::{Allocation, MemoryKind, Program, Registration, Symbol};
 
 use super::devices::Place;
 use super::failure::{Code, Outcome};
@@ -32,8 +33,28 @@ struct Range {
 
 enum State {
     Allocated(Arc<Allocation>),
-    Variable,
-    Freed(Option<Arc<Allocation>>),
+    Variable {
+        is_read_only: bool,
+    },
+    /// Freed, and held back from reuse.
+    Held(Arc<Allocation>),
+    /// Freed. The allocation or program may still be kept for queued work.
+    Released(Weak<dyn Send + Sync>),
+}
+
+impl Range {
+    /// Whether what it says of one of its addresses still holds.
+    fn is_current(&self, address: usize) -> bool {
+        let State::Released(owner) = &self.state else { return true };
+        owner.strong_count() > 0 || self.place.device().is_ok_and(|it| it.is_unused(address))
+    }
+}
+
+/// The part that a range has in a copy or a fill.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Side {
+    Source,
+    Destination,
 }
 
 /// Host memory that `olMemRegister` has been given for one device.
@@ -68,26 +89,18 @@ impl Ranges {
         self.add(address, Range { bytes, place, state: State::Allocated(Arc::new(memory)) });
     }
 
-    pub(super) fn add_variable(&mut self, place: Place, &Symbol { address, bytes, .. }: &Symbol) {
+    pub(super) fn add_variable(&mut self, place: Place, symbol: &Symbol) {
+        let Symbol { address, bytes, is_read_only, .. } = *symbol;
         if bytes > 0 && address.checked_add(bytes).is_some() {
-            self.add(address, Range { bytes, place, state: State::Variable });
+            self.add(address, Range { bytes, place, state: State::Variable { is_read_only } });
         }
     }
 
-    /// Host memory is at these addresses now, so a free that is not held no longer counts.
-    pub(super) fn forget_frees_in(&mut self, span: std::ops::Range<usize>) {
-        let from = self.at_or_before(span.start).map_or(span.start, |(start, _)| start);
-        let is_stale = |&start: &usize, range: &mut Range| {
-            matches!(range.state, State::Freed(None)) && start + range.bytes > span.start
-        };
-        self.known.extract_if(from..span.end, is_stale).for_each(drop);
-    }
-
-    pub(super) fn remove_variable(&mut self, symbol: &Symbol) {
+    pub(super) fn remove_variable(&mut self, symbol: &Symbol, program: &Arc<Program>) {
         if let Some(range) = self.known.get_mut(&symbol.address)
-            && matches!(range.state, State::Variable)
+            && matches!(range.state, State::Variable { .. })
         {
-            range.state = State::Freed(None);
+            range.state = State::Released(Arc::<Program>::downgrade(program));
             self.freed.push_back(symbol.address);
         }
     }
@@ -103,10 +116,13 @@ impl Ranges {
         };
         let memory = match &range.state {
             State::Allocated(memory) => Arc::clone(memory),
-            State::Freed(_) => return refuse("has been freed already"),
-            State::Variable => return refuse("is a global variable"),
+            State::Held(_) | State::Released(_) => return refuse("has been freed already"),
+            State::Variable { .. } => return refuse("is a global variable"),
         };
-        range.state = State::Freed((range.bytes <= MAX_HELD_BYTES).then(|| Arc::clone(&memory)));
+        range.state = match range.bytes {
+            ..=MAX_HELD_BYTES => State::Held(Arc::clone(&memory)),
+            _ => State::Released(Arc::<Allocation>::downgrade(&memory)),
+        };
         self.freed.push_back(address);
         Ok((memory, self.forget_oldest_free()))
     }
@@ -114,10 +130,12 @@ impl Ranges {
     fn forget_oldest_free(&mut self) -> Option<Arc<Allocation>> {
         let is_full = self.freed.len() > REMEMBERED_FREES;
         let oldest = self.freed.pop_front_if(|_| is_full)?;
-        let State::Freed(held) = &mut self.known.get_mut(&oldest)?.state else { return None };
-        let held = held.take();
-        self.known.remove(&oldest);
-        held
+        let is_freed = |_: &usize, range: &mut Range| {
+            matches!(range.state, State::Held(_) | State::Released(_))
+        };
+        let (_, range) = self.known.extract_if(oldest..=oldest, is_freed).next()?;
+        let State::Held(memory) = range.state else { return None };
+        Some(memory)
     }
 
     pub(super) fn allocation_holding(&self, address: usize) -> Option<(Place, &Allocation)> {
@@ -126,44 +144,47 @@ impl Ranges {
         (address - start < range.bytes).then_some((range.place, memory))
     }
 
-    /// The device whose memory an address is in, or has been in.
+    /// The device whose memory an address is in, even if that has been freed.
     pub(super) fn home(&self, address: usize) -> Option<Place> {
-        let known =
-            self.at_or_before(address).filter(|(start, range)| address - start < range.bytes);
+        let known = self
+            .at_or_before(address)
+            .filter(|(start, range)| address - start < range.bytes && range.is_current(address));
         let pinned = || self.pinned.iter().find(|pinned| pinned.span.contains(&address));
         known.map(|(_, range)| range.place).or_else(|| Some(pinned()?.place))
     }
 
     /// Refuses a range that is known not to be usable as memory of `place`.
-    pub(super) fn check(&self, what: &str, place: Place, address: usize, bytes: usize) -> Outcome {
+    pub(super) fn check(&self, side: Side, place: Place, address: usize, bytes: usize) -> Outcome {
+        let what = if side == Side::Source { "the source" } else { "the destination" };
         let Some(end) = address.checked_add(bytes).filter(|_| bytes <= isize::MAX as usize) else {
             return Code::InvalidSize
                 .fail(format!("{what} of {bytes} bytes passes the end of the address space"));
         };
-        // The memory of a large free may since have become the host's.
-        let counts =
-            |range: &Range| place != Place::Host || !matches!(range.state, State::Freed(None));
-        // What directly follows device memory is far likelier a mistake than foreign memory.
+        let counts = |start: usize, range: &Range| range.is_current(start.max(address));
         let touches = |start: usize, range: &Range| {
-            let is_fenced = place != Place::Host && matches!(range.state, State::Allocated(_));
+            let is_fenced = matches!(&range.state, State::Allocated(memory) if memory.is_fenced());
             start + range.bytes + usize::from(is_fenced) > address
         };
         let candidates =
             self.known.range(..end).rev().take_while(|&(&start, range)| touches(start, range));
-        let mut candidates = candidates.filter(|(_, range)| counts(range));
+        let mut candidates = candidates.filter(|&(&start, range)| counts(start, range));
         let Some((&last_start, last)) = candidates.next().filter(|_| bytes > 0) else {
             return Ok(());
         };
         let first = self
             .at_or_before(address)
-            .filter(|&(start, range)| touches(start, range) && counts(range));
+            .filter(|&(start, range)| touches(start, range) && counts(start, range));
         let (start, range) = first.unwrap_or((last_start, last));
         let is_shared = match &range.state {
-            State::Freed(_) => {
+            State::Held(_) | State::Released(_) => {
                 return Code::InvalidArgument.fail(format!("{what} is memory that has been freed"));
             }
             State::Allocated(memory) => memory.kind() != MemoryKind::Device,
-            State::Variable => false,
+            State::Variable { is_read_only: true } if side == Side::Destination => {
+                let message = format!("{what} is a read-only variable; define it without `const`");
+                return Code::InvalidArgument.fail(message);
+            }
+            State::Variable { .. } => false,
         };
         if address < start || end > start + range.bytes {
             let (offset, size) = (address.wrapping_sub(start) as isize, range.bytes);
