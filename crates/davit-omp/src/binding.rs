@@ -3,8 +3,8 @@
 //! Only the runtime knows which devices a program has code for, and libomp owns the default device.
 //! So it is chosen as each module registers, which is usually before libomp reads its settings.
 
-use std::ffi::{CString, c_int};
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::ffi::{CStr, CString, c_char, c_int};
+use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
 
 use crate::failure::Failure;
 use crate::setting::{Policy, SWITCH};
@@ -46,11 +46,56 @@ pub(crate) fn bind_default_device(images: &[&[u8]]) {
         return;
     }
     let device = rank as usize % count;
-    let value = CString::new(device.to_string()).unwrap_or_default();
-    // SAFETY: both are C strings. Under the `davit` command the variable exists already, so the
-    // environment's array does not move under another thread.
-    unsafe { libc::setenv(c"OMP_DEFAULT_DEVICE".as_ptr(), value.as_ptr(), 1) };
+    set_variable("OMP_DEFAULT_DEVICE", device);
     if let Some(set) = SET_DEFAULT_DEVICE.get().filter(|_| libomp::is_started()) {
         set(device as c_int);
+    }
+}
+
+/// The C library's pointer to the environment's array.
+fn environment() -> &'static AtomicPtr<*const c_char> {
+    unsafe extern "C" {
+        static environ: AtomicPtr<*const c_char>;
+    }
+    // SAFETY: the variable is such a pointer, for as long as the process lives.
+    unsafe { &environ }
+}
+
+/// Sets an environment variable while other threads may be reading the environment, as MPI's may
+/// when a library registers. `setenv` would free the array under them; this makes a new one, and
+/// leaves the old one as it is.
+fn set_variable(name: &str, value: usize) {
+    let (prefix, mut entries) = (format!("{name}="), Vec::new());
+    let mut next = environment().load(Ordering::Acquire);
+    // SAFETY: the array is null or ends with null, and its entries are C strings. As for `getenv`,
+    // the program does not change it while another thread calls into a library.
+    unsafe {
+        while let Some(&entry) = next.as_ref().filter(|entry| !entry.is_null()) {
+            if !CStr::from_ptr(entry).to_bytes().starts_with(prefix.as_bytes()) {
+                entries.push(entry);
+            }
+            next = next.add(1);
+        }
+    }
+    let entry = CString::new(format!("{prefix}{value}")).unwrap_or_default();
+    entries.extend([entry.into_raw().cast_const(), std::ptr::null()]);
+    environment().store(entries.leak().as_mut_ptr(), Ordering::Release);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn setting_a_variable_leaves_the_old_environment_to_its_readers() {
+        const NAME: &str = "DAVIT_TEST_OF_BINDING";
+        let count = std::env::vars_os().count();
+        set_variable(NAME, 1);
+        let old = environment().load(Ordering::Acquire);
+        set_variable(NAME, 2);
+        assert_eq!(std::env::var(NAME).as_deref(), Ok("2"));
+        assert_eq!(std::env::vars_os().count(), count + 1);
+        // SAFETY: the old array has that many entries, and is never freed.
+        assert_eq!(unsafe { CStr::from_ptr(*old.add(count)) }, c"DAVIT_TEST_OF_BINDING=1");
     }
 }
