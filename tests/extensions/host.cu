@@ -1,5 +1,6 @@
 // host IMAGE: launches the kernel of kernels.c as CUDA source does, on LLVM's kinds of memory, and
 // gives the driver work of its own through an interop object. Prints the object's properties.
+// With a second argument, it launches only the kernels whose layout is hard to tell.
 #include <dlfcn.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -11,6 +12,8 @@
 
 extern "C" {
 __global__ void add(uint8_t small, uint32_t *values, uint32_t large) {}
+__global__ void bytes(uint8_t first, uint8_t second) {}
+__global__ void neighbours(const char *first, const char *second) {}
 
 extern char __start_llvm_offload_entries[], __stop_llvm_offload_entries[];
 void __tgt_register_lib(void *), *llvm_omp_target_lock_mem(void *, size_t, int);
@@ -76,6 +79,12 @@ static void copy_natively(void *object, int runtime, void *to, void *from, size_
 
 int main(int, char **arguments) {
   register_image(arguments[1]);
+  if (arguments[2]) {
+    char text[] = "ab";
+    neighbours<<<1, 1>>>(text, text + 1);
+    bytes<<<1, 1>>>(3, 4);
+    return 0;
+  }
   launch_on((uint32_t *)llvm_omp_target_alloc_host(64, 0));
   launch_on((uint32_t *)llvm_omp_target_alloc_shared(64, 0));
   CHECK(__tgt_print_device_info(0));

@@ -137,6 +137,18 @@ fn cuda_hosts() -> [TempDir; 2] {
 }
 
 #[test]
+fn the_layout_of_a_launch_is_known_or_refused_but_never_guessed() {
+    let image = cpu_image(&fs::read_to_string(repository("tests/extensions/kernels.c")).unwrap());
+    for host in cuda_hosts() {
+        fs::write(host.path().join("image"), &image).unwrap();
+        let launch = || run(program(&host).args(["image", "ambiguous"]));
+        assert_eq!(launch().ok().stdout, "ab b\n3 4\n");
+        run(Command::new("strip").args(["-R", ".comment", "program"]).current_dir(&host)).ok();
+        launch().exited_with(1).complained(&["keep its `.comment` section"]);
+    }
+}
+
+#[test]
 fn kernel_languages_memory_and_interop_work_on_every_backend() {
     let (source, hosts) = (repository("tests/extensions/kernels.c"), cuda_hosts());
     let prints = |host: &TempDir, image: &[u8], text: &str, set_up: &dyn Fn(&mut Command)| {

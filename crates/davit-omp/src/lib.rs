@@ -33,6 +33,7 @@ pub mod rank;
 mod registry;
 pub mod routines;
 pub mod setting;
+mod signature;
 mod source;
 mod standalone;
 pub mod stderr;
@@ -59,6 +60,7 @@ pub use loaded::libraries as loaded_libraries;
 pub use mapping::{Change, ChangeKind, Item, Lifetime, MapType, Mapping, PlainList, Role};
 pub use module::{Entry, EntryKind};
 pub use registry::{compiler_release, is_unified, register, require, unregister};
+pub use signature::clang_releases;
 pub use source::{Label, Location, Site, is_fortran_file};
 pub use standalone::StandaloneKernel;
 

@@ -29,42 +29,65 @@ thread_local! {
     static PENDING: ManuallyDrop<Cell<Option<Box<Pending>>>> = const { ManuallyDrop::new(Cell::new(None)) };
 }
 
+/// What both layouts of a launch's arguments start with, though nothing marks which it is. Up to
+/// clang 22, `count` is the size of a C struct of them, and `data` points to that. From 23 on it is
+/// their number, and `data` points to pointers to the members of such a struct.
+#[repr(C)]
+struct Header {
+    count: u32,
+    data: *const u8,
+}
+
+const FIRST_WITH_POINTERS: u32 = 23;
+
+/// Whether the file that holds a kernel's host stub was built by clang 23 or later.
+fn is_built_with_pointers(stub: usize) -> bool {
+    let releases = davit_omp::clang_releases(stub);
+    let is_new = |&release: &u32| release >= FIRST_WITH_POINTERS;
+    match (releases.iter().any(is_new), releases.iter().all(is_new)) {
+        (true, true) => true,
+        (false, false) => false,
+        _ => davit_omp::refuse(
+            "cannot tell whether a kernel's arguments are laid out as clang 22 or as clang 23 does"
+                .into(),
+            "build the whole executable or library with one clang, and keep its `.comment` section",
+            Site::NONE,
+        ),
+    }
+}
+
 /// The arguments as a C struct, given the size of the kernel's parameters if that is known.
 ///
-/// Nothing marks the layout. Up to clang 22 it is {u64 bytes, struct*, null}. From 23 on it is
-/// {u32 count, pointers to the members of such a struct}, and the count is below the size unless
-/// every member is one byte.
-///
 /// # Safety
-/// `header` is one of those, in the caller's stack frame with all that it points to.
-unsafe fn block<'a>(header: *const usize, needed: Option<usize>) -> &'a [u8] {
-    const NEARBY: usize = 1 << 16;
-    if header.is_null() || needed == Some(0) {
+/// The header is what `stub` passed, and all that it points to outlives the result.
+unsafe fn block<'a>(stub: usize, header: Option<&Header>, needed: Option<usize>) -> &'a [u8] {
+    let Some(&Header { count: count @ 1.., data }) = header.filter(|_| needed != Some(0)) else {
         return &[];
-    }
-    // SAFETY: the caller's promise. A word read past the shorter layout is still on the stack.
-    unsafe {
-        let word = |list: *const usize, index| list.add(index).read_volatile();
-        let (size, list) = (word(header, 0), word(header, 1) as *const usize);
-        let count = size as u32 as usize;
-        let fits_old = size == count && word(header, 2) == 0;
-        let lists_bytes = || {
-            let first = word(list, 0);
-            first.abs_diff(header as usize) < NEARBY
-                && (count > 1 || !fits_old)
-                && (1..count).all(|index| word(list, index) == first + index)
-        };
-        match needed {
-            Some(bytes) if count < bytes || count == bytes && lists_bytes() => {
-                array(if count == 0 { std::ptr::null() } else { word(list, 0) as _ }, bytes)
-            }
-            None if !fits_old => davit_omp::refuse(
-                "a launch from clang 23 needs the kernel's parameter sizes, which the driver does not give".into(),
-                "update the driver (CUDA gives them from 12.4), or build for this very GPU",
-                Site::NONE,
-            ),
-            _ => array(list.cast(), count),
+    };
+    let (count, pointers) = (count as usize, data.cast::<[usize; 2]>());
+    // A struct is no smaller than the parameters, and they are no more than their bytes. So only an
+    // equal count is in doubt, and as a number it would mean that every member is one byte.
+    let may_list_bytes = || {
+        count < size_of::<[usize; 2]>() || {
+            // SAFETY: in either layout, at least `count` bytes are there.
+            let [first, second] = unsafe { pointers.read_volatile() };
+            second == first.wrapping_add(1)
         }
+    };
+    let has_pointers = match needed {
+        Some(bytes) if count != bytes => count < bytes,
+        _ => (needed.is_none() || may_list_bytes()) && is_built_with_pointers(stub),
+    };
+    match (has_pointers, needed) {
+        // SAFETY: the struct has this size.
+        (false, _) => unsafe { array(data, count) },
+        // SAFETY: there is a first pointer, which is to the start of the struct.
+        (true, Some(bytes)) => unsafe { array(*data.cast(), bytes) },
+        (true, None) => davit_omp::refuse(
+            "a launch from clang 23 needs the kernel's parameter sizes, which the driver does not give".into(),
+            "update the driver (CUDA gives them from 12.4), or build for this very GPU",
+            Site::NONE,
+        ),
     }
 }
 
@@ -84,10 +107,10 @@ entry_points! {
         0
     }
 
-    fn llvmLaunchKernel(key: usize, groups: Dimensions, group_size: Dimensions, arguments: *const usize, shared_bytes: usize) -> u32 {
+    fn llvmLaunchKernel(key: usize, groups: Dimensions, group_size: Dimensions, arguments: Option<&Header>, shared_bytes: usize) -> u32 {
         // clang's `dim3` leaves the dimensions that are not given at 0.
         let [groups, group_size] = [groups, group_size].map(|Dimensions([x, y, z])| [x, y.max(1), z.max(1)]);
-        davit_omp::launch_kernel(key, &Grid::new(groups, group_size).with_shared_bytes(shared_bytes), |needed| block(arguments, needed));
+        davit_omp::launch_kernel(key, &Grid::new(groups, group_size).with_shared_bytes(shared_bytes), |needed| block(key, arguments, needed));
         0
     }
 }
