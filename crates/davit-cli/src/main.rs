@@ -25,6 +25,9 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
+#[global_allocator]
+static HEAP: davit_worker::Heap = davit_worker::Heap;
+
 /// Runs OpenMP offload programs on the davit runtime.
 #[derive(Parser)]
 #[command(name = "davit", version)]

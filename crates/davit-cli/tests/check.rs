@@ -5,7 +5,7 @@ mod common;
 use std::fs;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 
 use common::{davit, libdir};
 use davit_testkit::{
@@ -198,6 +198,25 @@ fn the_program_behaves_as_it_would_alone() {
     let (finished, findings) = built.check(&[], &["repeat-and-crash"]);
     assert_eq!(findings.iter().map(|f| &f["count"]).collect::<Vec<_>>(), [500]);
     assert_eq!(finished.complained(&["seen 500 times", "signal 11"]).status.signal(), Some(11));
+}
+
+#[test]
+fn the_checker_outlives_whatever_the_heap_and_the_loader_do_meanwhile() {
+    let (source, folder) = (repository("tests/mistakes/command/beside_the_checker.c"), scratch());
+    let library = folder.path().join("library.so");
+    run(Command::new("cc").args(["-DLIB", "-shared", "-fPIC", "-o"]).arg(&library).arg(&source))
+        .ok();
+    let built = build(&source, &[library.to_str().unwrap()]);
+    for (task, status, kinds) in [
+        ("loader", 0, &[][..]),
+        ("realloc", 0, &["freed-while-mapped"]),
+        ("mremap", 0, &["freed-while-mapped"]),
+        ("heap", 23, &["device-crash"]),
+    ] {
+        let (finished, findings) = built.check(&[], &[task]);
+        assert_eq!(Vec::from_iter(findings.iter().map(|it| &it["kind"])), kinds, "{finished:?}");
+        finished.exited_with(status);
+    }
 }
 
 #[test]

@@ -169,14 +169,15 @@ impl Baseline {
         })
     }
 
-    /// Whether the host has changed a byte, and the device has not since.
-    pub fn is_stale(&self, device: &[u8], offset: usize) -> bool {
+    /// Whether the host has changed a byte, and the device has not since, given the device's word
+    /// that holds it.
+    pub fn is_stale(&self, offset: usize, word: impl FnOnce() -> [u8; WORD]) -> bool {
         let bits = self.stale.get(&(offset / PAGE));
         let index = offset / WORD;
         bits.is_some_and(|bits| bits[offset % PAGE / 8] >> (offset % 8) & 1 != 0)
             && match &self.sides {
-                Some((_, devices)) => devices[offset] == device[offset],
-                None => self.prints[index] == print(word_at(device, index)),
+                Some((_, devices)) => devices[offset] == word()[offset % WORD],
+                None => self.prints[index] == print(word()),
             }
     }
 }
@@ -189,6 +190,10 @@ mod tests {
         let mut baseline = Baseline::new(device.len());
         baseline.record(device, 0..device.len(), true);
         baseline
+    }
+
+    fn is_stale(baseline: &Baseline, device: &[u8], offset: usize) -> bool {
+        baseline.is_stale(offset, || word_at(device, offset / WORD))
     }
 
     #[test]
@@ -212,13 +217,13 @@ mod tests {
             let mut baseline = mirrored(&device);
             host[9] = 5;
             baseline.compare_host(&device, 0, &host, |_| false);
-            let stale: Vec<_> = (0..bytes).filter(|&at| baseline.is_stale(&device, at)).collect();
+            let stale: Vec<_> = (0..bytes).filter(|&at| is_stale(&baseline, &device, at)).collect();
             assert_eq!(stale, [9]);
             assert_eq!(baseline.stale_spans().collect::<Vec<_>>(), [[9, 9]]);
             device[9] = 6;
             host[20] = 1;
             baseline.compare_host(&device, 0, &host, |_| false);
-            assert!(!baseline.is_stale(&device, 9) && baseline.is_stale(&device, 20));
+            assert!(!is_stale(&baseline, &device, 9) && is_stale(&baseline, &device, 20));
         }
     }
 }

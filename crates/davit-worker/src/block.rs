@@ -1,9 +1,11 @@
 //! One block of device memory: its bounds, the canaries beside them, and its unwritten parts.
 //!
 //! A block's pages are open whenever its methods run, apart from those that a watch has closed; a
-//! watch opens what it asks about.
+//! watch opens what it asks about. While a kernel runs, its threads may write any byte, so then the
+//! bytes are reached only through [`Block::load`] and never borrowed.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicU8, Ordering};
 
 use davit_check::protocol::{PAGE, RED_ZONE};
 
@@ -43,8 +45,15 @@ pub(crate) struct Block {
 }
 
 /// # Safety
-/// The range is open, and what is read of it is only compared: kernels may be writing.
-pub(crate) unsafe fn bytes_at<'a>(range: Range<usize>) -> &'a mut [u8] {
+/// The range is open, and nothing writes it while the result lives.
+pub(crate) unsafe fn bytes_at<'a>(range: Range<usize>) -> &'a [u8] {
+    // SAFETY: the caller's promise.
+    unsafe { std::slice::from_raw_parts(range.start as *const u8, range.len()) }
+}
+
+/// # Safety
+/// The range is open, and nothing else touches it while the result lives.
+pub(crate) unsafe fn bytes_at_mut<'a>(range: Range<usize>) -> &'a mut [u8] {
     // SAFETY: the caller's promise.
     unsafe { std::slice::from_raw_parts_mut(range.start as *mut u8, range.len()) }
 }
@@ -58,15 +67,33 @@ impl Block {
         let filled = if place == Place::Image { range.len() } else { 0 };
         let (unwritten, baseline) = (Vec::new(), None);
         let (may_be_written, was_read_last) = (false, false);
-        let block =
+        let mut block =
             Self { range, place, filled, unwritten, baseline, born, may_be_written, was_read_last };
         block.set_canaries();
         block
     }
 
-    pub fn bytes<'a>(&self) -> &'a mut [u8] {
-        // SAFETY: see the top of this file.
+    /// Only between launches.
+    pub fn bytes(&self) -> &[u8] {
+        // SAFETY: no kernel runs, and the worker writes them only through `&mut self`.
         unsafe { bytes_at(self.range.clone()) }
+    }
+
+    /// Only between launches.
+    pub fn bytes_and_baseline(&mut self) -> (&mut [u8], Option<&mut Baseline>) {
+        // SAFETY: no kernel runs, and the block is borrowed for as long as its bytes.
+        (unsafe { bytes_at_mut(self.range.clone()) }, self.baseline.as_mut())
+    }
+
+    /// A copy of the bytes at an offset, which a kernel may be writing. Poison follows the last.
+    pub fn load<const BYTES: usize>(&self, offset: usize) -> [u8; BYTES] {
+        std::array::from_fn(|index| match offset + index {
+            // SAFETY: the byte is within the block, and its page is open.
+            at if at < self.range.len() => unsafe {
+                AtomicU8::from_ptr((self.range.start + at) as *mut u8).load(Ordering::Relaxed)
+            },
+            at => POISON[at % WORD],
+        })
     }
 
     pub fn pages(&self) -> Range<usize> {
@@ -83,15 +110,15 @@ impl Block {
         [start - below..start, end..end + above]
     }
 
-    fn set_canaries(&self) {
-        // SAFETY: the margins are on the block's pages, or are its red zones.
-        self.margins().into_iter().for_each(|margin| unsafe { bytes_at(margin) }.fill(CANARY));
+    fn set_canaries(&mut self) {
+        // SAFETY: the margins are on the block's pages, or are its red zones, and no kernel runs.
+        self.margins().into_iter().for_each(|margin| unsafe { bytes_at_mut(margin) }.fill(CANARY));
     }
 
     /// The offset of the nearest canary that was overwritten, which is set again.
-    pub fn take_damage(&self) -> Option<isize> {
-        // SAFETY: as in `set_canaries`.
-        let [below, above] = self.margins().map(|margin| &*unsafe { bytes_at(margin) });
+    pub fn take_damage(&mut self) -> Option<isize> {
+        // SAFETY: as in `set_canaries`, which is called only after their last use.
+        let [below, above] = self.margins().map(|margin| unsafe { bytes_at(margin) });
         if [below, above].iter().all(|margin| **margin == [CANARY; MAX_CANARIES][..margin.len()]) {
             return None;
         }
@@ -114,7 +141,7 @@ impl Block {
         if end <= self.filled {
             return;
         }
-        let (bytes, start) = (self.bytes(), self.filled);
+        let (start, (bytes, _)) = (self.filled, self.bytes_and_baseline());
         let aligned = start.next_multiple_of(WORD).min(end);
         bytes[aligned..end].as_chunks_mut().0.fill(POISON);
         for offset in (start..aligned).chain(aligned.max(end - end % WORD)..end) {
@@ -126,8 +153,21 @@ impl Block {
 
     pub fn store(&mut self, offset: usize, data: &[u8]) {
         self.fill_to(offset);
-        self.bytes()[offset..][..data.len()].copy_from_slice(data);
+        self.bytes_and_baseline().0[offset..][..data.len()].copy_from_slice(data);
         self.filled = self.filled.max(offset + data.len());
+    }
+
+    /// Notes in its baseline, if it has one, that these offsets have just been transferred.
+    pub fn record_transfer(&mut self, offsets: Range<usize>, is_mirrored: bool) {
+        if let (device, Some(baseline)) = self.bytes_and_baseline() {
+            baseline.record(device, offsets, is_mirrored);
+        }
+    }
+
+    /// Whether the host has changed a byte, and the device has not since.
+    pub fn is_stale(&self, offset: usize) -> bool {
+        let word = || self.load(offset - offset % WORD);
+        self.baseline.as_ref().is_some_and(|baseline| baseline.is_stale(offset, word))
     }
 
     /// The offsets of the words that lie on a page, in whole or in part.
@@ -163,10 +203,10 @@ impl Block {
     /// be chance, unless no kernel can have written it.
     pub fn is_unwritten(&self, offsets: Range<usize>) -> bool {
         let end = offsets.end.next_multiple_of(WORD).min(self.range.len());
-        let words = &self.bytes()[offsets.start - offsets.start % WORD..end];
+        let words = offsets.start - offsets.start % WORD..end;
         self.is_suspect(offsets.start)
             && (words.len() >= WORD || !self.may_be_written)
-            && words.chunks(WORD).all(|word| POISON.starts_with(word))
+            && words.step_by(WORD).all(|offset| self.load(offset) == POISON)
     }
 
     /// Calls `note` with each run of unwritten words within the offsets.

@@ -1,6 +1,8 @@
 //! The signals that device code raises: traps of a watch, and crashes.
 //!
 //! They come from device code, which holds none of the worker's locks, so handlers may take them.
+//! It may hold the C library's: `malloc` aborts with its arena locked. So handlers allocate only
+//! from the worker's own [`Heap`](crate::Heap).
 
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
@@ -29,6 +31,8 @@ fn last_step() -> MutexGuard<'static, Option<(usize, Instant)>> {
 
 pub(crate) fn catch() {
     const STACK_BYTES: usize = 1 << 20;
+    // The first walk of a stack loads the unwinder, which calls `malloc`.
+    davit_check::stack::capture_at(0);
     let stack = Vec::leak(vec![0_u8; STACK_BYTES]).as_mut_ptr().cast();
     // SAFETY: the stack is ours for good, and the handler has the type that the flags say.
     unsafe {

@@ -10,6 +10,7 @@
 mod baseline;
 mod block;
 mod faults;
+mod heap;
 mod images;
 mod local;
 mod memory;
@@ -19,6 +20,7 @@ mod x86_64;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use heap::Heap;
 pub use local::{Local, run};
 
 /// A panic under the lock has been reported already, so poison is ignored.

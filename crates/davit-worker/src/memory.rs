@@ -1,7 +1,7 @@
 //! The device's blocks, and the mistakes that show when data moves in or out of them.
 //!
 //! The program has checked every range against its own list of blocks. One that no block here
-//! holds is a variable in an image.
+//! holds is a variable in an image. Data moves only between launches.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -12,7 +12,7 @@ use davit_check::protocol::{Lead, Route, Sighting, remoteness};
 use davit_check::record::{Fault, Frame};
 
 use crate::baseline::Baseline;
-use crate::block::{Block, Place, WORD, bytes_at, page_of};
+use crate::block::{Block, Place, WORD, bytes_at, bytes_at_mut, page_of};
 
 const RUNS_KEPT: usize = 16;
 
@@ -151,10 +151,10 @@ impl Memory {
     pub fn write(&mut self, address: usize, route: Route, data: &[u8]) {
         let Some(block) = holder(&mut self.blocks, address) else {
             // SAFETY: see the top of this file.
-            return unsafe { bytes_at(address..address + data.len()) }.copy_from_slice(data);
+            return unsafe { bytes_at_mut(address..address + data.len()) }.copy_from_slice(data);
         };
         let start = address - block.range.start;
-        let (offsets, device) = (start..start + data.len(), &*block.bytes());
+        let (offsets, device) = (start..start + data.len(), block.bytes());
         let differs =
             |word: Range<usize>| device[word.clone()] != data[word.start - start..word.end - start];
         if let Some(baseline) = &block.baseline
@@ -172,11 +172,7 @@ impl Memory {
         block.may_be_written |= data.len() < WORD;
         // A word that the data only starts must not be fingerprinted with what is not yet poison.
         block.fill_to(offsets.end.next_multiple_of(WORD).min(block.range.len()));
-        let device = block.bytes();
-        block
-            .baseline
-            .iter_mut()
-            .for_each(|b| b.record(device, offsets.clone(), route == Route::Mirror));
+        block.record_transfer(offsets, route == Route::Mirror);
     }
 
     pub fn read(&mut self, range: Range<usize>, route: Route) -> &[u8] {
@@ -188,11 +184,7 @@ impl Memory {
                     note_run(&mut self.sightings, block, run)
                 });
             }
-            let device = block.bytes();
-            block
-                .baseline
-                .iter_mut()
-                .for_each(|b| b.record(device, offsets.clone(), route == Route::Mirror));
+            block.record_transfer(offsets, route == Route::Mirror);
         }
         // SAFETY: see the top of this file.
         unsafe { bytes_at(range) }
@@ -201,16 +193,14 @@ impl Memory {
     pub fn host_holds(&mut self, address: usize, host: &[u8]) {
         let Some(block) = holder(&mut self.blocks, address) else { return };
         block.fill_to(block.range.len());
-        let (device, start) = (&*block.bytes(), address - block.range.start);
+        let (start, is_global) = (address - block.range.start, block.place == Place::Image);
+        let (device, Some(baseline)) = block.bytes_and_baseline() else { return };
         // Each side's loader and constructors put that side's addresses in a variable.
         let is_address = |offset: usize| {
             let word = device[offset & !7..].first_chunk().copied().map(u64::from_le_bytes);
             word.is_some_and(|word| (0x5500 << 32..1 << 47).contains(&word))
         };
-        let is_global = block.place == Place::Image;
-        if let Some(baseline) = &mut block.baseline {
-            baseline.compare_host(device, start, host, |offset| is_global && is_address(offset));
-        }
+        baseline.compare_host(device, start, host, |offset| is_global && is_address(offset));
     }
 
     pub fn before_launch(&mut self, reach: Vec<usize>) {
@@ -250,10 +240,10 @@ impl Memory {
         const WORDS_SEARCHED: usize = 1 << 22;
         let leads = self.blocks.values().flat_map(|block| {
             let skipped = block.range.start.wrapping_neg() % 8;
-            let words = block.bytes().get(skipped..).unwrap_or_default().as_chunks::<8>().0;
+            let offsets = (skipped..block.range.len().saturating_sub(7)).step_by(8);
             let is_far = !self.reach.contains(&block.range.start);
-            words.iter().take(WORDS_SEARCHED).enumerate().filter_map(move |(index, word)| {
-                let (value, offset) = (usize::from_le_bytes(*word), skipped + 8 * index);
+            offsets.take(WORDS_SEARCHED).filter_map(move |offset| {
+                let value = usize::from_le_bytes(block.load(offset));
                 let rank = (remoteness(value, access, registers)?, is_far);
                 Some((rank, Lead { block: block.range.start, offset, value }))
             })

@@ -281,16 +281,13 @@ fn judge(
     }
     let mut is_found = false;
     if access.is_read && access.is_exact {
-        let (offset, device) = (inside.start, &*block.bytes());
-        let baseline = block.baseline.as_ref();
+        let offset = inside.start;
         if block.is_unwritten(inside.clone()) && means_its_reads() {
             is_found = !x86_64::only_merges(instruction);
             if is_found {
                 sightings.add(block, Fault::UnwrittenRead { offset }, frames);
             }
-        } else if let Some(offset) =
-            inside.clone().find(|&at| baseline.is_some_and(|b| b.is_stale(device, at)))
-        {
+        } else if let Some(offset) = inside.clone().find(|&at| block.is_stale(at)) {
             is_found = true;
             sightings.add(block, Fault::StaleRead { offset }, frames);
         }

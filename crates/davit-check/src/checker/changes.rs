@@ -45,7 +45,7 @@ impl Storage {
 
     fn host_bytes(&self, piece: Range<usize>) -> &[u8] {
         // SAFETY: the piece has been transferred, and its storage has not been freed since: a
-        // thread that frees it waits for the ledger.
+        // thread that frees it says so first, and one that resizes it holds the ledger.
         unsafe { std::slice::from_raw_parts((self.host + piece.start) as *const u8, piece.len()) }
     }
 

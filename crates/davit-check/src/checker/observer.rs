@@ -135,13 +135,17 @@ fn before_copies(device: usize, entering: bool, items: &[Item], changes: &[Chang
     });
     let is_region = kind == Some(ConstructKind::Region);
     let created = || changes.iter().filter(|change| change.kind == ChangeKind::Created);
+    // Reading a name calls the system loader, which must not happen under the ledger.
+    let name =
+        |change: &Change| name_of_whole(&items[change.item..]).unwrap_or(change.mapping.name);
+    let names: Vec<_> = created().map(name).collect();
     let mut reused = Vec::new();
     ledger::with(|ledger| {
-        for Change { item, mapping, .. } in created() {
+        for (Change { item, mapping, .. }, name) in created().zip(names) {
             let class = if is_region { Class::Regional } else { Class::Lasting };
             let mut storage = storage_of(mapping, class, device);
             storage.identity.descriptor = descriptor_of(items, *item);
-            storage.identity.name = name_of_whole(&items[*item..]).unwrap_or(mapping.name);
+            storage.identity.name = name;
             let map_type = items[*item].map_type.0;
             storage.note(Action::Mapped { map_type }, at.clone());
             ledger.insert(storage);
