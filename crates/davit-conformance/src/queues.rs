@@ -12,6 +12,7 @@ pub(crate) const CHECKS: Checks = &[
     ("queue order", order),
     ("work keeps its memory", retention),
     ("waits across queues", cross_queue),
+    ("buffer shared by queues", shared_buffer),
     ("event timing", timing),
     ("asynchronous failure", failure),
     ("waiting on one's own queue", own_queue),
@@ -80,6 +81,24 @@ fn cross_queue(Bench { device, queue, .. }: &Bench) -> Result<()> {
         require(filled.is_complete()?, "an event that was waited for is not complete")?;
     }
     Ok(())
+}
+
+/// No event orders these queues; the buffers do.
+fn shared_buffer(Bench { device, queue, .. }: &Bench) -> Result<()> {
+    let other = device.create_queue()?;
+    let values = device.buffer::<u32>(MemoryKind::Device, 8)?;
+    let before = device.buffer::<u32>(MemoryKind::Device, 8)?;
+    for is_held_back in [false, true] {
+        let gate = is_held_back.then(|| block(&other)).transpose()?;
+        other.fill(&values, 1)?;
+        other.copy(&before, &values)?;
+        queue.fill(&values, 2)?;
+        other.fill(values.slice(6..)?, 3)?;
+        drop(gate);
+        same(&queue.read(&values)?, [2, 2, 2, 2, 2, 2, 3, 3])?;
+        same(&queue.read(&before)?, [1; 8])?;
+    }
+    other.synchronize()
 }
 
 fn timing(Bench { queue, .. }: &Bench) -> Result<()> {
