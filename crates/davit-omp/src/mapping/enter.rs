@@ -3,7 +3,7 @@
 use super::entry::{Count, EntryId, mark};
 use super::plan::{Reference, Resolved};
 use super::search::Found;
-use super::table::{Stop, shard_of, shards_of};
+use super::table::{Stop, shard_of};
 use super::{
     Heap, Item, Lifetime, Locked, MapType, Mapping, Plan, Refusal, Role, Step, StepKind, Table,
 };
@@ -178,8 +178,7 @@ impl<H: Heap> Locked<'_, H> {
             name,
             site,
         };
-        let shards = shards_of(mapping.reach());
-        self.lock_each(shards)?;
+        let shards = self.lock_mapping(&mapping)?;
         let (home, lead) = (shard_of(begin), begin & (align - 1));
         let allocated = plan.allocate(&mut self.shard(home).heap, lead + (end - begin), align);
         let (block, address) = allocated.map_err(|cause| Refusal::NoMemory { item, cause })?;

@@ -12,18 +12,8 @@ pub(crate) struct EntryId(NonZeroU64);
 
 impl EntryId {
     #[inline(always)]
-    pub(super) fn new(shard: usize, slot: u32, extended: bool) -> Self {
-        Self(
-            NonZeroU64::MIN
-                | u64::from(extended) << 1
-                | (shard as u64) << 8
-                | u64::from(slot) << 32,
-        )
-    }
-
-    /// Whether the entry's base address is outside its range, known here without its lock.
-    pub(super) fn is_extended(self) -> bool {
-        self.0.get() & 2 != 0
+    pub(super) fn new(shard: usize, slot: u32) -> Self {
+        Self(NonZeroU64::MIN | (shard as u64) << 8 | u64::from(slot) << 32)
     }
 
     #[inline(always)]
@@ -91,10 +81,10 @@ impl Mapping {
         matches!(self.lifetime, Lifetime::Counted | Lifetime::Holder)
     }
 
-    /// The extended range, which takes in the base address: the first and the last address.
+    /// Whether its base address lies outside it, so that its extended range is larger.
     #[inline(always)]
-    pub(super) fn reach(&self) -> (usize, usize) {
-        (self.begin.min(self.base), (self.end - 1).max(self.base))
+    pub(super) fn is_extended(&self) -> bool {
+        !(self.begin..self.end).contains(&self.base)
     }
 }
 

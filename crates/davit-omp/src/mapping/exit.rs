@@ -3,7 +3,7 @@
 use super::entry::{Count, EntryId, mark};
 use super::plan::{Claim, Reference, Resolved};
 use super::search::Found;
-use super::table::{Stop, shards_of};
+use super::table::Stop;
 use super::{Heap, Item, Locked, MapType, Mapping, Plan, Refusal, Role, StepKind, Table};
 
 impl<H: Heap> Table<H> {
@@ -161,7 +161,7 @@ impl<H: Heap> Locked<'_, H> {
         let mut has_stale = false;
         for reference in &plan.counted {
             let entry = self.entry(reference.entry);
-            let mapping = &entry.mapping;
+            let mapping = entry.mapping;
             if entry.generation != reference.generation {
                 has_stale = true;
             } else if mapping.count <= 1 || reference.count == Count::Reset {
@@ -169,8 +169,7 @@ impl<H: Heap> Locked<'_, H> {
                 {
                     return Err(Stop::Wait);
                 }
-                let shards = shards_of(mapping.reach());
-                self.lock_each(shards)?;
+                self.lock_mapping(&mapping)?;
             }
         }
         if has_stale {

@@ -2,7 +2,7 @@
 //! variables and associated pointers.
 
 use super::search::Found;
-use super::table::{Stop, shards_of};
+use super::table::Stop;
 use super::{Heap, Lifetime, Locked, Mapping, Table};
 
 impl<H: Heap> Table<H> {
@@ -33,8 +33,7 @@ impl<H: Heap> Table<H> {
                     Ok(Err(existing.mapping))
                 };
             }
-            let shards = shards_of(mapping.reach());
-            locked.lock_each(shards)?;
+            let shards = locked.lock_mapping(&mapping)?;
             locked.insert(mapping, None, shards, 0);
             Ok(Ok(()))
         })
@@ -59,7 +58,7 @@ impl<H: Heap> Table<H> {
             if entry.pins > 0 {
                 return Err(Stop::Wait);
             }
-            locked.lock_each(shards_of(mapping.reach()))?;
+            locked.lock_mapping(&mapping)?;
             locked.remove(id);
             Ok(Ok(mapping))
         })

@@ -130,18 +130,6 @@ impl<T: Copy> Index<T> {
         self.all_after(address).next().copied()
     }
 
-    /// The last range that ends at or before the address.
-    pub fn last_before(&self, address: usize) -> Option<Span<T>> {
-        let number = address >> ZONE_BITS;
-        let own = self.zones.get(&number).map(|zone| {
-            let (cell, is_used) = zone.seek(address);
-            &zone.cells[..cell + usize::from(is_used)]
-        });
-        let earlier = self.zones.range(..number).flat_map(|(_, zone)| &zone.cells);
-        let lists = earlier.chain(own.unwrap_or_default()).chain([&self.few]);
-        lists.rev().find_map(|spans| spans[..place_in(spans, address)].last().copied())
-    }
-
     /// Adds a range that is not empty and overlaps no other.
     #[inline(always)]
     pub fn insert(&mut self, span: Span<T>) {
@@ -228,10 +216,6 @@ mod tests {
             for probe in [0, begin, end - 1, end, range(value * 7 % RANGES).0, usize::MAX] {
                 assert_eq!(index.first_after(probe), after(probe).next().map(|e| *e.1));
                 assert!(index.all_after(probe).take(70).eq(after(probe).take(70).map(|e| e.1)));
-                assert_eq!(
-                    index.last_before(probe),
-                    model.range(..=probe).next_back().map(|e| *e.1)
-                );
             }
             assert_eq!(index.is_empty(), model.is_empty());
         }

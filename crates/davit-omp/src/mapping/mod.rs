@@ -6,12 +6,14 @@
 //!
 //! The table is split into shards by host address, so threads on unrelated data do not contend. An
 //! entry lives in the shard of its first byte, and is listed in every shard that its range touches.
+//! Its extended range is listed once: beside it if the base is near, else in one shard for all.
 #![deny(unsafe_code)]
 
 mod attach;
 mod enter;
 mod entry;
 mod exit;
+mod extended;
 mod fixed;
 mod index;
 mod item;

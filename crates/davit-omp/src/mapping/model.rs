@@ -426,6 +426,42 @@ proptest! {
     }
 }
 
+proptest! {
+    #![proptest_config(Config { rng_seed: RngSeed::Fixed(53), failure_persistence: None, ..Config::with_cases(60) })]
+
+    /// Each step maps or unmaps one word, and then a pointer to every word is looked up.
+    #[test]
+    fn a_pointer_matches_the_section_with_the_nearest_base(
+        word_bytes in prop::sample::select(vec![8, 100_000, 50_000_000]),
+        steps in prop::collection::vec((0..48_usize, 0..48_usize, any::<bool>()), 1..80),
+    ) {
+        let (mut subject, mut bases) = (Subject::new(word_bytes), BTreeMap::new());
+        for (first, base, is_brief) in steps {
+            let clause = Clause { first, length: 1, map_type: MapType::NONE, pointer: None };
+            let section = Item { base: subject.address(base), ..subject.items(&[clause])[0] };
+            if is_brief {
+                // What a region leaves dormant must not match.
+                subject.plain_region(&[section]);
+            } else if bases.remove(&first).is_some() {
+                subject.phase(&[section], Directive::Exit, false).unwrap();
+            } else {
+                bases.insert(first, base);
+                subject.phase(&[section], Directive::Enter, false).unwrap();
+            }
+            for word in 0..48 {
+                let expected = bases
+                    .iter()
+                    .filter(|&(&first, &base)| (first.min(base)..=first.max(base)).contains(&word))
+                    .min_by_key(|&(&first, &base)| (first != word, base.abs_diff(word), first < word, first.abs_diff(word)));
+                let (begin, role) = (subject.address(word), Role::Lookup);
+                subject.phase(&[Item { begin, base: begin, bytes: 0, role, ..section }], Directive::Enter, false).unwrap();
+                let found = subject.plan.resolved[0].entry.map(|id| subject.table.lock_all().entry(id).mapping.begin);
+                prop_assert_eq!(found, expected.map(|(&first, _)| subject.address(first)));
+            }
+        }
+    }
+}
+
 #[test]
 fn threads_that_lock_in_opposite_orders_all_finish_and_leave_nothing() {
     let subject = Subject::new(400_000);

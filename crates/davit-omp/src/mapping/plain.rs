@@ -9,7 +9,7 @@
 
 use super::entry::{Count, EntryId, mark};
 use super::plan::{Claim, Reference};
-use super::table::{shard_of, shards_of};
+use super::table::{GRANULE_BITS, shard_of};
 use super::{Heap, Item, Lifetime, Locked, MapType, Mapping, Plan, Step, StepKind, Table};
 use crate::Site;
 
@@ -228,7 +228,8 @@ impl<H: Heap> Locked<'_, H> {
             })
     }
 
-    /// Makes an entry, if it lies within one shard, which is locked, and overlaps none that is awake.
+    /// Makes an entry, if it and its base lie in one granule, whose shard is locked, and it
+    /// overlaps none that is awake.
     #[inline(never)]
     fn create_plain(
         &mut self,
@@ -240,8 +241,7 @@ impl<H: Heap> Locked<'_, H> {
         let Item { begin, bytes, base, name, .. } = *item;
         let (home, end, align) = (shard_of(begin), begin + bytes, item.alignment());
         let is_small = (1..=LARGEST_NEW_BYTES).contains(&bytes);
-        if !is_small || base == 0 || shards_of((begin.min(base), (end - 1).max(base))) != 1 << home
-        {
+        if !is_small || base == 0 || (begin.min(base) ^ (end - 1).max(base)) >> GRANULE_BITS != 0 {
             return None;
         }
         let overlaps =

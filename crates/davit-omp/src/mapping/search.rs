@@ -3,12 +3,9 @@
 use super::entry::{Entry, EntryId};
 use super::index::Span;
 use super::locks::members;
-use super::table::{GRANULE_BITS, Shard, Stop, shard_of, shards_of};
+use super::table::{FAR, GRANULE_BITS, Shard, Stop, shard_of, shards_of};
 use super::{Heap, Item, Locked, Refusal};
 use crate::x86_64::prefetch;
-
-/// How many later mappings may lie between a pointer and the section that it is the base of.
-const EXTENDED_SEARCH: usize = 8;
 
 /// How a range lies to the mappings.
 #[derive(Clone, Copy)]
@@ -109,7 +106,9 @@ impl<H: Heap> Locked<'_, H> {
         let shard = shard_of(address);
         self.lock(shard)?;
         match self.find_within(address, address)? {
-            None if self.shard(shard).extended > 0 => self.find_extended(address),
+            None if self.shard(shard).far_reach != 0 || !self.shard(shard).extended.is_empty() => {
+                self.find_extended(address)
+            }
             found => Ok(found),
         }
     }
@@ -117,26 +116,17 @@ impl<H: Heap> Locked<'_, H> {
     #[inline(never)]
     fn find_extended(&mut self, address: usize) -> Result<Option<EntryId>, Stop> {
         let shard = shard_of(address);
-        let mut after = address;
-        for _ in 0..EXTENDED_SEARCH {
-            let Some(span) = self.next_span(shard, after) else { break };
-            if self.reaches(span, address)? {
-                return Ok(Some(span.value));
+        let mut best = self.shard(shard).extended.find(address);
+        if shard != FAR && self.shard(shard).far_reach != 0 {
+            self.lock(FAR)?;
+            let far = self.shard(FAR);
+            best = best.into_iter().chain(far.extended.find(address)).min();
+            if far.extended.is_empty() {
+                // Later searches need not come here.
+                far.far_reach &= !(1 << shard);
+                self.shard(shard).far_reach = 0;
             }
-            after = span.end;
         }
-        match self.shard(shard).index.last_before(address) {
-            Some(span) if self.reaches(span, address)? => Ok(Some(span.value)),
-            _ => Ok(None),
-        }
-    }
-
-    fn reaches(&mut self, span: Span<EntryId>, address: usize) -> Result<bool, Stop> {
-        if !span.value.is_extended() {
-            return Ok(false);
-        }
-        self.lock(span.value.shard())?;
-        let (first, last) = self.entry(span.value).mapping.reach();
-        Ok((first..=last).contains(&address))
+        best.map_or(Ok(None), |best| self.find(best.byte, best.byte + 1).map(Found::entry))
     }
 }

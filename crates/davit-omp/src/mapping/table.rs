@@ -1,6 +1,7 @@
 //! The sharded table: adding and removing entries under a growing set of locks.
 
 use super::entry::{Entry, EntryId, mark};
+use super::extended::ExtendedRanges;
 use super::index::{Index, Span};
 use super::locks::{Backoff, Held, SHARDS, Sharded, members};
 use super::plan::{Claim, Resolved};
@@ -9,6 +10,9 @@ use crate::gpu::Pack;
 
 /// Addresses within one mebibyte share a shard.
 pub(super) const GRANULE_BITS: u32 = 20;
+/// The shard that lists the extended ranges which leave their mapping's granule. It is the last in
+/// the lock order, so that waiting for it never means starting again.
+pub(super) const FAR: usize = SHARDS - 1;
 
 /// The source of device memory. Each shard has its own, so it needs no lock.
 pub(crate) trait Heap: Send {
@@ -32,8 +36,10 @@ pub(crate) trait Heap: Send {
 
 pub(super) struct Shard<H: Heap> {
     pub index: Index<EntryId>,
-    /// How many of the listed entries have their base outside their range.
-    pub extended: usize,
+    pub extended: ExtendedRanges,
+    /// The shards that a range listed in [`FAR`] may touch. That shard knows all of them, and each
+    /// other knows its own bit, so that most searches need not take its lock.
+    pub far_reach: u64,
     pub entries: Vec<Entry<H::Block>>,
     vacant: Vec<u32>,
     /// The entries that have been dormant since the last sweep.
@@ -64,6 +70,25 @@ pub(super) fn shards_of((first, last): (usize, usize)) -> u64 {
     }
 }
 
+impl Mapping {
+    /// Whether its base is in another granule than its nearest byte.
+    #[inline(always)]
+    pub(super) fn is_far(&self) -> bool {
+        (self.base ^ self.base.max(self.begin).min(self.end - 1)) >> GRANULE_BITS != 0
+    }
+
+    /// The shards that list it.
+    #[inline(always)]
+    pub(super) fn shards(&self) -> u64 {
+        shards_of((self.begin, self.end - 1))
+    }
+
+    /// The shard that lists its extended range.
+    fn extended_shard(&self) -> usize {
+        if self.is_far() { FAR } else { shard_of(self.base) }
+    }
+}
+
 /// Why an attempt was given up.
 pub(super) enum Stop {
     /// This shard's lock must be taken in order.
@@ -88,7 +113,8 @@ impl<H: Heap> Table<H> {
     pub fn new(mut heap: impl FnMut() -> H) -> Self {
         Self(Sharded::new(|| Shard {
             index: Index::default(),
-            extended: 0,
+            extended: ExtendedRanges::default(),
+            far_reach: 0,
             entries: Vec::new(),
             vacant: Vec::new(),
             sleepers: Vec::new(),
@@ -275,6 +301,30 @@ impl<H: Heap> Locked<'_, H> {
         Ok(())
     }
 
+    /// Takes the locks for inserting or removing a mapping, and returns the shards that list it.
+    #[inline(always)]
+    pub(super) fn lock_mapping(&mut self, mapping: &Mapping) -> Result<u64, Stop> {
+        let shards = mapping.shards();
+        self.lock_each(shards)?;
+        if mapping.is_far() {
+            self.lock_far(mapping)?;
+        }
+        Ok(shards)
+    }
+
+    /// Also tells each shard of the extended range to look in [`FAR`], unless it knows already.
+    #[inline(never)]
+    fn lock_far(&mut self, &Mapping { begin, end, base, .. }: &Mapping) -> Result<(), Stop> {
+        self.lock(FAR)?;
+        let range = if base < begin { (base, begin) } else { (end, base) };
+        for shard in members(shards_of(range) & !self.shard(FAR).far_reach) {
+            self.lock(shard)?;
+            self.shard(shard).far_reach |= 1 << shard;
+            self.shard(FAR).far_reach |= 1 << shard;
+        }
+        Ok(())
+    }
+
     /// Refers an item to an entry, unless another thread is still making or ending it.
     #[inline(always)]
     pub(super) fn resolve(&mut self, item: &Item, id: Option<EntryId>) -> Result<Resolved, Stop> {
@@ -286,7 +336,7 @@ impl<H: Heap> Locked<'_, H> {
         Ok(Resolved { base: entry.mapping.translate(item.base), entry: Some(id) })
     }
 
-    /// Adds a mapping that overlaps no other. `shards` are those of its extended range, all locked.
+    /// Adds a mapping that overlaps no other. `shards` are from [`Self::lock_mapping`].
     #[inline(always)]
     pub(super) fn insert(
         &mut self,
@@ -318,29 +368,32 @@ impl<H: Heap> Locked<'_, H> {
             });
             (shard.entries.len() as u32 - 1, 0)
         };
-        let entry = EntryId::new(home, slot, !(mapping.begin..mapping.end).contains(&mapping.base));
+        let entry = EntryId::new(home, slot);
         for shard in members(shards) {
-            let shard = self.shard(shard);
-            shard.extended += usize::from(entry.is_extended());
-            shard.index.insert(Span { begin: mapping.begin, end: mapping.end, value: entry });
+            let span = Span { begin: mapping.begin, end: mapping.end, value: entry };
+            self.shard(shard).index.insert(span);
+        }
+        if mapping.is_extended() {
+            self.shard(mapping.extended_shard()).extended.insert(&mapping);
         }
         Claim { entry, generation, item: item as u32 }
     }
 
-    /// Removes an entry. The shards of its extended range are locked.
+    /// Removes an entry, after [`Self::lock_mapping`].
     #[inline(always)]
     pub(super) fn remove(&mut self, id: EntryId) -> Option<H::Surplus> {
         let shard = self.shard(id.shard());
         let entry = &mut shard.entries[id.slot()];
         entry.generation = entry.generation.wrapping_add(1);
         entry.attachments.iter_mut().for_each(|attachments| attachments.clear());
-        let (end, reach) = (entry.mapping.end, entry.mapping.reach());
+        let mapping = entry.mapping;
         let surplus = entry.block.take().and_then(|block| shard.heap.release(block));
         shard.vacant.push(id.slot() as u32);
-        for shard in members(shards_of(reach)) {
-            let shard = self.shard(shard);
-            shard.extended -= usize::from(id.is_extended());
-            shard.index.remove(end);
+        for shard in members(mapping.shards()) {
+            self.shard(shard).index.remove(mapping.end);
+        }
+        if mapping.is_extended() {
+            self.shard(mapping.extended_shard()).extended.remove(&mapping);
         }
         surplus
     }
