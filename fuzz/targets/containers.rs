@@ -9,10 +9,13 @@ mod entry_table;
 mod image;
 #[path = "../../crates/davit-capi/src/tgt/shape.rs"]
 mod shape;
+#[path = "../../crates/davit-capi/src/tgt/subscripts.rs"]
+mod subscripts;
 
 use davit_hal::*;
 use image::intel::{self, Code};
 use shape::{MAX_RECORDS, Record, Shape};
+use subscripts::Subscripts;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     container(input);
@@ -54,14 +57,14 @@ fn strided_records(input: &[u8]) -> Option<()> {
     let mut word = || words.next().unwrap_or(7);
     let records: [_; MAX_RECORDS] =
         std::array::from_fn(|_| Record { offset: word(), count: word(), stride: word() });
-    let expression = str::from_utf8(text).ok();
-    let shape =
-        Shape::find(|count| &records[..count], (*size).into(), || *release >= 23, expression)?;
-    let _ = shape.offset(expression);
+    let subscripts = str::from_utf8(text).ok().and_then(Subscripts::of);
+    let (size, release) = (usize::from(*size), || Some(u32::from(*release)));
+    let shape = Shape::read(|index| records[index], size, release, subscripts.as_ref()).ok()?;
+    let _ = shape.offset(subscripts.as_ref());
 
     // No two elements overlap, and all of them fit the address space.
     let mut extent = shape.element_bytes as u128;
-    for record in shape.dimensions.iter().rev() {
+    for record in shape.dimensions().iter().rev() {
         assert!(extent > 0 && record.stride as u128 >= extent);
         extent += record.count.saturating_sub(1) as u128 * record.stride as u128;
         assert!(extent <= usize::MAX as u128);

@@ -14,11 +14,9 @@ int main(int argc, char **argv) {
 #pragma omp target map(present, to : data[0 : 8])
     data[0] = 1;
   }
-  CASE("overhang") {
-#pragma omp target data map(data[0 : 32])
-    for (int i = 0; i < 3; i++) {
-#pragma omp target update from(data[0 : 64])
-    }
+  CASE("no-address") {
+#pragma omp target data map(data[0 : 32]) use_device_addr(huge) use_device_ptr(data)
+    ;
   }
   CASE("null") {
 #pragma omp target enter data map(to : nothing[0 : 4])

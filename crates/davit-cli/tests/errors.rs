@@ -66,10 +66,6 @@ fn misuse_is_named_and_ends_the_program_or_falls_back() {
             says_once(program.under("", case).ok(), &["warning: ", text, "on the host"]);
         assert!(fallen_back.stdout.contains("on_host=1"));
     }
-    says_once(
-        program.under("mandatory", "overhang").ok(),
-        &["warning: `data[0:64]`", "`data[0:32]`"],
-    );
     says_once(program.under("mandatory", "routines").exited_with(1), &["device 17"]);
     program.under("default", "routines").ok().complained(&[
         "device 17",
@@ -177,9 +173,49 @@ fn settings_choose_the_devices_and_what_is_reported() {
             assert_eq!(stderr.contains(text), other == flag, "{flag}: {text}");
         }
     }
-    run(program.command(&["overhang"]).env("LIBOMPTARGET_INFO", "-1"))
-        .ok()
-        .complained(&["Name=data[0:32]"]);
+    let report = |flags| run(program.command(&["no-address"]).env("LIBOMPTARGET_INFO", flags)).ok();
+    report("-1").complained(&["Name=data[0:32]"]);
+    let missing =
+        "omptarget device 0 info: variable huge does not have a valid device counterpart\n";
+    assert_eq!(report("64").stderr, missing);
+}
+
+#[test]
+fn a_strided_update_is_right_or_stops_with_and_without_debug_information() {
+    // Each case, and what is missing with and without `-g`.
+    let cases = [
+        ("literal-step", [None, Some("the start")]),
+        ("named-step", [Some("the start"); 2]),
+        ("only-step-that-fits", [None; 2]),
+        ("from-row-zero", [None; 2]),
+        ("member", [None; 2]),
+        ("short-length", [None, Some("the number of dimensions")]),
+        ("long-length", [None; 2]),
+        ("after-member", [Some("the shape"); 2]),
+    ];
+    for (column, flag) in ["-g", "-g0"].into_iter().enumerate() {
+        let program = Built::from("strided.c", &[flag]);
+        for (case, missing) in cases {
+            let finished = program.under("default", case);
+            match missing[column] {
+                Some(what) => _ = says_once(finished.exited_with(1), &["error: ", what]),
+                None => assert_eq!(finished.ok().stderr, "", "{case} {flag}"),
+            }
+        }
+        if flag == "-g" {
+            says_once(program.under("", "index").exited_with(1), &["the first index of `m[1]"]);
+        }
+    }
+}
+
+#[test]
+fn attachment_of_present_data_is_as_the_environment_says() {
+    const NAME: &str = "LIBOMPTARGET_TREAT_ATTACH_AUTO_AS_ALWAYS";
+    let program = Built::from("attach_always.c", &[]);
+    let with = |value| run(program.command(&[]).env(NAME, value));
+    assert_eq!(with("0").ok().stdout, "0 0\n");
+    assert_eq!(with("true").ok().stdout, "1 1\n");
+    says_once(with("maybe").exited_with(1), &[NAME]);
 }
 
 #[test]

@@ -132,15 +132,6 @@ impl Failure {
         )
     }
 
-    pub fn of_overhang(item: &Item, mapping: &Mapping, device: usize) -> Self {
-        let item = describe_item(item);
-        Self::new(
-            format!("{item} extends storage that is mapped on device {device}, so it is ignored"),
-            "name only the section that is mapped",
-        )
-        .with_note(describe_mapping(mapping))
-    }
-
     /// `owner` is the program or library whose device code cannot be used on `device`.
     pub fn of_image(owner: &str, device: &str, cause: &davit::Error) -> Self {
         let help = match cause.kind() {

@@ -137,7 +137,8 @@ fn changes(flags: u32, entering: bool, items: &[Item], changes: &[Change]) -> St
         }
     }
     if entering && flags & UNMAPPED != 0 && !crate::registry::is_unified() {
-        for (index, item) in items.iter().enumerate().filter(|(_, item)| item.role == Role::Map) {
+        let is_wanted = |item: &Item| matches!(item.role, Role::Map | Role::Lookup);
+        for (index, item) in items.iter().enumerate().filter(|(_, item)| is_wanted(item)) {
             if changes.binary_search_by_key(&index, |change| change.item).is_err() {
                 let _ = writeln!(
                     lines,

@@ -45,8 +45,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use binding::BIND_VARIABLE;
 pub use construct::{
-    Construct, ConstructKind, List, Section, check_extent, data_construct, simple_update,
-    target_region,
+    Construct, ConstructKind, List, Section, attaches_always, check_extent, data_construct,
+    simple_update, target_region,
 };
 pub use device::{MAX_DEVICES, device_count};
 pub use ending::end_without_memory;

@@ -140,18 +140,10 @@ impl Stage<'_> {
         plan: &mut Plan<Arena>,
         outcome: davit::Result<()>,
     ) -> Result<(), Box<Failure>> {
-        if !plan.surplus.is_empty() || !plan.overhangs.is_empty() {
-            self.tidy(plan);
+        if !plan.surplus.is_empty() {
+            plan.surplus.clear();
         }
         outcome.map_err(|cause| Failure::of_device("a copy", self.device.number, &cause))
-    }
-
-    #[inline(never)]
-    fn tidy(self, plan: &mut Plan<Arena>) {
-        plan.surplus.clear();
-        for (item, mapping) in &plan.overhangs {
-            Failure::of_overhang(&self.items[*item], mapping, self.device.number).warn(self.site);
-        }
     }
 }
 

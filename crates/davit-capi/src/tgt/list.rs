@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use davit_omp::{ConstructKind, Item, Label, List, MapType, PlainList, Role, Section, Site};
 
-use super::{entry_points, sections};
+use super::{captures, entry_points, sections};
 
 const NON_CONTIGUOUS: u64 = 1 << 44;
-const POINTER_BYTES: usize = size_of::<usize>();
+pub(super) const POINTER_BYTES: usize = size_of::<usize>();
 /// The planner numbers a construct's items with 32 bits.
 const MAX_ITEMS: usize = 1 << 31;
 /// One component is at most a pointer, its object and their attachment.
@@ -47,6 +47,11 @@ impl Argument {
     /// The position of the struct that it is a member of.
     pub fn parent(&self) -> Option<usize> {
         ((self.bits >> 48) as usize).checked_sub(1)
+    }
+
+    fn is_capture(&self) -> bool {
+        let both = MapType::LITERAL | MapType::POINTER_AND_OBJECT;
+        self.map_type().only(both) == both
     }
 
     pub fn is_strided(&self) -> bool {
@@ -99,7 +104,8 @@ impl Arrays {
     /// The arrays are as the compiler made them, with `count` elements.
     #[inline(always)]
     pub unsafe fn plain(&self, count: usize) -> Option<Plain> {
-        self.mappers.is_null().then_some(Plain { arrays: *self, count })
+        let is_plain = self.mappers.is_null() && !davit_omp::attaches_always();
+        is_plain.then_some(Plain { arrays: *self, count })
     }
 
     /// Adds the items that the arrays stand for.
@@ -129,11 +135,29 @@ impl Arrays {
                     }
                 } else if let Some(mapper) = mapper {
                     expand(mapper, &argument, kind, site, &mut list.items);
+                } else if argument.is_capture() {
+                    list.items.extend(captures::decode(self, count, &argument));
                 } else {
+                    if kind != ConstructKind::Region && self.spans_members(count, &argument) {
+                        argument.bits |= u64::from(MapType::MEMBERS.0);
+                    }
                     push(&argument, kind, &mut list.items);
                 }
             }
         }
+    }
+
+    /// Whether an argument is the one that the compiler adds around the named members of a struct.
+    ///
+    /// # Safety
+    /// The arrays have `count` elements.
+    #[inline(always)]
+    unsafe fn spans_members(&self, count: usize, argument: &Argument) -> bool {
+        let position = argument.position as usize;
+        !argument.map_type().has(MapType::TO | MapType::FROM | MapType::POINTER_AND_OBJECT)
+            && position + 1 < count
+            // SAFETY: the position is below `count`.
+            && unsafe { self.argument(position + 1) }.parent() == Some(position)
     }
 
     /// Whether an argument is a piece of a Fortran descriptor whose data follows. flang repeats the
@@ -209,7 +233,11 @@ unsafe fn push(argument: &Argument, kind: ConstructKind, items: &mut Vec<Item>) 
             MapType::NONE => items.push(argument.item(Role::Map)),
             MapType::LITERAL => items.push(argument.item(Role::Literal)),
             MapType::ATTACH if is_entering => {
-                items.push(argument.item_through_pointer(Role::Attach))
+                let mut item = argument.item_through_pointer(Role::Attach);
+                if davit_omp::attaches_always() {
+                    item.map_type = item.map_type | MapType::ALWAYS;
+                }
+                items.push(item);
             }
             MapType::ATTACH => {}
             _ => push_special(argument, kind, items),
@@ -224,18 +252,7 @@ unsafe fn push_special(argument: &Argument, kind: ConstructKind, items: &mut Vec
     let role = if has(MapType::RETURN) && argument.bytes == 0 { Role::Lookup } else { Role::Map };
     // SAFETY: with these types, the compiler passes the address of a pointer as the base.
     unsafe {
-        if has(MapType::LITERAL) && has(MapType::POINTER_AND_OBJECT) {
-            // A lambda's reference to a variable that it captured.
-            let map_type = MapType::LITERAL | MapType::ALWAYS;
-            let capture = Item {
-                bytes: POINTER_BYTES,
-                base: argument.begin,
-                pointer: argument.base,
-                map_type,
-                ..argument.item(Role::Attach)
-            };
-            items.extend(is_entering.then_some(capture));
-        } else if has(MapType::LITERAL) {
+        if has(MapType::LITERAL) {
             items.push(argument.item(Role::Literal));
         } else if has(MapType::PRIVATE) {
             if kind == ConstructKind::Region && has(MapType::ATTACH) {
@@ -247,9 +264,12 @@ unsafe fn push_special(argument: &Argument, kind: ConstructKind, items: &mut Vec
             items.push(argument.item(role));
         } else {
             // On the way out the pointer's value plays no part, and its storage may be freed.
-            let object =
-                if is_entering { argument.item_through_pointer(role) } else { argument.item(role) };
             let pointer = argument.base;
+            let object = if is_entering {
+                argument.item_through_pointer(role)
+            } else {
+                Item { pointer, ..argument.item(role) }
+            };
             let holds_pointer =
                 |item: &Item| item.role == Role::Map && (item.begin..item.end()).contains(&pointer);
             if !items.iter().rev().take(2).any(holds_pointer) {

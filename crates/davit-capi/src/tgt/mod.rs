@@ -1,5 +1,6 @@
 //! libomptarget's interface. Each release's layouts are converted here, and nowhere else.
 
+mod captures;
 mod constructs;
 mod device_side;
 mod entry_table;
@@ -13,6 +14,7 @@ mod replay;
 mod routines;
 mod sections;
 mod shape;
+mod subscripts;
 mod tasks;
 
 /// Defines entry points of libomptarget, each exported as `davit_NAME` and run inside the guard.

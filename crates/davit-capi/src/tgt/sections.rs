@@ -3,7 +3,8 @@
 use davit_omp::{Item, MapType, Role, Section, Site};
 
 use super::list::{Argument, Arrays};
-use super::shape::{MAX_RECORDS, Record, Shape};
+use super::shape::{MAX_RECORDS, Record, Shape, Unknown};
+use super::subscripts::Subscripts;
 
 const USE_A_POINTER: &str =
     "update it through a plain pointer to the array, in a directive of its own";
@@ -33,40 +34,55 @@ fn first_of_member(
 /// The arrays are as the compiler made them, with `count` elements, and this one is strided.
 #[inline(never)]
 pub(super) unsafe fn decode(arrays: &Arrays, count: usize, position: usize, site: Site) -> Section {
-    // SAFETY: the caller's promise. Looking for the end of the records may read past it, but only
-    // into the frames of the same stack.
-    let (argument, first) = unsafe {
-        let argument = arrays.argument(position);
-        (argument, move |count| super::array(argument.begin as *const Record, count))
-    };
+    // SAFETY: the caller's promise.
+    let argument = unsafe { arrays.argument(position) };
+    let text = argument.name.text();
     let refuse = |cause: &str, help: &str| -> ! {
-        let name =
-            argument.name.text().map_or("a strided section".into(), |name| format!("`{name}`"));
+        let name = text.as_ref().map_or("a strided section".into(), |name| format!("`{name}`"));
         davit_omp::refuse(format!("the compiler did not pass {cause} of {name}"), help, site)
     };
-    let is_from_23 = || davit_omp::compiler_release(site).is_some_and(|release| release >= 23);
-    let text = argument.name.text();
-    let shape =
-        Shape::find(first, argument.bytes, is_from_23, text.as_deref()).unwrap_or_else(|| {
-            let most = MAX_RECORDS - 1;
-            let help = format!(
-                "check its lengths, and that it has at most {most} dimensions; or {USE_A_POINTER}"
+    let refuse_shape = || -> ! {
+        let most = MAX_RECORDS - 1;
+        let help = format!(
+            "check its lengths, and that it has at most {most} dimensions; or {USE_A_POINTER}"
+        );
+        refuse("the shape", &help)
+    };
+    // After a lone member of a struct, clang gives the item the size 1 and stores its records'
+    // address elsewhere.
+    if position > 0 && argument.bytes == 1 {
+        refuse_shape();
+    }
+    let release = || davit_omp::compiler_release(site);
+    let subscripts = text.as_deref().and_then(Subscripts::of);
+    // SAFETY: the item's address is that of its records, and none is asked for after the last.
+    let record = |index| unsafe { (argument.begin as *const Record).add(index).read_unaligned() };
+    let shape = match Shape::read(record, argument.bytes, release, subscripts.as_ref()) {
+        Ok(shape) => shape,
+        Err(Unknown::Shape) => refuse_shape(),
+        Err(Unknown::Rank) => refuse(
+            "the number of dimensions",
+            "build with -g or with clang 23, or make the last length a constant",
+        ),
+    };
+    let offset = || {
+        if subscripts.as_ref().is_some_and(|subscripts| subscripts.has_leading_index) {
+            refuse(
+                "the first index",
+                "write each index as a section, as in `m[i:1][0:n:2]`, or update it through a pointer to that row",
             );
-            refuse("the shape", &help)
-        });
-    let offset = shape.offset(text.as_deref()).unwrap_or_else(|guess| {
-        let name = text.as_deref().unwrap_or_default();
-        let what = format!("the compiler did not pass where `{name}` starts; unless its outer steps are 1, the wrong elements are copied");
-        davit_omp::caution(what, "write each step as a number, or build with clang 23", site);
-        guess
-    });
+        }
+        shape.offset(subscripts.as_ref()).unwrap_or_else(|| {
+            refuse("the start", "build with clang 23; or write each step as a number and build with -g; or start at index 0 of a pointer to the first row")
+        })
+    };
     let begin = match argument.parent().filter(|&parent| parent < count) {
         // As for a `link` variable, the base is where the array's address is kept.
         _ if argument.map_type().has(MapType::POINTER_AND_OBJECT) => {
             // SAFETY: the caller's promise.
-            unsafe { argument.item_through_pointer(Role::Map) }.base.wrapping_add(offset)
+            unsafe { argument.item_through_pointer(Role::Map) }.base.wrapping_add(offset())
         }
-        None => argument.base.wrapping_add(offset),
+        None => argument.base.wrapping_add(offset()),
         Some(parent) => {
             // SAFETY: the caller's promise.
             let all: Vec<_> = (0..count).map(|other| unsafe { arrays.argument(other) }).collect();
@@ -80,6 +96,6 @@ pub(super) unsafe fn decode(arrays: &Arrays, count: usize, position: usize, site
     };
     let mut section =
         Section::new(Item { begin, bytes: shape.element_bytes, ..argument.item(Role::Map) });
-    shape.dimensions.iter().rev().for_each(|record| section.repeat(record.count, record.stride));
+    shape.dimensions().iter().rev().for_each(|record| section.repeat(record.count, record.stride));
     section
 }

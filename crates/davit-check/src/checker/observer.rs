@@ -178,13 +178,18 @@ fn before_copies(device: usize, entering: bool, items: &[Item], changes: &[Chang
     for (subject, name) in reused {
         Draft::new(Fault::FreedAndReused { by: name.text() }, device, Some(subject)).publish();
     }
-    if !is_region && !entering && changes.len() < items.len() {
-        let ignored = items.iter().enumerate().filter(|(position, item)| {
-            let is_exit = kind == Some(ConstructKind::Exit);
-            changes.binary_search_by_key(position, |change| change.item).is_err()
-                && (is_exit || item.map_type.has(MOVES))
-        });
-        ignored.filter_map(|(_, item)| extension(device, item, false)).for_each(Draft::publish);
+    if !is_region && !entering {
+        // A whole variable stands for what is mapped of it; a section says how much it expects.
+        let is_too_long = |item: &Item, Mapping { begin, end, .. }: &Mapping| {
+            (item.begin < *begin || *end < item.end())
+                && !item.map_type.has(MapType::MEMBERS)
+                && item.name.text().is_none_or(|name| name.ends_with(']'))
+        };
+        let firsts = changes.chunk_by(|one, next| one.item == next.item).map(|same| &same[0]);
+        let too_long = firsts.filter(|change| is_too_long(&items[change.item], &change.mapping));
+        too_long
+            .filter_map(|it| extension(device, &items[it.item], false))
+            .for_each(Draft::publish);
     }
 }
 

@@ -22,7 +22,7 @@ enum Kind {
     Policy,
 }
 
-const KINDS: [(&str, Kind); 20] = [
+const KINDS: [(&str, Kind); 21] = [
     ("DAVIT_BIND_DEVICE", Kind::Switch),
     ("DAVIT_CACHE_DIR", Kind::Text),
     ("DAVIT_CPU_DEVICES", Kind::Text),
@@ -38,6 +38,7 @@ const KINDS: [(&str, Kind); 20] = [
     ("LIBOMPTARGET_RR_SAVE_OUTPUT", Kind::Switch),
     ("LIBOMPTARGET_SHARED_MEMORY_SIZE", Kind::SmallSize),
     ("LIBOMPTARGET_STACK_SIZE", Kind::Size),
+    ("LIBOMPTARGET_TREAT_ATTACH_AUTO_AS_ALWAYS", Kind::Switch),
     ("OFFLOAD_TRACE", Kind::Text),
     ("OMP_DEFAULT_DEVICE", Kind::Count),
     ("OMP_NUM_TEAMS", Kind::Count),

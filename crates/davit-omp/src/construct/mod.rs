@@ -5,6 +5,7 @@ mod region;
 pub use region::target_region;
 
 use std::cell::{Cell, RefCell};
+use std::sync::LazyLock;
 
 use davit::{Arena, Direction};
 
@@ -14,6 +15,7 @@ use crate::failure::Failure;
 use crate::kernel::KernelCache;
 use crate::lattice::Lattice;
 use crate::mapping::{Plan, Refusal};
+use crate::setting::SWITCH;
 use crate::transfer::{self, Stage};
 use crate::{Item, MapType, Site, gpu, libomp, registry};
 
@@ -215,10 +217,7 @@ impl Stage<'_> {
             return unsafe { stage.carry_out_strided(locked, plan, lattice) };
         }
         drop(locked);
-        if plan.steps.is_empty()
-            && plan.overhangs.is_empty()
-            && !item.map_type.has(MapType::PRESENT)
-        {
+        if plan.steps.is_empty() && !item.map_type.has(MapType::PRESENT) {
             return Ok(());
         }
         check_extent(&whole[0], self.site);
@@ -242,6 +241,15 @@ pub fn check_extent(item: &Item, site: Site) {
     {
         Failure::of_wild_extent(item).end_program(site);
     }
+}
+
+/// Whether the user asks for every attachment to act as if it had `always`.
+#[inline(always)]
+pub fn attaches_always() -> bool {
+    static SETTING: LazyLock<bool> = LazyLock::new(|| {
+        SWITCH.read_or_end("LIBOMPTARGET_TREAT_ATTACH_AUTO_AS_ALWAYS").unwrap_or(false)
+    });
+    *SETTING
 }
 
 /// Runs a `target update` of one range in one direction, as in a halo exchange, if it needs no

@@ -1,6 +1,7 @@
 //! Planning pointer attachment: making the device copy of a pointer lead to device memory.
 
 use super::entry::EntryId;
+use super::gaps::{GAP, add_gap};
 use super::index::Span;
 use super::search::Found;
 use super::table::Stop;
@@ -27,7 +28,7 @@ impl<H: Heap> Locked<'_, H> {
         for (index, item) in items.iter().enumerate().filter(|(_, item)| item.role == Role::Attach)
         {
             if let Some(device) = private_capture(item, items, plan) {
-                let pointee = self.find_pointee(item.begin)?;
+                let pointee = self.find_target(item)?;
                 plan.push(Step::pointer(index, self.resolve(item, pointee)?.base, device, None));
             } else if let Found::Within(holder) = self.find(item.pointer, pointer_end(item))? {
                 self.resolve(item, Some(holder))?;
@@ -36,13 +37,15 @@ impl<H: Heap> Locked<'_, H> {
                     index.checked_sub(1).filter(|&before| items[before].begin == item.begin);
                 let pointee = match before.and_then(|before| plan.resolved[before].entry) {
                     Some(id) => Some(id),
-                    None => self.find_pointee(item.begin)?,
+                    None => self.find_target(item)?,
                 };
                 let value = pointee.and(Some(self.resolve(item, pointee)?.base));
                 let is_forced = pointee.is_some_and(|id| {
                     item.map_type.has(MapType::ALWAYS) || self.is_new(holder) || self.is_new(id)
                 });
-                if is_forced || item.map_type.has(MapType::POINTER_AND_OBJECT) {
+                // An earlier region may have attached a capture to storage that has gone.
+                let is_stale = is_capture(item) && self.is_attached(holder, item.pointer);
+                if is_forced || is_stale || item.map_type.has(MapType::POINTER_AND_OBJECT) {
                     plan.attachments.push(Attachment {
                         item: index as u32,
                         holder,
@@ -50,6 +53,10 @@ impl<H: Heap> Locked<'_, H> {
                         is_forced,
                     });
                 }
+            } else if let Some(lambda) = lambda_in_place(item, items, plan)
+                && self.find_target(item)?.is_some()
+            {
+                return Err(Stop::NeedsCopy(lambda as u32));
             }
         }
         for position in 0..plan.attachments.len() {
@@ -57,6 +64,22 @@ impl<H: Heap> Locked<'_, H> {
             self.record(&items[attachment.item as usize], attachment, plan);
         }
         Ok(())
+    }
+
+    fn is_attached(&mut self, holder: EntryId, pointer: usize) -> bool {
+        let records = self.entry(holder).attachments.as_ref();
+        records.and_then(|it| it.first_after(pointer)).is_some_and(|it| it.begin <= pointer)
+    }
+
+    /// The mapping that a pointer is to lead to. A part of a captured variable is enough.
+    fn find_target(&mut self, item: &Item) -> Result<Option<EntryId>, Stop> {
+        if is_capture(item)
+            && item.begin < item.end()
+            && let Some(id) = self.find(item.begin, item.end())?.entry()
+        {
+            return Ok(Some(id));
+        }
+        self.find_pointee(item.begin)
     }
 
     fn record(&mut self, item: &Item, attachment: Attachment, plan: &mut Plan<H>) {
@@ -71,6 +94,10 @@ impl<H: Heap> Locked<'_, H> {
                 return;
             }
             records.remove(old.end);
+            if old.value == GAP {
+                add_gap(records, old.begin, begin);
+                add_gap(records, end, old.end);
+            }
         }
         record.into_iter().for_each(|record| records.insert(record));
 
@@ -87,17 +114,27 @@ impl<H: Heap> Locked<'_, H> {
 }
 
 fn pointer_end(item: &Item) -> usize {
-    item.pointer.saturating_add(item.bytes.max(POINTER_BYTES))
+    let bytes = if is_capture(item) { 0 } else { item.bytes };
+    item.pointer.saturating_add(bytes.max(POINTER_BYTES))
+}
+
+fn is_capture(item: &Item) -> bool {
+    item.map_type.has(MapType::LITERAL)
+}
+
+/// The position of the item with this role that is a capture's lambda.
+fn lambda_of(capture: &Item, role: Role, items: &[Item]) -> Option<usize> {
+    let holds = |it: &Item| it.role == role && (it.begin..it.end()).contains(&capture.pointer);
+    is_capture(capture).then(|| items.iter().position(holds))?
+}
+
+/// A capture's lambda, if it has stayed in unified memory, where the host's own must not change.
+fn lambda_in_place<H: Heap>(capture: &Item, items: &[Item], plan: &Plan<H>) -> Option<usize> {
+    lambda_of(capture, Role::Map, items).filter(|&index| plan.resolved[index].entry.is_none())
 }
 
 /// The device address of a captured reference in the private copy of its lambda.
 fn private_capture<H: Heap>(capture: &Item, items: &[Item], plan: &Plan<H>) -> Option<usize> {
-    if !capture.map_type.has(MapType::LITERAL) {
-        return None;
-    }
-    let host = capture.pointer;
-    let holds =
-        |item: &Item| item.role == Role::Private && (item.begin..item.end()).contains(&host);
-    let index = items.iter().position(holds)?;
-    Some(plan.resolved[index].base.wrapping_add(host.wrapping_sub(items[index].base)))
+    let index = lambda_of(capture, Role::Private, items)?;
+    Some(plan.resolved[index].base.wrapping_add(capture.pointer.wrapping_sub(items[index].base)))
 }

@@ -15,6 +15,8 @@ struct Entering<'a> {
     items: &'a [Item],
     site: Site,
     unified: bool,
+    /// The items that get a device copy though memory is unified, as if they had `close`.
+    copied: &'a [u32],
 }
 
 /// The storage that one new entry covers, and the item that it is named after.
@@ -43,8 +45,7 @@ impl<H: Heap> Table<H> {
         unified: bool,
         plan: &mut Plan<H>,
     ) -> Result<Locked<'_, H>, Box<Refusal>> {
-        let entering = Entering { items, site, unified };
-        let mut has_overlaps = false;
+        let (mut has_overlaps, mut copied) = (false, Vec::new());
         let (locked, ()) = self.transact(
             0,
             #[inline(always)]
@@ -53,8 +54,12 @@ impl<H: Heap> Table<H> {
                 plan.resolved.clear();
                 plan.counted.clear();
                 plan.copies_back_always = false;
+                let entering = Entering { items, site, unified, copied: &copied };
                 locked.enter(entering, has_overlaps, plan).inspect_err(|stop| {
                     has_overlaps |= matches!(stop, Stop::Overlaps);
+                    if let Stop::NeedsCopy(item) = stop {
+                        copied.push(*item);
+                    }
                     locked.undo(plan);
                 })
             },
@@ -74,18 +79,20 @@ impl<H: Heap> Locked<'_, H> {
         has_overlaps: bool,
         plan: &mut Plan<H>,
     ) -> Result<(), Stop> {
-        let Entering { items, site, unified } = entering;
+        let Entering { items, site, .. } = entering;
         let together =
             if has_overlaps { self.create_together(entering, plan)? } else { Vec::new() };
         let (mut has_leftovers, mut attaches) = (false, MapType::NONE);
+        let mut has_members = false;
         for (index, item) in items.iter().enumerate() {
+            has_members |= item.map_type.has(MapType::MEMBERS);
             let mut resolved = Resolved::unmapped(item);
             if item.role == Role::Attach {
                 attaches = attaches | item.map_type | MapType::ATTACH;
             } else if item.takes_storage() {
                 let id = match together.get(index) {
                     Some(&id) => id,
-                    None => match self.look_up(index, item, unified)? {
+                    None => match self.look_up(index, item, &entering)? {
                         Wanted::Entry(id) => Some(id),
                         Wanted::New => {
                             Some(self.create(Extent::of(index, item), items, site, plan)?)
@@ -110,18 +117,27 @@ impl<H: Heap> Locked<'_, H> {
         if is_forced || attaches != MapType::NONE && !plan.created.is_empty() {
             self.attach_all(items, plan)?;
         }
+        if has_members {
+            self.record_gaps(items, plan);
+        }
         Ok(())
     }
 
     #[inline(always)]
-    fn look_up(&mut self, index: usize, item: &Item, unified: bool) -> Result<Wanted, Stop> {
+    fn look_up(
+        &mut self,
+        index: usize,
+        item: &Item,
+        entering: &Entering<'_>,
+    ) -> Result<Wanted, Stop> {
+        let Entering { unified, copied, .. } = *entering;
         const UNUSUAL: MapType = MapType(MapType::PRESENT.0 | MapType::CLOSE.0);
         match self.find(item.begin, item.checked_end(index)?)? {
             Found::Within(id) if !item.map_type.has(MapType::PRESENT) => Ok(Wanted::Entry(id)),
             Found::Nothing if !unified && !item.map_type.has(UNUSUAL) && item.base != 0 => {
                 Ok(Wanted::New)
             }
-            found => self.judge(index, item, found, unified),
+            found => self.judge(index, item, found, unified, copied),
         }
     }
 
@@ -132,6 +148,7 @@ impl<H: Heap> Locked<'_, H> {
         item: &Item,
         found: Found,
         unified: bool,
+        copied: &[u32],
     ) -> Result<Wanted, Stop> {
         let has = |bits| item.map_type.has(bits);
         let refusal = match found {
@@ -145,6 +162,7 @@ impl<H: Heap> Locked<'_, H> {
                 Refusal::NotPresent { item: index, part: Some(self.entry(id).mapping) }
             }
             Found::Partly(id) => Refusal::Extends { item: index, existing: self.entry(id).mapping },
+            Found::Nothing if copied.contains(&(index as u32)) => return Ok(Wanted::New),
             Found::Nothing if unified && !has(MapType::CLOSE) => return Ok(Wanted::Nothing),
             Found::Nothing if has(MapType::PRESENT) => {
                 Refusal::NotPresent { item: index, part: None }
@@ -196,10 +214,10 @@ impl<H: Heap> Locked<'_, H> {
         entering: Entering<'_>,
         plan: &mut Plan<H>,
     ) -> Result<Vec<Option<EntryId>>, Stop> {
-        let Entering { items, site, unified } = entering;
+        let Entering { items, site, .. } = entering;
         let (mut entries, mut new) = (vec![None; items.len()], Vec::new());
         for (index, item) in items.iter().enumerate().filter(|(_, item)| item.takes_storage()) {
-            match self.look_up(index, item, unified)? {
+            match self.look_up(index, item, &entering)? {
                 Wanted::Entry(id) => entries[index] = Some(id),
                 Wanted::New => new.push(Extent::of(index, item)),
                 Wanted::Nothing => {}

@@ -118,7 +118,8 @@ pub(super) struct Entry<Block> {
     pub mapping: Mapping,
     pub block: Option<Block>,
     /// The host ranges of attached pointers and descriptors, with their device values. Copies go
-    /// around them. Boxed since most entries have none; kept, emptied, when a slot is reused.
+    /// around them. The [gaps](super::gaps) between mapped members are here too.
+    /// Boxed since most entries have none; kept, emptied, when a slot is reused.
     pub attachments: Option<Box<Index<usize>>>,
     /// `marks` is valid while the shard's visit has this number.
     pub visit: u64,

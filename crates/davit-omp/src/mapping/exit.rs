@@ -7,7 +7,7 @@ use super::table::Stop;
 use super::{Heap, Item, Locked, MapType, Mapping, Plan, Refusal, Role, StepKind, Table};
 
 impl<H: Heap> Table<H> {
-    /// Unmaps the items of a data construct. Those that are not mapped are ignored.
+    /// Unmaps whatever is mapped of the items of a data construct.
     #[inline(always)]
     pub fn exit(
         &self,
@@ -31,18 +31,12 @@ impl<H: Heap> Table<H> {
                         None
                     };
                     plan.resolved.push(locked.resolve(item, id)?);
-                    let Some(id) = id else { continue };
-                    let (entry, visit) = locked.visit(id);
-                    if entry.is_counted_by(item) {
-                        plan.note_reference(
-                            entry,
-                            visit,
-                            id,
-                            index,
-                            Count::named_by(item.map_type),
-                        );
-                        plan.copies_back_always |= item.map_type.has(MapType::ALWAYS);
+                    if let Some(id) = id {
+                        locked.note_release(index, item, id, plan);
                     }
+                }
+                if !plan.parts.is_empty() {
+                    locked.note_release_of_parts(items, plan);
                 }
                 locked.prepare_release(plan)
             },
@@ -84,7 +78,7 @@ impl<H: Heap> Table<H> {
         Ok(locked)
     }
 
-    /// Copies the items in the direction of their map types. Those that are not mapped are ignored.
+    /// Copies whatever is mapped of the items, in the direction of their map types.
     #[inline(always)]
     pub fn update(
         &self,
@@ -100,14 +94,14 @@ impl<H: Heap> Table<H> {
                     plan.resolved.push(Resolved::unmapped(item));
                     continue;
                 }
+                let earlier_parts = plan.parts.len();
                 let id = locked.find_mapped(index, item, unified, plan)?;
                 plan.resolved.push(locked.resolve(item, id)?);
-                for (direction, kind) in
-                    [(MapType::TO, StepKind::ToDevice), (MapType::FROM, StepKind::ToHost)]
-                {
-                    if let Some(id) = id.filter(|_| item.map_type.has(direction)) {
-                        plan.push_copy(kind, index, item, locked.entry(id), Some(id));
-                    }
+                if let Some(id) = id {
+                    locked.plan_update(index, item, id, plan);
+                }
+                for position in earlier_parts..plan.parts.len() {
+                    locked.plan_update(index, item, plan.parts[position].1, plan);
                 }
             }
             Ok(())
@@ -117,6 +111,42 @@ impl<H: Heap> Table<H> {
 }
 
 impl<H: Heap> Locked<'_, H> {
+    #[inline(always)]
+    fn plan_update(&mut self, index: usize, item: &Item, id: EntryId, plan: &mut Plan<H>) {
+        for (direction, kind) in
+            [(MapType::TO, StepKind::ToDevice), (MapType::FROM, StepKind::ToHost)]
+        {
+            if item.map_type.has(direction) {
+                plan.push_copy(kind, index, item, self.entry(id), Some(id));
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn note_release(&mut self, index: usize, item: &Item, id: EntryId, plan: &mut Plan<H>) {
+        let (entry, visit) = self.visit(id);
+        if entry.is_counted_by(item) {
+            plan.note_reference(entry, visit, id, index, Count::named_by(item.map_type));
+            plan.copies_back_always |= item.map_type.has(MapType::ALWAYS);
+        }
+    }
+
+    /// An item that spans members may also span one that the directive does not name, which stays.
+    /// The named ones have items of their own, except the pointers to named objects.
+    #[cold]
+    fn note_release_of_parts(&mut self, items: &[Item], plan: &mut Plan<H>) {
+        plan.parts.retain(|&(index, id)| {
+            let Mapping { begin, end, .. } = self.entry(id).mapping;
+            !items[index].map_type.has(MapType::MEMBERS)
+                || items.iter().any(|item| (begin..end).contains(&item.pointer))
+        });
+        for position in 0..plan.parts.len() {
+            let (index, id) = plan.parts[position];
+            self.note_release(index, &items[index], id, plan);
+        }
+    }
+
+    /// The entry that holds an item. Those that it only overlaps are added to the plan's parts.
     #[inline(always)]
     fn find_mapped(
         &mut self,
@@ -134,12 +164,12 @@ impl<H: Heap> Locked<'_, H> {
             Found::Within(id) => Ok(Some(id)),
             Found::Partly(id) if item.map_type.has(MapType::IMPLICIT) => Ok(Some(id)),
             Found::Nothing if unified => Ok(None),
-            _ => self.note_unmapped(index, item, found, plan).map(|()| None),
+            _ => self.note_parts(index, item, found, plan).map(|()| None),
         }
     }
 
     #[cold]
-    fn note_unmapped(
+    fn note_parts(
         &mut self,
         index: usize,
         item: &Item,
@@ -151,7 +181,12 @@ impl<H: Heap> Locked<'_, H> {
         if item.map_type.has(MapType::PRESENT) {
             return Err(Refusal::NotPresent { item: index, part }.into());
         }
-        plan.overhangs.extend(part.map(|mapping| (index, mapping)));
+        if part.is_some() {
+            for id in self.find_all(item.begin, item.end())? {
+                self.resolve(item, Some(id))?;
+                plan.parts.push((index, id));
+            }
+        }
         Ok(())
     }
 
@@ -205,12 +240,24 @@ impl<H: Heap> Locked<'_, H> {
         for (index, item) in
             items.iter().enumerate().filter(|(_, item)| item.map_type.has(MapType::FROM))
         {
-            let Some(id) = plan.resolved[index].entry else { continue };
-            let (entry, visit) = self.visit(id);
-            let is_doomed = entry.marks(visit) & mark::DOOMED != 0;
-            if is_doomed || item.map_type.has(MapType::ALWAYS) {
-                plan.push_copy(StepKind::ToHost, index, item, entry, (!is_doomed).then_some(id));
+            if let Some(id) = plan.resolved[index].entry {
+                self.copy_back(index, item, id, plan);
             }
+        }
+        for position in 0..plan.parts.len() {
+            let (index, id) = plan.parts[position];
+            if items[index].map_type.has(MapType::FROM) {
+                self.copy_back(index, &items[index], id, plan);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn copy_back(&mut self, index: usize, item: &Item, id: EntryId, plan: &mut Plan<H>) {
+        let (entry, visit) = self.visit(id);
+        let is_doomed = entry.marks(visit) & mark::DOOMED != 0;
+        if is_doomed || item.map_type.has(MapType::ALWAYS) {
+            plan.push_copy(StepKind::ToHost, index, item, entry, (!is_doomed).then_some(id));
         }
     }
 

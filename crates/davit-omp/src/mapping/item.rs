@@ -33,6 +33,8 @@ impl MapType {
     pub const IMPLICIT: Self = Self(0x200);
     /// Make a device copy even under unified shared memory.
     pub const CLOSE: Self = Self(0x400);
+    /// The item only spans the members of a struct that other items name. This bit is davit's.
+    pub const MEMBERS: Self = Self(0x800);
     /// The item must be mapped already.
     pub const PRESENT: Self = Self(0x1000);
     /// Use the second reference count, which `exit data` cannot touch.
@@ -82,6 +84,7 @@ pub enum Role {
     Holder,
     /// Attaches the pointer or descriptor of `bytes` at `pointer` to the mapping that `begin`
     /// matches. With `ALWAYS` or `POINTER_AND_OBJECT` it does so even if neither is new.
+    /// With `LITERAL` the pointer is a lambda's capture, and `bytes` is the size of its target.
     Attach,
     /// Finds the device address of storage, part of which is mapped, without counting.
     Lookup,

@@ -15,6 +15,7 @@ mod entry;
 mod exit;
 mod extended;
 mod fixed;
+mod gaps;
 mod index;
 mod item;
 #[allow(unsafe_code)]

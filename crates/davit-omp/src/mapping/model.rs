@@ -103,6 +103,19 @@ impl Model {
         }
     }
 
+    /// Each entry that a clause of an exit or update overlaps, as a clause of its own.
+    fn parts(&self, clauses: &[Clause]) -> Option<(Vec<Clause>, Vec<Option<usize>>)> {
+        let mut parts = Vec::new();
+        for (&clause, entry) in clauses.iter().zip(self.referred(clauses)?) {
+            let end = clause.first + clause.length;
+            let overlapped = self.entries.range(..end).filter(|(_, it)| clause.first < it.end);
+            let begins = overlapped.map(|(&begin, _)| Some(begin));
+            parts
+                .extend(begins.filter(|&it| entry.is_none() || entry == it).map(|it| (clause, it)));
+        }
+        Some(parts.into_iter().unzip())
+    }
+
     fn referred(&self, clauses: &[Clause]) -> Option<Vec<Option<usize>>> {
         let refer = |clause: &Clause| {
             let entry = self.refer(clause).unwrap_or(None);
@@ -185,13 +198,13 @@ impl Model {
     }
 
     fn apply(&mut self, directive: Directive, clauses: &[Clause]) -> Option<()> {
-        let referred = match directive {
-            Directive::Enter | Directive::Region => self.enter(clauses)?,
-            Directive::Exit | Directive::Update => self.referred(clauses)?,
+        let (clauses, referred) = match directive {
+            Directive::Enter | Directive::Region => (clauses.to_vec(), self.enter(clauses)?),
+            Directive::Exit | Directive::Update => self.parts(clauses)?,
         };
         match directive {
             Directive::Enter => {}
-            Directive::Exit | Directive::Region => self.exit(clauses, &referred),
+            Directive::Exit | Directive::Region => self.exit(&clauses, &referred),
             Directive::Update => {
                 for (clause, begin) in clauses.iter().zip(referred) {
                     for direction in [MapType::TO, MapType::FROM] {

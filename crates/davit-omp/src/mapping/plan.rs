@@ -2,7 +2,8 @@
 
 use super::attach::{Attachment, POINTER_BYTES};
 use super::entry::{Count, Entry, EntryId};
-use super::index::Index;
+use super::gaps::GAP;
+use super::index::{Index, Span};
 use super::plain::Hints;
 use super::{Heap, Item, MapType, Mapping};
 use crate::gpu::Pack;
@@ -103,8 +104,6 @@ pub(crate) struct Plan<H: Heap> {
     pub bytes: usize,
     /// One for each item.
     pub resolved: Vec<Resolved>,
-    /// Items of an exit or update that were ignored because they go beyond a mapping.
-    pub overhangs: Vec<(usize, Mapping)>,
     /// Memory to drop once no lock is held.
     pub surplus: Vec<H::Surplus>,
     /// Filled only for observers.
@@ -114,6 +113,10 @@ pub(crate) struct Plan<H: Heap> {
     pub(super) created: Vec<Claim>,
     pub(super) doomed: Vec<Claim>,
     pub(super) attachments: Vec<Attachment>,
+    /// The entries that items of an exit or update overlap without being within, by item.
+    pub(super) parts: Vec<(usize, EntryId)>,
+    /// Scratch space for finding gaps.
+    pub(super) members: Vec<(usize, usize)>,
     pub(super) hints: Hints,
     // The rest lasts from a region's entry to its exit.
     pub(super) counted: Vec<Reference>,
@@ -131,7 +134,8 @@ impl<H: Heap> Default for Plan<H> {
             steps: Vec::new(),
             bytes: 0,
             resolved: Vec::new(),
-            overhangs: Vec::new(),
+            parts: Vec::new(),
+            members: Vec::new(),
             surplus: Vec::new(),
             changes: Vec::new(),
             pack: None,
@@ -157,7 +161,7 @@ impl<H: Heap> Plan<H> {
     pub(super) fn restart(&mut self) {
         self.steps.clear();
         self.bytes = 0;
-        self.overhangs.clear();
+        self.parts.clear();
         self.created.clear();
         self.doomed.clear();
     }
@@ -204,7 +208,7 @@ impl<H: Heap> Plan<H> {
         is_first
     }
 
-    /// Adds the copy of the mapped part of an item, around any attached pointers.
+    /// Adds the copy of the mapped part of an item, around any attached pointers and gaps.
     #[inline(always)]
     pub(super) fn push_copy(
         &mut self,
@@ -246,7 +250,13 @@ impl<H: Heap> Plan<H> {
                 });
             }
         };
-        for attached in attachments.all_after(next).take_while(|attached| attached.begin < end) {
+        // What fills a gap on the device harms nothing, and an item within one asks for it by name.
+        let is_skipped = |it: &&Span<usize>| {
+            it.value != GAP
+                || whole.kind == StepKind::ToHost && (whole.host < it.begin || it.end < end)
+        };
+        let met = attachments.all_after(next).take_while(|attached| attached.begin < end);
+        for attached in met.filter(is_skipped) {
             push(next, attached.begin);
             next = attached.end;
         }

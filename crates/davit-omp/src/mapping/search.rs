@@ -99,6 +99,19 @@ impl<H: Heap> Locked<'_, H> {
         }
     }
 
+    /// Finds and locks the entries that overlap a range.
+    pub(super) fn find_all(&mut self, begin: usize, end: usize) -> Result<Vec<EntryId>, Stop> {
+        let (shards, mut spans) = (shards_of((begin, end - 1)), Vec::new());
+        self.lock_each(shards)?;
+        for shard in members(shards) {
+            let later = self.shard(shard).index.all_after(begin);
+            // An entry may be listed in several of them.
+            let is_first = |span: &&Span<_>| shard_of(span.begin.max(begin)) == shard;
+            spans.extend(later.take_while(|span| span.begin < end).filter(is_first).copied());
+        }
+        spans.iter().map(|span| self.lock(span.value.shard()).map(|()| span.value)).collect()
+    }
+
     /// Finds the mapping that a pointer matches: one that holds the address or, failing that, one
     /// whose extended range does.
     #[inline(always)]

@@ -97,6 +97,8 @@ pub(super) enum Stop {
     Wait,
     /// Items that are new in this construct overlap.
     Overlaps,
+    /// Under unified shared memory, this item needs a device copy after all.
+    NeedsCopy(u32),
     Refused(Box<Refusal>),
 }
 
@@ -153,7 +155,7 @@ impl<H: Heap> Table<H> {
                 Ok(result) => return Ok((locked, result)),
                 Err(Stop::Refused(refusal)) => return Err(refusal),
                 Err(Stop::Lock(shard)) => shards = locked.0.set() | 1 << shard,
-                Err(Stop::Overlaps) => {}
+                Err(Stop::Overlaps | Stop::NeedsCopy(_)) => {}
                 Err(Stop::Wait) => {
                     drop(locked);
                     backoff.wait();
@@ -207,16 +209,22 @@ impl<H: Heap> Locked<'_, H> {
     /// Notes what the plan does to each item's mapping, for observers.
     pub fn list_changes(&mut self, plan: &mut Plan<H>) {
         plan.changes.clear();
-        for (item, resolved) in plan.resolved.iter().enumerate() {
-            let Some(id) = resolved.entry else { continue };
+        let within =
+            plan.resolved.iter().enumerate().filter_map(|(item, it)| Some((item, it.entry?)));
+        for (item, id) in within.chain(plan.parts.iter().copied()) {
             let mapping = self.entry(id).mapping;
             plan.changes.push(Change { item, kind: ChangeKind::Found, mapping });
+        }
+        let key = |change: &Change| (change.item, change.mapping.begin);
+        if !plan.parts.is_empty() {
+            plan.changes.sort_unstable_by_key(key);
         }
         for (claims, kind) in
             [(&plan.created, ChangeKind::Created), (&plan.doomed, ChangeKind::Removed)]
         {
             for claim in claims {
-                let found = plan.changes.binary_search_by_key(&claim.item, |it| it.item as u32);
+                let own = (claim.item as usize, self.entry(claim.entry).mapping.begin);
+                let found = plan.changes.binary_search_by_key(&own, key);
                 found.into_iter().for_each(|position| plan.changes[position].kind = kind);
             }
         }
