@@ -14,7 +14,7 @@ use crate::{Site, device, events, libomp, libomp_functions, rank};
 pub const BIND_VARIABLE: &str = "DAVIT_BIND_DEVICE";
 
 libomp_functions! {
-    SET_DEFAULT_DEVICE = c"omp_set_default_device": extern "C" fn(c_int);
+    SET_DEFAULT_DEVICE = c"omp_set_default_device": unsafe extern "C" fn(c_int);
 }
 
 /// The position of the first platform that can run one of the images, and on how many devices.
@@ -48,7 +48,8 @@ pub(crate) fn bind_default_device(images: &[&[u8]]) {
     let device = rank as usize % count;
     set_variable("OMP_DEFAULT_DEVICE", device);
     if let Some(set) = SET_DEFAULT_DEVICE.get().filter(|_| libomp::is_started()) {
-        set(device as c_int);
+        // SAFETY: it is OpenMP's routine, which takes any number.
+        unsafe { set(device as c_int) };
     }
 }
 

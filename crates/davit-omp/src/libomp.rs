@@ -19,7 +19,8 @@ pub struct Function<F> {
 
 impl<F: Copy> Function<F> {
     /// # Safety
-    /// `F` is the type of a pointer to the function of that name.
+    /// `F` is the type of a function pointer, which is either unsafe to call or sound to call as
+    /// the function of that name.
     pub const unsafe fn named(name: &'static CStr) -> Self {
         Self { name, address: AtomicUsize::new(0), signature: PhantomData }
     }
@@ -81,36 +82,43 @@ fn library() -> Option<*mut c_void> {
     Some(handle)
 }
 
-/// Declares functions of libomp's as statics.
+/// Declares functions of libomp's as statics. Nothing checks a signature, so each must be `unsafe`,
+/// and whoever calls it answers for that too.
 #[macro_export]
 macro_rules! libomp_functions {
-    ($($visibility:vis $handle:ident = $name:literal: $signature:ty;)*) => {$(
-        $visibility static $handle: $crate::libomp::Function<$signature> = {
+    ($(
+        $visibility:vis $handle:ident = $name:literal:
+            unsafe extern "C" fn($($parameter:ty),*) $(-> $result:ty)?;
+    )*) => {$(
+        $visibility static $handle:
+            $crate::libomp::Function<unsafe extern "C" fn($($parameter),*) $(-> $result)?> = {
             let name = $name;
-            // SAFETY: the signature is the one in libomp's headers.
+            // SAFETY: the type is that of a function pointer that is unsafe to call.
             unsafe { $crate::libomp::Function::named(name) }
         };
     )*};
 }
 
 libomp_functions! {
-    DEFAULT_DEVICE = c"omp_get_default_device": extern "C" fn() -> c_int;
-    THREAD_COUNT = c"__kmpc_global_num_threads": extern "C" fn(usize) -> c_int;
-    PAUSE = c"__kmpc_pause_resource": extern "C" fn(c_int) -> c_int;
+    DEFAULT_DEVICE = c"omp_get_default_device": unsafe extern "C" fn() -> c_int;
+    THREAD_COUNT = c"__kmpc_global_num_threads": unsafe extern "C" fn(usize) -> c_int;
+    PAUSE = c"__kmpc_pause_resource": unsafe extern "C" fn(c_int) -> c_int;
 }
 
 /// libomp tells only by whether it can be resumed, so then it is paused again.
 pub(crate) fn is_paused() -> bool {
     const RESUME: c_int = 0;
     const SOFT: c_int = 1;
-    PAUSE.get().is_some_and(|pause| pause(RESUME) == 0 && pause(SOFT) == 0)
+    // SAFETY: it takes any kind of pause, and answers 0 for success.
+    PAUSE.get().is_some_and(|pause| unsafe { pause(RESUME) == 0 && pause(SOFT) == 0 })
 }
 
 /// Whether libomp has initialized itself. Asking does not make it; that takes a millisecond, which
 /// a program with only serial regions never needs to spend.
 #[inline]
 pub(crate) fn is_started() -> bool {
-    THREAD_COUNT.get().is_some_and(|count| count(0) > 0)
+    // SAFETY: its parameter is a place in the source, which may be null.
+    THREAD_COUNT.get().is_some_and(|count| unsafe { count(0) } > 0)
 }
 
 #[inline]
@@ -120,5 +128,6 @@ pub(crate) fn default_device() -> i64 {
     if !is_started() && !*IS_IN_ENVIRONMENT {
         return 0;
     }
-    DEFAULT_DEVICE.get().map_or(0, |get| get().into())
+    // SAFETY: it is OpenMP's routine, which any thread may call.
+    DEFAULT_DEVICE.get().map_or(0, |get| unsafe { get() }.into())
 }

@@ -159,18 +159,21 @@ macro_rules! data_calls {
             site: usize, device: i64, count: i32, bases: *mut usize, begins: *const usize,
             sizes: *const usize, types: *const u64, names: *const usize, mappers: *const Option<Mapper>,
         ) {
-            data(ConstructKind::$kind, false, site, device, count, Arrays { bases, begins, sizes, types, names, mappers });
+            // SAFETY: the arrays are the compiler's, with `count` items each.
+            unsafe { data(ConstructKind::$kind, false, site, device, count, Arrays { bases, begins, sizes, types, names, mappers }) };
         }
 
         fn $nowait(
             site: usize, device: i64, count: i32, bases: *mut usize, begins: *const usize,
             sizes: *const usize, types: *const u64, names: *const usize, mappers: *const Option<Mapper>,
         ) {
-            data(ConstructKind::$kind, true, site, device, count, Arrays { bases, begins, sizes, types, names, mappers });
+            // SAFETY: the arrays are the compiler's, with `count` items each.
+            unsafe { data(ConstructKind::$kind, true, site, device, count, Arrays { bases, begins, sizes, types, names, mappers }) };
         }
 
         fn $old(device: i64, count: i32, bases: *mut usize, begins: *const usize, sizes: *const usize, types: *const u64) {
-            $plain(0, device, count, bases, begins, sizes, types, null(), null());
+            // SAFETY: the arrays are the same, and names and mappers are optional.
+            unsafe { $plain(0, device, count, bases, begins, sizes, types, null(), null()) };
         }
     })*};
 }
@@ -183,7 +186,8 @@ data_calls! {
 
 entry_points! {
     fn __tgt_target_kernel(site: usize, device: i64, teams: i32, threads: i32, key: usize, arguments: *const KernelArguments) -> i32 {
-        region(site, device, teams, threads, key, arguments)
+        // SAFETY: the argument block and its arrays are the compiler's.
+        unsafe { region(site, device, teams, threads, key, arguments) }
     }
 
     fn __tgt_target_teams_mapper(
@@ -191,33 +195,38 @@ entry_points! {
         sizes: *const usize, types: *const u64, names: *const usize, mappers: *const Option<Mapper>,
         teams: i32, threads: i32,
     ) -> i32 {
-        old_region(site, device, key, count, Arrays { bases, begins, sizes, types, names, mappers }, teams, threads)
+        // SAFETY: the arrays are the compiler's, with `count` items each.
+        unsafe { old_region(site, device, key, count, Arrays { bases, begins, sizes, types, names, mappers }, teams, threads) }
     }
 
     fn __tgt_target_mapper(
         site: usize, device: i64, key: usize, count: u32, bases: *mut usize, begins: *const usize,
         sizes: *const usize, types: *const u64, names: *const usize, mappers: *const Option<Mapper>,
     ) -> i32 {
-        __tgt_target_teams_mapper(site, device, key, count, bases, begins, sizes, types, names, mappers, -1, 0)
+        // SAFETY: the arrays are passed on as they came.
+        unsafe { __tgt_target_teams_mapper(site, device, key, count, bases, begins, sizes, types, names, mappers, -1, 0) }
     }
 
     fn __tgt_target_teams(
         device: i64, key: usize, count: u32, bases: *mut usize, begins: *const usize,
         sizes: *const usize, types: *const u64, teams: i32, threads: i32,
     ) -> i32 {
-        __tgt_target_teams_mapper(0, device, key, count, bases, begins, sizes, types, null(), null(), teams, threads)
+        // SAFETY: the arrays are passed on as they came.
+        unsafe { __tgt_target_teams_mapper(0, device, key, count, bases, begins, sizes, types, null(), null(), teams, threads) }
     }
 
     fn __tgt_target(
         device: i64, key: usize, count: u32, bases: *mut usize, begins: *const usize,
         sizes: *const usize, types: *const u64,
     ) -> i32 {
-        __tgt_target_teams(device, key, count, bases, begins, sizes, types, -1, 0)
+        // SAFETY: the arrays are passed on as they came.
+        unsafe { __tgt_target_teams(device, key, count, bases, begins, sizes, types, -1, 0) }
     }
 
     fn __tgt_target_nowait_query(handle: Option<&mut usize>) {
         if let Some(handle) = handle {
-            davit_omp::resume_region(handle);
+            // SAFETY: libomp passes the task's own slot, and resumes a task on one thread at a time.
+            unsafe { davit_omp::resume_region(handle) };
         }
     }
 

@@ -1,4 +1,5 @@
 //! The GPU-style entry points that flang's and clang 23's CPU images import, and nothing else defines.
+#![expect(unsafe_op_in_unsafe_fn, reason = "each body only passes on what the compiler gave it")]
 
 use std::ffi::c_int;
 

@@ -18,7 +18,8 @@ entry_points! {
     }
 
     fn omp_get_device_from_uid(uid: *const c_char) -> c_int {
-        let uid = (!uid.is_null()).then(|| CStr::from_ptr(uid));
+        // SAFETY: the program passes a C string or null.
+        let uid = (!uid.is_null()).then(|| unsafe { CStr::from_ptr(uid) });
         uid.and_then(facts::number_of).unwrap_or(INVALID_DEVICE)
     }
 
@@ -40,7 +41,8 @@ entry_points! {
             return false.into();
         };
         // Through the C library, to keep its place among the program's own output.
-        libc::printf(c"%.*s".as_ptr(), text.len() as c_int, text.as_ptr());
+        // SAFETY: the format takes a length and that much text.
+        unsafe { libc::printf(c"%.*s".as_ptr(), text.len() as c_int, text.as_ptr()) };
         true.into()
     }
 
@@ -53,11 +55,13 @@ entry_points! {
     }
 
     fn llvm_omp_target_free_host(address: usize, device: c_int) {
-        host_memory::free(address, device);
+        // SAFETY: the program has finished with the memory that it frees.
+        unsafe { host_memory::free(address, device) };
     }
 
     fn llvm_omp_target_lock_mem(address: usize, bytes: usize, device: c_int) -> usize {
-        host_memory::lock(address, bytes, device).unwrap_or(0)
+        // SAFETY: the program keeps the range allocated until it unlocks it.
+        unsafe { host_memory::lock(address, bytes, device) }.unwrap_or(0)
     }
 
     fn llvm_omp_target_unlock_mem(address: usize, device: c_int) {

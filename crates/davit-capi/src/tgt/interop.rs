@@ -115,17 +115,20 @@ fn query(handle: Handle, id: c_int, wanted: c_int, code: Option<&mut c_int>) -> 
 
 entry_points! {
     fn __tgt_interop_init(site: usize, thread: c_int, object: &mut Handle, _type: c_int, device: c_int, count: c_int, list: usize) {
-        Dependences::of_list(count, list).meet(site, thread);
+        // SAFETY: the compiler passes its lists and the number of this thread.
+        unsafe { Dependences::of_list(count, list).meet(site, thread) };
         *object = interop::create(device.into(), &[], None, Site(site)).unwrap_or(0);
     }
 
-    fn __tgt_interop_use(site: usize, thread: c_int, object: *const Handle, _device: c_int, count: c_int, list: usize) {
-        Dependences::of_list(count, list).meet(site, thread);
+    fn __tgt_interop_use(site: usize, thread: c_int, object: &Handle, _device: c_int, count: c_int, list: usize) {
+        // SAFETY: the compiler passes its lists and the number of this thread.
+        unsafe { Dependences::of_list(count, list).meet(site, thread) };
         synchronize(*object, site);
     }
 
-    fn __tgt_interop_destroy(site: usize, thread: c_int, object: *mut Handle, _device: c_int, count: c_int, list: usize) {
-        Dependences::of_list(count, list).meet(site, thread);
+    fn __tgt_interop_destroy(site: usize, thread: c_int, object: &mut Handle, _device: c_int, count: c_int, list: usize) {
+        // SAFETY: the compiler passes its lists and the number of this thread.
+        unsafe { Dependences::of_list(count, list).meet(site, thread) };
         interop::destroy(*object, Site(site));
         *object = 0;
     }
@@ -134,19 +137,24 @@ entry_points! {
         site: usize, _type: c_int, device: i64, count: c_int, preferences: *const Preference,
         context: &Context, dependences: Option<&Dependences>,
     ) -> Handle {
-        dependences.inspect(|all| all.meet(site, context.thread));
-        let runtimes: Vec<_> = array(preferences, count.max(0) as usize).iter().map(|it| it.runtime).collect();
+        // SAFETY: the compiler passes its lists and the number of this thread.
+        dependences.inspect(|all| unsafe { all.meet(site, context.thread) });
+        // SAFETY: the compiler passes `count` preferences.
+        let preferences = unsafe { array(preferences, count.max(0) as usize) };
+        let runtimes: Vec<_> = preferences.iter().map(|it| it.runtime).collect();
         let owner = (context.flags & IMPLICIT != 0).then_some(context.thread);
         interop::create(device, &runtimes, owner, Site(site)).unwrap_or(0)
     }
 
     fn __tgt_interop_use60(site: usize, object: Handle, context: &Context, dependences: Option<&Dependences>) -> c_int {
-        dependences.inspect(|all| all.meet(site, context.thread));
+        // SAFETY: the compiler passes its lists and the number of this thread.
+        dependences.inspect(|all| unsafe { all.meet(site, context.thread) });
         synchronize(object, site).map_or(FAILED, |()| SUCCESS)
     }
 
     fn __tgt_interop_release(site: usize, object: Handle, context: &Context, dependences: Option<&Dependences>) -> c_int {
-        dependences.inspect(|all| all.meet(site, context.thread));
+        // SAFETY: the compiler passes its lists and the number of this thread.
+        dependences.inspect(|all| unsafe { all.meet(site, context.thread) });
         interop::destroy(object, Site(site)).map_or(FAILED, |()| SUCCESS)
     }
 
@@ -158,7 +166,8 @@ entry_points! {
         let (Some(found), Some(callback)) = (interop::find(object, Site::NONE), callback) else {
             return OTHER;
         };
-        found.on_completion(move || callback(object, data));
+        // SAFETY: the program answers for its callback and its data.
+        found.on_completion(move || unsafe { callback(object, data) });
         SUCCESS
     }
 

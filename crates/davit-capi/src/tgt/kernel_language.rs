@@ -103,14 +103,16 @@ entry_points! {
             davit_omp::refuse("a kernel was called without a launch configuration".into(), "launch it with <<<...>>>", Site::NONE)
         };
         PENDING.with(|top| top.set(earlier));
-        (*groups, *group_size, *shared_bytes, *stream) = (last.groups, last.group_size, last.shared_bytes, last.stream);
+        // SAFETY: the kernel's stub passes four places on its stack.
+        unsafe { (*groups, *group_size, *shared_bytes, *stream) = (last.groups, last.group_size, last.shared_bytes, last.stream) };
         0
     }
 
     fn llvmLaunchKernel(key: usize, groups: Dimensions, group_size: Dimensions, arguments: Option<&Header>, shared_bytes: usize) -> u32 {
         // clang's `dim3` leaves the dimensions that are not given at 0.
         let [groups, group_size] = [groups, group_size].map(|Dimensions([x, y, z])| [x, y.max(1), z.max(1)]);
-        davit_omp::launch_kernel(key, &Grid::new(groups, group_size).with_shared_bytes(shared_bytes), |needed| block(key, arguments, needed));
+        // SAFETY: the key and the arguments are those of the kernel's stub, which waits meanwhile.
+        unsafe { davit_omp::launch_kernel(key, &Grid::new(groups, group_size).with_shared_bytes(shared_bytes), |needed| block(key, arguments, needed)) };
         0
     }
 }

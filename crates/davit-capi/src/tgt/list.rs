@@ -424,6 +424,7 @@ entry_points! {
         if expansion.items.len() + ITEMS_OF_COMPONENT > expansion.items.capacity().min(MAX_ITEMS) {
             expansion.grow();
         }
-        push(&Argument { base, begin, bytes, bits, name, ..*expansion.outer }, expansion.kind, expansion.items);
+        // SAFETY: the component is the one that the compiler's mapper describes.
+        unsafe { push(&Argument { base, begin, bytes, bits, name, ..*expansion.outer }, expansion.kind, expansion.items) };
     }
 }

@@ -18,13 +18,13 @@ mod subscripts;
 mod tasks;
 
 /// Defines entry points of libomptarget, each exported as `davit_NAME` and run inside the guard.
+/// A caller keeps the contract of LLVM's function of that name; a body says where it relies on that.
 macro_rules! entry_points {
     ($(fn $name:ident($($parameter:tt: $type:ty),* $(,)?) $(-> $result:ty)? $body:block)*) => {$(
         #[unsafe(export_name = concat!("davit_", stringify!($name)))]
-        #[allow(non_snake_case, unused_unsafe, clippy::too_many_arguments)]
+        #[allow(non_snake_case, clippy::too_many_arguments)]
         unsafe extern "C" fn $name($($parameter: $type),*) $(-> $result)? {
-            // SAFETY: the caller keeps the contract of LLVM's function of this name.
-            $crate::guard($crate::tgt::end_after_panic, || unsafe { $body })
+            $crate::guard($crate::tgt::end_after_panic, || $body)
         }
     )*};
 }

@@ -67,7 +67,8 @@ unsafe fn register(descriptor: &Descriptor) {
 entry_points! {
     fn __tgt_register_lib(descriptor: Option<&Descriptor>) {
         if let Some(descriptor) = descriptor {
-            register(descriptor);
+            // SAFETY: the descriptor is the one that the linker made for a loaded module.
+            unsafe { register(descriptor) };
             super::ompt::module_registered();
         }
     }

@@ -38,18 +38,22 @@ entry_points! {
         _: usize, device: i64, key: usize, arena: *const u8, bytes: usize, arguments: *const usize,
         offsets: *const isize, count: i32, teams: i32, threads: i32, trip_count: u64,
     ) -> i32 {
-        let (count, offsets) = (count.max(0) as usize, array(offsets, count.max(0) as usize));
+        let count = count.max(0) as usize;
+        // SAFETY: the tool passes `bytes` of memory, and `count` arguments with an offset for each.
+        let (arena, arguments, offsets) = unsafe { (array(arena, bytes), array(arguments, count), array(offsets, count)) };
         let shifted = |(at, value): (usize, &usize)| value.wrapping_add_signed(*offsets.get(at).unwrap_or(&0));
-        or_end(davit_record::replay_for_tool(&ToolLaunch {
+        let launch = ToolLaunch {
             key,
             device: device.max(0) as usize,
             address: ARENA_ADDRESS.load(Ordering::Relaxed),
-            arena: array(arena, bytes),
-            arguments: array(arguments, count).iter().enumerate().map(shifted).collect(),
+            arena,
+            arguments: arguments.iter().enumerate().map(shifted).collect(),
             grid: [if teams == -1 { 1 } else { teams.max(0) as u32 }, threads.max(0) as u32],
             trip_count,
             saves_output: SAVES_OUTPUT.load(Ordering::Relaxed),
-        }));
+        };
+        // SAFETY: whoever runs the tool answers for the recorded kernel and its arguments.
+        or_end(unsafe { davit_record::replay_for_tool(&launch) });
         0
     }
 
@@ -57,8 +61,11 @@ entry_points! {
     fn private_replay_load(
         file: *const u8, file_bytes: usize, image: *const u8, image_bytes: usize, device: isize,
     ) -> &'static Replay<'static> {
-        let Recording { description, inputs, .. } = or_end(Recording::parse(array(file, file_bytes), false));
-        let replay = Replay::load(description, &inputs, array(image, image_bytes), device.try_into().ok());
+        // SAFETY: the command passes that many bytes of each, and never frees them.
+        let (file, image) = unsafe { (array(file, file_bytes), array(image, image_bytes)) };
+        let Recording { description, inputs, .. } = or_end(Recording::parse(file, false));
+        // SAFETY: whoever replays a recording answers for its code.
+        let replay = unsafe { Replay::load(description, &inputs, image, device.try_into().ok()) };
         Box::leak(Box::new(or_end(replay)))
     }
 
@@ -68,6 +75,7 @@ entry_points! {
     }
 
     fn private_replay_read(replay: &Replay<'_>, block: usize, output: *mut u8, bytes: usize) {
-        or_end(replay.read_output(block, std::slice::from_raw_parts_mut(output, bytes)));
+        // SAFETY: the command passes a buffer of its own, of that size.
+        or_end(replay.read_output(block, unsafe { std::slice::from_raw_parts_mut(output, bytes) }));
     }
 }

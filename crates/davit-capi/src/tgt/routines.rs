@@ -23,6 +23,9 @@ struct RectangleCopy {
 
 impl RectangleCopy {
     /// The error is what the routine returns instead of copying.
+    ///
+    /// # Safety
+    /// Each list is null or has `rank` numbers.
     unsafe fn new(
         arrays: [Operand; 2],
         element_bytes: usize,
@@ -41,6 +44,8 @@ impl RectangleCopy {
         Ok(Self { arrays, element_bytes, numbers })
     }
 
+    /// # Safety
+    /// The arrays are valid, with the dimensions that were given.
     unsafe fn run(&self) -> c_int {
         let rank = self.numbers.len() / 5;
         let list = |index: usize| &self.numbers[index * rank..][..rank];
@@ -73,7 +78,8 @@ entry_points! {
     }
 
     fn omp_target_free(address: usize, device: c_int) {
-        routines::free(address, device);
+        // SAFETY: the program has finished with the memory that it frees.
+        unsafe { routines::free(address, device) };
     }
 
     fn omp_target_is_present(host: usize, device: c_int) -> c_int {
@@ -89,7 +95,8 @@ entry_points! {
     }
 
     fn omp_target_associate_ptr(host: usize, on_device: usize, bytes: usize, offset: usize, device: c_int) -> c_int {
-        status(routines::associate(host, on_device, bytes, offset, device))
+        // SAFETY: the program keeps both ranges valid for as long as they are associated.
+        status(unsafe { routines::associate(host, on_device, bytes, offset, device) })
     }
 
     fn omp_target_disassociate_ptr(host: usize, device: c_int) -> c_int {
@@ -101,7 +108,8 @@ entry_points! {
         to_device: c_int, from_device: c_int,
     ) -> c_int {
         let [to, from] = operands(to, to_device, from, from_device);
-        status(routines::copy(to, from, bytes, [to_offset, from_offset]))
+        // SAFETY: the program answers for its addresses and sizes.
+        status(unsafe { routines::copy(to, from, bytes, [to_offset, from_offset]) })
     }
 
     fn omp_target_memcpy_async(
@@ -112,7 +120,8 @@ entry_points! {
         if bytes > 0 && !are_usable(&[to, from]) {
             return FAILED;
         }
-        tasks::defer(to_device, count, objects, move || _ = routines::copy(to, from, bytes, [to_offset, from_offset]));
+        // SAFETY: the program answers for its depend objects, and for its memory until the task has run.
+        unsafe { tasks::defer(to_device, count, objects, move || _ = routines::copy(to, from, bytes, [to_offset, from_offset])) };
         0
     }
 
@@ -122,8 +131,11 @@ entry_points! {
         to_dimensions: *const usize, from_dimensions: *const usize, to_device: c_int, from_device: c_int,
     ) -> c_int {
         let lists = [volume, to_offsets, from_offsets, to_dimensions, from_dimensions];
-        RectangleCopy::new(operands(to, to_device, from, from_device), element_bytes, rank, lists)
-            .map_or_else(|answer| answer, |copy| copy.run())
+        // SAFETY: each list has `rank` numbers, and the program answers for its arrays.
+        unsafe {
+            RectangleCopy::new(operands(to, to_device, from, from_device), element_bytes, rank, lists)
+                .map_or_else(|answer| answer, |copy| copy.run())
+        }
     }
 
     fn omp_target_memcpy_rect_async(
@@ -133,9 +145,11 @@ entry_points! {
         count: c_int, objects: *const DependObject,
     ) -> c_int {
         let lists = [volume, to_offsets, from_offsets, to_dimensions, from_dimensions];
-        match RectangleCopy::new(operands(to, to_device, from, from_device), element_bytes, rank, lists) {
+        // SAFETY: each list has `rank` numbers.
+        match unsafe { RectangleCopy::new(operands(to, to_device, from, from_device), element_bytes, rank, lists) } {
             Ok(copy) if are_usable(&copy.arrays) => {
-                tasks::defer(to_device, count, objects, move || _ = copy.run());
+                // SAFETY: the program answers for its depend objects, and for its memory until the task has run.
+                unsafe { tasks::defer(to_device, count, objects, move || _ = copy.run()) };
                 0
             }
             refused => refused.err().unwrap_or(FAILED),
@@ -143,14 +157,16 @@ entry_points! {
     }
 
     fn omp_target_memset(address: usize, value: c_int, bytes: usize, device: c_int) -> usize {
-        routines::fill(address, value as u8, bytes, device);
+        // SAFETY: the program answers for its addresses and sizes.
+        unsafe { routines::fill(address, value as u8, bytes, device) };
         address
     }
 
     fn omp_target_memset_async(
         address: usize, value: c_int, bytes: usize, device: c_int, count: c_int, objects: *const DependObject,
     ) -> usize {
-        tasks::defer(device, count, objects, move || _ = routines::fill(address, value as u8, bytes, device));
+        // SAFETY: the program answers for its depend objects, and for its memory until the task has run.
+        unsafe { tasks::defer(device, count, objects, move || _ = routines::fill(address, value as u8, bytes, device)) };
         address
     }
 }

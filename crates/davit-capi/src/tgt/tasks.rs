@@ -28,7 +28,7 @@ struct Task {
 type Routine = unsafe extern "C" fn(c_int, *mut Task) -> c_int;
 
 libomp_functions! {
-    pub(super) THREAD_NUMBER = c"__kmpc_global_thread_num": extern "C" fn(usize) -> c_int;
+    pub(super) THREAD_NUMBER = c"__kmpc_global_thread_num": unsafe extern "C" fn(usize) -> c_int;
     ALLOCATE_TASK = c"__kmpc_omp_target_task_alloc":
         unsafe extern "C" fn(usize, c_int, c_int, usize, usize, Routine, i64) -> *mut Task;
     SUBMIT_TASK = c"__kmpc_omp_task_with_deps":

@@ -11,9 +11,9 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use super::companion::{Companion, Job};
+use super::libomp_functions;
 use super::region::{self, Body, Region, Request, TEAM_COUNT};
 use super::{ANYWHERE, Get, Ident, ThreadCall, routines, settings, thread_number};
-use crate::libomp_functions;
 
 /// More teams than this are surely not meant for a CPU.
 const MOST_TEAMS: u32 = 1 << 16;

@@ -26,7 +26,18 @@ pub(crate) use settings::force_shape;
 use std::ffi::c_int;
 
 use crate::libomp::Function;
-use crate::libomp_functions;
+
+/// Like [`crate::libomp_functions`], for signatures that this module calls without `unsafe`.
+macro_rules! libomp_functions {
+    ($($visibility:vis $handle:ident = $name:literal: $signature:ty;)*) => {$(
+        $visibility static $handle: $crate::libomp::Function<$signature> = {
+            let name = $name;
+            // SAFETY: the signature is the one in libomp's headers.
+            unsafe { $crate::libomp::Function::named(name) }
+        };
+    )*};
+}
+use libomp_functions;
 
 /// libomp's `ident_t`, for calls that come from no place in the source.
 #[repr(C)]

@@ -6,8 +6,9 @@ use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 
 use super::companion::{Companion, Job};
 use super::league::{League, Team};
+use super::libomp_functions;
 use super::{ANYWHERE, Get, Ident, THREAD_LIMIT, ThreadCall, settings, thread_number, x86_64};
-use crate::{Launch, libomp_functions};
+use crate::Launch;
 
 libomp_functions! {
     LEVEL = c"omp_get_level": Get;

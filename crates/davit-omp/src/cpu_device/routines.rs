@@ -3,8 +3,9 @@
 use std::ffi::c_int;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::libomp_functions;
 use super::{ANYWHERE, Get, Ident, THREAD_LIMIT, region, settings, thread_number};
-use crate::{libomp, libomp_functions, loaded};
+use crate::{libomp, loaded};
 
 libomp_functions! {
     IN_EXPLICIT_TASK = c"omp_in_explicit_task": Get;

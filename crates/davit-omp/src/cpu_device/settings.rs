@@ -7,10 +7,11 @@ use std::ffi::c_int;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 
+use super::libomp_functions;
 use super::{Get, Set};
+use crate::Site;
 use crate::device::MAX_DEVICES;
 use crate::setting::{self, FIRST_NUMBER};
-use crate::{Site, libomp_functions};
 
 /// As on a GPU. More threads than this in one team are surely not meant for a CPU.
 pub(super) const MOST_THREADS: c_int = 1024;

@@ -21,9 +21,9 @@ const MAX_WAITING_THREADS: usize = 4;
 const NAP: Duration = Duration::from_micros(50);
 
 libomp_functions! {
-    THREAD_NUMBER = c"__kmpc_global_thread_num": extern "C" fn(usize) -> c_int;
-    HAS_TASK_TEAM = c"__kmpc_omp_has_task_team": extern "C" fn(c_int) -> bool;
-    HANDLE_SLOT = c"__kmpc_omp_get_target_async_handle_ptr": extern "C" fn(c_int) -> *mut usize;
+    THREAD_NUMBER = c"__kmpc_global_thread_num": unsafe extern "C" fn(usize) -> c_int;
+    HAS_TASK_TEAM = c"__kmpc_omp_has_task_team": unsafe extern "C" fn(c_int) -> bool;
+    HANDLE_SLOT = c"__kmpc_omp_get_target_async_handle_ptr": unsafe extern "C" fn(c_int) -> *mut usize;
 }
 
 struct Deferred {
@@ -43,8 +43,11 @@ pub(super) fn handle_slot(construct: &Construct) -> Option<*mut usize> {
     if !construct.nowait || !*IS_KNOWN {
         return None;
     }
-    let thread = THREAD_NUMBER.get()?(0);
-    let slot = HAS_TASK_TEAM.get()?(thread).then_some(HANDLE_SLOT.get()?)?(thread);
+    // SAFETY: the place in the source may be null, and the others get libomp's own thread number.
+    let slot = unsafe {
+        let thread = THREAD_NUMBER.get()?(0);
+        HAS_TASK_TEAM.get()?(thread).then_some(HANDLE_SLOT.get()?)?(thread)
+    };
     (!slot.is_null()).then_some(slot)
 }
 

@@ -52,7 +52,7 @@ struct Connection {
 }
 
 libomp_functions! {
-    CONNECT = c"ompt_libomp_connect": extern "C" fn(&'static Connection);
+    CONNECT = c"ompt_libomp_connect": unsafe extern "C" fn(&'static Connection);
 }
 
 static TOOL: OnceLock<Tool> = OnceLock::new();
@@ -88,7 +88,8 @@ pub(super) fn connect() -> Option<&'static Tool> {
     }
     static CONNECTION: Connection = Connection { initialize, finalize, data: 0 };
     if TOOL.get().is_none() {
-        CONNECT.get()?(&CONNECTION);
+        // SAFETY: the connection has the layout that libomp expects, and lasts for good.
+        unsafe { CONNECT.get()?(&CONNECTION) };
     }
     active()
 }
@@ -107,7 +108,8 @@ impl Tool {
     /// The data of the current task, and of the current target task.
     pub fn task_data(&self) -> [Data; 2] {
         // libomp has neither for a thread that it has not met yet.
-        THREAD_NUMBER.get().map(|meet| meet(0));
+        // SAFETY: its parameter is a place in the source, which may be null.
+        THREAD_NUMBER.get().map(|meet| unsafe { meet(0) });
         [self.task_data, self.target_task_data]
             .map(|get| get.map_or(std::ptr::null_mut(), |get| get()))
     }
