@@ -196,7 +196,7 @@ impl<T: Pod> Buffer<T> {
     }
 }
 
-impl<'a, T: Pod> Slice<'a, T> {
+impl<T: Pod> Slice<'_, T> {
     /// The device address of its first element.
     pub fn address(&self) -> usize {
         self.buffer.address + self.start * size_of::<T>()
@@ -211,7 +211,9 @@ impl<'a, T: Pod> Slice<'a, T> {
     pub fn is_empty(&self) -> bool {
         self.len == 0
     }
+}
 
+impl<'a, T: Pod> Slice<'a, T> {
     pub(crate) fn bytes(&self) -> usize {
         self.len * size_of::<T>()
     }
