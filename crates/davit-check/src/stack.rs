@@ -38,7 +38,7 @@ pub fn locate(address: usize) -> Option<Frame> {
         (CStr::from_ptr(map.name).to_string_lossy(), map.load_bias)
     };
     let path = match &*name {
-        "" => std::env::current_exe(),
+        "" => std::fs::read_link("/proc/thread-self/exe"),
         name => std::path::absolute(name),
     };
     Some(Frame { object: path.ok()?.to_string_lossy().into(), offset: address - load_bias })

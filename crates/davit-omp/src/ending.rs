@@ -92,7 +92,7 @@ fn function_of(library: &CStr, name: &CStr) -> Option<usize> {
 
 /// The executable exports none of its copy, so this reads the file.
 fn function_of_program(name: &CStr) -> Option<usize> {
-    let file = ReadCache::new(File::open("/proc/self/exe").ok()?);
+    let file = ReadCache::new(File::open("/proc/thread-self/exe").ok()?);
     let program = object::read::elf::ElfFile64::<object::LittleEndian, _>::parse(&file).ok()?;
     let symbol = program.symbol_by_name_bytes(name.to_bytes()).filter(|it| it.is_definition())?;
     // SAFETY: it has no preconditions.

@@ -108,7 +108,7 @@ impl Process {
         // Processes on several machines may share the folder, and a number.
         let name = format!("{id}-{}", clock.unix_nanoseconds);
         let store = Store::new(settings.folder.as_ref().map(|folder| folder.join(name)));
-        let program = env::current_exe().unwrap_or_default();
+        let program = fs::read_link("/proc/thread-self/exe").unwrap_or_default();
         let rank = Rank::current().map(|rank| rank.number.to_string()).unwrap_or_default();
         store.append(
             Kind::Process,

@@ -3,6 +3,7 @@
 
 mod copy;
 mod grid;
+mod image_file;
 mod machine;
 mod memory;
 mod program;

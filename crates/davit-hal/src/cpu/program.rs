@@ -2,12 +2,9 @@
 
 use std::any::Any;
 use std::collections::HashMap;
-use std::ffi::{CStr, CString, c_void};
-use std::fs::File;
-use std::io::{self, Write};
-use std::os::fd::{AsRawFd, FromRawFd};
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::ffi::{CStr, c_void};
 
+use super::image_file::ImageFile;
 use super::{grid, x86_64};
 use crate::image::elf;
 use crate::{Arguments, Error, ErrorKind, Kernel, Launch, Program, Result, Symbol, SymbolKind};
@@ -19,8 +16,6 @@ pub(super) struct CpuProgram {
     load_bias: usize,
     /// Looked up here rather than by `dlsym`, which would search the image's dependencies too.
     exports: HashMap<Box<[u8]>, Symbol>,
-    /// Stays open so that a debugger can read the image by its path.
-    _file: File,
 }
 
 impl CpuProgram {
@@ -28,9 +23,10 @@ impl CpuProgram {
     /// Runs the image's constructors.
     pub(super) unsafe fn load(image: &[u8]) -> Result<Self> {
         let exports = elf::exports(image)?;
-        let (file, path) = in_memory_file(image).map_err(|cause| {
+        let file = ImageFile::new(image).map_err(|cause| {
             Error::new(ErrorKind::Backend, format!("cannot hold the image in memory: {cause}"))
         })?;
+        let path = file.path();
         // SAFETY: the caller answers for the constructors. The loader's message lasts until its
         // next call on this thread, and a link map begins with the load bias.
         unsafe {
@@ -43,29 +39,9 @@ impl CpuProgram {
             }
             let mut link_map: *const usize = std::ptr::null();
             libc::dlinfo(handle, libc::RTLD_DI_LINKMAP, (&raw mut link_map).cast());
-            Ok(Self { handle: handle as usize, load_bias: *link_map, exports, _file: file })
+            Ok(Self { handle: handle as usize, load_bias: *link_map, exports })
         }
     }
-}
-
-/// A file that exists only in memory, and a path to it that no earlier image had.
-fn in_memory_file(image: &[u8]) -> io::Result<(File, CString)> {
-    static LOADS: AtomicU64 = AtomicU64::new(0);
-    // SAFETY: the name is a C string, and a descriptor that comes back is ours alone.
-    let mut file = unsafe {
-        match libc::memfd_create(c"davit-image".as_ptr(), libc::MFD_CLOEXEC) {
-            -1 => return Err(io::Error::last_os_error()),
-            descriptor => File::from_raw_fd(descriptor),
-        }
-    };
-    file.write_all(image)?;
-    // The loader answers a path that it knows with the old object, which may outlive its
-    // descriptor. So the path spells a serial number, in segments that change nothing.
-    let serial = format!("{:b}", LOADS.fetch_add(1, Ordering::Relaxed));
-    let serial = serial.replace('0', "/").replace('1', "./");
-    let process = std::fs::read_link("/proc/self")?;
-    let path = format!("/proc/{}/fd/{serial}{}", process.display(), file.as_raw_fd());
-    Ok((file, CString::new(path)?))
 }
 
 impl Drop for CpuProgram {
