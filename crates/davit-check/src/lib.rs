@@ -16,6 +16,7 @@ pub mod pages;
 pub mod protocol;
 pub mod record;
 pub mod ring;
+pub mod segment;
 pub mod stack;
 mod strict;
 mod wire;

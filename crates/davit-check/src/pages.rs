@@ -3,19 +3,7 @@
 use std::fs::File;
 use std::io;
 use std::ops::Range;
-use std::os::fd::{AsRawFd, FromRawFd};
-
-/// A file of zeros that exists only in memory.
-pub(crate) fn memory_file(bytes: usize) -> io::Result<File> {
-    // SAFETY: the name is a C string, and a descriptor that comes back is ours alone.
-    let file = match unsafe { libc::memfd_create(c"davit-check".as_ptr(), libc::MFD_CLOEXEC) } {
-        -1 => return Err(io::Error::last_os_error()),
-        // SAFETY: as above.
-        descriptor => unsafe { File::from_raw_fd(descriptor) },
-    };
-    file.set_len(bytes as u64)?;
-    Ok(file)
-}
+use std::os::fd::AsRawFd;
 
 /// Maps a file for good or, with no file, reserves addresses that fault. A range that starts at 0
 /// goes anywhere; any other must be vacant.

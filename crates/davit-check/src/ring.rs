@@ -1,22 +1,21 @@
 //! The transport to a worker on this machine: a ring of bytes each way, in shared memory.
 //!
-//! A side that must wait spins briefly, then sleeps on a socket, which also tells it when the other
-//! side is gone. So a quick exchange makes no system call.
+//! A side that must wait spins briefly, then sleeps on a futex, so a quick exchange makes no system
+//! call. Now and then a sleeper looks whether the other side is gone.
 
-use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::fd::AsRawFd;
-use std::os::unix::net::UnixStream;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize};
+use std::sync::atomic::{AtomicI32, AtomicU32, AtomicUsize};
 use std::time::{Duration, Instant};
 
-use crate::pages;
+use crate::segment::{self, Segment};
 
 const CAPACITY: usize = 512 << 10;
 /// Progress is announced this often, so that both sides work on a long transfer at once.
 const BATCH: usize = CAPACITY / 8;
 const SPIN: Duration = Duration::from_micros(50);
+/// How long it may take to notice that the other side is gone.
+pub const PATROL: Duration = Duration::from_millis(50);
 const HEADER: usize = 4096;
 
 /// What one side tells the other.
@@ -24,7 +23,7 @@ const HEADER: usize = 4096;
 struct Status {
     written: AtomicUsize,
     read: AtomicUsize,
-    is_asleep: AtomicBool,
+    is_asleep: AtomicU32,
     core: AtomicI32,
 }
 
@@ -36,7 +35,7 @@ pub struct Ring {
     incoming: usize,
     written: usize,
     read: usize,
-    bell: UnixStream,
+    segment: Segment,
     /// Whether a wait starts by spinning.
     pub(crate) may_spin: bool,
     /// How many times this side has slept.
@@ -44,38 +43,37 @@ pub struct Ring {
 }
 
 impl Ring {
-    /// The size of the file that holds both rings.
-    pub(crate) const FILE_BYTES: usize = HEADER + 2 * CAPACITY;
+    /// The size of the segment that holds both rings.
+    pub const BYTES: usize = HEADER + 2 * CAPACITY;
 
-    /// Takes the program's end or the worker's.
-    pub fn new(file: &File, bell: UnixStream, is_worker: bool) -> io::Result<Self> {
-        let start = pages::map(0..Self::FILE_BYTES, Some(file))?;
+    /// Takes the program's end or the worker's. Both have attached the segment.
+    pub fn new(segment: Segment, is_worker: bool) -> Self {
+        let start = segment.start();
         let (me, them) = (usize::from(is_worker), usize::from(!is_worker));
-        // SAFETY: the header is mapped for good, and zeros are valid atomics.
+        // SAFETY: the header stays mapped while the ring exists, and zeros are valid atomics.
         let status = unsafe { &*(start as *const [Status; 2]) };
         let [outgoing, incoming] = [me, them].map(|side| start + HEADER + side * CAPACITY);
         let (mine, theirs) = (&status[me], &status[them]);
-        Ok(Self {
+        Self {
             mine,
             theirs,
             outgoing,
             incoming,
             written: 0,
             read: 0,
-            bell,
+            segment,
             may_spin: true,
             sleeps: 0,
-        })
+        }
     }
 
     fn announce(&mut self) {
         self.mine.written.store(self.written, SeqCst);
         self.mine.read.store(self.read, SeqCst);
-        if self.theirs.is_asleep.load(SeqCst) && self.theirs.is_asleep.swap(false, SeqCst) {
-            // SAFETY: one byte is sent from a live array. If the peer is gone, the next wait says so.
-            unsafe {
-                libc::send(self.bell.as_raw_fd(), [0_u8].as_ptr().cast(), 1, libc::MSG_NOSIGNAL)
-            };
+        let is_asleep = &self.theirs.is_asleep;
+        if is_asleep.load(SeqCst) == 1 && is_asleep.swap(0, SeqCst) == 1 {
+            // SAFETY: the word is live.
+            unsafe { libc::syscall(libc::SYS_futex, is_asleep.as_ptr(), libc::FUTEX_WAKE, 1) };
         }
     }
 
@@ -98,9 +96,9 @@ impl Ring {
                 }
                 std::hint::spin_loop();
             }
-            self.mine.is_asleep.store(true, SeqCst);
-            let is_gone = available(self) == 0 && self.sleep()?;
-            self.mine.is_asleep.store(false, SeqCst);
+            self.mine.is_asleep.store(1, SeqCst);
+            let is_gone = available(self) == 0 && self.sleep();
+            self.mine.is_asleep.store(0, SeqCst);
             match available(self) {
                 0 if is_gone => return Err(io::ErrorKind::UnexpectedEof.into()),
                 0 => {}
@@ -110,14 +108,13 @@ impl Ring {
     }
 
     /// Says whether the other side is gone.
-    fn sleep(&mut self) -> io::Result<bool> {
+    fn sleep(&mut self) -> bool {
         self.sleeps += 1;
-        match self.bell.read(&mut [0; 64]) {
-            Ok(rings) => Ok(rings == 0),
-            Err(cause) if cause.kind() == io::ErrorKind::Interrupted => Ok(false),
-            Err(cause) if cause.kind() == io::ErrorKind::ConnectionReset => Ok(true),
-            Err(cause) => Err(cause),
-        }
+        let limit = libc::timespec { tv_sec: 0, tv_nsec: PATROL.as_nanos() as i64 };
+        let word = self.mine.is_asleep.as_ptr();
+        // SAFETY: the word and the limit are live.
+        let woken = unsafe { libc::syscall(libc::SYS_futex, word, libc::FUTEX_WAIT, 1, &limit) };
+        woken != 0 && segment::is_abandoned(self.segment.id())
     }
 }
 
@@ -162,10 +159,10 @@ mod tests {
 
     #[test]
     fn bytes_arrive_in_order_and_the_end_is_noticed() {
-        let file = pages::memory_file(Ring::FILE_BYTES).unwrap();
-        let (near, far) = UnixStream::pair().unwrap();
-        let mut program = Ring::new(&file, near, false).unwrap();
-        let mut worker = Ring::new(&file, far, true).unwrap();
+        let segment = Segment::new(Ring::BYTES, 0).unwrap();
+        let mut worker = Ring::new(Segment::attach(segment.id(), 0).unwrap(), true);
+        segment.keep_from_children(Ring::BYTES);
+        let mut program = Ring::new(segment, false);
         let sent: Vec<u8> = (0..3 * CAPACITY + 5).map(|index| (index % 251) as u8).collect();
         let mut received = vec![0; sent.len()];
         std::thread::scope(|scope| {

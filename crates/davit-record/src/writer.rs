@@ -17,10 +17,9 @@ use crate::{Block, Description, image_file_name, memory};
 
 const LONGEST_NAME: usize = 100;
 
-/// A launch whose input has been written.
+/// A launch whose input has been written. Its file is closed while the program runs.
 pub(crate) struct OpenLaunch {
     path: PathBuf,
-    out: BufWriter<File>,
     device: Device,
     /// Each with the checksum of its input.
     blocks: Vec<(Block, u64)>,
@@ -40,13 +39,13 @@ fn publish<T>(
     partial: &Path,
     whole: &Path,
     fill: impl FnOnce(&mut BufWriter<File>) -> io::Result<T>,
-) -> io::Result<(BufWriter<File>, T)> {
+) -> io::Result<T> {
     let mut out = BufWriter::new(File::create_new(partial)?);
     let filled = fill(&mut out).and_then(|value| {
         out.flush()?;
         fs::rename(partial, whole).map(|()| value)
     });
-    filled.inspect_err(|_| drop(fs::remove_file(partial))).map(|value| (out, value))
+    filled.inspect_err(|_| drop(fs::remove_file(partial)))
 }
 
 impl OpenLaunch {
@@ -65,36 +64,37 @@ impl OpenLaunch {
             publish(&partial, &image_path, |out| out.write_all(&image.code))?;
         }
         let device = image.program.device();
-        let (out, sums) = publish(&partial, &path, |out| {
+        let sums = publish(&partial, &path, |out| {
             format::write_head(out, &description)?;
             // SAFETY: the caller's promise.
             let frames =
                 description.blocks.iter().map(|it| unsafe { write_block(out, device, it) });
             frames.collect::<io::Result<Vec<_>>>()
         })?;
-        Ok(Self { path, out, device, blocks: description.blocks.into_iter().zip(sums).collect() })
+        Ok(Self { path, device, blocks: description.blocks.into_iter().zip(sums).collect() })
     }
 
     /// # Safety
     /// The blocks that `is_live` accepts are still valid. The others count as unchanged.
     pub unsafe fn finish(
-        mut self,
+        self,
         took: Duration,
         is_live: impl Fn(&Block) -> bool,
     ) -> io::Result<()> {
-        let mut write = || {
-            format::write_frame(&mut self.out, &(took.as_nanos() as u64).to_le_bytes())?;
+        let write = || {
+            let mut out = BufWriter::new(File::options().append(true).open(&self.path)?);
+            format::write_frame(&mut out, &(took.as_nanos() as u64).to_le_bytes())?;
             for (block, input) in &self.blocks {
                 // SAFETY: the caller's promise.
                 unsafe {
                     if is_live(block) && checksum_of(self.device, block)? != *input {
-                        write_block(&mut self.out, self.device, block)?;
+                        write_block(&mut out, self.device, block)?;
                     } else {
-                        format::write_frame(&mut self.out, &[])?;
+                        format::write_frame(&mut out, &[])?;
                     }
                 }
             }
-            self.out.flush()?;
+            out.flush()?;
             fs::rename(&self.path, self.path.with_extension(FileKind::Launch.extension()))
         };
         write().inspect_err(|_| drop(fs::remove_file(&self.path)))

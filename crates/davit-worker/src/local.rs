@@ -1,37 +1,33 @@
 //! Becoming the worker of a program on this machine, and dying with it.
 
-use std::fs::File;
 use std::io;
-use std::os::fd::{AsRawFd, FromRawFd};
-use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 
 use davit_check::pages;
 use davit_check::protocol::{self, SHARED};
-use davit_check::ring::Ring;
+use davit_check::ring::{PATROL, Ring};
+use davit_check::segment::{self, Segment};
 
-/// What the program passes. The worker's standard input is a socket to it.
+/// What the program passes.
 pub struct Local {
     /// The device's index.
     pub device: usize,
     /// The program's process.
     pub program: i32,
-    /// The program's descriptor of the rings.
+    /// The id of the segment that holds the rings.
     pub rings: i32,
-    /// Its descriptor of the memory that all share.
+    /// That of the memory that all share.
     pub shared: i32,
 }
 
 /// Leaves a child that serves the program until that ends. Call it before starting any thread.
 pub fn run(Local { device, program, rings, shared }: Local) -> io::Result<()> {
     randomize_addresses()?;
-    let open =
-        |file| File::options().read(true).write(true).open(format!("/proc/{program}/fd/{file}"));
-    let (rings, shared) = (open(rings)?, open(shared)?);
-    pages::map(SHARED, Some(&shared))?;
+    let (segment, _shared) = (Segment::attach(rings, 0)?, Segment::attach(shared, SHARED.start)?);
     pages::map(protocol::memory_of(device), None)?;
-    // SAFETY: there is one thread, and standard input has no other owner.
-    let (bell, process) = unsafe {
+    // SAFETY: there is one thread, and no descriptor has an owner yet.
+    let process = unsafe {
+        close_inherited_descriptors();
         let process = libc::syscall(libc::SYS_pidfd_open, program, 0) as i32;
         match libc::fork() {
             -1 => return Err(io::Error::last_os_error()),
@@ -44,13 +40,24 @@ pub fn run(Local { device, program, rings, shared }: Local) -> io::Result<()> {
         {
             libc::signal(signal, libc::SIG_IGN);
         }
-        let bell = UnixStream::from_raw_fd(libc::fcntl(0, libc::F_DUPFD_CLOEXEC, 3));
-        libc::dup2(File::open("/dev/null")?.as_raw_fd(), 0);
-        (bell, process)
+        process
     };
-    let socket = bell.as_raw_fd();
-    std::thread::spawn(move || end_with_program(socket, process));
-    crate::serve::serve(device, Box::new(Ring::new(&rings, bell, true)?))
+    segment.keep_from_children(Ring::BYTES);
+    std::thread::spawn(move || end_with_program(rings, process));
+    crate::serve::serve(device, Box::new(Ring::new(segment, true)))
+}
+
+/// A pipe or a lock that the program closes must not stay open here.
+///
+/// # Safety
+/// Nothing in this process owns a descriptor beyond the standard three.
+unsafe fn close_inherited_descriptors() {
+    let entries = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
+    let open: Vec<i32> = entries.filter_map(|it| it.file_name().to_str()?.parse().ok()).collect();
+    for descriptor in open.into_iter().filter(|&number| number > libc::STDERR_FILENO) {
+        // SAFETY: the caller's promise.
+        unsafe { libc::close(descriptor) };
+    }
 }
 
 /// Under a debugger, the program's stack and heap would be where the worker's are.
@@ -67,13 +74,15 @@ fn randomize_addresses() -> io::Result<()> {
     Err(std::process::Command::new("/proc/self/exe").args(std::env::args_os().skip(1)).exec())
 }
 
-/// The socket closes if the program becomes another; its forked children may keep it open.
-fn end_with_program(socket: i32, process: i32) {
-    let mut signs = [(socket, libc::POLLRDHUP), (process, libc::POLLIN)]
-        .map(|(fd, events)| libc::pollfd { fd, events, revents: 0 });
-    // SAFETY: the array has two entries.
+/// Even in the middle of a kernel. A program that becomes another keeps its process, but gives up
+/// the rings.
+fn end_with_program(rings: i32, process: i32) {
+    let mut end = libc::pollfd { fd: process, events: libc::POLLIN, revents: 0 };
+    // SAFETY: one live entry is passed.
     unsafe {
-        while libc::poll(signs.as_mut_ptr(), 2, -1) <= 0 {}
+        while libc::poll(&mut end, 1, PATROL.as_millis() as i32) <= 0
+            && !segment::is_abandoned(rings)
+        {}
         libc::_exit(0)
     }
 }

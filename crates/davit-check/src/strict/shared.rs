@@ -1,27 +1,23 @@
 //! The memory that the program and all its workers share.
 
-use std::fs::File;
 use std::io;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use crate::pages;
 use crate::protocol::{PAGE, SHARED};
+use crate::segment::Segment;
 
-pub(super) fn file() -> io::Result<&'static File> {
-    static FILE: OnceLock<io::Result<File>> = OnceLock::new();
-    let file = FILE.get_or_init(|| {
-        let file = pages::memory_file(SHARED.len())?;
-        pages::map(SHARED, Some(&file)).map(|_| file)
-    });
-    file.as_ref().map_err(|cause| io::Error::other(format!("cannot map shared memory: {cause}")))
+pub(super) fn segment() -> io::Result<&'static Segment> {
+    static SEGMENT: OnceLock<io::Result<Segment>> = OnceLock::new();
+    let made = SEGMENT.get_or_init(|| Segment::new(SHARED.len(), SHARED.start));
+    made.as_ref().map_err(|cause| io::Error::other(format!("cannot map shared memory: {cause}")))
 }
 
 static NEXT: AtomicUsize = AtomicUsize::new(SHARED.start);
 
 /// Memory that the host and every device reach at one address.
 pub(super) fn allocate(bytes: usize, align: usize) -> io::Result<usize> {
-    file()?;
+    segment()?;
     let start = |next: usize| next.next_multiple_of(align.max(PAGE));
     let advance = |next| start(next).checked_add(bytes).filter(|&end| end <= SHARED.end);
     let next = NEXT.fetch_update(Ordering::Relaxed, Ordering::Relaxed, advance);

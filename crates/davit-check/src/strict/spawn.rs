@@ -1,12 +1,11 @@
 //! Starting a worker on this machine.
 
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd};
-use std::os::unix::net::UnixStream;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use super::shared;
 use crate::ring::Ring;
+use crate::segment::Segment;
 use crate::{pages, protocol};
 
 /// Starts the worker of a device, whose addresses fault in this process from now on.
@@ -14,18 +13,18 @@ pub(super) fn worker(device: usize) -> io::Result<Ring> {
     pages::map(protocol::memory_of(device), None).map_err(|cause| {
         io::Error::other(format!("cannot reserve addresses for it (see `ulimit -v`): {cause}"))
     })?;
-    let rings = pages::memory_file(Ring::FILE_BYTES)?;
-    let (near, far) = UnixStream::pair()?;
+    let rings = Segment::new(Ring::BYTES, 0)?;
+    rings.keep_from_children(Ring::BYTES);
     let mut command = Command::new(crate::checker::folder().join(crate::WORKER));
-    command.arg(crate::WORKER).env_remove(crate::FOLDER_VARIABLE).stdin(OwnedFd::from(far));
-    let numbers = [rings.as_raw_fd(), shared::file()?.as_raw_fd()].map(|number| number as usize);
+    command.arg(crate::WORKER).env_remove(crate::FOLDER_VARIABLE).stdin(Stdio::null());
+    let numbers = [rings.id(), shared::segment()?.id()].map(|number| number as usize);
     command
         .args([device, std::process::id() as usize].iter().chain(&numbers).map(usize::to_string));
-    // The child opens the files, forks and exits, so that the program has no child to wait for.
+    // The child attaches the memory, forks and exits, so that the program has no child to wait for.
     let mut child = on_first_cores(|| command.spawn())?;
     // A program that ignores SIGCHLD, or reaps every child, leaves no status.
     let _ = child.wait();
-    Ring::new(&rings, near, false)
+    Ok(Ring::new(rings, false))
 }
 
 /// libomp may have bound this thread to one core, which a child would inherit.
