@@ -28,17 +28,32 @@ impl Front {
             );
             names += &format!("{name}; ");
         }
+        if self.soname.starts_with("libomptarget") {
+            assembly += &joining_global_scope(self.soname);
+        }
         let versions = format!("VERS1.0 {{ global: {names} local: *; }};\n");
         fs::write(out.join("front.s"), assembly).expect("OUT_DIR is writable");
         fs::write(out.join("front.map"), versions).expect("OUT_DIR is writable");
         crate::succeed(
             Command::new("cc")
                 .args(["-shared", "-nostdlib", "front.s", "-o", self.soname, "-L."])
-                .arg(format!("-l:{core}"))
+                .args([&format!("-l:{core}"), "-Wl,--as-needed", "-ldl", "-lc"])
                 .arg(format!("-Wl,-soname,{}", self.soname))
                 .arg("-Wl,--version-script=front.map,--no-undefined,-z,nodelete,-z,noseparate-code")
                 .arg("-Wl,--enable-new-dtags,-rpath,$ORIGIN")
                 .current_dir(out),
         );
     }
+}
+
+/// A constructor that opens the library again with `RTLD_GLOBAL`. libomp looks for libomptarget's
+/// routines by name, and would otherwise miss one that a plugin brought, and count no devices.
+fn joining_global_scope(soname: &str) -> String {
+    const LAZY_NOLOAD_GLOBAL: u32 = 0x1 | 0x4 | 0x100;
+    format!(
+        ".Ljoin: lea .Lsoname(%rip),%rdi\nmov ${LAZY_NOLOAD_GLOBAL},%esi\n\
+         jmp *dlopen@GOTPCREL(%rip)\n\
+         .section .rodata\n.Lsoname: .asciz \"{soname}\"\n\
+         .section .init_array,\"aw\"\n.p2align 3\n.quad .Ljoin\n"
+    )
 }

@@ -1,5 +1,6 @@
 //! Builds the shared libraries, and writes the list by which the command embeds them.
 
+mod audit;
 mod front;
 mod headers;
 
@@ -48,6 +49,11 @@ fn main() {
         links.extend(front.link_name.map(|name| (name, front.soname)));
     }
 
+    let link_names: Vec<_> = links.iter().map(|&(name, _)| name).collect();
+    audit::build(&[&files[..], &link_names].concat(), &out);
+    files.extend(audit::FILES);
+    links.extend(audit::ALIASES);
+
     println!("cargo::rerun-if-changed=build/check_preload.c");
     succeed(
         Command::new("cc")
@@ -70,8 +76,12 @@ fn main() {
     let sonames: Vec<_> = FRONTS.iter().map(|front| front.soname).collect();
     let list = format!(
         "{list}];\nconst LINKS: &[(&str, &str)] = &{links:?};\n\
-         pub const CORE: &str = {CORE:?};\n\
+         pub const LINK_NAMES: &[&str] = &{link_names:?};\n\
+         pub const CORE: &str = {CORE:?};\npub const AUDIT: &str = {:?};\n\
+         pub const SUPPRESSIONS: &str = {:?};\n\
          pub const SONAMES: &[&str] = &{sonames:?};\nconst CONTENT_ID: &str = \"{:016x}\";\n",
+        audit::PATH,
+        audit::SUPPRESSIONS,
         hasher.finish()
     );
     fs::write(out.join("libraries.rs"), list).expect("OUT_DIR is writable");

@@ -3,11 +3,12 @@
 //! That folder is named by its content, so a file in it is never replaced while a program uses it.
 //! It is in the command's own prefix if `davit install` put it there, and otherwise in the cache.
 
+use std::ffi::{CStr, CString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use crate::files::{self, Content};
 
@@ -23,11 +24,6 @@ pub const SEPARATORS: &[u8] = b":;$,";
 /// Whether the path has one of these separators in it.
 pub fn has_any(path: &Path, separators: &[u8]) -> bool {
     path.as_os_str().as_bytes().iter().any(|byte| separators.contains(byte))
-}
-
-/// A second name for a library, which no folder of LLVM's has.
-pub fn unique_name(soname: &str) -> String {
-    format!("davit-{soname}")
 }
 
 /// The name of this build's folder.
@@ -76,7 +72,7 @@ fn cached() -> Result<PathBuf> {
             )
         })?;
     }
-    // The loader only warns of a library that it cannot preload, and goes on with LLVM's.
+    // The loader only warns of an audit library that it cannot load, and goes on with LLVM's.
     ensure!(
         is_loadable(&folder),
         "cannot load the libraries in {}: their file system is mounted noexec, or they have lost \
@@ -86,14 +82,24 @@ fn cached() -> Result<PathBuf> {
     Ok(folder)
 }
 
+/// Loads the libraries into this process, for device images that import from them.
+pub fn load() -> Result<()> {
+    let folder = folder()?;
+    for soname in SONAMES.iter().filter(|soname| soname.starts_with("libomptarget")) {
+        let path = CString::new(folder.join(soname).as_os_str().as_bytes())?;
+        // SAFETY: the library is our own, and the loader's message lasts until its next call.
+        unsafe {
+            if libc::dlopen(path.as_ptr(), libc::RTLD_NOW | libc::RTLD_GLOBAL).is_null() {
+                bail!("{}", CStr::from_ptr(libc::dlerror()).to_string_lossy());
+            }
+        }
+    }
+    Ok(())
+}
+
 /// Each library and header, by its path in the folder.
 pub fn files() -> impl Iterator<Item = (&'static str, &'static [u8])> {
     FILES.iter().copied()
-}
-
-/// The names by which the linker finds the libraries.
-pub fn link_names() -> impl Iterator<Item = &'static str> {
-    LINKS.iter().map(|&(name, _)| name)
 }
 
 fn contents() -> impl Iterator<Item = (String, Content<'static>)> {
@@ -101,9 +107,7 @@ fn contents() -> impl Iterator<Item = (String, Content<'static>)> {
         let kind = if name.ends_with(".h") { Content::Data } else { Content::Executable };
         (name.to_owned(), kind(bytes))
     });
-    let link_names = LINKS.iter().map(|&(name, target)| (name.to_owned(), target));
-    let links = link_names.chain(SONAMES.iter().map(|&soname| (unique_name(soname), soname)));
-    files.chain(links.map(|(name, target)| (name, Content::Link(target.into()))))
+    files.chain(LINKS.iter().map(|&(name, target)| (name.into(), Content::Link(target.into()))))
 }
 
 /// Cleaners of cache and scratch folders remove single files.

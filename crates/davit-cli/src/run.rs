@@ -1,4 +1,7 @@
 //! `davit run`, and the command line that puts any program on davit's libraries.
+//!
+//! The system loader does that by asking the audit library of `build/audit.c`. Unlike preloading,
+//! that gives a program only the libraries that it names, and most programs none.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::fs::MetadataExt;
@@ -11,7 +14,10 @@ use std::{env, fmt, io};
 use anyhow::{Result, ensure};
 
 use crate::executable::{check_runtime_version, locate};
-use crate::libraries::{self, SONAMES};
+use crate::libraries::{self, AUDIT};
+
+/// glibc passes over a longer entry of LD_AUDIT without a word.
+const LONGEST_AUDIT_PATH: usize = 254;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -50,19 +56,21 @@ impl Program {
              set DAVIT_CACHE_DIR to another folder",
             folder.display()
         );
-        // Only preloading wins over an RPATH. LD_PRELOAD splits at spaces, so in such a folder the
-        // libraries are found through the search path, by names that no RPATH can answer.
-        let preloads = SONAMES.iter().map(|&soname| {
-            if libraries::has_any(&folder, b" ") {
-                libraries::unique_name(soname).into()
-            } else {
-                folder.join(soname).into()
-            }
-        });
+        let audit = folder.join(AUDIT).into_os_string();
+        ensure!(
+            audit.len() <= LONGEST_AUDIT_PATH,
+            "the system loader cannot use {}, whose path is longer than {} bytes; \
+             set DAVIT_CACHE_DIR to another folder",
+            folder.display(),
+            LONGEST_AUDIT_PATH - AUDIT.len() - 1
+        );
         let mut command = Command::new(name);
         command.args(&self.words[1..]);
-        // Libraries that the user preloads, such as a sanitizer's, stay first.
-        command.env("LD_PRELOAD", joined(env::var_os("LD_PRELOAD").into_iter().chain(preloads)));
+        // The user's own audit libraries stay, but that of an outer `davit run` gives way.
+        let inherited = env::var_os("LD_AUDIT").unwrap_or_default();
+        let others = env::split_paths(&inherited).filter(|path| !path.ends_with(AUDIT));
+        command.env("LD_AUDIT", joined(others.map(OsString::from).chain([audit])));
+        // For linkers and `ldd`, and for launchers that pass on only this variable.
         let search =
             [folder.clone().into_os_string()].into_iter().chain(env::var_os("LD_LIBRARY_PATH"));
         command.env("LD_LIBRARY_PATH", joined(search));

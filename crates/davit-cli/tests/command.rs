@@ -63,6 +63,7 @@ fn davit_wins_over_an_rpath_from_any_cache_folder() {
     let caches = ["plain", "plain", "mes données/a b", "mes données/a b"];
     for_each_in_parallel(&caches, |cache| assert_eq!(with_cache(cache).ok().stderr, ""));
     with_cache("a:b").exited_with(1).complained(&["DAVIT_CACHE_DIR"]);
+    with_cache(&"long/".repeat(50)).exited_with(1).complained(&["longer than", "DAVIT_CACHE_DIR"]);
     with_cache("a.out/cache").exited_with(1).complained(&["cannot unpack", "DAVIT_CACHE_DIR"]);
 
     let unpacked = folder.path().join("plain").join(libdir().file_name().unwrap());

@@ -56,6 +56,7 @@ pub struct WorkerOptions {
 }
 
 pub fn work(WorkerOptions { device, program, rings, shared }: WorkerOptions) -> Result<()> {
+    crate::libraries::load()?;
     davit_worker::run(davit_worker::Local { device, program, rings, shared })
         .context("cannot start the worker process of `davit check`")
 }

@@ -17,13 +17,12 @@ const PRELOAD: &str = "libdavit_check.so";
 pub fn run(mut command: Command, program: &Program, folder: &Path) -> Result<ExitStatus> {
     std::os::unix::fs::symlink(std::env::current_exe()?, folder.join(davit_check::WORKER))
         .with_context(|| format!("cannot make a link in {} (see TMPDIR)", folder.display()))?;
-    let preloads =
-        command.get_envs().find_map(|(name, value)| value.filter(|_| name == "LD_PRELOAD"));
-    let mut preloads = preloads.unwrap_or_default().to_owned();
+    let mut preloads = std::env::var_os("LD_PRELOAD").unwrap_or_default();
     let library = libraries::folder()?.join(PRELOAD);
     // LD_PRELOAD splits at spaces; the folder is on the search path too.
     let has_space = libraries::has_any(&library, b" ");
-    preloads.extend([":".as_ref(), if has_space { PRELOAD.as_ref() } else { library.as_os_str() }]);
+    preloads.push(if preloads.is_empty() { "" } else { ":" });
+    preloads.push(if has_space { PRELOAD.as_ref() } else { library.as_os_str() });
     command.env("LD_PRELOAD", preloads);
     command.env(davit_check::FOLDER_VARIABLE, std::path::absolute(folder)?);
 

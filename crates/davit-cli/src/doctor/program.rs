@@ -109,12 +109,7 @@ fn facts(report: &mut Report, path: &Path, has_libraries: bool) -> Result<Value>
 
 fn is_runtime(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    name == CORE || versions(unprefixed(&name)).next().is_some()
-}
-
-/// A library's name, without what makes it unique to davit's folder.
-fn unprefixed(name: &str) -> &str {
-    name.strip_prefix("davit-").unwrap_or(name)
+    name == CORE || versions(&name).next().is_some()
 }
 
 /// Whose runtime it is: `davit`, `llvm` or `missing`.
@@ -136,7 +131,7 @@ fn show_runtime(
     let is_wanted = |name: &str| {
         versions(name).next().is_some() && wanted.iter().any(|need| answers(name, need))
     };
-    let runtimes = || listing.libraries.iter().filter(|it| is_wanted(unprefixed(&it.name)));
+    let runtimes = || listing.libraries.iter().filter(|it| is_wanted(&it.name));
     let owners: Vec<_> = runtimes().map(owner).collect();
     let (runtime, words) = match (owners.contains(&"davit"), owners.contains(&"llvm")) {
         _ if owners.contains(&"missing") => ("missing", "cannot start"),

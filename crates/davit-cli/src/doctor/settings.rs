@@ -58,13 +58,14 @@ const OFFLOAD_PREFIXES: [&str; 7] = [
 ];
 
 /// These are shown, and judged by their own readers.
-const OTHERS: [&str; 8] = [
+const OTHERS: [&str; 9] = [
     "CUDA_VISIBLE_DEVICES",
     "HIP_VISIBLE_DEVICES",
     "ROCR_VISIBLE_DEVICES",
     "ZE_AFFINITY_MASK",
     "OCL_ICD_VENDORS",
     "ROCM_PATH",
+    "LD_AUDIT",
     "LD_LIBRARY_PATH",
     "LD_PRELOAD",
 ];

@@ -12,7 +12,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use clap_complete::Shell;
 
 use crate::files::{self, Content};
-use crate::libraries::{self, CORE, CURRENT, IN_PREFIX, SEPARATORS, SONAMES};
+use crate::libraries::{self, CORE, CURRENT, IN_PREFIX, LINK_NAMES, SEPARATORS, SONAMES};
 use crate::{completions, display};
 
 const BUILD_FILES: [(&str, &str); 4] = [
@@ -106,7 +106,7 @@ fn texts() -> Vec<(&'static str, Vec<u8>)> {
 fn layout<'a>(command: &'a [u8], texts: &'a [(&str, Vec<u8>)]) -> Vec<(String, Content<'a>)> {
     let mut layout =
         vec![(format!("{IN_PREFIX}/{CURRENT}"), Content::Link(libraries::folder_name().into()))];
-    for name in [CORE].iter().chain(SONAMES).copied().chain(libraries::link_names()) {
+    for name in [CORE].iter().chain(SONAMES).chain(LINK_NAMES) {
         layout
             .push((format!("lib/{name}"), Content::Link(format!("davit/{CURRENT}/{name}").into())));
     }

@@ -4,15 +4,14 @@
 //! own copy of the runtime. A launch gets a new process, so its globals are fresh, its addresses
 //! are free, and its crash is reported.
 
-use std::ffi::{CStr, CString, c_void};
+use std::ffi::c_void;
 use std::io::{self, Write};
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
 use anyhow::{Result, bail, ensure};
 
-use crate::libraries::{self, SONAMES};
+use crate::libraries::{self, CORE};
 
 type Load = unsafe extern "C" fn(*const u8, usize, *const u8, usize, isize) -> *const c_void;
 type Run = unsafe extern "C" fn(*const c_void, u32, u32) -> u64;
@@ -29,7 +28,6 @@ impl Engine {
     /// # Safety
     /// The recording is trusted, and both slices stay valid while the engine is used.
     pub unsafe fn load(file: &[u8], image: &[u8], device: Option<u16>) -> Result<Self> {
-        let folder = libraries::folder()?;
         let flags = libc::RTLD_NOW | libc::RTLD_GLOBAL;
         // SAFETY: the libraries are libomp and our own, whose functions have these types.
         unsafe {
@@ -37,12 +35,7 @@ impl Engine {
             [c"libomp.so.5", c"libomp.so"]
                 .iter()
                 .any(|it| !libc::dlopen(it.as_ptr(), flags).is_null());
-            for soname in SONAMES {
-                let path = CString::new(folder.join(soname).as_os_str().as_bytes())?;
-                if libc::dlopen(path.as_ptr(), flags).is_null() {
-                    bail!("{}", CStr::from_ptr(libc::dlerror()).to_string_lossy());
-                }
-            }
+            libraries::load()?;
             let names = [
                 c"davit_private_replay_load",
                 c"davit_private_replay_run",
@@ -50,11 +43,7 @@ impl Engine {
             ];
             let [load, run, read] =
                 names.map(|name| libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()));
-            ensure!(
-                ![load, run, read].iter().any(|it| it.is_null()),
-                "{} is damaged",
-                folder.display()
-            );
+            ensure!(![load, run, read].iter().any(|it| it.is_null()), "{CORE} is damaged");
             let load = std::mem::transmute::<*mut c_void, Load>(load);
             let device = device.map_or(-1, |number| number as isize);
             Ok(Self {
