@@ -5,7 +5,7 @@ use std::fs::{self, Permissions};
 use std::io::ErrorKind::{PermissionDenied, QuotaExceeded, ReadOnlyFilesystem, StorageFull};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use tempfile::{Builder, TempPath};
@@ -31,7 +31,7 @@ impl Content<'_> {
     /// Writes it beside the path, under a name that is removed unless it is persisted.
     pub fn stage(&self, path: &Path) -> io::Result<TempPath> {
         let folder = path.parent().unwrap_or(path);
-        fs::create_dir_all(folder)?;
+        fs::DirBuilder::new().recursive(true).mode(0o755).create(folder)?;
         let (bytes, mode) = match self {
             Self::Data(bytes) => (bytes, 0o644),
             Self::Executable(bytes) => (bytes, 0o755),
@@ -40,9 +40,10 @@ impl Content<'_> {
                 return Ok(link.into_temp_path());
             }
         };
+        let mut new = fs::File::options();
+        new.write(true).create_new(true).mode(0o600);
         // Made this way, an error is the system's own and does not name the temporary file.
-        let (mut file, name) =
-            Builder::new().make_in(folder, |name| fs::File::create_new(name))?.into_parts();
+        let (mut file, name) = Builder::new().make_in(folder, |name| new.open(name))?.into_parts();
         file.write_all(bytes)?;
         file.set_permissions(Permissions::from_mode(mode))?;
         // A network file system may report a full disk no sooner.

@@ -3,12 +3,15 @@
 //! That folder is named by its content, so a file in it is never replaced while a program uses it.
 //! It is in the command's own prefix if `davit install` put it there, and otherwise in the cache.
 
+use std::collections::BTreeSet;
 use std::ffi::{CStr, CString};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use davit_hal::ownership;
 
 use crate::files::{self, Content};
 
@@ -18,6 +21,8 @@ include!(concat!(env!("OUT_DIR"), "/libraries.rs"));
 pub const IN_PREFIX: &str = "lib/davit";
 /// The link there to the folder that was installed last.
 pub const CURRENT: &str = "current";
+/// A file in a cached folder that is written when the others are found whole.
+const VERIFIED: &str = ".verified";
 /// The system loader or the linker takes these for something other than a part of a path.
 pub const SEPARATORS: &[u8] = b":;$,";
 
@@ -62,7 +67,15 @@ fn cached() -> Result<PathBuf> {
     const WAY_OUT: &str = "or use a davit that `davit install` has put in a prefix";
     let cache = cache()?;
     let folder = cache.join(folder_name());
-    if !is_whole(&folder) {
+    let ensure_private = || match exposure(&cache, &folder) {
+        Some(how) => Err(anyhow!(
+            "will not run libraries that another user can change: {how}; \
+             take that right away, or set DAVIT_CACHE_DIR to a folder of your own, {WAY_OUT}"
+        )),
+        None => Ok(()),
+    };
+    ensure_private()?;
+    if !is_unchanged(&folder) {
         unpack(&folder).map_err(|cause| {
             anyhow!(
                 "cannot unpack the libraries into {}: {}; \
@@ -71,6 +84,10 @@ fn cached() -> Result<PathBuf> {
                 files::obstacle(&folder, &cause)
             )
         })?;
+        // Another user may have made the folder meanwhile.
+        ensure_private()?;
+        // In a read-only cache, the next run just compares the files again.
+        let _ = fs::write(folder.join(VERIFIED), CONTENT_ID);
     }
     // The loader only warns of an audit library that it cannot load, and goes on with LLVM's.
     ensure!(
@@ -104,13 +121,33 @@ pub fn files() -> impl Iterator<Item = (&'static str, &'static [u8])> {
 
 fn contents() -> impl Iterator<Item = (String, Content<'static>)> {
     let files = files().map(|(name, bytes)| {
-        let kind = if name.ends_with(".h") { Content::Data } else { Content::Executable };
+        let kind = if name.contains(".so") { Content::Executable } else { Content::Data };
         (name.to_owned(), kind(bytes))
     });
     files.chain(LINKS.iter().map(|&(name, target)| (name.into(), Content::Link(target.into()))))
 }
 
-/// Cleaners of cache and scratch folders remove single files.
+/// How another user can change the libraries in a folder of the cache, if one can.
+fn exposure(cache: &Path, folder: &Path) -> Option<String> {
+    let names = files().flat_map(|(name, _)| Path::new(name).ancestors());
+    let paths = names.collect::<BTreeSet<_>>().into_iter().map(|name| folder.join(name));
+    ownership::folder_exposure(cache)
+        .or_else(|| ownership::folder_exposure(folder))
+        .or_else(|| { paths }.find_map(|path| ownership::exposure(&path, &path.metadata().ok()?)))
+}
+
+/// Whether nothing has touched the files since they were last compared with ours, which would take
+/// too long at every start. Any write moves a file's change time, and no call sets that back.
+fn is_unchanged(folder: &Path) -> bool {
+    let changed = |name: &str| {
+        fs::symlink_metadata(folder.join(name)).ok().map(|it| (it.ctime(), it.ctime_nsec()))
+    };
+    let Some(verified) = changed(VERIFIED) else { return false };
+    is_whole(folder)
+        && contents().all(|(name, _)| changed(&name).is_some_and(|time| time < verified))
+}
+
+/// Whether no file is missing or cut short. `davit doctor` compares their contents.
 fn is_whole(folder: &Path) -> bool {
     contents().all(|(name, content)| {
         fs::metadata(folder.join(name)).is_ok_and(|found| match content {

@@ -1,19 +1,21 @@
-//! The cache folder, and the programs that drivers have built, kept in it between runs.
+//! The cache folder, and what is kept in it between runs: the programs that drivers have built, and
+//! CPU images for debuggers.
 //!
 //! An entry holds its whole key, so two programs are never confused, and a checksum, since drivers
 //! trust the binaries that they are given. It appears by a rename. Whatever goes wrong here costs
-//! a rebuild and nothing else.
+//! a rebuild and nothing else, and so does a folder that another user can write.
 #![forbid(unsafe_code)]
 
 use std::fs::{self, DirBuilder, File};
 use std::hash::{DefaultHasher, Hasher};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::SystemTime;
 
 use crate::Result;
+use crate::ownership::{exposure, folder_exposure};
 
 /// The entries that were used longest ago are removed beyond this.
 const MAX_BYTES: u64 = 1 << 30;
@@ -40,6 +42,24 @@ pub fn expand_home(path: &Path) -> Option<PathBuf> {
     }
 }
 
+/// A folder in the cache, unless another user can write it.
+fn private_folder(name: &str) -> Option<PathBuf> {
+    let is_private = |folder: &PathBuf| folder_exposure(folder).is_none();
+    let cache = std::path::absolute(cache_folder()?).ok().filter(is_private)?;
+    Some(cache.join(name)).filter(is_private)
+}
+
+/// A file that holds a CPU image. Each copy in a process needs its own, so they are numbered.
+pub(crate) fn keep_image(image: &[u8], copy: u64) -> Option<PathBuf> {
+    let folder = private_folder("cpu-images")?;
+    let path = folder.join(format!("{:016x}-{copy}.so", hash(image)));
+    // Other processes may have it loaded, and profilers tell files apart by their inodes.
+    if !fs::read(&path).is_ok_and(|found| found == image) {
+        publish(&folder, &path, || Ok(image.to_vec())).ok()?;
+    }
+    exposure(&path, &path.metadata().ok()?).is_none().then_some(path)
+}
+
 /// Gives the program that `load` makes of a cached binary, or else builds it and keeps its binary.
 /// The key is everything that the binary depends on.
 pub(crate) fn load_or_build<P>(
@@ -48,8 +68,8 @@ pub(crate) fn load_or_build<P>(
     build: impl Fn() -> Result<P>,
     binary_of: impl FnOnce(&P) -> Result<Vec<u8>>,
 ) -> Result<P> {
-    let Some(folder) = cache_folder() else { return build() };
-    let entry = Entry::new(&folder.join("programs"), key);
+    let Some(folder) = private_folder("programs") else { return build() };
+    let entry = Entry::new(&folder, key);
     if let Some(program) = entry.read().and_then(|binary| load(&binary).ok()) {
         return Ok(program);
     }
@@ -89,6 +109,7 @@ impl Entry {
 
     fn read(&self) -> Option<Vec<u8>> {
         let (mut file, mut content) = (File::open(&self.path).ok()?, Vec::new());
+        exposure(&self.path, &file.metadata().ok()?).is_none().then_some(())?;
         file.read_to_end(&mut content).ok()?;
         let (checksum, binary) = content.strip_prefix(&self.key[..])?.split_first_chunk()?;
         let _ = file.set_modified(SystemTime::now());
@@ -97,20 +118,31 @@ impl Entry {
 
     /// Asks for the binary only once there is a place for it: some drivers compile to answer.
     fn write(&self, binary: impl FnOnce() -> io::Result<Vec<u8>>) -> io::Result<()> {
-        static WRITES: AtomicU64 = AtomicU64::new(0);
-        DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
-        let writer = format!("{}-{}", std::process::id(), WRITES.fetch_add(1, Ordering::Relaxed));
-        let staging = self.path.with_extension(writer);
-        let mut file = File::create_new(&staging)?;
-        let written = binary().and_then(|binary| {
-            file.write_all(&[&self.key[..], &hash(&binary).to_le_bytes(), &binary].concat())?;
-            fs::rename(&staging, &self.path)
-        });
-        if written.is_err() {
-            fs::remove_file(&staging)?;
-        }
-        written.and_then(|()| trim(&self.folder, MAX_BYTES))
+        publish(&self.folder, &self.path, || {
+            binary().map(|binary| [&self.key[..], &hash(&binary).to_le_bytes(), &binary].concat())
+        })
     }
+}
+
+/// Writes a file that appears whole in the folder, and makes room for it.
+fn publish(
+    folder: &Path,
+    path: &Path,
+    content: impl FnOnce() -> io::Result<Vec<u8>>,
+) -> io::Result<()> {
+    static WRITES: AtomicU64 = AtomicU64::new(0);
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    let writer = format!("{}-{}", std::process::id(), WRITES.fetch_add(1, Ordering::Relaxed));
+    let staging = path.with_extension(writer);
+    let mut file = File::options().write(true).create_new(true).mode(0o700).open(&staging)?;
+    let written = content().and_then(|content| {
+        file.write_all(&content)?;
+        fs::rename(&staging, path)
+    });
+    if written.is_err() {
+        fs::remove_file(&staging)?;
+    }
+    written.and_then(|()| trim(folder, MAX_BYTES))
 }
 
 fn trim(folder: &Path, limit: u64) -> io::Result<()> {
@@ -119,6 +151,11 @@ fn trim(folder: &Path, limit: u64) -> io::Result<()> {
         Some((metadata.modified().ok()?, metadata.len(), path))
     };
     let mut files: Vec<_> = fs::read_dir(folder)?.filter_map(describe).collect();
+    // The user may have named a folder that has other things in it.
+    files.retain(|(.., path)| {
+        let name = path.file_name().unwrap_or_default().as_encoded_bytes();
+        name.first_chunk::<16>().is_some_and(|hash| hash.iter().all(u8::is_ascii_hexdigit))
+    });
     files.sort_unstable();
     let mut kept = 0;
     for (_, bytes, path) in files.iter().rev() {
@@ -178,7 +215,9 @@ mod tests {
             entry
         });
         entries[2].read().unwrap();
+        fs::write(folder.path().join("mine.c"), [0; 3000]).unwrap();
         trim(folder.path(), 2500).unwrap();
+        assert!(folder.path().join("mine.c").exists());
         assert_eq!(entries.map(|entry| entry.path.exists()), [true, false, true]);
     }
 }

@@ -19,6 +19,7 @@ pub mod image;
 mod info;
 mod level_zero;
 mod opencl;
+pub mod ownership;
 mod spirv;
 pub mod thread;
 

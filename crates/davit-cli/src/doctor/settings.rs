@@ -26,6 +26,7 @@ const KINDS: [(&str, Kind); 21] = [
     ("DAVIT_BIND_DEVICE", Kind::Switch),
     ("DAVIT_CACHE_DIR", Kind::Text),
     ("DAVIT_CPU_DEVICES", Kind::Text),
+    ("DAVIT_KEEP_IMAGES", Kind::Switch),
     ("LIBOMPTARGET_DEVICE_RTL_DEBUG", Kind::Integer),
     ("LIBOMPTARGET_HEAP_SIZE", Kind::Size),
     ("LIBOMPTARGET_INFO", Kind::Mask),

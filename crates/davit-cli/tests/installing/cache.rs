@@ -87,3 +87,32 @@ fn a_filled_cache_may_be_read_only_and_a_repair_replaces_only_what_is_damaged() 
     libdir("");
     assert!(fs::read(&front).unwrap() == whole && inode() == before);
 }
+
+#[test]
+fn a_library_that_is_damaged_in_place_is_repaired() {
+    let script = r#"library=$("$0" libdir)/libomptarget.so.22.1; "$0" libdir; cp -p "$library" whole
+                    printf oops | dd of="$library" bs=1 seek=999 conv=notrunc
+                    touch -r whole "$library"; "$0" run cmp whole "$library""#;
+    let folder = scratch();
+    run(shell(script, &folder).env("DAVIT_CACHE_DIR", "cache")).ok();
+}
+
+#[test]
+fn a_cache_that_another_user_can_write_is_refused() {
+    let folder = scratch();
+    let attempt = |script: &str| run(shell(script, &folder).env("DAVIT_CACHE_DIR", "above/cache"));
+    // What davit makes is private under any umask.
+    attempt(r#"umask 0; "$0" run true; "$0" run true"#).ok();
+    let parts = ["", "/cache", "/cache/lib-*", "/cache/lib-*/audit", "/cache/*/libdavit_core.so"];
+    for part in parts {
+        let script = format!(
+            r#"chmod o+w above{part}; trap 'chmod o-w above{part}' EXIT; "$0" run echo ran"#
+        );
+        let finished = attempt(&script).exited_with(1);
+        assert_eq!(finished.complained(&["writable by all users", "DAVIT_CACHE_DIR"]).stdout, "");
+    }
+    attempt(r#"chmod 1777 above above/cache; "$0" run true; chmod 755 above/cache"#).ok();
+    attempt(&format!(r#"chmod g+w above/cache; {AS_A_USER} "$0" run true"#))
+        .exited_with(1)
+        .complained(&["cache is writable by its group"]);
+}

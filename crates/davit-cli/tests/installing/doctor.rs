@@ -83,7 +83,8 @@ fn a_broken_compiler_and_bad_folders_are_named() {
     let core = Path::new(with_cache("c")["libraries"]["folder"].as_str().unwrap())
         .join("libdavit_core.so");
     fs::write(&core, vec![0; core.metadata().unwrap().len() as usize]).unwrap();
-    assert_says(&with_cache("c"), "error", &["is damaged: delete that folder"]);
+    assert_eq!(with_cache("c")["libraries"]["folder"], core.parent().unwrap().to_str().unwrap());
+    assert!(fs::read(&core).unwrap().starts_with(b"\x7fELF"));
 }
 
 #[test]

@@ -1,23 +1,48 @@
 //! The file through which the system loader reads a CPU image.
 //!
-//! It is open only while the image loads. Descriptors are the program's to close and to run out
-//! of, so none is kept. A debugger that is watching reads the image during the load.
+//! It is in memory, and open only while the image loads: descriptors are the program's to close and
+//! to run out of, so none is kept. A debugger reads an image later too, so for one of those the
+//! file is in the cache.
 
 use std::ffi::{CStr, CString};
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::unix::ffi::OsStringExt;
 use std::sync::atomic::{AtomicU64, Ordering};
+
+use crate::cache;
+
+/// For a debugger that will attach or read a core file, and for profilers.
+const KEEP_VARIABLE: &str = "DAVIT_KEEP_IMAGES";
 
 pub(super) struct ImageFile {
     path: CString,
-    _descriptors: [File; 2],
+    _descriptors: Option<[File; 2]>,
 }
 
 impl ImageFile {
-    /// A file that exists only in memory.
     pub(super) fn new(image: &[u8]) -> io::Result<Self> {
         static LOADS: AtomicU64 = AtomicU64::new(0);
+        let serial = LOADS.fetch_add(1, Ordering::Relaxed);
+        let kept = (is_keeping_asked_for() || is_traced()).then(|| Self::in_cache(image, serial));
+        kept.flatten().map_or_else(|| Self::in_memory(image, serial), Ok)
+    }
+
+    /// A path that no earlier image had. The loader answers one that it knows with the old object.
+    pub(super) fn path(&self) -> &CStr {
+        &self.path
+    }
+
+    fn in_cache(image: &[u8], serial: u64) -> Option<Self> {
+        let path =
+            CString::new(cache::keep_image(image, serial)?.into_os_string().into_vec()).ok()?;
+        // SAFETY: the path is a C string. The call fails on a file system that is mounted noexec.
+        let is_loadable = unsafe { libc::access(path.as_ptr(), libc::X_OK) } == 0;
+        is_loadable.then_some(Self { path, _descriptors: None })
+    }
+
+    fn in_memory(image: &[u8], serial: u64) -> io::Result<Self> {
         // SAFETY: the name is a C string, and a descriptor that comes back is ours alone.
         let mut file = unsafe {
             match libc::memfd_create(c"davit-image".as_ptr(), libc::MFD_CLOEXEC) {
@@ -32,16 +57,22 @@ impl ImageFile {
         // The loader keeps the path, and debuggers and symbolizers open it later. Through a second
         // descriptor it then leads nowhere, and not to a pipe that has reused the first's number.
         let folder = File::open(&list)?;
-        // The loader answers a path that it knows with the old object. So the path spells a serial
-        // number, in segments that change nothing.
-        let serial = format!("{:b}", LOADS.fetch_add(1, Ordering::Relaxed));
-        let serial = serial.replace('0', "/").replace('1', "./");
+        // The serial number is spelled in segments that change nothing.
+        let serial = format!("{serial:b}").replace('0', "/").replace('1', "./");
         let path = format!("{list}/{}/{serial}{}", folder.as_raw_fd(), file.as_raw_fd());
-        Ok(Self { path: CString::new(path)?, _descriptors: [file, folder] })
+        Ok(Self { path: CString::new(path)?, _descriptors: Some([file, folder]) })
     }
+}
 
-    /// A path that no earlier image had.
-    pub(super) fn path(&self) -> &CStr {
-        &self.path
-    }
+fn is_keeping_asked_for() -> bool {
+    let value = std::env::var(KEEP_VARIABLE).unwrap_or_default();
+    ["1", "true", "on", "yes"].iter().any(|on| value.trim().eq_ignore_ascii_case(on))
+}
+
+fn is_traced() -> bool {
+    // The field is in the first ten short lines.
+    let mut start = [0; 512];
+    let read = File::open("/proc/thread-self/status").and_then(|mut file| file.read(&mut start));
+    let mut lines = start[..read.unwrap_or(0)].split(|&byte| byte == b'\n');
+    lines.any(|line| line.strip_prefix(b"TracerPid:").is_some_and(|id| id.trim_ascii() != b"0"))
 }
