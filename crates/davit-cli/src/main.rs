@@ -12,6 +12,7 @@ mod files;
 mod install;
 mod job;
 mod libraries;
+mod output;
 mod profile;
 mod record;
 mod replay;

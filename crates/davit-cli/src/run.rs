@@ -14,7 +14,8 @@ use std::{env, fmt, io};
 use anyhow::{Result, ensure};
 
 use crate::executable::{check_runtime_version, locate};
-use crate::libraries::{self, AUDIT};
+use crate::libraries::{self, AUDIT, SUPPRESSIONS};
+use crate::output::Protected;
 
 /// glibc passes over a longer entry of LD_AUDIT without a word.
 const LONGEST_AUDIT_PATH: usize = 254;
@@ -70,6 +71,7 @@ impl Program {
         let inherited = env::var_os("LD_AUDIT").unwrap_or_default();
         let others = env::split_paths(&inherited).filter(|path| !path.ends_with(AUDIT));
         command.env("LD_AUDIT", joined(others.map(OsString::from).chain([audit])));
+        command.env("VALGRIND_OPTS", valgrind_options(&folder));
         // For linkers and `ldd`, and for launchers that pass on only this variable.
         let search =
             [folder.clone().into_os_string()].into_iter().chain(env::var_os("LD_LIBRARY_PATH"));
@@ -82,10 +84,26 @@ impl Program {
         Ok(command)
     }
 
+    /// The files that it needs, which no output may replace.
+    pub fn protected_files(&self) -> Protected {
+        Protected::by_command(&self.words)
+    }
+
     /// The error for a failure to start its command.
     pub fn cannot_start(&self, cause: io::Error) -> anyhow::Error {
         CannotStart { program: self.words[0].clone().into(), cause }.into()
     }
+}
+
+/// With any audit library, memcheck finds errors in glibc. The user's own options come last.
+fn valgrind_options(folder: &Path) -> OsString {
+    // Valgrind splits the variable at spaces, and knows no quotes.
+    let ours: OsString = if libraries::has_any(folder, b" \t\n") {
+        "--run-libc-freeres=no".into()
+    } else {
+        ["--suppressions=".as_ref(), folder.join(SUPPRESSIONS).as_os_str()].into_iter().collect()
+    };
+    [ours].into_iter().chain(env::var_os("VALGRIND_OPTS")).collect::<Vec<_>>().join(OsStr::new(" "))
 }
 
 /// An empty element would stand for the working directory.

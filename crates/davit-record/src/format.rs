@@ -8,7 +8,7 @@ use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 
 use crate::{Description, Result};
 
-const MAGIC: &[u8; 8] = b"DAVITREC";
+pub(crate) const MAGIC: &[u8; 8] = b"DAVITREC";
 const VERSION: u64 = 1;
 
 /// What a file in a recording's folder is, by its extension.
@@ -34,7 +34,7 @@ impl FileKind {
         }
     }
 
-    /// `None` for a file that is not part of a recording.
+    /// By the extension alone, which a user's file may have too.
     pub fn of(path: &Path) -> Option<Self> {
         let all = [Self::Launch, Self::Unfinished, Self::Image, Self::Partial];
         all.into_iter().find(|kind| path.extension().is_some_and(|it| it == kind.extension()))

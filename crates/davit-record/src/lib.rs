@@ -11,6 +11,7 @@ mod llvm;
 mod memory;
 mod moves;
 mod placement;
+mod recognize;
 mod recorder;
 mod replay;
 mod selection;

@@ -60,7 +60,8 @@ impl OpenLaunch {
         let [partial, path] =
             [FileKind::Partial, FileKind::Unfinished].map(|it| stem.with_extension(it.extension()));
         let image_path = folder.join(image_file_name(image.checksum));
-        if !image_path.exists() {
+        // An older recording may have left a damaged one.
+        if !fs::read(&image_path).is_ok_and(|found| found[..] == image.code[..]) {
             publish(&partial, &image_path, |out| out.write_all(&image.code))?;
         }
         let device = image.program.device();
@@ -76,11 +77,7 @@ impl OpenLaunch {
 
     /// # Safety
     /// The blocks that `is_live` accepts are still valid. The others count as unchanged.
-    pub unsafe fn finish(
-        self,
-        took: Duration,
-        is_live: impl Fn(&Block) -> bool,
-    ) -> io::Result<()> {
+    pub unsafe fn finish(self, took: Duration, is_live: impl Fn(&Block) -> bool) -> io::Result<()> {
         let write = || {
             let mut out = BufWriter::new(File::options().append(true).open(&self.path)?);
             format::write_frame(&mut out, &(took.as_nanos() as u64).to_le_bytes())?;

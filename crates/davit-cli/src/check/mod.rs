@@ -12,7 +12,7 @@ mod types;
 mod variable;
 mod wording;
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -24,6 +24,7 @@ use davit_omp::rank::Rank;
 use finding::{Kind, Report, Severity};
 
 use crate::job::Meeting;
+use crate::output;
 use crate::run::Program;
 
 /// How long a rank with errors lets the others go on. Its status makes the launcher end them.
@@ -63,17 +64,17 @@ pub fn work(WorkerOptions { device, program, rings, shared }: WorkerOptions) -> 
 
 pub fn check(options: &Options) -> Result<ExitCode> {
     let command = options.program.command()?;
-    let cannot_write = |path: &Path| format!("cannot write {}", path.display());
     let formats = [
         (&options.json, formats::json as fn(&Report) -> serde_json::Value),
         (&options.sarif, formats::sarif),
     ];
-    // A path that cannot be written is refused before the run, and no old report outlives it.
+    let mut protected = options.program.protected_files();
     let (mut outputs, rank) = (Vec::new(), Rank::current());
     for (path, format) in formats.iter().filter_map(|(path, format)| Some((path.as_ref()?, format)))
     {
-        let path = rank.map_or(path.clone(), |rank| rank.own_file(path));
-        outputs.push((File::create(&path).with_context(|| cannot_write(&path))?, path, format));
+        let own = rank.map_or(path.clone(), |rank| rank.own_file(path));
+        protected.claim(&own)?;
+        outputs.push((own, format));
     }
 
     let folder = tempfile::Builder::new().prefix("davit-check-").tempdir();
@@ -86,9 +87,10 @@ pub fn check(options: &Options) -> Result<ExitCode> {
 
     // The files matter more than a terminal that has gone.
     let _ = std::io::stderr().write_all(text::render(&report, status).as_bytes());
-    for (mut file, path, format) in outputs {
-        writeln!(file, "{:#}", format(&report)).with_context(|| cannot_write(&path))?;
-    }
+    let written = outputs
+        .iter()
+        .map(|(path, format)| output::write(path, |out| writeln!(out, "{:#}", format(&report))));
+    written.collect::<Vec<_>>().into_iter().collect::<Result<()>>()?;
     let errors = report.count(Severity::Error);
     if let Some(meeting) = meeting {
         drop(meeting.leave(|_| Ok(())));

@@ -7,9 +7,8 @@ mod report;
 mod run;
 mod text;
 
-use std::fs::{self, File};
-use std::io::{self, BufWriter, Write};
-use std::path::{Path, PathBuf};
+use std::io::{self, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Instant;
 
@@ -19,7 +18,7 @@ use davit_profile::{FOLDER_VARIABLE, TIMELINE_VARIABLE};
 
 use crate::job::Meeting;
 use crate::run::Program;
-use crate::supervise;
+use crate::{output, supervise};
 use report::Report;
 use run::Run;
 
@@ -49,11 +48,13 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     ];
     let outputs = writers.map(|(path, write)| Some((path.as_deref()?, write)));
     let rank = Rank::current();
+    let mut protected = options.program.protected_files();
     for (path, _) in outputs.iter().flatten() {
-        // Ranks that tried the same name would get in each other's way.
-        let tried = rank.filter(|rank| rank.number > 0).map(|rank| rank.own_file(path));
-        check_writable(tried.as_deref().unwrap_or(path))
-            .with_context(|| format!("cannot write {}", path.display()))?;
+        protected.claim(path)?;
+        // A rank that reports alone writes a file of its own.
+        if let Some(own) = rank.map(|rank| rank.own_file(path)).filter(|own| own != path) {
+            protected.claim(&own)?;
+        }
     }
 
     let folder = tempfile::Builder::new().prefix("davit-profile-").tempdir();
@@ -88,22 +89,8 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     let _ = io::stderr().write_all(text::render(&report).as_bytes());
     let written = outputs.into_iter().flatten().map(|(path, write)| {
         let path = &part.map_or(path.into(), |rank| rank.own_file(path));
-        let file = File::create(path).map(BufWriter::new);
-        let written = file.and_then(|mut out| write(&report, &mut out).and_then(|()| out.flush()));
-        written.with_context(|| format!("cannot write {}", path.display()))
+        output::write(path, |out| write(&report, out))
     });
     written.collect::<Vec<_>>().into_iter().collect::<Result<()>>()?;
     Ok(supervise::exit_code(status))
-}
-
-/// So that a mistyped path does not waste a long run. It changes nothing, and opens no pipe.
-fn check_writable(path: &Path) -> io::Result<()> {
-    match fs::metadata(path) {
-        Ok(found) if found.is_file() || found.is_dir() => {
-            File::options().append(true).open(path).map(drop)
-        }
-        Ok(_) => Ok(()),
-        Err(_) if path.is_symlink() => Ok(()),
-        Err(_) => File::create_new(path).and_then(|_| fs::remove_file(path)),
-    }
 }

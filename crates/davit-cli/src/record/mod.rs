@@ -1,8 +1,10 @@
 //! `davit record`: runs a program with the recorder on, and watches the folder fill.
 
+mod folder;
+
 use std::fs;
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -11,6 +13,8 @@ use davit_record::{FileKind, Launches, Request};
 
 use crate::run::Program;
 use crate::{display, supervise};
+use folder::{SetAside, old_files};
+pub use folder::{files, rank_of};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -28,48 +32,6 @@ pub struct Options {
     force: bool,
     #[command(flatten)]
     program: Program,
-}
-
-/// The rank whose launches a folder of a recording holds.
-pub fn rank_of(folder: &Path) -> Option<u32> {
-    folder.file_name()?.to_str()?.strip_prefix(Rank::FOLDER_PREFIX)?.parse().ok()
-}
-
-/// The files of the recording in a folder, rank by rank, and oldest launch first.
-pub fn files(folder: &Path) -> io::Result<Vec<(PathBuf, FileKind)>> {
-    files_of_ranks(folder, &|_| true)
-}
-
-fn files_of_ranks(
-    folder: &Path,
-    is_meant: &dyn Fn(u32) -> bool,
-) -> io::Result<Vec<(PathBuf, FileKind)>> {
-    let mut paths = folder.read_dir()?.map(|it| Ok(it?.path())).collect::<io::Result<Vec<_>>>()?;
-    paths.sort_by_cached_key(|path| (rank_of(path), path.clone()));
-    let mut files = Vec::new();
-    for path in paths {
-        if rank_of(&path).is_some_and(is_meant) && path.is_dir() {
-            files.extend(files_of_ranks(&path, &|_| false)?);
-        } else {
-            files.extend(FileKind::of(&path).map(|kind| (path, kind)));
-        }
-    }
-    Ok(files)
-}
-
-/// What this command would replace. Rank 0 answers for all that is no other rank's.
-fn old_files(
-    recording: &Path,
-    own: &Path,
-    rank: Option<Rank>,
-) -> io::Result<Vec<(PathBuf, FileKind)>> {
-    fs::create_dir_all(own)?;
-    match rank {
-        Some(Rank { number: 0, count, .. }) => {
-            files_of_ranks(recording, &|other| !(1..count).contains(&other))
-        }
-        _ => files(own),
-    }
 }
 
 fn extent(files: &[(PathBuf, FileKind)]) -> String {
@@ -90,6 +52,12 @@ pub fn run(options: Options) -> Result<ExitCode> {
         "{} already holds a recording; choose another folder, or add --force to replace it",
         options.output.display()
     );
+    let protected = options.program.protected_files();
+    for (path, _) in &old {
+        protected
+            .ensure_spared(path)
+            .with_context(|| format!("cannot replace {}", path.display()))?;
+    }
     tempfile::tempfile_in(folder).with_context(|| format!("cannot write in {name}"))?;
     let flag = tempfile::NamedTempFile::new().context("cannot make a file; set TMPDIR")?;
     Request {
@@ -100,16 +68,15 @@ pub fn run(options: Options) -> Result<ExitCode> {
     }
     .apply(&mut command);
 
-    // The old files are only set aside until the program is known to start.
-    let aside = tempfile::tempdir_in(folder).with_context(|| format!("cannot write in {name}"))?;
-    let moves = || (0..).zip(&old).map(|(at, it)| (&it.0, aside.path().join(format!("{at}"))));
-    let moved = moves().try_for_each(|(home, aside)| fs::rename(home, aside));
-    let moved = moved.with_context(|| format!("cannot replace the recording in {name}"));
-    let child = moved.and_then(|()| command.spawn().map_err(|it| options.program.cannot_start(it)));
-    let child = child.inspect_err(|_| {
-        moves().for_each(|(home, aside)| drop(fs::rename(aside, home)));
-    })?;
-    drop(aside);
+    let aside = (!old.is_empty()).then(|| SetAside::new(old, &options.output, folder)).transpose();
+    let aside = aside.with_context(|| format!("cannot replace the recording in {name}"))?;
+    let child = match command.spawn() {
+        Ok(child) => child,
+        Err(cause) => {
+            aside.map(SetAside::restore).transpose()?;
+            return Err(options.program.cannot_start(cause));
+        }
+    };
 
     let status = || format!("davit record: {}", extent(&files(folder).unwrap_or_default()));
     let ended = display::with_progress(status, || supervise::wait(child))?;
@@ -124,6 +91,18 @@ pub fn run(options: Options) -> Result<ExitCode> {
     for path in of_kind(FileKind::Unfinished) {
         summary +=
             &format!("note: a kernel never ended; `davit replay {}` runs it\n", path.display());
+    }
+    if let Some(aside) = aside {
+        let is_empty = of_kind(FileKind::Launch).chain(of_kind(FileKind::Unfinished)).count() == 0;
+        // One rank's old launches must not come back among the new ones of the others.
+        if is_empty && rank.is_none() {
+            aside.restore().context("cannot put the old recording back")?;
+            summary += "note: the old recording is kept\n";
+        } else if !flag.path().exists() || is_empty && !ended.success() {
+            summary += &format!("note: the old recording is kept in {}\n", aside.folder.display());
+        } else {
+            aside.discard().context("cannot remove the old recording")?;
+        }
     }
     let _ = io::stderr().write_all(summary.as_bytes());
     ensure!(flag.path().exists(), "the recording is incomplete; the warning above says why");

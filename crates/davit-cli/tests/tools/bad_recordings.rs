@@ -85,6 +85,51 @@ fn a_recording_is_replaced_only_on_request() {
 }
 
 #[test]
+fn replacing_a_recording_spares_the_users_files_of_like_names() {
+    let folder = Folder::new();
+    let names = [
+        "robot.launch",
+        "empty.launch",
+        "essay.unfinished",
+        "notes.davit-partial",
+        "0123456789abcdef.code",
+        "0123456789abcdef-1-mine.launch",
+        "my.code/main.c",
+        "rank-0/robot.launch",
+    ];
+    let text = |name: &str| if name.starts_with("empty") { "" } else { "mine" };
+    for name in names {
+        let path = folder.path("saved").join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, text(name)).unwrap();
+    }
+    folder.record("", "drifts").ok();
+    folder.record("--force", "sound").ok();
+    for name in names {
+        assert_eq!(fs::read_to_string(folder.path("saved").join(name)).unwrap(), text(name));
+    }
+    fs::remove_file(folder.path("saved").join(names[5])).unwrap();
+    assert_holds(&run(&mut folder.davit("replay saved --verify")).ok().stdout, &["1 launch ver"]);
+}
+
+#[test]
+fn an_old_recording_stays_until_there_is_a_new_one() {
+    let folder = Folder::new();
+    folder.record("", "drifts").ok();
+    let first = folder.files("saved", "launch");
+    folder.record("--force --kernel mistyped", "sound").exited_with(1).complained(&["is kept"]);
+    run(folder.davit("record -o saved --force cat").arg(&first[0]))
+        .exited_with(1)
+        .complained(&["the command line names it"]);
+    assert_eq!(folder.files("saved", "launch"), first);
+    assert_eq!(folder.path("saved").read_dir().unwrap().count(), 3);
+
+    edit(&folder.files("saved", "code")[0], |image| image.truncate(999));
+    folder.record("--force", "sound").ok();
+    run(&mut folder.davit("replay saved --verify")).ok();
+}
+
+#[test]
 fn a_killed_program_leaves_earlier_launches_and_the_last_input() {
     let folder = Folder::new();
     folder.record("", "dies").exited_with(137).complained(&["saved 1 launch", "never ended"]);

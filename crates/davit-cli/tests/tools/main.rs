@@ -8,6 +8,7 @@ mod bad_recordings;
 mod gpus;
 mod llvm_format;
 mod mpi;
+mod outputs;
 mod profiles;
 mod replays;
 
