@@ -22,7 +22,7 @@ enum Kind {
     Policy,
 }
 
-const KINDS: [(&str, Kind); 21] = [
+const KINDS: [(&str, Kind); 22] = [
     ("DAVIT_BIND_DEVICE", Kind::Switch),
     ("DAVIT_CACHE_DIR", Kind::Text),
     ("DAVIT_CPU_DEVICES", Kind::Text),
