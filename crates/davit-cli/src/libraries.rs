@@ -143,8 +143,7 @@ fn is_unchanged(folder: &Path) -> bool {
         fs::symlink_metadata(folder.join(name)).ok().map(|it| (it.ctime(), it.ctime_nsec()))
     };
     let Some(verified) = changed(VERIFIED) else { return false };
-    is_whole(folder)
-        && contents().all(|(name, _)| changed(&name).is_some_and(|time| time < verified))
+    contents().all(|(name, _)| changed(&name).is_some_and(|time| time < verified))
 }
 
 /// Whether no file is missing or cut short. `davit doctor` compares their contents.
