@@ -4,12 +4,18 @@
 
 #[path = "../../crates/davit-hal/src/image/mod.rs"]
 mod image;
+#[path = "../../crates/davit-omp/src/module/symbols.rs"]
+mod symbols;
 
 use davit_hal::*;
 use image::gpu::{FunctionAddress, cubin, hsaco, ptx};
 use image::{Format, elf, shared_object};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    for name in symbols::weak_static_locals(input) {
+        assert!(name.to_str().is_err() || symbols::mentions(input, name.to_str().unwrap()));
+    }
+    symbols::definitions(input);
     match Format::of(input) {
         Format::Elf(elf::CUDA) => nvidia(input),
         Format::Elf(elf::AMDGPU) => amd(input),
@@ -22,7 +28,21 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
 fn cpu(input: &[u8]) {
     if shared_object::check(input).is_ok() {
         elf::exports(input).expect("an image that passes the check has its symbols");
+        let _ = link(input.to_vec());
     }
+}
+
+/// Makes every edit that linking to other libraries can.
+fn link(mut image: Vec<u8>) -> davit::Result<()> {
+    symbols::has_constructors_or_destructors(&image)?;
+    symbols::export_load_address(&mut image)?;
+    for import in symbols::imports(&image)? {
+        import.slots(&image)?;
+        import.bind(&mut image, 1);
+    }
+    symbols::keep_slots_writable(&mut image)?;
+    let needed = symbols::needed_libraries(&image)?;
+    needed.iter().try_for_each(|name| symbols::drop_needed_library(&mut image, name))
 }
 
 fn nvidia(input: &[u8]) {

@@ -1,4 +1,4 @@
-// When the library whose copy of a variable is mapped is closed, another's copy takes over.
+// When the library whose copy of a variable is mapped is closed, the others still share it.
 // Compilers: clang 22.
 // Needs -rdynamic, to be one variable on the host.
 #include "../check.h"

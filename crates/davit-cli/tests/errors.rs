@@ -114,19 +114,6 @@ fn an_error_writes_out_files_despite_a_held_stream_and_a_closed_pipe() {
 }
 
 #[test]
-fn each_variable_that_cannot_be_shared_between_libraries_gets_a_warning() {
-    for (case, names) in
-        [("-DPLAIN", ["`large`", "`top`"]), ("-DDESTROYED", ["`memory`", "`scale`"])]
-    {
-        let library = Built::from("unshared.cpp", &[case, "-DLIB", "-shared", "-fPIC"]);
-        let path = library.0.path().join("program");
-        let program = Built::from("unshared.cpp", &[case, path.to_str().unwrap()]);
-        let warnings = program.under("", "").ok().complained(&names).stderr;
-        assert_eq!(warnings.matches("warning: the program has a device copy").count(), 2);
-    }
-}
-
-#[test]
 fn a_devices_setting_that_makes_no_sense_gives_way_to_the_next() {
     let settings = [
         ("OMP_NUM_THREADS_DEV_0", "abc"),

@@ -13,7 +13,7 @@ use crate::events::{self, Event};
 use crate::failure::Failure;
 use crate::gpu::{self, Gpu, Pack};
 use crate::mapping::{Heap, Table};
-use crate::module::Module;
+use crate::module::{Module, SharedVariables};
 use crate::setting::Policy;
 use crate::{fork, info, lock, registry};
 
@@ -36,6 +36,7 @@ pub(crate) struct Device {
     /// Whether its kernels run on a grid, as on every device but the CPU.
     pub is_gpu: bool,
     pub gpu: &'static Gpu,
+    pub shared: SharedVariables,
     /// The registry's epoch in which all `declare target` variables were last mapped here.
     ready_in: AtomicU64,
     explicit: Mutex<ExplicitMemory>,
@@ -85,6 +86,7 @@ impl Device {
             table: Table::new(|| Arena::new(device)),
             is_gpu: device.platform().backend() != Backend::Cpu,
             gpu: Box::leak(Box::default()),
+            shared: SharedVariables::default(),
             ready_in: AtomicU64::new(0),
             explicit: Mutex::new(ExplicitMemory {
                 arena: Arena::new(device),
@@ -133,7 +135,10 @@ fn prepare(number: i64, caller: usize) -> Result<Option<&'static Device>, Box<Fa
     if number == INITIAL_DEVICE || number == count as i64 {
         return Ok(None);
     }
-    let Some(&device) = NUMBERED.get(number as usize).and_then(OnceLock::get) else {
+    if (0..count as i64).contains(&number) && numbered(0).is_none() {
+        devices_without_code().iter().for_each(|&device| assign_number(device));
+    }
+    let Some(device) = numbered(number as usize) else {
         if Policy::current() == Policy::Disabled {
             return Ok(None);
         }
@@ -156,9 +161,12 @@ fn prepare(number: i64, caller: usize) -> Result<Option<&'static Device>, Box<Fa
     // Read first, so that a module that arrives or retires from here on is seen next time.
     let epoch = registry::epoch();
     let mut is_settled = registry::collect_retired();
-    for module in registry::modules().iter().filter(|module| module.has_data) {
+    for module in &registry::modules_with_data() {
         // An image that cannot be loaded is reported when one of its regions is launched.
-        is_settled &= registry::image(module, device, caller).is_some();
+        let image = registry::image(module, device, caller);
+        is_settled &= image.is_some();
+        // Any region may call its indirect functions.
+        let _ = image.and_then(Result::ok).map(|image| image.finish_linking(device).map(drop));
     }
     if is_settled {
         device.ready_in.store(epoch, Ordering::Release);
@@ -181,6 +189,44 @@ pub(crate) fn numbered(number: usize) -> Option<davit::Device> {
     NUMBERED.get(number)?.get().copied()
 }
 
+/// The device that has that number, or would get it if it were used now.
+pub(crate) fn counted(number: usize) -> Option<davit::Device> {
+    numbered(number).or_else(|| devices_without_code().get(number).copied())
+}
+
+/// The devices of a program that has no device code yet, which may still use the memory routines.
+/// They get their numbers only when one is used, so that merely counting them does not push aside
+/// the GPUs of a library that is opened later.
+fn devices_without_code() -> &'static [davit::Device] {
+    if numbered(0).is_some() || Policy::current() == Policy::Disabled || registry::has_images() {
+        return &[];
+    }
+    let cpu = davit::platforms().iter().find(|platform| platform.backend() == Backend::Cpu);
+    cpu.map_or(&[], devices_of)
+}
+
+fn devices_of(platform: &'static davit::Platform) -> &'static [davit::Device] {
+    platform.devices().unwrap_or_else(|cause| {
+        if cause.kind() == ErrorKind::InvalidArgument {
+            Failure::new(cause.to_string(), "correct it, or unset it")
+                .end_program(crate::Site::NONE);
+        }
+        &[]
+    })
+}
+
+fn is_numbered(device: davit::Device) -> bool {
+    NUMBERED.iter().map_while(OnceLock::get).any(|known| *known == device)
+}
+
+fn assign_number(device: davit::Device) {
+    let _one_at_a_time = registry::lock();
+    let next = NUMBERED.get(COUNT.load(Ordering::Relaxed));
+    if !is_numbered(device) && next.is_some_and(|next| next.set(device).is_ok()) {
+        COUNT.fetch_add(1, Ordering::Release);
+    }
+}
+
 pub(crate) fn started() -> impl Iterator<Item = &'static Device> {
     STARTED.iter().filter_map(OnceLock::get).copied()
 }
@@ -195,7 +241,10 @@ fn count_for(caller: usize) -> usize {
     if NUMBERED_IN.load(Ordering::Acquire) != epoch && number_devices(caller) {
         NUMBERED_IN.store(epoch, Ordering::Release);
     }
-    COUNT.load(Ordering::Acquire)
+    match COUNT.load(Ordering::Acquire) {
+        0 => devices_without_code().len().max(COUNT.load(Ordering::Acquire)),
+        count => count,
+    }
 }
 
 /// Numbers each device that can run a module's image. Says whether every module could be read.
@@ -218,33 +267,15 @@ fn number_devices(caller: usize) -> bool {
             verdict == Some(true)
         })
     };
-    // A program with no device code may still use the memory routines.
-    let has_no_code = !any_image(&|_| true);
     for platform in platforms {
-        let is_default = has_no_code && platform.backend() == Backend::Cpu;
-        if !is_default && !any_image(&|image| platform.recognizes(image)) {
+        if !any_image(&|image| platform.recognizes(image)) {
             continue;
         }
-        let devices = platform.devices().unwrap_or_else(|cause| {
-            if cause.kind() == ErrorKind::InvalidArgument {
-                Failure::new(cause.to_string(), "correct it, or unset it")
-                    .end_program(crate::Site::NONE);
-            }
-            &[]
-        });
+        let devices = devices_of(platform);
         gpu::warn_if_unusable(devices, &modules, caller);
         for &device in devices {
-            let is_numbered =
-                || NUMBERED.iter().map_while(OnceLock::get).any(|known| *known == device);
-            if is_numbered()
-                || !is_default && !any_image(&|image| device.check_image(image).is_ok())
-            {
-                continue;
-            }
-            let _one_at_a_time = registry::lock();
-            let next = NUMBERED.get(COUNT.load(Ordering::Relaxed));
-            if !is_numbered() && next.is_some_and(|next| next.set(device).is_ok()) {
-                COUNT.fetch_add(1, Ordering::Release);
+            if !is_numbered(device) && any_image(&|image| device.check_image(image).is_ok()) {
+                assign_number(device);
             }
         }
     }
@@ -254,7 +285,7 @@ fn number_devices(caller: usize) -> bool {
 /// Why a construct that was meant for a device finds none at all, unless that is as the user asked.
 #[cold]
 pub(crate) fn absence(caller: usize) -> Option<Box<Failure>> {
-    if COUNT.load(Ordering::Acquire) > 0 || Policy::current() == Policy::Disabled {
+    if count_for(caller) > 0 || Policy::current() == Policy::Disabled {
         return None;
     }
     static REASON: OnceLock<Box<Failure>> = OnceLock::new();

@@ -22,7 +22,7 @@ pub(crate) fn hold_across_fork() -> impl Any {
 fn numbered(number: i32) -> Option<Option<davit::Device>> {
     let known = (0..device_count()).contains(&(number as usize));
     if known {
-        device::numbered(number as usize).map(Some)
+        device::counted(number as usize).map(Some)
     } else {
         routines::exists(number).then_some(None)
     }

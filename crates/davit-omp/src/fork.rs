@@ -12,7 +12,7 @@ use crate::cpu_device::{companion, indirect};
 use crate::device::{self, ExplicitMemory};
 use crate::mapping::Locked;
 use crate::registry::{self, Record};
-use crate::{facts, failure, host_memory, interop, loaded, twins};
+use crate::{facts, failure, host_memory, interop, loaded};
 
 struct Held {
     devices: Vec<(MutexGuard<'static, ExplicitMemory>, Locked<'static, Arena>)>,
@@ -54,7 +54,8 @@ pub fn guard_names_against_fork() {
 
 extern "C" fn before() {
     let _ = HELD.try_with(|held| {
-        let outermost = (twins::hold_across_fork(), host_memory::hold_across_fork());
+        let turns: Vec<_> = device::started().map(|d| d.shared.hold_across_fork()).collect();
+        let outermost = (turns, host_memory::hold_across_fork());
         let records = registry::lock();
         let devices =
             device::started().map(|d| (d.explicit_memory(), d.table.lock_all())).collect();

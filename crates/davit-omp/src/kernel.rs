@@ -1,7 +1,6 @@
 //! Finding a region's kernel on a device, and launching it by its compiler's convention.
 
 use std::ptr::NonNull;
-use std::sync::Arc;
 
 use davit::{Arguments, Backend, Grid, Program};
 
@@ -10,8 +9,8 @@ use crate::device::Device;
 use crate::events::{self, Event, KernelRun};
 use crate::failure::Failure;
 use crate::gpu::GridKernel;
+use crate::module::Reach;
 use crate::registry;
-use crate::twins::Twins;
 
 /// Where a kernel takes the pointer to its launch environment, and how a CPU kernel takes its
 /// parameters.
@@ -50,15 +49,15 @@ pub struct Launch {
 pub(crate) struct TargetKernel {
     pub kernel: davit::Kernel,
     on_grid: Option<Box<GridKernel>>,
-    twins: Option<Arc<Twins>>,
+    pub reach: Reach,
 }
 
 impl TargetKernel {
-    pub fn find(program: &Program, name: &str, twins: Option<Arc<Twins>>) -> davit::Result<Self> {
+    pub fn find(program: &Program, name: &str, reach: Reach) -> davit::Result<Self> {
         let kernel = program.kernel(name)?;
         let is_gpu = program.device().platform().backend() != Backend::Cpu;
         let on_grid = is_gpu.then(|| GridKernel::new(kernel.clone()).map(Box::new)).transpose()?;
-        Ok(Self { kernel, on_grid, twins })
+        Ok(Self { kernel, on_grid, reach })
     }
 
     pub fn name(&self) -> &str {
@@ -66,14 +65,8 @@ impl TargetKernel {
     }
 
     /// `None` if only [`run`](Self::run) may launch it, as on the CPU.
-    pub fn on_grid(&self) -> Option<&GridKernel> {
-        self.on_grid.as_deref().filter(|_| self.twins.is_none())
-    }
-
-    #[inline(always)]
-    fn reconcile_twins(&self, device: &Device) -> Result<(), Box<Failure>> {
-        let Some(twins) = &self.twins else { return Ok(()) };
-        twins.reconcile(device).map_err(|cause| Failure::of_device("a copy", device.number, &cause))
+    pub fn on_grid(&self, device: &Device) -> Option<&GridKernel> {
+        self.on_grid.as_deref().filter(|_| !device.shared.is_in_use())
     }
 
     /// Runs it and waits. `words` holds a free word, then the program's parameters.
@@ -82,6 +75,36 @@ impl TargetKernel {
     /// The parameters are those that the compiler meant for this kernel.
     #[inline(always)]
     pub unsafe fn run(
+        &self,
+        device: &Device,
+        launch: &Launch,
+        words: &mut Vec<u64>,
+    ) -> Result<(), Box<Failure>> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if device.shared.is_in_use() {
+                return self.run_in_turn(device, launch, words);
+            }
+            self.run_now(device, launch, words)
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    unsafe fn run_in_turn(
+        &self,
+        device: &Device,
+        launch: &Launch,
+        words: &mut Vec<u64>,
+    ) -> Result<(), Box<Failure>> {
+        let turn = device.shared.take_turn(device, &self.reach, &words[1..])?;
+        // SAFETY: the caller's promise.
+        unsafe { self.run_now(device, launch, words) }?;
+        turn.map_or(Ok(()), |turn| turn.end())
+    }
+
+    #[inline(always)]
+    unsafe fn run_now(
         &self,
         device: &Device,
         launch: &Launch,
@@ -96,7 +119,6 @@ impl TargetKernel {
                 events::emit(|| Event::Kernel(phase, &run));
             }
         };
-        self.reconcile_twins(device)?;
         announce(events::Phase::Begin, words);
         // SAFETY: the caller's promise.
         let outcome = unsafe {
@@ -108,8 +130,7 @@ impl TargetKernel {
         announce(events::Phase::End, words);
         outcome.map_err(|cause| {
             Failure::of_device(&format!("the kernel {}", self.kernel.name()), device.number, &cause)
-        })?;
-        self.reconcile_twins(device)
+        })
     }
 
     #[inline(always)]
@@ -196,9 +217,6 @@ pub(crate) fn look_up(
         .allowing_fallback()
     };
     let (module, index) = registry::module_of_kernel(key).ok_or_else(unregistered)?;
-    let unusable =
-        |cause: &_| Failure::of_image(module.title(), &format!("device {}", device.number), cause);
-    let image = registry::image(&module, device, key).ok_or_else(unregistered)?;
-    let image = image.as_ref().map_err(unusable)?;
-    Ok(image.kernel(&module, index, device).map_err(unusable)?.into())
+    let image = registry::image(&module, device, key).ok_or_else(unregistered)??;
+    Ok(image.kernel(&module, index, device)?.into())
 }

@@ -4,8 +4,8 @@
 //! This crate is an implementation detail of davit's libomptarget and promises no stable
 //! interface. It knows no compiler's layouts; those are converted at the C edge.
 //!
-//! Locks, in the order in which they may be nested: an image's twins, the pinned ranges, the
-//! registry, a device's explicit allocations, the shards of its table, then `davit`'s memory pool.
+//! Locks, in the order in which they may be nested: a device's shared variables, the pinned ranges,
+//! the registry, a device's explicit allocations, the shards of its table, then `davit`'s memory pool.
 //! None but the first two is held across a call into the system loader, a kernel, a large copy or an
 //! observer.
 
@@ -31,6 +31,7 @@ mod mapping;
 mod module;
 pub mod rank;
 mod registry;
+mod requires;
 pub mod routines;
 pub mod setting;
 mod signature;
@@ -38,7 +39,6 @@ mod source;
 mod standalone;
 pub mod stderr;
 mod transfer;
-mod twins;
 mod x86_64;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -59,7 +59,8 @@ pub use kernel_language::launch_kernel;
 pub use loaded::libraries as loaded_libraries;
 pub use mapping::{Change, ChangeKind, Item, Lifetime, MapType, Mapping, PlainList, Role};
 pub use module::{Entry, EntryKind};
-pub use registry::{compiler_release, is_unified, register, require, unregister};
+pub use registry::{compiler_release, is_unified, register, unregister};
+pub use requires::{require, require_separate_memory};
 pub use signature::clang_releases;
 pub use source::{Label, Location, Site, is_fortran_file};
 pub use standalone::StandaloneKernel;

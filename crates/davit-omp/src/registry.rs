@@ -4,6 +4,7 @@
 //! still offload. So it only retires a module; the next call that finds the library really gone
 //! unloads its images.
 
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -12,10 +13,8 @@ use crate::device::Device;
 use crate::events::{self, Event};
 use crate::failure::Failure;
 use crate::module::{Entry, Image, Module};
-use crate::{Lifetime, Site};
-
-/// The bit of `requires unified_shared_memory`.
-const UNIFIED_SHARED_MEMORY: u64 = 8;
+pub use crate::requires::is_unified;
+use crate::{Lifetime, Mapping, Site, loaded};
 
 /// How long a thread waits for another's load of the same image. The other may be waiting for the
 /// system loader's lock, which this one holds if it is in a constructor.
@@ -24,7 +23,6 @@ const LOAD_PATIENCE: Duration = Duration::from_secs(2);
 static REGISTRY: Mutex<Vec<Record>> = Mutex::new(Vec::new());
 static LOAD_ENDED: Condvar = Condvar::new();
 static EPOCH: AtomicU64 = AtomicU64::new(1);
-static REQUIREMENTS: AtomicU64 = AtomicU64::new(0);
 
 pub(crate) struct Record {
     module: Arc<Module>,
@@ -33,19 +31,21 @@ pub(crate) struct Record {
 
 impl Record {
     /// The images that have loaded, each with its device.
-    fn images(&self) -> impl Iterator<Item = (&'static Device, &Image)> {
+    fn images(&self) -> impl Iterator<Item = (&'static Device, &Arc<Image>)> + Clone {
         self.loads.iter().filter_map(|(device, load)| match load {
-            Load::Done(Ok(image)) => Some((*device, &**image)),
+            Load::Done(Ok(image)) => Some((*device, image)),
             _ => None,
         })
     }
 }
 
+type Outcome = Result<Arc<Image>, Box<Failure>>;
+
 #[derive(Clone)]
 enum Load {
     /// By this thread.
     Running(usize),
-    Done(davit::Result<Arc<Image>>),
+    Done(Outcome),
 }
 
 pub(crate) fn lock() -> MutexGuard<'static, Vec<Record>> {
@@ -56,25 +56,6 @@ pub(crate) fn lock() -> MutexGuard<'static, Vec<Record>> {
 #[inline(always)]
 pub(crate) fn epoch() -> u64 {
     EPOCH.load(Ordering::Acquire)
-}
-
-/// Whether the program `requires unified_shared_memory`.
-#[inline(always)]
-pub fn is_unified() -> bool {
-    REQUIREMENTS.load(Ordering::Relaxed) & UNIFIED_SHARED_MEMORY != 0
-}
-
-/// Notes the `requires` directive of one compilation unit.
-pub fn require(bits: u64) {
-    const NOTHING: u64 = 1;
-    let all = REQUIREMENTS.fetch_or(bits, Ordering::Relaxed) | bits;
-    if all & NOTHING != 0 && all & UNIFIED_SHARED_MEMORY != 0 {
-        Failure::new(
-            "some files of the program have `requires unified_shared_memory` and others do not",
-            "put the directive in every file that has device code",
-        )
-        .end_program(Site::NONE);
-    }
 }
 
 /// Adds a module. Nothing is loaded and no device starts.
@@ -89,8 +70,14 @@ pub unsafe fn register(key: usize, images: Vec<&'static [u8]>, entries: Vec<Entr
     // A library that is loaded again may come back to the same address.
     unload_where(|old| old.is_gone() || old.is_retired() && old.holds(key));
     let mut records = lock();
+    let missed = (records.iter().flat_map(Record::images))
+        .find_map(|(_, image)| image.links.missed_provider(&module));
     records.push(Record { module, loads: Vec::new() });
     EPOCH.fetch_add(1, Ordering::Release);
+    drop(records);
+    if let Some(failure) = missed {
+        failure.end_program(Site::NONE);
+    }
 }
 
 /// Retires the module that was registered by this key.
@@ -104,6 +91,33 @@ pub fn unregister(key: usize) {
 
 pub(crate) fn modules() -> Vec<Arc<Module>> {
     lock().iter().map(|record| record.module.clone()).collect()
+}
+
+pub(crate) fn has_images() -> bool {
+    lock().iter().any(|record| record.module.has_images())
+}
+
+/// The modules that have variables or indirect functions, in the order in which the system loader
+/// searches them. Where several define one name, the device then starts from the host's choice.
+pub(crate) fn modules_with_data() -> Vec<Arc<Module>> {
+    let mut modules = modules();
+    modules.retain(|module| module.has_data);
+    if modules.len() > 1 {
+        let order = loaded::libraries().map(|path| path.to_string_lossy().into_owned());
+        let order: HashMap<_, _> = order.zip(0..).collect();
+        modules.sort_by_key(|module| order.get(module.path()));
+    }
+    modules
+}
+
+/// The images that are loaded on a device.
+pub(crate) fn images_on<'a>(
+    records: &'a [Record],
+    device: &Device,
+) -> impl Iterator<Item = &'a Arc<Image>> + Clone + use<'a> {
+    let number = device.number;
+    let images = records.iter().flat_map(Record::images);
+    images.filter(move |(on, _)| on.number == number).map(|(_, image)| image)
 }
 
 /// Every image that is loaded, in the order of their modules.
@@ -128,21 +142,26 @@ fn unload_where(is_gone: impl Fn(&Module) -> bool) {
     let removed: Vec<_> =
         records.extract_if(.., |record| gone.contains(&record.module.id)).collect();
     for (device, image) in removed.iter().flat_map(Record::images) {
-        for variable in &image.variables {
-            // Another module's variable of the same name may have been mapped instead.
-            let _ = device
-                .table
-                .remove_fixed(variable.begin, Lifetime::Global, |m| m.device == variable.device);
+        let remaining = images_on(&records, device);
+        for mapping in image.mappings() {
+            // The images that still share a variable keep the copy that is mapped. Of a constant or
+            // a function, another image's may have been mapped instead of this one's.
+            let is_variable = image.variables.writable_at(mapping.begin).is_some();
+            if !remaining.clone().any(|it| it.variables.writable_at(mapping.begin).is_some()) {
+                let is_its = |mapped: &Mapping| is_variable || mapped.device == mapping.device;
+                let _ = device.table.remove_fixed(mapping.begin, Lifetime::Global, is_its);
+            }
         }
     }
-    // A twin takes the place of a variable that has gone.
+    // Another image's constant or function takes the place of one that has gone.
     for (device, image) in records.iter().flat_map(Record::images) {
-        image.variables.iter().for_each(|variable| _ = device.table.add_fixed(*variable));
+        let _ = image.map_on(device);
     }
     EPOCH.fetch_add(1, Ordering::Release);
     drop(records);
     for record in &removed {
-        for (device, _) in record.images() {
+        for (device, image) in record.images() {
+            image.withdraw_from(device);
             events::emit(|| Event::ImageUnloaded {
                 device: device.number,
                 module: record.module.id,
@@ -162,11 +181,7 @@ fn load_of<'a>(
 
 /// The module's image on the device, loaded now if need be. `None` if it cannot be had at this
 /// moment: the module is being unloaded, or this is a call from the image's own constructor.
-pub(crate) fn image(
-    module: &Module,
-    device: &'static Device,
-    caller: usize,
-) -> Option<davit::Result<Arc<Image>>> {
+pub(crate) fn image(module: &Module, device: &'static Device, caller: usize) -> Option<Outcome> {
     let this_thread = crate::this_thread();
     let is_anothers = |records: &mut Vec<Record>| matches!(load_of(records, module, device), Some(Load::Running(by)) if *by != this_thread);
     let waited = LOAD_ENDED.wait_timeout_while(lock(), LOAD_PATIENCE, is_anothers);
@@ -183,7 +198,7 @@ pub(crate) fn image(
     drop(records);
 
     let loaded = module.source_for(device.device, caller).map(|source| {
-        let source = source?;
+        let source = source.map_err(|cause| module.unusable_on(device, &cause))?;
         // SAFETY: whoever registered the module answers for its code.
         let image = Arc::new(unsafe { Image::load(module, &source, device) }?);
         events::emit(|| Event::ImageLoaded {
@@ -192,7 +207,7 @@ pub(crate) fn image(
             path: module.path(),
             image: &source.image,
             program: &image.program,
-            variables: &image.variables,
+            variables: &image.variables.defined,
             entries: &source.data,
         });
         Ok(image)
@@ -203,13 +218,10 @@ pub(crate) fn image(
 }
 
 /// Makes a load the one that every thread uses, unless another thread's came first.
-fn publish(
-    module: &Module,
-    device: &Device,
-    outcome: Option<&davit::Result<Arc<Image>>>,
-) -> Option<davit::Result<Arc<Image>>> {
+fn publish(module: &Module, device: &Device, outcome: Option<&Outcome>) -> Option<Outcome> {
     let mut records = lock();
-    let loads = &mut records.iter_mut().find(|record| record.module.id == module.id)?.loads;
+    let own = records.iter().position(|record| record.module.id == module.id)?;
+    let loads = &mut records[own].loads;
     let place = loads.iter().position(|(on, _)| on.number == device.number)?;
     if let Load::Done(first) = &loads[place].1 {
         return Some(first.clone());
@@ -218,11 +230,14 @@ fn publish(
         loads.swap_remove(place);
         return None;
     };
-    for variable in outcome.iter().flat_map(|image| &image.variables) {
-        // A weak variable that several modules define is mapped once; see `twins`.
-        let _ = device.table.add_fixed(*variable);
+    if let Ok(image) = outcome {
+        let mapped = image.map_on(device);
+        if let Err(failure) = mapped.and(device.shared.join(image, images_on(&records, device))) {
+            drop(records);
+            failure.end_program(Site::NONE);
+        }
     }
-    loads[place].1 = Load::Done(outcome.clone());
+    records[own].loads[place].1 = Load::Done(outcome.clone());
     Some(outcome.clone())
 }
 

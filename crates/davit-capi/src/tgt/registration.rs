@@ -1,6 +1,7 @@
 //! The descriptor that each executable and library registers.
 
 use std::ffi::CStr;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use davit_omp::{Entry, EntryKind, Site};
 
@@ -8,6 +9,9 @@ use super::entry_table::{
     ENTRY_VERSION, INDIRECT_FUNCTION, OPENMP, REQUIRES, VIRTUAL_TABLE, entries,
 };
 use super::{array, entry_points};
+
+/// Before LLVM 19 a module has no entry for its `requires`, so the lack of one says nothing.
+static REQUIRES_COME_BY_CALL: AtomicBool = AtomicBool::new(false);
 
 #[repr(C)]
 struct Descriptor {
@@ -31,7 +35,7 @@ unsafe fn bytes_between(start: *const u8, end: *const u8) -> &'static [u8] {
 }
 
 unsafe fn register(descriptor: &Descriptor) {
-    let mut converted = Vec::new();
+    let (mut converted, mut has_requires) = (Vec::new(), false);
     // SAFETY: a descriptor and all that it points to last as long as its module.
     unsafe {
         for entry in entries(bytes_between(descriptor.entries_begin, descriptor.entries_end)) {
@@ -46,6 +50,7 @@ unsafe fn register(descriptor: &Descriptor) {
                 continue;
             }
             if entry.flags & REQUIRES != 0 {
+                has_requires = true;
                 davit_omp::require(entry.data);
             } else if entry.address != 0 && !entry.name.is_null() {
                 let kind = match entry.flags {
@@ -57,6 +62,10 @@ unsafe fn register(descriptor: &Descriptor) {
                 let name = CStr::from_ptr(entry.name);
                 converted.push(Entry { kind, address: entry.address, bytes: entry.bytes, name });
             }
+        }
+        if !has_requires && !converted.is_empty() && !REQUIRES_COME_BY_CALL.load(Ordering::Relaxed)
+        {
+            davit_omp::require_separate_memory();
         }
         let images = array(descriptor.images, descriptor.image_count.max(0) as usize);
         let images = images.iter().map(|image| bytes_between(image.start, image.end)).collect();
@@ -79,6 +88,7 @@ entry_points! {
     }
 
     fn __tgt_register_requires(bits: u64) {
+        REQUIRES_COME_BY_CALL.store(true, Ordering::Relaxed);
         davit_omp::require(bits);
     }
 

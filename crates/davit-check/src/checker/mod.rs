@@ -90,8 +90,9 @@ pub(crate) fn note_symbol(device: usize, image: usize, symbol: &Symbol) {
 /// The device that has a variable which holds the whole range.
 pub(crate) fn variable_owner(range: &Range<usize>) -> Option<usize> {
     let variables = variables();
-    let (_, variable) = variables.range(..=range.start).next_back()?;
-    (range.end <= variable.end).then_some(variable.device)
+    // A symbol may span others.
+    let mut earlier = variables.range(..=range.start).rev().map(|(_, variable)| variable);
+    earlier.find(|variable| range.end <= variable.end).map(|variable| variable.device)
 }
 
 pub(crate) fn forget_image(image: usize) {

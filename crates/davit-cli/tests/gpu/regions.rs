@@ -121,3 +121,11 @@ fn ranks_share_the_gpus_before_any_gets_a_cpu_device() {
     });
     assert_eq!(devices, ["0 of 6\n", "1 of 6\n", "0 of 6\n", "1 of 6\n"]);
 }
+
+#[test]
+fn counting_devices_early_leaves_a_later_plugin_its_gpu() {
+    let source = repository("tests/gpu/counts_devices_before_opening_plugin.c");
+    let program = Program::build(Release::Clang22, &source, &[]);
+    let finished = run(&mut program.on_runtime(Vendor::Cuda, common::libdir())).ok();
+    assert_eq!((&*finished.stdout, counted(&finished, "launches")), ("4, then 6\n", 1));
+}

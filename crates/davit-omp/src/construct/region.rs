@@ -33,7 +33,7 @@ pub unsafe fn target_region(
                 };
                 let is_quick =
                     device.copies_are_quick && !registry::is_unified() && !events::is_observed();
-                match plain {
+                match plain.filter(|_| !device.shared.is_in_use()) {
                     Some(plain) if is_quick && region.enter_plain(plain, scratch) => {
                         region.run_plain(&list, scratch)
                     }
@@ -176,7 +176,7 @@ impl Region<'_> {
         let Self { construct, launch, device, kernel } = *self;
         list(ConstructKind::Region, &mut scratch.list);
         let Scratch { list: List { items, .. }, plan, words, .. } = scratch;
-        if let Some(kernel) = kernel.on_grid().filter(|_| device.merges_copies()) {
+        if let Some(kernel) = kernel.on_grid(device).filter(|_| device.merges_copies()) {
             // SAFETY: the caller's promise.
             return unsafe {
                 gpu::run_region(construct, device, (kernel, launch), items, plan, words)
@@ -189,7 +189,7 @@ impl Region<'_> {
             words.push(0);
             for (item, resolved) in items.iter().zip(&plan.resolved) {
                 if item.map_type.has(MapType::PARAMETER) {
-                    words.push(resolved.base as u64);
+                    words.push(kernel.reach.redirect(item, resolved.base) as u64);
                 }
             }
             kernel.run(device, launch, words)?;

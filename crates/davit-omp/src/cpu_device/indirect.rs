@@ -88,6 +88,15 @@ impl IndirectCalls {
         Self { device, pairs }
     }
 
+    /// Takes the pairs out of the table now, so that their host addresses can be used again.
+    pub(crate) fn withdraw(&self) {
+        if !self.pairs.is_empty() {
+            rewrite(self.device, |table| {
+                table.retain(|pair| self.pairs.binary_search(pair).is_err())
+            });
+        }
+    }
+
     /// The device's whole table, unless it is still as it was at `version`, which starts at 0.
     pub fn all_since(device: usize, version: &mut usize) -> Option<Vec<[usize; 2]>> {
         let table = TABLES[device].get()?;
@@ -97,11 +106,7 @@ impl IndirectCalls {
 
 impl Drop for IndirectCalls {
     fn drop(&mut self) {
-        if !self.pairs.is_empty() {
-            rewrite(self.device, |table| {
-                table.retain(|pair| self.pairs.binary_search(pair).is_err())
-            });
-        }
+        self.withdraw();
     }
 }
 

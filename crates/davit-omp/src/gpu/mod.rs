@@ -28,6 +28,7 @@ use lane::Lane;
 pub(crate) use lane::{copy_steps, enter_data};
 pub(crate) use pack::Pack;
 pub(crate) use region::run_region;
+pub(crate) use settings::is_offloading_disabled;
 pub use task::resume_region;
 
 /// What one device's constructs share.

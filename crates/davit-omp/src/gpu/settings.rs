@@ -56,6 +56,6 @@ pub(super) static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
 });
 
 /// Read afresh, since the program is still being loaded and may yet set the variable itself.
-pub(super) fn is_offloading_disabled() -> bool {
+pub(crate) fn is_offloading_disabled() -> bool {
     matches!(POLICY.read(Policy::VARIABLE), Ok(Some(Policy::Disabled)))
 }

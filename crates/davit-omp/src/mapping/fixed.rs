@@ -1,6 +1,7 @@
 //! Queries, and the mappings whose device storage belongs to someone else: `declare target`
 //! variables and associated pointers.
 
+use super::locks::members;
 use super::search::Found;
 use super::table::Stop;
 use super::{Heap, Lifetime, Locked, Mapping, Table};
@@ -22,6 +23,16 @@ impl<H: Heap> Table<H> {
         })
     }
 
+    /// Whether the device value of any attached pointer passes the test. It visits every mapping.
+    pub fn has_attachment(&self, test: impl Fn(usize) -> bool) -> bool {
+        let mut locked = self.lock_all();
+        members(locked.shards()).any(|shard| {
+            let live = locked.shard(shard).entries.iter().filter(|entry| entry.is_live());
+            let records = live.filter_map(|entry| entry.attachments.as_deref());
+            records.flat_map(|it| it.all_after(0)).any(|record| test(record.value))
+        })
+    }
+
     /// Adds a mapping that is not empty, or returns the one in its way.
     pub fn add_fixed(&self, mapping: Mapping) -> Result<(), Mapping> {
         self.with_locks(|locked| {
@@ -37,6 +48,23 @@ impl<H: Heap> Table<H> {
             locked.insert(mapping, None, shards, 0);
             Ok(Ok(()))
         })
+    }
+
+    /// Waits for the copies into and out of a `declare target` variable, and makes constructs that
+    /// refer to it wait from now on, or lets them go on again.
+    pub fn set_in_transit(&self, host: usize, in_transit: bool) {
+        self.with_locks(|locked| {
+            if let Some(id) = locked.find(host, host + 1)?.entry()
+                && locked.entry(id).mapping.lifetime == Lifetime::Global
+            {
+                let entry = locked.entry(id);
+                if in_transit && entry.pins > 0 {
+                    return Err(Stop::Wait);
+                }
+                entry.in_transit = in_transit;
+            }
+            Ok(())
+        });
     }
 
     /// Removes the mapping that begins at a host address, if it has this lifetime and passes the

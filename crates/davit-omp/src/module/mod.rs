@@ -1,18 +1,27 @@
 //! One executable or shared library with device code, and its images on each device.
 
+mod homes;
+mod image;
+mod linking;
+mod shared_variables;
 pub(crate) mod symbols;
+mod variables;
 
 use std::collections::HashMap;
 use std::ffi::CStr;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock, PoisonError, RwLock};
+use std::sync::{OnceLock, PoisonError, RwLock};
 
 use davit::{Direction, Error, ErrorKind, Program, Symbol, Transfer};
 
-use crate::kernel::TargetKernel;
+use crate::device::Device;
+use crate::failure::Failure;
 use crate::loaded::{self, Object};
-use crate::twins::Twins;
-use crate::{Label, Lifetime, Mapping, Site, cpu_device};
+pub(crate) use homes::Reach;
+pub(crate) use image::Image;
+pub(crate) use shared_variables::SharedVariables;
+
+const WORD: usize = size_of::<usize>();
 
 /// What an entry of a module stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,6 +58,9 @@ pub(crate) struct Module {
     pub has_data: bool,
     images: Vec<&'static [u8]>,
     entries: Vec<Entry>,
+    /// By address, what the variables that do not start as zeros held before the module's
+    /// constructors ran. It is needed for those that an image turns out to lack.
+    initial_values: HashMap<usize, Vec<u8>>,
     /// Set by unregistering, after which the images and names may be unmapped at any moment.
     is_retired: RwLock<bool>,
     kernel_indices: OnceLock<HashMap<usize, usize>>,
@@ -66,7 +78,6 @@ impl Source {
     /// The host and the device address of each function and each slot of a virtual table that device
     /// code may meet by its host address, in the order of the former.
     pub fn indirect_calls(&self, program: &Program) -> davit::Result<Vec<[usize; 2]>> {
-        const WORD: usize = size_of::<usize>();
         let mut pairs = Vec::new();
         for (entry, name) in &self.data {
             let slots = match entry.kind {
@@ -74,14 +85,7 @@ impl Source {
                 EntryKind::VirtualTable => entry.bytes / WORD,
                 _ => continue,
             };
-            let Some(holder) = find(program, name)?.filter(|holder| holder.bytes >= WORD) else {
-                continue;
-            };
-            let mut first = 0_usize;
-            let (direction, to, from) =
-                (Direction::ToHost, &raw mut first as usize, holder.address);
-            // SAFETY: both sides hold an address.
-            unsafe { program.device().copy_raw(&Transfer { direction, to, from, bytes: WORD }) }?;
+            let Some(first) = held_address(program, name)? else { continue };
             pairs.extend((0..slots).map(|slot| [entry.address + slot * WORD, first + slot * WORD]));
         }
         pairs.sort_unstable();
@@ -90,8 +94,20 @@ impl Source {
     }
 }
 
+/// The device address of an indirect function or a virtual table, which the entry's symbol holds.
+fn held_address(program: &Program, name: &str) -> davit::Result<Option<usize>> {
+    let Some(holder) = find(program, name)?.filter(|holder| holder.bytes >= WORD) else {
+        return Ok(None);
+    };
+    let mut address = 0_usize;
+    let (direction, to, from) = (Direction::ToHost, &raw mut address as usize, holder.address);
+    // SAFETY: both sides hold an address.
+    unsafe { program.device().copy_raw(&Transfer { direction, to, from, bytes: WORD }) }?;
+    Ok(Some(address))
+}
+
 /// Whether a symbol is the pointer through which device code reaches a `link` or shared variable.
-pub(crate) fn is_reference(name: &str) -> bool {
+fn is_reference(name: &str) -> bool {
     name.ends_with("_decl_tgt_ref_ptr")
 }
 
@@ -108,6 +124,10 @@ pub(crate) fn find(program: &Program, name: &str) -> davit::Result<Option<Symbol
 impl Module {
     pub fn new(key: usize, images: Vec<&'static [u8]>, entries: Vec<Entry>) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        let variables = entries.iter().filter(|entry| entry.kind == EntryKind::Variable);
+        let initial_values = variables
+            .filter_map(|it| Some((it.address, loaded::copy_if_initialized(it.address, it.bytes)?)))
+            .collect();
         Self {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             key,
@@ -115,6 +135,7 @@ impl Module {
             has_data: entries.iter().any(|entry| entry.kind != EntryKind::Kernel),
             images,
             entries,
+            initial_values,
             is_retired: RwLock::new(false),
             kernel_indices: OnceLock::new(),
             compiler_release: OnceLock::new(),
@@ -130,8 +151,20 @@ impl Module {
         if self.path().is_empty() { "the program" } else { self.path() }
     }
 
+    pub fn unusable_on(&self, device: &Device, cause: &Error) -> Box<Failure> {
+        Box::new(Failure::of_image(self.title(), &format!("device {}", device.number), cause))
+    }
+
     pub fn holds(&self, address: usize) -> bool {
         self.object.as_ref().is_some_and(|object| object.span.contains(&address))
+    }
+
+    fn has_variable_at(&self, address: usize) -> bool {
+        self.entries.iter().any(|it| it.kind == EntryKind::Variable && it.address == address)
+    }
+
+    pub fn has_images(&self) -> bool {
+        !self.images.is_empty()
     }
 
     pub fn is_executable(&self) -> bool {
@@ -207,92 +240,5 @@ impl Module {
             kernels.map(|(index, entry)| (entry.address, index)).collect()
         });
         indices.get(&key).copied()
-    }
-}
-
-/// A module's image on one device.
-pub(crate) struct Image {
-    pub program: Program,
-    pub variables: Vec<Mapping>,
-    /// By the position of their entries, found when first launched.
-    kernels: Box<[OnceLock<davit::Result<TargetKernel>>]>,
-    /// What the image's device environment points to.
-    _memory: Vec<davit::Allocation>,
-    _indirect_calls: cpu_device::IndirectCalls,
-    /// Found at the first launch, by when every image has tried to map its variables.
-    twins: OnceLock<Option<Arc<Twins>>>,
-}
-
-impl Image {
-    /// # Safety
-    /// Runs the image's constructors.
-    pub unsafe fn load(
-        module: &Module,
-        source: &Source,
-        on: &crate::device::Device,
-    ) -> davit::Result<Self> {
-        let device = on.device;
-        // SAFETY: the image is part of the program that is running.
-        let (program, _memory) = unsafe {
-            if on.is_gpu {
-                crate::gpu::load(source, on)?
-            } else {
-                (device.load(&cpu_device::for_this_process(&source.image, on.number)?)?, Vec::new())
-            }
-        };
-        let mut variables = Vec::new();
-        for (entry, name) in
-            source.data.iter().filter(|(entry, _)| entry.kind == EntryKind::Variable)
-        {
-            // A driver that cannot look variables up would leave them unmapped, so that is an error.
-            let symbol = match program.symbol(name) {
-                Err(dropped) if dropped.kind() == ErrorKind::NotFound => continue,
-                found => found?,
-            };
-            if symbol.bytes != 0 && symbol.bytes < entry.bytes {
-                let sizes =
-                    format!("{} bytes on the host but {} on the device", entry.bytes, symbol.bytes);
-                return Err(Error::new(ErrorKind::InvalidImage, format!("`{name}` has {sizes}")));
-            }
-            variables.push(Mapping {
-                begin: entry.address,
-                end: entry.address + entry.bytes,
-                base: entry.address,
-                device: symbol.address,
-                count: 0,
-                holds: 0,
-                lifetime: Lifetime::Global,
-                name: Label(entry.name.as_ptr() as usize),
-                site: Site::NONE,
-            });
-            if is_reference(name) && crate::registry::is_unified() {
-                // The variable itself stays on the host, and device code reaches it from here.
-                let host = loaded::word_at(entry.address).unwrap_or(0);
-                // SAFETY: the symbol is a pointer in the new image.
-                unsafe { crate::transfer::write_words(device, symbol.address, &[host]) }?;
-            }
-        }
-        let kernels = module.entries.iter().map(|_| OnceLock::new()).collect();
-        let indirect_calls =
-            if on.is_gpu { Vec::new() } else { source.indirect_calls(&program)? };
-        let _indirect_calls = cpu_device::IndirectCalls::add(on.number, indirect_calls);
-        Ok(Self { program, variables, kernels, _memory, _indirect_calls, twins: OnceLock::new() })
-    }
-
-    /// The module's own code is launching the kernel, so its name is mapped.
-    pub fn kernel(
-        &self,
-        module: &Module,
-        index: usize,
-        on: &crate::device::Device,
-    ) -> Result<&TargetKernel, &Error> {
-        let Entry { name, address, .. } = module.entries[index];
-        let twins = self.twins.get().unwrap_or_else(|| {
-            // Not within the cell: a fork may stop this thread at the table's locks.
-            let found = Twins::among(&self.variables, module, on, address).map(Arc::new);
-            self.twins.get_or_init(|| found)
-        });
-        let find = || TargetKernel::find(&self.program, &name.to_string_lossy(), twins.clone());
-        self.kernels[index].get_or_init(find).as_ref()
     }
 }
