@@ -136,7 +136,7 @@ fn prepare(number: i64, caller: usize) -> Result<Option<&'static Device>, Box<Fa
         return Ok(None);
     }
     if (0..count as i64).contains(&number) && numbered(0).is_none() {
-        devices_without_code().iter().for_each(|&device| assign_number(device));
+        candidates(caller).0.into_iter().for_each(assign_number);
     }
     let Some(device) = numbered(number as usize) else {
         if Policy::current() == Policy::Disabled {
@@ -191,18 +191,14 @@ pub(crate) fn numbered(number: usize) -> Option<davit::Device> {
 
 /// The device that has that number, or would get it if it were used now.
 pub(crate) fn counted(number: usize) -> Option<davit::Device> {
-    numbered(number).or_else(|| devices_without_code().get(number).copied())
+    numbered(number).or_else(|| provisional(0).get(number).copied())
 }
 
-/// The devices of a program that has no device code yet, which may still use the memory routines.
+/// The devices of a program that has no regions or variables yet, but may use the memory routines.
 /// They get their numbers only when one is used, so that merely counting them does not push aside
 /// the GPUs of a library that is opened later.
-fn devices_without_code() -> &'static [davit::Device] {
-    if numbered(0).is_some() || Policy::current() == Policy::Disabled || registry::has_images() {
-        return &[];
-    }
-    let cpu = davit::platforms().iter().find(|platform| platform.backend() == Backend::Cpu);
-    cpu.map_or(&[], devices_of)
+fn provisional(caller: usize) -> Vec<davit::Device> {
+    if numbered(0).is_some() || registry::has_entries() { Vec::new() } else { candidates(caller).0 }
 }
 
 fn devices_of(platform: &'static davit::Platform) -> &'static [davit::Device] {
@@ -242,7 +238,7 @@ fn count_for(caller: usize) -> usize {
         NUMBERED_IN.store(epoch, Ordering::Release);
     }
     match COUNT.load(Ordering::Acquire) {
-        0 => devices_without_code().len().max(COUNT.load(Ordering::Acquire)),
+        0 => provisional(caller).len().max(COUNT.load(Ordering::Acquire)),
         count => count,
     }
 }
@@ -251,11 +247,23 @@ fn count_for(caller: usize) -> usize {
 #[cold]
 fn number_devices(caller: usize) -> bool {
     events::start_tools();
-    let platforms = davit::platforms();
+    // Its fork handlers must be installed before ours.
+    davit::platforms();
     fork::guard();
     info::start_from_environment();
-    if Policy::current() == Policy::Disabled {
+    if !registry::has_entries() {
         return true;
+    }
+    let (devices, is_complete) = candidates(caller);
+    devices.into_iter().for_each(assign_number);
+    is_complete
+}
+
+/// The devices without a number that can run a module's image or, if there is no image, the CPU
+/// devices. Also says whether every module could be read.
+fn candidates(caller: usize) -> (Vec<davit::Device>, bool) {
+    if Policy::current() == Policy::Disabled {
+        return (Vec::new(), true);
     }
     let modules = registry::modules();
     let mut is_complete = true;
@@ -267,19 +275,20 @@ fn number_devices(caller: usize) -> bool {
             verdict == Some(true)
         })
     };
-    for platform in platforms {
-        if !any_image(&|image| platform.recognizes(image)) {
+    let (has_no_image, mut found) = (!any_image(&|_| true), Vec::new());
+    for platform in davit::platforms() {
+        let is_default = has_no_image && platform.backend() == Backend::Cpu;
+        if !is_default && !any_image(&|image| platform.recognizes(image)) {
             continue;
         }
         let devices = devices_of(platform);
         gpu::warn_if_unusable(devices, &modules, caller);
-        for &device in devices {
-            if !is_numbered(device) && any_image(&|image| device.check_image(image).is_ok()) {
-                assign_number(device);
-            }
-        }
+        found.extend(devices.iter().filter(|&&device| {
+            !is_numbered(device)
+                && (is_default || any_image(&|image| device.check_image(image).is_ok()))
+        }));
     }
-    is_complete
+    (found, is_complete)
 }
 
 /// Why a construct that was meant for a device finds none at all, unless that is as the user asked.

@@ -93,8 +93,9 @@ pub(crate) fn modules() -> Vec<Arc<Module>> {
     lock().iter().map(|record| record.module.clone()).collect()
 }
 
-pub(crate) fn has_images() -> bool {
-    lock().iter().any(|record| record.module.has_images())
+/// Whether any module has a region or a variable.
+pub(crate) fn has_entries() -> bool {
+    lock().iter().any(|record| record.module.has_entries())
 }
 
 /// The modules that have variables or indirect functions, in the order in which the system loader

@@ -1,7 +1,7 @@
 //! What only GPUs need of the OpenMP runtime.
 
 use davit_gpu_rig::{VENDORS, Vendor, counted, twin, vendors_of};
-use davit_testkit::{Release, repository, run, scratch};
+use davit_testkit::{Release, compiler, repository, run, scratch};
 
 use crate::{Program, common};
 
@@ -126,6 +126,12 @@ fn ranks_share_the_gpus_before_any_gets_a_cpu_device() {
 fn counting_devices_early_leaves_a_later_plugin_its_gpu() {
     let source = repository("tests/gpu/counts_devices_before_opening_plugin.c");
     let program = Program::build(Release::Clang22, &source, &[]);
-    let finished = run(&mut program.on_runtime(Vendor::Cuda, common::libdir())).ok();
-    assert_eq!((&*finished.stdout, counted(&finished, "launches")), ("4, then 6\n", 1));
+    // The program itself has no image, and then an empty one for the CPU.
+    let mut plain = compiler(&source);
+    plain.args(["-fopenmp", "-lomptarget", "-L"]).arg(common::libdir());
+    for mut build in [plain, Release::Clang22.compiler(&source, common::libdir())] {
+        run(build.arg("-o").arg(&program.path)).ok();
+        let finished = run(&mut program.on_runtime(Vendor::Cuda, common::libdir())).ok();
+        assert_eq!((&*finished.stdout, counted(&finished, "launches")), ("4, then 6\n", 1));
+    }
 }

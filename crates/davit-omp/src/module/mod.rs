@@ -163,8 +163,8 @@ impl Module {
         self.entries.iter().any(|it| it.kind == EntryKind::Variable && it.address == address)
     }
 
-    pub fn has_images(&self) -> bool {
-        !self.images.is_empty()
+    pub fn has_entries(&self) -> bool {
+        !self.entries.is_empty()
     }
 
     pub fn is_executable(&self) -> bool {
