@@ -15,7 +15,7 @@ CELL(32769); CELL(300000);
 
 #pragma omp begin declare target
 static void see(const char *name, const void *cell, size_t bytes, char letter) {
-  const char *at = cell;
+  const char *at = (const char *)cell;
   if (letter == '?' || (*at == letter - '0' && !memcmp(at, at + 1, bytes - 1))) return;
   dprintf(2, "%s holds %c to %c, not %c\n", name, *at + '0', at[bytes - 1] + '0', letter);
   _Exit(1);
@@ -24,6 +24,17 @@ static void see(const char *name, const void *cell, size_t bytes, char letter) {
 
 enum { DEVICES = 3, MAX_OBJECTS = 8, MAX_CELLS = 18, MIB = 1 << 20 };
 
+// The last library defines the globals, and the other modules use its.
+#if MODULE == 2
+#define GLOBAL
+#else
+#define GLOBAL extern
+#endif
+
+// What deferred constructs depend on, by object.
+GLOBAL char order[MAX_OBJECTS];
+
+#if MODULE == 0
 static struct object {
   const char *name;
   int cells, is_declared;
@@ -31,18 +42,25 @@ static struct object {
   char *at[MAX_CELLS + 1], *pointers[MAX_CELLS];
 } objects[MAX_OBJECTS];
 static int object_count;
-// What deferred constructs depend on, by object.
-static char order[MAX_OBJECTS];
 
-static void *before_border(int object, size_t bytes) {
-  static char *room;
-  if (!room) room = aligned_alloc(MIB, 12 * MIB);
-  return room + (3 + 6 * object) * MIB - bytes;
+// The heap's arrays lie in the middle of a range in which far pointers meet nothing else.
+static char *heap;
+
+static void *before_border(int object, size_t bytes) { return heap + (3 + 6 * object) * MIB - bytes; }
+
+// On every device but the first, many mappings lie between a far pointer and its array.
+static void make_heap(void) {
+  heap = (char *)aligned_alloc(MIB, 600 * MIB) + 300 * MIB;
+  for (int device = 1; device < DEVICES; device++)
+    for (int i = 0; i < 24; i++) {
+      char *other = heap + (i % 2 ? 13 * MIB : -MIB) + 64 * i;
+#pragma omp target enter data map(alloc : other[0 : 1]) device(device)
+    }
 }
 
 static void watch(const char *name, void *start, size_t width, const char *letters, int is_declared) {
   struct object *it = &objects[object_count++];
-  *it = (struct object){name, strlen(letters), is_declared, {start}};
+  *it = {name, (int)strlen(letters), is_declared, {(char *)start}};
   for (int cell = 0; cell < it->cells; cell++) {
     if (letters[cell] == '*') it->pointers[cell] = *(char **)it->at[cell];
     else memset(it->at[cell], letters[cell] - '0', width);
@@ -98,6 +116,8 @@ extern void (*const sequences[])(void);
 
 int main(int count, char **arguments) {
   setbuf(stdout, NULL);
+  make_heap();
   for (int next = count > 1 ? atoi(arguments[1]) : 0; sequences[next]; next++) sequences[next]();
   puts("done");
 }
+#endif

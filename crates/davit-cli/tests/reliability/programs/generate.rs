@@ -53,14 +53,19 @@ fn objects(random: &mut Rng) -> Vec<Object> {
         let (stack, declared) = (Storage::Stack, Storage::Declared);
         let storages = [heap, heap, heap, stack, stack, stack, declared, Storage::Linked];
         let storage = if LARGE_WIDTHS.contains(&width) { heap } else { pick(random, &storages) };
-        objects.push(Object { storage, shape: Shape::Array, width });
+        objects.push(Object { storage, shape: Shape::Array, width, distance: 0 });
     }
     for object in 0..arrays {
         let least = usize::from(matches!(objects[object].storage, Storage::Heap(_)));
         for _ in 0..random.usize(least..3) {
             let shape = Shape::Pointer(Place { object, cell: pick(random, &[0, 0, 1, 3]) });
             let storage = if one_in(random, 6) { Storage::Declared } else { Storage::Stack };
-            objects.push(Object { storage, shape, width: 8 });
+            // No two are alike, and each leads out of all the arrays.
+            let far = (random.isize(1..8) * 32 + objects.len() as isize * 4) << 20;
+            let is_far = least == 1 && random.bool();
+            let bytes = if is_far { pick(random, &[far, -far]) } else { 0 };
+            let distance = bytes / objects[object].width as isize;
+            objects.push(Object { storage, shape, width: 8, distance });
         }
     }
     if random.bool() {
@@ -69,6 +74,7 @@ fn objects(random: &mut Rng) -> Vec<Object> {
             storage: Storage::Stack,
             shape,
             width: pick(random, &[8, 8, 24, 8192]),
+            distance: 0,
         });
     }
     objects
@@ -173,7 +179,10 @@ impl Writer<'_> {
         };
         let is_special = *storage == Storage::Stack && !is_deferred && one_in(&mut self.random, 3);
         let special = is_special.then_some((passing, variable));
-        let mut region = self.directive(Kind::Target { body: Vec::new(), special });
+        let lambdas = [Lambda::Implicit, Lambda::Mapped, Lambda::Firstprivate];
+        let has_lambda = !is_special && !is_deferred && one_in(&mut self.random, 3);
+        let lambda = has_lambda.then(|| pick(&mut self.random, &lambdas));
+        let mut region = self.directive(Kind::Target { body: Vec::new(), special, lambda });
         for _ in 0..self.random.usize(2..8) {
             let mut longer = region.clone();
             let Kind::Target { body, .. } = &mut longer.kind else { unreachable!() };
@@ -195,7 +204,10 @@ impl Writer<'_> {
             variables.truncate(self.random.usize(usize::from(!may_be_bare)..4));
             let clauses =
                 variables.iter().flat_map(|&variable| self.clauses(&kind, device, variable));
-            let directive = Directive { clauses: clauses.collect(), kind: kind.clone(), device };
+            let clauses = clauses.collect();
+            let is_in_library = !matches!(kind, Kind::Data) && self.random.bool();
+            let module = if is_in_library { self.random.usize(1..MODULES) } else { 0 };
+            let directive = Directive { clauses, kind: kind.clone(), device, module };
             if (may_be_bare || !directive.clauses.is_empty()) && self.is_valid(&directive) {
                 return directive;
             }

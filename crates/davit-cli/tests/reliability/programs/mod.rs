@@ -16,7 +16,7 @@ use davit_testkit::{Release, TempDir, for_each_in_parallel, llvm, repository, ru
 
 use crate::common::{davit, libdir};
 use model::{Feature, Model};
-use syntax::{Sequence, Step};
+use syntax::{MODULES, Sequence, Step};
 
 /// Compiling is the cost, and clang is quickest with about this many in a file.
 const SEQUENCES_IN_PROGRAM: usize = 50;
@@ -44,10 +44,19 @@ struct Disagreement {
 impl Program {
     fn new(sequences: &[Sequence], release: Release) -> Self {
         let folder = scratch();
-        fs::write(folder.path().join("program.c"), source::program(sequences)).unwrap();
-        let mut cc = release.compiler(Path::new("program.c"), libdir());
-        cc.args(["-O0", "-o", "program", "-I"]).arg(repository("tests/reliability"));
-        run(cc.current_dir(&folder)).ok();
+        fs::write(folder.path().join("program.cpp"), source::program(sequences)).unwrap();
+        // Each module is linked with those after it.
+        for module in (0..MODULES).rev() {
+            let mut cc = release.compiler(Path::new("program.cpp"), libdir());
+            cc.args(["-O0", &format!("-DMODULE={module}"), "-I"])
+                .arg(repository("tests/reliability"));
+            match module {
+                0 => cc.args(["-o", "program"]),
+                _ => cc.args(["-shared", "-fPIC", "-o", &format!("{module}.so")]),
+            };
+            cc.args((module + 1..MODULES).map(|library| format!("./{library}.so")));
+            run(cc.current_dir(&folder)).ok();
+        }
         Self { folder, release }
     }
 
@@ -123,7 +132,9 @@ fn report(
     }
     let seed = sequence.seed;
     let text = source::program(&[sequence]);
-    format!("seed {seed}, {release:?}: {message}\nBuild this with -I tests/reliability:\n\n{text}")
+    format!(
+        "seed {seed}, {release:?}: {message}\nBuild this with -I tests/reliability, as two libraries and a program (-DMODULE=2, 1 and 0):\n\n{text}"
+    )
 }
 
 /// What a release of clang compiles wrongly, so that no runtime could pass.
@@ -137,8 +148,15 @@ fn miscompiled_by(release: Release) -> &'static [Feature] {
 }
 
 /// Where LLVM 22's runtime is known to differ from the model.
-const LLVM_DIFFERS: [Feature; 4] =
-    [Feature::AliasedItems, Feature::AlwaysOverAttachment, Feature::Mapper, Feature::Strided];
+const LLVM_DIFFERS: [Feature; 7] = [
+    Feature::AliasedItems,
+    Feature::AlwaysOverAttachment,
+    Feature::FarBase,
+    Feature::GlobalOfLibrary,
+    Feature::Mapper,
+    Feature::PartlyMapped,
+    Feature::Strided,
+];
 
 #[derive(Debug, Default)]
 struct Totals {

@@ -1,8 +1,9 @@
 //! The device data environments of OpenMP 5.2, cell by cell. It shares nothing with the runtime.
 //!
-//! A step gives `None` if it breaks a restriction, or if its outcome is unspecified. Three things
+//! A step gives `None` if it breaks a restriction, or if its outcome is unspecified. Four things
 //! go beyond the specification, as docs/openmp.md does: overlapping items of one construct share
-//! storage, the mapped members of a struct share a count, and `ompx_hold` has a count of its own.
+//! storage, the mapped members of a struct share a count, `ompx_hold` has a count of its own, and
+//! `update` and `exit data` take what is mapped of a variable.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -33,6 +34,8 @@ struct Block {
     cells: Range<usize>,
     /// Where its extended address range starts.
     base: usize,
+    /// If a pointer from far away may be its base instead, the variables of the items that made it.
+    far_bases: Vec<usize>,
     /// By the cells of the whole object.
     values: Vec<Value>,
     count: usize,
@@ -52,14 +55,19 @@ pub enum Feature {
     DeviceAddress,
     DevicePointer,
     ExtendedRange,
+    FarBase,
     Firstprivate,
+    GlobalOfLibrary,
     HeldAgainstExit,
     ImplicitPart,
+    Lambda,
     LargeCopy,
+    Library,
     Linked,
     Loop,
     Mapper,
     Members,
+    PartlyMapped,
     Present,
     PresentPointeeOfMember,
     ReadThroughAttachment,
@@ -158,7 +166,12 @@ impl<'a> Model<'a> {
         self.note(Feature::Loop, *rounds > 1);
         self.note(Feature::Deferred, *is_deferred);
         (0..*rounds).flat_map(|_| actions).try_for_each(|action| match action {
-            Action::Directive(directive) => self.directive(directive),
+            Action::Directive(directive) => {
+                // clang leaves a strided item's shape in the frame that a deferred task outlives.
+                let is_strided = directive.clauses.iter().any(|clause| clause.item.stride > 1);
+                require(!(*is_deferred && is_strided && directive.module != 0))?;
+                self.directive(directive)
+            }
             Action::OnHost(access @ Access { item, .. }) => {
                 let before = self.host[item.object][item.cells.start];
                 self.host[item.object][item.cells.start] = self.access(access, before)?;
@@ -168,8 +181,29 @@ impl<'a> Model<'a> {
     }
 
     fn directive(&mut self, directive: &Directive) -> Option<()> {
-        let Directive { kind, device, clauses } = directive;
+        let Directive { kind, device, clauses, module } = directive;
         let mut parts = self.parts(clauses);
+        let is_foreign = |variable: usize| match self.objects[variable].storage {
+            Storage::Declared => *module != MODULES - 1,
+            storage => storage == Storage::Linked,
+        };
+        let uses_foreign = directive.variables().into_iter().any(is_foreign);
+        self.note(Feature::GlobalOfLibrary, uses_foreign && matches!(kind, Kind::Target { .. }));
+        if *module != 0 {
+            self.note(Feature::Library, true);
+            for object in directive.variables().into_iter().filter(|&it| self.is_local_pointer(it))
+            {
+                // The library has only a copy of the pointer.
+                let place = Place { object, cell: 0 };
+                require(
+                    self.block_at(*device, place).is_none()
+                        && !self.names_pointer(&parts, Some(place)),
+                )?;
+            }
+        }
+        if matches!(kind, Kind::Exit | Kind::Update) {
+            parts = parts.into_iter().flat_map(|part| self.mapped_pieces(*device, part)).collect();
+        }
         match kind {
             Kind::Enter => self.enter(*device, &mut parts),
             Kind::Exit => self.exit(*device, parts),
@@ -195,7 +229,9 @@ impl<'a> Model<'a> {
                 require(!parts.iter().any(|a| parts.iter().any(|b| clash(a, b))))?;
                 parts.iter().try_for_each(|part| self.copy(part, part.modes.to, part.modes.from))
             }
-            Kind::Target { body, special } => self.target(*device, parts, body, *special),
+            Kind::Target { body, special, lambda } => {
+                self.target(*device, parts, body, *special, lambda.is_some())
+            }
         }
     }
 
@@ -234,6 +270,30 @@ impl<'a> Model<'a> {
             }
         }
         parts
+    }
+
+    /// A whole variable that is present only in part stands for those parts.
+    fn mapped_pieces(&mut self, device: usize, part: Part) -> Vec<Part> {
+        let (Item { object, cells, stride, via }, modes) = (&part.item, part.modes);
+        let is_whole =
+            via.is_none() && cells.len() == self.objects[*object].cells() && *stride == 1;
+        let mut pieces = Vec::new();
+        for Block { cells, values, .. } in
+            self.blocks_of(device, *object).map(|it| &self.blocks[it])
+        {
+            let cells = Vec::from_iter(cells.clone().filter(|&cell| values[cell] != Value::Gap));
+            let runs = cells.chunk_by(|cell, next| cell + 1 == *next);
+            pieces.extend(runs.map(|run| Item::direct(*object, run[0]..run[0] + run.len())));
+        }
+        if !is_whole || modes.present || modes.mapper || pieces.iter().all(|it| it.cells == *cells)
+        {
+            return vec![part];
+        }
+        self.note(Feature::PartlyMapped, true);
+        pieces
+            .into_iter()
+            .map(|item| Part { item, modes, is_implicit: false, block: None })
+            .collect()
     }
 
     /// Finds what is present. An item is wholly present or not at all, unless it is implicit.
@@ -330,8 +390,12 @@ impl<'a> Model<'a> {
             members.push(part.item.cells.clone());
         }
         let base = via.and_then(|via| self.target_of(via)).map_or(0, |target| target.cell);
-        let base = if members.len() == 1 { base } else { cells.start };
+        let makers = parts.iter().filter(|part| part.block == Some(position));
+        let makers: Vec<_> = makers.map(|part| part.item.variable()).collect();
+        let is_far = makers.iter().any(|&it| self.objects[it].distance != 0);
+        let base = if members.len() == 1 && !is_far { base } else { cells.start };
         let block = self.create(device, object, cells.clone(), base);
+        block.far_bases = if is_far { makers } else { Vec::new() };
         for gap in cells.filter(|cell| !members.iter().any(|member| member.contains(cell))) {
             block.values[gap] = Value::Gap;
         }
@@ -390,6 +454,7 @@ impl<'a> Model<'a> {
         mut parts: Vec<Part>,
         body: &[Access],
         special: Option<(Passing, usize)>,
+        is_lambda: bool,
     ) -> Option<()> {
         let variables: BTreeSet<_> = body.iter().map(|access| access.item.variable()).collect();
         if let Some((passing, variable)) = special {
@@ -433,12 +498,29 @@ impl<'a> Model<'a> {
                 values[cell] = self.access(access, values[cell])?;
                 continue;
             }
-            let block = self.block_reached(device, item, &parts, special.map(|s| s.0))?;
+            let block = if is_lambda {
+                self.block_captured(device, item, &parts)
+            } else {
+                self.block_reached(device, item, &parts, special.map(|s| s.0))
+            }?;
             require(self.blocks[block].cells.contains(&cell))?;
             self.blocks[block].values[cell] =
                 self.access(access, self.blocks[block].values[cell])?;
         }
         self.exit(device, parts)
+    }
+
+    /// The block that an expression in a lambda refers to. Its captures are matched by address,
+    /// whatever the clauses say.
+    fn block_captured(&mut self, device: usize, item: &Item, parts: &[Part]) -> Option<usize> {
+        let variable = item.variable();
+        require(self.objects[variable].storage == Storage::Stack)?;
+        self.note(Feature::Lambda, true);
+        if self.is_local_pointer(variable) {
+            return self.block_matched(device, item.via?);
+        }
+        require(self.blocks_of(device, variable).count() == 1)?;
+        self.block_reached(device, item, parts, None)
     }
 
     /// The block that an expression in a region refers to.
@@ -461,7 +543,7 @@ impl<'a> Model<'a> {
         };
         if own.is_none() && self.is_local_pointer(variable) {
             self.note(Feature::DevicePointer, passing == Some(Passing::DevicePointer));
-            let matched = self.block_matched(device, self.target_of(pointer)?);
+            let matched = self.block_matched(device, pointer);
             return match parts.iter().find(|part| part.item.via == item.via) {
                 Some(part) if passing != Some(Passing::DevicePointer) => part.block,
                 Some(part) => matched.filter(|_| matched == part.block),
@@ -476,8 +558,18 @@ impl<'a> Model<'a> {
         sections.all(|section| section.block == Some(block)).then_some(block)
     }
 
-    /// The block whose mapped address range, or else whose extended range, holds an address.
-    fn block_matched(&mut self, device: usize, address: Place) -> Option<usize> {
+    /// The block whose mapped address range, or else whose extended range, holds a pointer's value.
+    fn block_matched(&mut self, device: usize, pointer: Place) -> Option<usize> {
+        let address = self.target_of(pointer)?;
+        if self.objects[pointer.object].distance != 0 {
+            self.note(Feature::FarBase, true);
+            // Which of several sections it matches is unspecified.
+            let mut rivals = self
+                .blocks_of(device, address.object)
+                .filter(|&block| self.blocks[block].far_bases.contains(&pointer.object));
+            let only = rivals.next().filter(|_| rivals.next().is_none())?;
+            return (self.blocks[only].far_bases.len() == 1).then_some(only);
+        }
         self.block_at(device, address).or_else(|| {
             let [only] = self.blocks_of(device, address.object).collect::<Vec<_>>()[..] else {
                 return None;
@@ -517,6 +609,7 @@ impl<'a> Model<'a> {
             object,
             cells,
             base,
+            far_bases: Vec::new(),
             values,
             count: 0,
             holds: 0,

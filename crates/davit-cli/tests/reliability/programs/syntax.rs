@@ -1,9 +1,12 @@
 //! What a generated sequence consists of. Storage is counted in cells, each of which is one
 //! element or member and holds one letter in all its bytes, or a pointer.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 pub const DEVICES: usize = 3;
+/// The executable, which is module 0, and two shared libraries. The last defines the globals.
+pub const MODULES: usize = 3;
 pub const ARRAY_CELLS: usize = 8;
 /// A record is `struct { T x, y[3]; U *p; T z; }`.
 pub const RECORD_CELLS: usize = 6;
@@ -22,6 +25,8 @@ pub struct Object {
     pub shape: Shape,
     /// The bytes of each cell that is no pointer.
     pub width: usize,
+    /// For a pointer, the index of its target: it points this many cells before that.
+    pub distance: isize,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -128,6 +133,20 @@ pub struct Directive {
     pub kind: Kind,
     pub device: usize,
     pub clauses: Vec<Clause>,
+    /// In a library it is a function, which takes pointers by value and other locals by reference.
+    pub module: usize,
+}
+
+impl Directive {
+    /// The variables that it names.
+    pub fn variables(&self) -> BTreeSet<usize> {
+        let (body, special) = match &self.kind {
+            Kind::Target { body, special, .. } => (&body[..], special.map(|it| it.1)),
+            _ => (&[][..], None),
+        };
+        let items = self.clauses.iter().map(|it| &it.item).chain(body.iter().map(|it| &it.item));
+        items.map(Item::variable).chain(special).collect()
+    }
 }
 
 #[derive(Clone)]
@@ -140,7 +159,17 @@ pub enum Kind {
     Target {
         body: Vec<Access>,
         special: Option<(Passing, usize)>,
+        lambda: Option<Lambda>,
     },
+}
+
+/// How a region gets the lambda that is its body. That captures pointers by value, and other
+/// variables by reference.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Lambda {
+    Implicit,
+    Mapped,
+    Firstprivate,
 }
 
 /// How a region gets one variable, other than by a map.
