@@ -78,6 +78,7 @@ extern "C" fn in_parent() {
 extern "C" fn in_child() {
     if let Ok(Some(mut held)) = HELD.try_with(RefCell::take) {
         registry::forget_other_threads(&mut held.records);
+        device::started().for_each(|device| device.shared.forget_other_threads());
         held.devices.iter_mut().for_each(|(_, table)| table.forget_other_threads());
     }
 }

@@ -65,8 +65,8 @@ impl TargetKernel {
     }
 
     /// `None` if only [`run`](Self::run) may launch it, as on the CPU.
-    pub fn on_grid(&self, device: &Device) -> Option<&GridKernel> {
-        self.on_grid.as_deref().filter(|_| !device.shared.is_in_use())
+    pub fn on_grid(&self) -> Option<&GridKernel> {
+        self.on_grid.as_deref()
     }
 
     /// Runs it and waits. `words` holds a free word, then the program's parameters.
@@ -82,9 +82,9 @@ impl TargetKernel {
     ) -> Result<(), Box<Failure>> {
         // SAFETY: the caller's promise.
         unsafe {
-            if device.shared.is_in_use() {
+            let Some(_region) = device.shared.skip_turn(&self.reach) else {
                 return self.run_in_turn(device, launch, words);
-            }
+            };
             self.run_now(device, launch, words)
         }
     }

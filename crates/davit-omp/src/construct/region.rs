@@ -176,7 +176,9 @@ impl Region<'_> {
         let Self { construct, launch, device, kernel } = *self;
         list(ConstructKind::Region, &mut scratch.list);
         let Scratch { list: List { items, .. }, plan, words, .. } = scratch;
-        if let Some(kernel) = kernel.on_grid(device).filter(|_| device.merges_copies()) {
+        if let Some(kernel) = kernel.on_grid().filter(|_| device.merges_copies())
+            && let Some(_region) = device.shared.skip_turn(&self.kernel.reach)
+        {
             // SAFETY: the caller's promise.
             return unsafe {
                 gpu::run_region(construct, device, (kernel, launch), items, plan, words)

@@ -20,6 +20,7 @@ pub(super) struct Guests {
 /// The copies that a kernel can address by name: those of its image and of the images it calls.
 pub(crate) struct Reach {
     modules: Vec<u64>,
+    pub(super) has_weak_variables: bool,
     /// Those that are not homes, each with its home.
     guests: Vec<(Variable, Variable)>,
 }
@@ -81,6 +82,7 @@ impl Reach {
     pub(super) fn of(images: &[&Image]) -> Self {
         let guests = images.iter().flat_map(|image| image.guests().in_use());
         Self {
+            has_weak_variables: images.iter().any(|image| image.variables.is_any_weak),
             modules: images.iter().map(|image| image.module).collect(),
             guests: guests.cloned().collect(),
         }

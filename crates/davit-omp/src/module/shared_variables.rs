@@ -11,8 +11,9 @@
 //! it can reach two.
 
 use std::any::Any;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicIsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
 
 use super::Image;
 use super::homes::{Guests, Reach, unshareable};
@@ -27,6 +28,8 @@ pub(crate) struct SharedVariables {
     is_in_use: AtomicBool,
     /// Set when a copy comes or goes, until the list is made anew.
     is_stale: AtomicBool,
+    /// The regions that began without a turn and may be using a weak variable.
+    out_of_turn: AtomicIsize,
     /// Locked for the length of a turn.
     list: Mutex<Vec<Shared>>,
 }
@@ -40,11 +43,40 @@ struct Shared {
     value: Vec<u8>,
 }
 
+/// A region that runs without a turn.
+pub(crate) struct OutOfTurn<'a>(Option<&'a AtomicIsize>);
+
+impl Drop for OutOfTurn<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if let Some(count) = self.0 {
+            count.fetch_sub(1, Ordering::Release);
+        }
+    }
+}
+
 impl SharedVariables {
-    /// Whether each region must call [`take_turn`](Self::take_turn).
+    /// Whether the device's regions take turns.
     #[inline(always)]
     pub fn is_in_use(&self) -> bool {
-        self.is_in_use.load(Ordering::Acquire)
+        self.is_in_use.load(Ordering::SeqCst)
+    }
+
+    /// `None` if the region must call [`take_turn`](Self::take_turn). Otherwise a library that
+    /// comes to share one of its weak variables waits until the result is dropped.
+    #[inline(always)]
+    pub fn skip_turn(&self, reach: &Reach) -> Option<OutOfTurn<'_>> {
+        let count = (reach.has_weak_variables && !self.is_in_use()).then(|| {
+            self.out_of_turn.fetch_add(1, Ordering::SeqCst);
+            &self.out_of_turn
+        });
+        let region = OutOfTurn(count);
+        (!self.is_in_use() && (count.is_some() || !reach.has_weak_variables)).then_some(region)
+    }
+
+    /// In a forked child, forgets the regions of threads that it does not have.
+    pub fn forget_other_threads(&self) {
+        self.out_of_turn.store(0, Ordering::Relaxed);
     }
 
     pub fn hold_across_fork(&'static self) -> impl Any {
@@ -61,7 +93,7 @@ impl SharedVariables {
         let guests = Guests::find(image, loaded)?;
         if guests.in_use().next().is_some() {
             self.is_stale.store(true, Ordering::Release);
-            self.is_in_use.store(true, Ordering::Release);
+            self.is_in_use.store(true, Ordering::SeqCst);
         }
         let _ = image.guests.set(guests);
         Ok(())
@@ -118,6 +150,9 @@ impl SharedVariables {
         // Under the registry's lock, so that it does not undo a `join`.
         self.is_in_use.store(!list.is_empty(), Ordering::Release);
         drop(records);
+        while !list.is_empty() && self.out_of_turn.load(Ordering::SeqCst) > 0 {
+            std::thread::sleep(Duration::from_micros(100));
+        }
 
         for Shared { copies, value, .. } in &mut list {
             let known = |copy: &Variable| {

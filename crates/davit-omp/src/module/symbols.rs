@@ -200,19 +200,23 @@ pub(super) fn mentions(image: &[u8], name: &str) -> bool {
     symbols.iter().any(|symbol| symbols.symbol_name(LE, symbol) == Ok(name.as_bytes()))
 }
 
-/// The mangled names of the static variables of inline functions and templates, and of their guards.
-pub(super) fn weak_static_locals(image: &[u8]) -> Vec<CString> {
+/// The names of the weak symbols that an image defines, other than thread-local ones.
+pub(super) fn weak_definitions(image: &[u8]) -> Vec<&[u8]> {
     let symbols = all_symbols(image);
     let weak = symbols.iter().filter(|symbol| {
         symbol.is_weak() && !symbol.is_undefined(LE) && symbol.st_type() != elf::STT_TLS
     });
+    weak.filter_map(|symbol| symbols.symbol_name(LE, symbol).ok()).collect()
+}
+
+/// The mangled names of the static variables of inline functions and templates, and of their guards.
+pub(super) fn weak_static_locals(image: &[u8]) -> Vec<CString> {
     let is_the_programs = |name: &&[u8]| {
         let function = name.strip_prefix(b"_ZZ").or_else(|| name.strip_prefix(b"_ZGVZ"));
         // flang's runtime is linked into each image, with state that is that image's own.
         function.is_some_and(|function| !function.starts_with(b"N7Fortran"))
     };
-    let names = weak.filter_map(|symbol| symbols.symbol_name(LE, symbol).ok());
-    names.filter(is_the_programs).map(c_name).collect()
+    weak_definitions(image).into_iter().filter(is_the_programs).map(c_name).collect()
 }
 
 /// Whether a CPU image has constructors or destructors of the program's.

@@ -1,5 +1,7 @@
 //! Finding a module's `declare target` variables in a loaded image.
 
+use std::collections::HashSet;
+
 use davit::{Allocation, Direction, Error, ErrorKind, MemoryKind, Program, Transfer};
 
 use super::{Entry, EntryKind, Module, Source, find, is_reference, symbols};
@@ -70,6 +72,8 @@ pub(crate) struct Variables {
     stand_ins: Vec<(Mapping, Allocation)>,
     /// Those of both kinds that can change, and static locals, in the order of their host addresses.
     pub(super) writable: Vec<Variable>,
+    /// Whether one of those is weak, as an inline variable is, and so may yet come to be shared.
+    pub(super) is_any_weak: bool,
 }
 
 pub(super) fn global_mapping(entry: &Entry, device: usize) -> Mapping {
@@ -139,6 +143,9 @@ impl Variables {
             found.writable.retain(|variable| data.contains(variable.host));
             found.writable.sort_by_key(|variable| variable.host);
             found.writable.dedup_by_key(|variable| variable.host);
+            let weak: HashSet<_> = symbols::weak_definitions(&source.image).into_iter().collect();
+            let mut own = found.writable.iter().filter(|variable| !variable.is_pointer());
+            found.is_any_weak = own.any(|variable| weak.contains(variable.name.as_bytes()));
         }
         Ok(found)
     }
