@@ -157,6 +157,10 @@ def recordings() -> Iterator[bytes]:
     yield from map(bytes.__add__, files(".", "*.layout"), files(".", "*.memory"))
 
 
+def settings() -> Iterator[bytes]:
+    yield from [b"cores(4)", b"{0:2,!1}:3:4,!{4},7", b"spread,close", b"%0.4n of %{num_threads} %%"]
+
+
 # Each target's seeds, which are made in the working directory, and its longest input.
 TARGETS: dict[str, tuple[Callable[[], Iterator[bytes]], int]] = {
     "containers": (containers, 8 << 10),
@@ -165,4 +169,5 @@ TARGETS: dict[str, tuple[Callable[[], Iterator[bytes]], int]] = {
     "rpc": (rpc, 2 << 10),
     "protocol": (protocol, 40 << 10),
     "recordings": (recordings, 20 << 10),
+    "settings": (settings, 256),
 }

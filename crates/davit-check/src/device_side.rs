@@ -6,7 +6,9 @@
 use std::ffi::c_void;
 use std::sync::Mutex;
 
-use davit_omp::cpu_device::{self, IndirectCalls, Request};
+use davit_omp::Site;
+pub use davit_omp::cpu_device::Request;
+use davit_omp::cpu_device::{self, IndirectCalls, LoadedImage};
 
 use crate::lock;
 
@@ -20,13 +22,23 @@ pub struct DeviceSide {
     pub bind: unsafe extern "C" fn(image: *mut u8, bytes: usize, device: usize) -> bool,
     /// Replaces the table of indirect calls.
     pub redirect: unsafe extern "C" fn(device: usize, pairs: *const [usize; 2], count: usize),
-    /// Runs a kernel as a region, given its teams, threads and trip count.
-    pub run: unsafe extern "C" fn(device: usize, u32, u32, u64, Body, context: *const c_void),
+    /// Tells the device runtime of the loaded image that holds an address.
+    pub attach: unsafe extern "C" fn(address: usize) -> *mut c_void,
+    /// Undoes that, before the image is unloaded.
+    pub detach: unsafe extern "C" fn(attached: *mut c_void),
+    /// Runs a kernel as a region, given its name in UTF-8.
+    pub run: unsafe extern "C" fn(
+        &Request,
+        name: *const u8,
+        length: usize,
+        Body,
+        context: *const c_void,
+    ),
 }
 
 impl DeviceSide {
     /// What the core library exports as `davit_check_device_side`.
-    pub const OWN: Self = Self { bind, redirect, run };
+    pub const OWN: Self = Self { bind, redirect, attach, detach, run };
 
     /// The core library's, if that is loaded.
     pub fn of_core() -> Option<&'static Self> {
@@ -55,17 +67,29 @@ unsafe extern "C" fn redirect(device: usize, pairs: *const [usize; 2], count: us
     ));
 }
 
+unsafe extern "C" fn attach(address: usize) -> *mut c_void {
+    // SAFETY: the worker detaches an image before it unloads it.
+    Box::into_raw(Box::new(unsafe { cpu_device::attach(address) })).cast()
+}
+
+unsafe extern "C" fn detach(attached: *mut c_void) {
+    // SAFETY: the worker passes what `attach` gave, once.
+    drop(unsafe { Box::from_raw(attached.cast::<Option<LoadedImage>>()) });
+}
+
 unsafe extern "C" fn run(
-    device: usize,
-    teams: u32,
-    threads: u32,
-    trip_count: u64,
+    request: &Request,
+    name: *const u8,
+    length: usize,
     body: Body,
     context: *const c_void,
 ) {
+    // SAFETY: the worker passes a slice of its own.
+    let name =
+        str::from_utf8(unsafe { std::slice::from_raw_parts(name, length) }).unwrap_or_default();
     let context = context as usize;
     // The body cannot fail here; the worker keeps its own account of that.
-    let _ = cpu_device::run(Request { device, teams, threads, trip_count }, &|| {
+    let _ = cpu_device::run(*request, Site::NONE, name, &|| {
         // SAFETY: the worker's context is for its body, on any thread.
         unsafe { body(context as _) };
         Ok(())

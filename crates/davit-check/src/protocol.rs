@@ -66,6 +66,8 @@ wire_types! {
         pub teams: u32,
         /// The most threads in a team; 0 leaves it open.
         pub threads: u32,
+        /// The `thread_limit` clause of a `target` construct, or 0.
+        pub thread_limit: u32,
         /// The iterations of a region's loop, or 0.
         pub trip_count: u64,
         /// How it takes its arguments.

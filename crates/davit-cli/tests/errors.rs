@@ -5,40 +5,8 @@ mod common;
 use std::fs;
 use std::process::Command;
 
-use common::{davit, libdir};
+use common::{Built, davit, libdir, says_once};
 use davit_testkit::{Finished, Release, TempDir, compiler, repository, run, scratch};
-
-/// A program in a folder of its own.
-struct Built(TempDir);
-
-impl Built {
-    fn from(source: &str, flags: &[&str]) -> Self {
-        let (folder, source) = (scratch(), repository("tests/errors").join(source));
-        let mut build = Release::Clang22.compiler(&source, libdir());
-        run(build.args(flags).args(["-o", "program"]).current_dir(&folder)).ok();
-        Self(folder)
-    }
-
-    fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = davit();
-        command.args(["run", "./program"]).args(arguments).current_dir(&self.0);
-        command
-    }
-
-    fn log(&self) -> String {
-        fs::read_to_string(self.0.path().join("log")).unwrap()
-    }
-
-    fn under(&self, policy: &str, case: &str) -> Finished {
-        run(self.command(&[case]).env("OMP_TARGET_OFFLOAD", policy))
-    }
-}
-
-#[track_caller]
-fn says_once(finished: Finished, texts: &[&str]) -> Finished {
-    assert_eq!(finished.stderr.matches("davit: ").count(), 1, "{}", finished.stderr);
-    finished.complained(texts)
-}
 
 #[test]
 fn misuse_is_named_and_ends_the_program_or_falls_back() {

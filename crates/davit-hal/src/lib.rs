@@ -21,7 +21,6 @@ mod level_zero;
 mod opencl;
 pub mod ownership;
 mod spirv;
-pub mod thread;
 
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 

@@ -7,7 +7,7 @@ use std::ffi::{CStr, CString, c_char, c_int};
 use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
 
 use crate::failure::Failure;
-use crate::setting::{Policy, SWITCH};
+use crate::setting::{Policy, SWITCH, read_or_end};
 use crate::{Site, device, events, libomp, libomp_functions, rank};
 
 /// Asks for it. `--bind-device` sets this.
@@ -34,7 +34,7 @@ pub(crate) fn bind_default_device(images: &[&[u8]]) {
     static BOUND_PLATFORM: AtomicUsize = AtomicUsize::new(usize::MAX);
     let is_bound = BOUND_PLATFORM.load(Ordering::Relaxed) != usize::MAX;
     let is_in_use = is_bound && device::numbered(0).is_some();
-    let is_wanted = SWITCH.read_or_end(BIND_VARIABLE) == Some(true);
+    let is_wanted = read_or_end(&SWITCH, BIND_VARIABLE) == Some(true);
     if !is_wanted || is_in_use || Policy::current() == Policy::Disabled {
         return;
     }

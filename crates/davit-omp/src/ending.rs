@@ -3,7 +3,9 @@
 //! Exit handlers are skipped: they may offload, or wait for threads that never come back.
 
 use std::ffi::{CStr, c_int};
+use std::fmt;
 use std::fs::File;
+use std::io::Write;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -20,16 +22,25 @@ const FLUSH_FORTRAN_UNITS: &CStr =
 /// Ends the program because the host's memory is gone. It allocates nothing and takes no lock.
 #[cold]
 pub fn end_without_memory(bytes: usize) -> ! {
-    let mut text = std::io::Cursor::new([0; 256]);
-    let message = format_args!(
-        "davit: error: the host is out of memory: davit needed {bytes} more bytes of its own\n  \
-         help: map fewer objects at once, or raise the limit on memory (see `ulimit -v`)\n"
-    );
-    let _ = std::io::Write::write_fmt(&mut text, message);
+    say_last(format_args!(
+        "the host is out of memory: davit needed {bytes} more bytes of its own\n  \
+         help: map fewer objects at once, or raise the limit on memory (see `ulimit -v`)"
+    ));
+    exit_at_once(0)
+}
+
+/// Ends the program with an error that is printed before anything is allocated.
+pub(crate) fn end_with(message: fmt::Arguments<'_>) -> ! {
+    say_last(message);
+    flush_and_exit()
+}
+
+fn say_last(message: fmt::Arguments<'_>) {
+    let mut text = std::io::Cursor::new([0; 2048]);
+    let _ = writeln!(text, "davit: error: {message}");
     claim();
     // SAFETY: that many bytes have been filled in.
     unsafe { libc::write(2, text.get_ref().as_ptr().cast(), text.position() as usize) };
-    exit_at_once(0)
 }
 
 /// Only the first thread to come returns, once C's `stdout` is written. It may come

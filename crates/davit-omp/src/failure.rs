@@ -141,6 +141,7 @@ impl Failure {
             }
             ErrorKind::OutOfMemory => "free some memory on the device",
             ErrorKind::Unavailable | ErrorKind::DeviceLost => "run `davit doctor`",
+            ErrorKind::Unsupported => "change the device code so that it does without that",
             _ => "rebuild it, and do not edit the file after linking",
         };
         let what = format!("the device code of {owner} cannot run on {device}: {cause}");
@@ -223,10 +224,4 @@ impl Failure {
 #[cold]
 pub fn refuse(what: String, help: &str, site: Site) -> ! {
     Failure::new(what, help).end_program(site)
-}
-
-/// Warns, once for each construct.
-#[cold]
-pub fn caution(what: String, help: &str, site: Site) {
-    Failure::new(what, help).warn(site);
 }

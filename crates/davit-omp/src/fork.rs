@@ -8,7 +8,7 @@ use std::sync::{MutexGuard, Once};
 
 use davit::Arena;
 
-use crate::cpu_device::{companion, indirect};
+use crate::cpu_device::indirect;
 use crate::device::{self, ExplicitMemory};
 use crate::mapping::Locked;
 use crate::registry::{self, Record};
@@ -61,7 +61,6 @@ extern "C" fn before() {
             device::started().map(|d| (d.explicit_memory(), d.table.lock_all())).collect();
         // Nothing else is locked under any of these.
         let innermost = (
-            companion::idle(),
             indirect::hold_across_fork(),
             interop::hold_across_fork(),
             facts::hold_across_fork(),

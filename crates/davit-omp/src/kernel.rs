@@ -10,7 +10,7 @@ use crate::events::{self, Event, KernelRun};
 use crate::failure::Failure;
 use crate::gpu::GridKernel;
 use crate::module::Reach;
-use crate::registry;
+use crate::{Site, registry};
 
 /// Where a kernel takes the pointer to its launch environment, and how a CPU kernel takes its
 /// parameters.
@@ -78,14 +78,15 @@ impl TargetKernel {
         &self,
         device: &Device,
         launch: &Launch,
+        site: Site,
         words: &mut Vec<u64>,
     ) -> Result<(), Box<Failure>> {
         // SAFETY: the caller's promise.
         unsafe {
             let Some(_region) = device.shared.skip_turn(&self.reach) else {
-                return self.run_in_turn(device, launch, words);
+                return self.run_in_turn(device, launch, site, words);
             };
-            self.run_now(device, launch, words)
+            self.run_now(device, launch, site, words)
         }
     }
 
@@ -95,11 +96,12 @@ impl TargetKernel {
         &self,
         device: &Device,
         launch: &Launch,
+        site: Site,
         words: &mut Vec<u64>,
     ) -> Result<(), Box<Failure>> {
         let turn = device.shared.take_turn(device, &self.reach, &words[1..])?;
         // SAFETY: the caller's promise.
-        unsafe { self.run_now(device, launch, words) }?;
+        unsafe { self.run_now(device, launch, site, words) }?;
         turn.map_or(Ok(()), |turn| turn.end())
     }
 
@@ -108,6 +110,7 @@ impl TargetKernel {
         &self,
         device: &Device,
         launch: &Launch,
+        site: Site,
         words: &mut Vec<u64>,
     ) -> Result<(), Box<Failure>> {
         let count = words.len();
@@ -123,7 +126,7 @@ impl TargetKernel {
         // SAFETY: the caller's promise.
         let outcome = unsafe {
             match &self.on_grid {
-                None => self.run_on_cpu(device, launch, words),
+                None => self.run_on_cpu(device, launch, site, words),
                 Some(kernel) => kernel.run(device, launch, words),
             }
         };
@@ -138,6 +141,7 @@ impl TargetKernel {
         &self,
         device: &Device,
         launch: &Launch,
+        site: Site,
         words: &mut Vec<u64>,
     ) -> davit::Result<()> {
         let block;
@@ -161,7 +165,7 @@ impl TargetKernel {
         };
         // SAFETY: the caller's promise.
         let call = || unsafe { self.kernel.run(&Grid::SINGLE, Arguments::Words(arguments)) };
-        cpu_device::run(Request::of(launch, device.number), &call)
+        cpu_device::run(Request::of(launch, device.number), site, self.name(), &call)
     }
 }
 

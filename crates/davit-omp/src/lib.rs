@@ -37,7 +37,6 @@ pub mod setting;
 mod signature;
 mod source;
 mod standalone;
-pub mod stderr;
 mod transfer;
 mod x86_64;
 
@@ -48,9 +47,10 @@ pub use construct::{
     Construct, ConstructKind, List, Section, attaches_always, check_extent, data_construct,
     simple_update, target_region,
 };
+pub use davit_process::stderr;
 pub use device::{MAX_DEVICES, device_count};
 pub use ending::end_without_memory;
-pub use failure::{caution, refuse};
+pub use failure::refuse;
 pub use fork::guard_names_against_fork;
 pub use gpu::resume_region;
 pub use info::{dump_tables, set_info_flags};

@@ -25,11 +25,6 @@ impl<F: Copy> Function<F> {
         Self { name, address: AtomicUsize::new(0), signature: PhantomData }
     }
 
-    /// Its symbol.
-    pub(crate) fn name(&self) -> &CStr {
-        self.name
-    }
-
     /// `None` if the process has no libomp, or this one lacks the function.
     #[inline]
     pub fn get(&self) -> Option<F> {
@@ -102,15 +97,6 @@ macro_rules! libomp_functions {
 libomp_functions! {
     DEFAULT_DEVICE = c"omp_get_default_device": unsafe extern "C" fn() -> c_int;
     THREAD_COUNT = c"__kmpc_global_num_threads": unsafe extern "C" fn(usize) -> c_int;
-    PAUSE = c"__kmpc_pause_resource": unsafe extern "C" fn(c_int) -> c_int;
-}
-
-/// libomp tells only by whether it can be resumed, so then it is paused again.
-pub(crate) fn is_paused() -> bool {
-    const RESUME: c_int = 0;
-    const SOFT: c_int = 1;
-    // SAFETY: it takes any kind of pause, and answers 0 for success.
-    PAUSE.get().is_some_and(|pause| unsafe { pause(RESUME) == 0 && pause(SOFT) == 0 })
 }
 
 /// Whether libomp has initialized itself. Asking does not make it; that takes a millisecond, which

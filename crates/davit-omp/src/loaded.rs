@@ -217,8 +217,13 @@ fn read_at<T>(address: usize, read: impl Fn(&[u8]) -> Option<T>) -> Option<T> {
     })?
 }
 
+/// Shows `read` the C string at an address. It allocates only if that is not UTF-8.
+pub(crate) fn with_string_at<T>(address: usize, read: impl Fn(&str) -> Option<T>) -> Option<T> {
+    read_at(address, |bytes| read(&CStr::from_bytes_until_nul(bytes).ok()?.to_string_lossy()))
+}
+
 pub(crate) fn string_at(address: usize) -> Option<String> {
-    read_at(address, |bytes| Some(CStr::from_bytes_until_nul(bytes).ok()?.to_string_lossy().into()))
+    with_string_at(address, |text| Some(text.into()))
 }
 
 pub(crate) fn word_at(address: usize) -> Option<usize> {

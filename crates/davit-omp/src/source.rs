@@ -42,7 +42,9 @@ impl Label {
 
     /// For an item that flang has left unnamed, where it says the variable is declared.
     pub fn declaration(self) -> Option<Location> {
-        Location::parse(&loaded::string_at(self.0)?).filter(|at| is_fortran_file(&at.file))
+        Location::parse(&loaded::string_at(self.0)?)
+            .map(Location::owned)
+            .filter(|at| is_fortran_file(&at.file))
     }
 }
 
@@ -75,18 +77,24 @@ impl Site {
 
     /// Where the construct is, if the program was built with `-g`.
     pub fn location(self) -> Option<Location> {
+        self.with_location(|place| place.owned())
+    }
+
+    /// The same without allocating.
+    pub(crate) fn with_location<T>(self, look: impl Fn(Location<&str>) -> T) -> Option<T> {
         const TEXT_OFFSET: usize = 16;
-        Location::parse(&loaded::string_at(loaded::word_at(self.0 + TEXT_OFFSET)?)?)
+        let text = loaded::word_at(self.0 + TEXT_OFFSET)?;
+        loaded::with_string_at(text, |text| Location::parse(text).map(&look))
     }
 }
 
 /// A place in a source file.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Location {
+pub struct Location<Text = String> {
     /// The path, as it was given to the compiler.
-    pub file: String,
+    pub file: Text,
     /// The enclosing function.
-    pub function: String,
+    pub function: Text,
     /// Counted from 1.
     pub line: u32,
     /// Counted from 1; 0 if it is not known.
@@ -107,25 +115,36 @@ impl Location {
     /// The function and line in a kernel's name, `__omp_offloading_DEVICE_FILE_FUNCTION_lLINE`. They
     /// are all that flang, or clang without `-g`, tells of a region. The file is left empty.
     pub fn of_kernel(name: &str) -> Option<Self> {
+        Location::in_kernel_name(name).map(Location::owned)
+    }
+}
+
+impl<'a> Location<&'a str> {
+    fn owned(self) -> Location {
+        let Self { file, function, line, column } = self;
+        Location { file: file.into(), function: function.into(), line, column }
+    }
+
+    pub(crate) fn in_kernel_name(name: &'a str) -> Option<Self> {
         let rest = name.strip_prefix("__omp_offloading_")?.splitn(3, '_').nth(2)?;
         let (function, line) = rest.rsplit_once("_l")?;
         let line = line.split('_').next()?.parse().ok()?;
-        Some(Self { file: String::new(), function: function.into(), line, column: 0 })
+        Some(Self { file: "", function, line, column: 0 })
     }
 
     /// Reads `;file;function;line;column;;` from the right, since a path may hold a semicolon.
-    fn parse(text: &str) -> Option<Self> {
+    fn parse(text: &'a str) -> Option<Self> {
         let mut fields = text.strip_prefix(';')?.strip_suffix(";;")?.rsplitn(4, ';');
         let (column, line) = (fields.next()?.parse().ok()?, fields.next()?.parse().ok()?);
-        let (function, file) = (fields.next()?.into(), fields.next()?.into());
+        let (function, file) = (fields.next()?, fields.next()?);
         (line > 0).then_some(Self { file, function, line, column })
     }
 }
 
-impl fmt::Display for Location {
+impl<Text: AsRef<str> + fmt::Display> fmt::Display for Location<Text> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self { file, line, .. } if file.is_empty() => write!(f, "line {line}"),
+            Self { file, line, .. } if file.as_ref().is_empty() => write!(f, "line {line}"),
             Self { file, line, column: 0, .. } => write!(f, "{file}:{line}"),
             Self { file, line, column, .. } => write!(f, "{file}:{line}:{column}"),
         }

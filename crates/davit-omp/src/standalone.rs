@@ -4,7 +4,7 @@ use std::ptr::NonNull;
 
 use crate::device::{self, Device};
 use crate::kernel::{self, TargetKernel};
-use crate::{Launch, cpu_device};
+use crate::{Launch, Site, cpu_device};
 
 /// A region's kernel on one device.
 pub struct StandaloneKernel {
@@ -52,6 +52,7 @@ impl StandaloneKernel {
         cpu_device::force_shape(shape);
         let mut words = [&[0], parameters].concat();
         // SAFETY: the caller's promise.
-        unsafe { self.target().run(self.device, &launch, &mut words) }.map_err(|it| it.what)
+        unsafe { self.target().run(self.device, &launch, Site::NONE, &mut words) }
+            .map_err(|it| it.what)
     }
 }

@@ -5,7 +5,7 @@ use std::ffi::{CString, c_void};
 use std::sync::{Mutex, MutexGuard, OnceLock};
 
 use davit::{Arguments, Backend, Error, ErrorKind, Grid, Kernel, Program, Result, SymbolKind};
-use davit_check::device_side::DeviceSide;
+use davit_check::device_side::{DeviceSide, Request};
 use davit_check::protocol::{Call, Passing, Reply};
 use davit_check::record::Frame;
 use davit_check::stack;
@@ -72,8 +72,20 @@ impl Launch<'_> {
     }
 }
 
+/// An image that the device runtime knows of, until this is dropped.
+struct Attached(&'static DeviceSide, usize);
+
+impl Drop for Attached {
+    fn drop(&mut self) {
+        // SAFETY: the word is what `attach` gave.
+        unsafe { (self.0.detach)(self.1 as _) };
+    }
+}
+
 pub(crate) struct Images {
     device: usize,
+    /// Each is dropped before its program.
+    attached: HashMap<usize, Attached>,
     programs: HashMap<usize, Program>,
     /// By address, each with the number of its image.
     kernels: HashMap<usize, (usize, Kernel)>,
@@ -81,7 +93,7 @@ pub(crate) struct Images {
 
 impl Images {
     pub fn new(device: usize) -> Self {
-        Self { device, programs: HashMap::new(), kernels: HashMap::new() }
+        Self { device, attached: HashMap::new(), programs: HashMap::new(), kernels: HashMap::new() }
     }
 
     /// # Safety
@@ -118,6 +130,7 @@ impl Images {
 
     pub fn unload(&mut self, image: usize) {
         self.kernels.retain(|_, (owner, _)| *owner != image);
+        self.attached.remove(&image);
         self.programs.remove(&image);
         numbers().retain(|&(_, number)| number != image);
     }
@@ -128,6 +141,11 @@ impl Images {
         if !numbers().iter().any(|&(_, number)| number == image) {
             let frame = stack::locate(symbol.address);
             numbers().extend(frame.map(|frame| (frame.object, image)));
+            // SAFETY: `unload` detaches it first.
+            let attach = |lent: &'static DeviceSide| {
+                Attached(lent, unsafe { (lent.attach)(symbol.address) } as usize)
+            };
+            self.attached.extend(device_side().map(|lent| (image, attach(lent))));
         }
         if let Ok(kernel) = program.kernel(name) {
             self.kernels.insert(symbol.address, (image, kernel));
@@ -144,7 +162,16 @@ impl Images {
     /// # Safety
     /// The arguments are those that the kernel takes.
     pub unsafe fn run(&self, call: &Call) -> Result<()> {
-        let &Call { kernel, ref grid, teams, threads, trip_count, passing, ref arguments } = call;
+        let &Call {
+            kernel,
+            ref grid,
+            teams,
+            threads,
+            thread_limit,
+            trip_count,
+            passing,
+            ref arguments,
+        } = call;
         let unknown = || Error::new(ErrorKind::NotFound, "the kernel is not loaded");
         let (_, kernel) = self.kernels.get(&kernel).ok_or_else(unknown)?;
         let grid = match grid.as_chunks::<3>() {
@@ -168,7 +195,9 @@ impl Images {
         // SAFETY: the caller's promise, and the context is a launch.
         unsafe {
             let context = std::ptr::from_ref(&launch).cast();
-            (device_side()?.run)(self.device, teams, threads, trip_count, Launch::run, context);
+            let request = Request { device: self.device, teams, threads, thread_limit, trip_count };
+            let name = kernel.name();
+            (device_side()?.run)(&request, name.as_ptr(), name.len(), Launch::run, context);
         }
         launch.failure.into_inner().map_or(Ok(()), Err)
     }

@@ -9,7 +9,6 @@ use super::entry_points;
 
 const INVALID_DEVICE: c_int = -2;
 const ALL_DEVICES: c_int = -11;
-const HARD_PAUSE: c_int = 2;
 const CONTENTION_GROUP: c_int = 0;
 
 entry_points! {
@@ -28,10 +27,7 @@ entry_points! {
     }
 
     // libomp calls it before it pauses itself. A device's data outlives either kind of pause.
-    fn tgt_pause_resource(kind: c_int, device: c_int) -> c_int {
-        if device == ALL_DEVICES && kind == HARD_PAUSE {
-            davit_omp::cpu_device::prepare_for_hard_pause();
-        }
+    fn tgt_pause_resource(_: c_int, device: c_int) -> c_int {
         let exists = usize::try_from(device).is_ok_and(|number| number < davit_omp::device_count());
         c_int::from(device != ALL_DEVICES && !exists)
     }

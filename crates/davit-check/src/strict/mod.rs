@@ -150,9 +150,18 @@ impl StrictDevice {
         let sizes =
             groups.into_iter().chain(group_size).map(|size| size as usize).chain([shared_bytes]);
         let grid = sizes.filter(|_| *launch.grid != Grid::SINGLE).collect();
-        let region = cpu_device::Request::current().map(|r| (r.teams, r.threads, r.trip_count));
-        let (teams, threads, trip_count) = region.unwrap_or_default();
-        let call = Call { kernel: kernel.0, grid, teams, threads, trip_count, passing, arguments };
+        let cpu_device::Request { teams, threads, thread_limit, trip_count, .. } =
+            cpu_device::Request::current().unwrap_or_default();
+        let call = Call {
+            kernel: kernel.0,
+            grid,
+            teams,
+            threads,
+            thread_limit,
+            trip_count,
+            passing,
+            arguments,
+        };
         with_session(self.index, |session| session.launch(call))
     }
 }

@@ -2,7 +2,9 @@
 
 use std::ptr;
 
-use super::{workers, x86_64};
+use davit_process::pool;
+
+use super::x86_64;
 use crate::{StridedTransfer, Transfer};
 
 /// Below this, waking a helper costs more than it saves.
@@ -17,7 +19,7 @@ fn in_pieces(bytes: usize, unit: usize, work: impl Fn(usize, usize) + Sync) {
     }
     // Whole huge pages where possible, so that two threads do not both fault one in.
     let piece = (bytes / 8).next_power_of_two().min(2 << 20).next_multiple_of(unit);
-    workers::for_each(bytes.div_ceil(piece), &|index| {
+    pool::for_each(bytes.div_ceil(piece), &|index| {
         work(index * piece, piece.min(bytes - index * piece));
     });
 }

@@ -6,7 +6,9 @@ use std::ffi::{CStr, c_char, c_void};
 use std::ptr::{null, null_mut};
 use std::sync::OnceLock;
 
-use super::{machine, stack, workers};
+use davit_process::pool;
+
+use super::stack;
 use crate::{Error, ErrorKind, Grid, Result};
 
 /// Groups are dealt out in this many runs for each core, so that cores finish close together.
@@ -80,8 +82,8 @@ pub(super) unsafe fn run(function: usize, grid: &Grid, block: &[u8]) -> Result<(
         Error::new(ErrorKind::InvalidSize, format!("cannot run a grid of {grid:?}"))
     })?;
     let failure = OnceLock::new();
-    let per_run = groups.div_ceil(machine::core_count() as u64 * RUNS_PER_CORE);
-    workers::for_each(groups.div_ceil(per_run) as usize, &|index| {
+    let per_run = groups.div_ceil(u64::from(pool::width()) * RUNS_PER_CORE);
+    pool::for_each(groups.div_ceil(per_run) as usize, &|index| {
         let first = index as u64 * per_run;
         let count = per_run.min(groups - first);
         if failure.get().is_none()

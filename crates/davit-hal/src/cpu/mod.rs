@@ -8,7 +8,6 @@ mod machine;
 mod memory;
 mod program;
 mod stack;
-mod workers;
 mod x86_64;
 
 use std::any::Any;

@@ -15,7 +15,7 @@ use crate::failure::Failure;
 use crate::kernel::KernelCache;
 use crate::lattice::Lattice;
 use crate::mapping::{Plan, Refusal};
-use crate::setting::SWITCH;
+use crate::setting::{SWITCH, read_or_end};
 use crate::transfer::{self, Stage};
 use crate::{Item, MapType, Site, gpu, libomp, registry};
 
@@ -247,7 +247,7 @@ pub fn check_extent(item: &Item, site: Site) {
 #[inline(always)]
 pub fn attaches_always() -> bool {
     static SETTING: LazyLock<bool> = LazyLock::new(|| {
-        SWITCH.read_or_end("LIBOMPTARGET_TREAT_ATTACH_AUTO_AS_ALWAYS").unwrap_or(false)
+        read_or_end(&SWITCH, "LIBOMPTARGET_TREAT_ATTACH_AUTO_AS_ALWAYS").unwrap_or(false)
     });
     *SETTING
 }

@@ -85,7 +85,7 @@ impl Region<'_> {
     ) -> Result<(), Box<Failure>> {
         // SAFETY: the caller's promise; the table copies under the locks.
         unsafe {
-            self.kernel.run(self.device, self.launch, &mut scratch.words)?;
+            self.kernel.run(self.device, self.launch, self.construct.site, &mut scratch.words)?;
             if !self
                 .device
                 .table
@@ -135,19 +135,21 @@ impl Region<'_> {
         let (construct, device, number) = (self.construct, self.device, self.device.number);
         // SAFETY: the caller's promise; the table copies under the locks.
         let outcome = unsafe {
-            self.kernel.run(device, self.launch, &mut scratch.words).and_then(|()| {
-                let Scratch { list: List { items, .. }, plan, created, copies, .. } = scratch;
-                if !device.table.leave_plain(plan, |step| transfer::take_step_quickly(step)) {
-                    items.clear();
-                    return self.exit_by_lookup(list, scratch);
-                }
-                let (stage, copies) = (construct.stage(device, items, false), copies.get_mut());
-                copies.clear();
-                copies.extend(plan.steps.iter().map(|step| stage.describe(step)));
-                let brief = Brief { device: number, items, created, copies };
-                events::emit(|| Event::Left(&brief));
-                Ok(())
-            })
+            self.kernel.run(device, self.launch, self.construct.site, &mut scratch.words).and_then(
+                |()| {
+                    let Scratch { list: List { items, .. }, plan, created, copies, .. } = scratch;
+                    if !device.table.leave_plain(plan, |step| transfer::take_step_quickly(step)) {
+                        items.clear();
+                        return self.exit_by_lookup(list, scratch);
+                    }
+                    let (stage, copies) = (construct.stage(device, items, false), copies.get_mut());
+                    copies.clear();
+                    copies.extend(plan.steps.iter().map(|step| stage.describe(step)));
+                    let brief = Brief { device: number, items, created, copies };
+                    events::emit(|| Event::Left(&brief));
+                    Ok(())
+                },
+            )
         };
         let items = &scratch.list.items;
         events::emit(|| Event::Construct { phase: Phase::End, construct, device: number, items });
@@ -194,7 +196,7 @@ impl Region<'_> {
                     words.push(kernel.reach.redirect(item, resolved.base) as u64);
                 }
             }
-            kernel.run(device, launch, words)?;
+            kernel.run(device, launch, construct.site, words)?;
             construct.stage(device, items, false).leave(plan)
         })
     }

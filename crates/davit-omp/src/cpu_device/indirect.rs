@@ -111,7 +111,8 @@ impl Drop for IndirectCalls {
 }
 
 /// An address that is in no table is the device's own already.
-pub(super) extern "C" fn look_up(host: usize, device: usize) -> usize {
+#[inline]
+pub(super) fn look_up(host: usize, device: usize) -> usize {
     let search = |pairs: &[[AtomicUsize; 2]]| {
         let found = pairs.binary_search_by_key(&host, |pair| pair[0].load(Relaxed));
         found.map_or(host, |found| pairs[found][1].load(Relaxed))

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use crate::setting::{POLICY, Policy, SIZE, SMALL_SIZE, SWITCH, whole};
+use crate::setting::{POLICY, Policy, SIZE, SMALL_SIZE, SWITCH, read_or_end, whole};
 
 #[derive(Clone, Copy)]
 pub(super) struct Settings {
@@ -35,22 +35,19 @@ impl Settings {
 
 pub(super) static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
     let default = Settings::DEFAULT;
-    let positive = |name| whole::<u32>().read_or_end(name).filter(|&count| count > 0);
+    let positive = |name| read_or_end(&whole::<u32>(), name).filter(|&count| count > 0);
     Settings {
-        stack_bytes: SIZE.read_or_end("LIBOMPTARGET_STACK_SIZE"),
-        heap_bytes: SIZE.read_or_end("LIBOMPTARGET_HEAP_SIZE"),
-        shared_bytes: SMALL_SIZE
-            .read_or_end("LIBOMPTARGET_SHARED_MEMORY_SIZE")
+        stack_bytes: read_or_end(&SIZE, "LIBOMPTARGET_STACK_SIZE"),
+        heap_bytes: read_or_end(&SIZE, "LIBOMPTARGET_HEAP_SIZE"),
+        shared_bytes: read_or_end(&SMALL_SIZE, "LIBOMPTARGET_SHARED_MEMORY_SIZE")
             .unwrap_or(default.shared_bytes),
-        debug_mask: whole::<i32>()
-            .read_or_end("LIBOMPTARGET_DEVICE_RTL_DEBUG")
+        debug_mask: read_or_end(&whole::<i32>(), "LIBOMPTARGET_DEVICE_RTL_DEBUG")
             .map_or(default.debug_mask, |mask| mask as u32),
         max_teams: positive("OMP_NUM_TEAMS").unwrap_or(default.max_teams),
         max_threads: positive("OMP_TEAMS_THREAD_LIMIT").unwrap_or(default.max_threads),
         fewest_threads: positive("LIBOMPTARGET_MIN_THREADS_FOR_LOW_TRIP_COUNT")
             .unwrap_or(default.fewest_threads),
-        reuses_teams: SWITCH
-            .read_or_end("LIBOMPTARGET_REUSE_BLOCKS_FOR_HIGH_TRIP_COUNT")
+        reuses_teams: read_or_end(&SWITCH, "LIBOMPTARGET_REUSE_BLOCKS_FOR_HIGH_TRIP_COUNT")
             .unwrap_or(default.reuses_teams),
     }
 });

@@ -22,6 +22,8 @@ pub(crate) struct Image {
     pub(super) module: u64,
     /// By the position of their entries, found when first launched.
     kernels: Box<[OnceLock<davit::Result<TargetKernel>>]>,
+    /// On the CPU. Dropped before the program is unloaded.
+    _attached: Option<davit_teams::LoadedImage>,
     pub program: Program,
     pub variables: Variables,
     /// The first byte of each indirect function, so that a pointer to it is translated.
@@ -69,8 +71,12 @@ impl Image {
         } else {
             source.indirect_calls(&program).map_err(unusable)?
         };
+        let start = (!on.is_gpu).then(|| program.symbol(symbols::LOAD_ADDRESS).ok()).flatten();
         Ok(Self {
             module: module.id,
+            // SAFETY: the field is dropped before the program.
+            _attached: start
+                .and_then(|it| unsafe { cpu_device::attach_in_this_process(it.address) }),
             kernels: module.entries.iter().map(|_| OnceLock::new()).collect(),
             functions: indirect_functions(source, &program).map_err(unusable)?,
             program,

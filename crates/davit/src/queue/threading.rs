@@ -5,7 +5,7 @@ use std::sync::PoisonError;
 pub(super) use std::sync::{Condvar, Mutex, MutexGuard};
 use std::time::Duration;
 
-pub(super) use davit_hal::thread::Thread;
+pub(super) use davit_process::thread::Thread;
 
 /// The most work that may be held back, and about the most that may be on a stream.
 pub(super) const DEPTH: u64 = 1 << 16;
@@ -24,7 +24,7 @@ pub(super) fn current() -> ThreadId {
 }
 
 pub(super) fn spawn(body: impl FnOnce() + Send + 'static) -> io::Result<Thread> {
-    davit_hal::thread::spawn(c"davit-queue", body)
+    davit_process::thread::spawn(c"davit-queue", body)
 }
 
 /// Lets go of the lock for a short time, or until signalled.

@@ -137,7 +137,7 @@ impl Server {
         let process = Some(std::process::id());
         let mut state = lock(&self.state);
         if state.process != process {
-            davit_hal::thread::spawn(c"davit-rpc", || self.serve()).map_err(|cause| {
+            davit_process::thread::spawn(c"davit-rpc", || self.serve()).map_err(|cause| {
                 Error::new(ErrorKind::OutOfMemory, format!("cannot start the RPC server: {cause}"))
             })?;
             *state = State { process, ..State::default() };

@@ -1,0 +1,65 @@
+//! How long a thread with nothing to do keeps looking before it sleeps.
+#![forbid(unsafe_code)]
+
+use std::sync::OnceLock;
+use std::time::{Duration, Instant};
+
+use crate::setting::Form;
+
+/// Looks that keep the core, for about a microsecond. After them the thread yields between looks, so
+/// that it delays no thread of the program's own.
+const SPINS: u32 = 32;
+
+/// The form of `OMP_WAIT_POLICY`, as the time for which a thread looks.
+pub const WAIT_POLICY: Form<Duration> = Form::new("active or passive", |text| match text {
+    "active" => Some(Duration::from_secs(2)),
+    "passive" => Some(Duration::ZERO),
+    _ => None,
+});
+
+/// The state of one wait.
+pub struct Backoff {
+    looks: u32,
+    since: Option<Instant>,
+    /// Unless `OMP_WAIT_POLICY` sets one.
+    limit: Duration,
+}
+
+impl Backoff {
+    /// For a thread that waits for others of its job, which are usually not far behind.
+    #[inline]
+    pub fn within_a_job() -> Self {
+        Self { looks: 0, since: None, limit: Duration::from_millis(1) }
+    }
+
+    /// For a worker with no job. It bridges the gaps between the regions of one time step, but no more:
+    /// to the kernel a thread that looks is busy, and it would not move the host's threads to that core.
+    pub(super) fn between_jobs() -> Self {
+        Self { limit: Duration::from_micros(100), ..Self::within_a_job() }
+    }
+
+    /// Lets a moment pass, and gives the time that the wait has lasted.
+    #[inline]
+    pub fn pause(&mut self) -> Duration {
+        if self.looks < SPINS {
+            self.looks += 1;
+            std::hint::spin_loop();
+            return Duration::ZERO;
+        }
+        let since = *self.since.get_or_insert_with(Instant::now);
+        std::thread::yield_now();
+        since.elapsed()
+    }
+
+    /// Lets a moment pass, and says whether it is time to sleep.
+    #[inline]
+    pub fn is_over(&mut self) -> bool {
+        let waited = self.pause();
+        !waited.is_zero() && waited > policy().unwrap_or(self.limit)
+    }
+}
+
+fn policy() -> Option<Duration> {
+    static POLICY: OnceLock<Option<Duration>> = OnceLock::new();
+    *POLICY.get_or_init(|| WAIT_POLICY.read_or_warn("OMP_WAIT_POLICY"))
+}

@@ -1,0 +1,53 @@
+//! An event count: how a thread sleeps until something that it polls may have changed.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+
+use super::sync::{AtomicU32, fence, sleep_if, wake_all};
+
+/// Set while a thread may be asleep. The other bits count the rings that found it set.
+const LISTENING: u32 = 1;
+
+/// A sleeper calls [`listen`](Self::listen), polls once more, and then calls [`sleep`](Self::sleep).
+/// Whoever changes what others poll calls [`ring`](Self::ring) afterwards, which costs no system
+/// call unless one of them listens.
+#[repr(align(128))]
+pub struct Bell(pub(super) AtomicU32);
+
+/// The state of the bell when a thread began to listen. Threads with equal tickets have heard no
+/// ring since the first of them took its own.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Ticket(u32);
+
+impl Ticket {
+    /// Whether it was taken after a ring that came after the other was taken.
+    pub fn is_after(self, other: Self) -> bool {
+        self.0.wrapping_sub(other.0).cast_signed() > 0
+    }
+}
+
+impl Bell {
+    /// Wakes every thread that listens.
+    #[inline]
+    pub fn ring(&self) {
+        // With the fence in `listen`: either the listener's poll sees the change, or this sees it.
+        fence(SeqCst);
+        let word = self.0.load(Relaxed);
+        if word & LISTENING != 0
+            && self.0.compare_exchange(word, word.wrapping_add(1), Release, Relaxed).is_ok()
+        {
+            wake_all(&self.0);
+        }
+    }
+
+    /// Announces that the calling thread is about to sleep.
+    pub fn listen(&self) -> Ticket {
+        let word = self.0.fetch_or(LISTENING, Acquire);
+        fence(SeqCst);
+        Ticket(word | LISTENING)
+    }
+
+    /// Sleeps, unless the bell has rung since the ticket was taken. It may return for no reason.
+    pub fn sleep(&self, ticket: Ticket) {
+        sleep_if(&self.0, ticket.0);
+    }
+}

@@ -1,0 +1,156 @@
+//! The pool's threads: when they start, what they do, and when they end.
+
+use std::cell::Cell;
+use std::ffi::c_void;
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicUsize};
+use std::time::{Duration, Instant};
+
+use super::backoff::Backoff;
+use super::bell::Bell;
+use super::handout::{Post, Workers};
+use super::mailbox::Mailbox;
+use crate::affinity::{self, current_cpu};
+use crate::thread::{self, ExitHook};
+
+/// A worker lets a client's post lie for this long, which is about what it costs to do a part on another
+/// core and fetch its results. The client takes back a part that is over sooner.
+const GRACE: Duration = Duration::from_nanos(700);
+
+/// When a client keeps taking its posts back, its jobs are too small to share. A worker that looked on
+/// would slow it, and one that slept would be woken each time. So the worker takes naps of this length:
+/// after many such posts in a row, or after a few if it would otherwise sleep.
+const NAP: Duration = Duration::from_micros(100);
+const MANY_POSTS: u32 = 64;
+const FEW_POSTS: u32 = 4;
+
+/// Rung when a worker finishes, and by whatever else threads in a job wait for.
+pub static BELL: Bell = Bell(AtomicU32::new(0));
+
+static POOL: OnceLock<Pool> = OnceLock::new();
+/// The threads that have posted work and are still alive, other than workers.
+static CLIENTS: AtomicUsize = AtomicUsize::new(0);
+static FORKS: AtomicU32 = AtomicU32::new(0);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    Stranger,
+    Client,
+    Worker,
+}
+
+thread_local! {
+    static ROLE: Cell<Role> = const { Cell::new(Role::Stranger) };
+}
+
+pub struct Pool {
+    mailboxes: Box<[Mailbox<Post>]>,
+    /// Where a client last posted from. It is written only when it changes.
+    client_cpu: AtomicUsize,
+}
+
+impl Workers for Pool {
+    #[inline]
+    fn mailbox(&self, slot: u32) -> &Mailbox<Post> {
+        let slot = slot as usize;
+        self.mailboxes.get(slot).unwrap_or_else(|| &self.mailboxes[slot % self.mailboxes.len()])
+    }
+
+    #[cold]
+    fn start(&self, slot: u32) -> bool {
+        thread::spawn(c"davit-cpu", move || pool().serve(slot)).is_ok()
+    }
+}
+
+#[inline]
+fn pool() -> &'static Pool {
+    POOL.get_or_init(|| {
+        // SAFETY: the handler is a plain function of a library that is never unloaded.
+        unsafe { libc::pthread_atfork(None, None, Some(forget_workers)) };
+        let mailboxes = (0..affinity::get().slot_count()).map(|_| Mailbox::new()).collect();
+        Pool { mailboxes, client_cpu: AtomicUsize::new(usize::MAX) }
+    })
+}
+
+/// The pool, for a thread that is about to post.
+#[inline]
+pub(super) fn for_posting() -> &'static Pool {
+    static LEAVE: ExitHook = ExitHook::new(leave);
+    let (pool, role) = (pool(), ROLE.get());
+    if role == Role::Stranger && LEAVE.arm() {
+        ROLE.set(Role::Client);
+        CLIENTS.fetch_add(1, AcqRel);
+    }
+    if role != Role::Worker {
+        let cpu = current_cpu();
+        if pool.client_cpu.load(Relaxed) != cpu {
+            pool.client_cpu.store(cpu, Relaxed);
+        }
+    }
+    pool
+}
+
+/// The workers end with the last client. Otherwise a program whose threads have all called
+/// `pthread_exit` would never end.
+extern "C" fn leave(_: *mut c_void) {
+    if ROLE.replace(Role::Stranger) == Role::Client && CLIENTS.fetch_sub(1, AcqRel) == 1 {
+        pool().mailboxes.iter().for_each(Mailbox::rouse);
+    }
+}
+
+/// A forked child has only the thread that forked, and starts workers of its own.
+extern "C" fn forget_workers() {
+    POOL.get().inspect(|pool| pool.mailboxes.iter().for_each(Mailbox::abandon));
+    CLIENTS.store(usize::from(ROLE.get() == Role::Client), Relaxed);
+    FORKS.fetch_add(1, Relaxed);
+}
+
+/// A number that changes in a forked child, for what else the child does not inherit.
+pub fn fork_count() -> u32 {
+    pool();
+    FORKS.load(Relaxed)
+}
+
+impl Pool {
+    fn serve(&self, slot: u32) {
+        let (mailbox, affinity) = (self.mailbox(slot), affinity::get());
+        ROLE.set(Role::Worker);
+        affinity.take_slot(slot);
+        mailbox.announce_awake();
+        while self.take_a_post(slot) || mailbox.sleep(|| CLIENTS.load(Acquire) > 0) {}
+        // If this is the last thread, the program's exit handlers run on it.
+        ROLE.set(Role::Stranger);
+    }
+
+    /// Looks for a post for a while, and does it. It returns `false` if the worker should sleep.
+    fn take_a_post(&self, slot: u32) -> bool {
+        let mailbox = self.mailbox(slot);
+        let (mut first, mut backoff) = (mailbox.look(), Backoff::between_jobs());
+        let mut is_over = false;
+        loop {
+            let seen = mailbox.look();
+            if seen.has_post() {
+                let since = Instant::now();
+                while since.elapsed() < GRACE {
+                    std::hint::spin_loop();
+                }
+                if let Some(Post { job, share }) = mailbox.take(seen) {
+                    affinity::get().step_aside(self.client_cpu.load(Relaxed), slot);
+                    job.work(share);
+                    mailbox.finish();
+                    BELL.ring();
+                    return true;
+                }
+            }
+            if seen.posts_since(first) >= if is_over { FEW_POSTS } else { MANY_POSTS } {
+                mailbox.doze(|| std::thread::sleep(NAP));
+                (first, is_over) = (seen, true);
+            } else if is_over {
+                return false;
+            } else {
+                is_over = backoff.is_over();
+            }
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! Constructs that order a team's threads or single some out: barriers, `flush`, `masked`, `single`,
+//! `critical` and reductions.
+
+use std::ffi::c_int;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::fence;
+
+use crate::scheduler::Carrier;
+use crate::sync::Lock;
+use crate::team::{Thread, is_known_alone, with_thread};
+
+pub extern "C" fn barrier(site: usize) {
+    if !is_known_alone() {
+        with_thread(|thread| thread.barrier(site));
+    }
+}
+
+/// Compilers call it around each atomic that is not relaxed, so also in loops that wait for one.
+pub extern "C" fn flush() {
+    fence(SeqCst);
+    Carrier::current().poll();
+}
+
+pub extern "C" fn master() -> c_int {
+    masked(0, 0, 0)
+}
+
+pub extern "C" fn masked(_: usize, _: c_int, filter: c_int) -> c_int {
+    with_thread(|thread| {
+        thread.team_size();
+        (thread.number as c_int == filter).into()
+    })
+}
+
+pub extern "C" fn single() -> c_int {
+    with_thread(|thread| {
+        let met = thread.singles.replace(thread.singles.get() + 1);
+        let claim = |claimed| (claimed == met).then_some(met + 1);
+        (thread.team_size() == 1
+            || thread.team.singles.fetch_update(Relaxed, Relaxed, claim).is_ok())
+        .into()
+    })
+}
+
+/// # Safety
+/// `copy` copies one thread's list of variables into another's.
+pub unsafe extern "C" fn copyprivate(
+    site: usize,
+    _: c_int,
+    _: usize,
+    variables: usize,
+    copy: unsafe extern "C" fn(to: usize, from: usize),
+    ran_single: c_int,
+) {
+    with_thread(|thread| {
+        if ran_single != 0 {
+            thread.team.broadcast.store(variables, Relaxed);
+        }
+        thread.barrier(site);
+        if ran_single == 0 {
+            // SAFETY: the source's thread waits at the next barrier, so its variables are live.
+            unsafe { copy(variables, thread.team.broadcast.load(Relaxed)) };
+        }
+        thread.barrier(site);
+    });
+}
+
+/// `name` is the start of a variable in the image, so it excludes all teams and launches on the device.
+pub extern "C" fn critical(site: usize, _: c_int, name: &Lock) {
+    with_thread(|thread| {
+        thread.team_size();
+        name.acquire(thread.carrier, site);
+    });
+}
+
+pub extern "C" fn end_critical(_: usize, _: c_int, name: &Lock) {
+    name.release();
+    Carrier::current().poll();
+}
+
+/// What guards the variables that a thread combines its results into, unless it is alone.
+#[inline]
+fn reduction_lock<'a>(thread: &Thread<'a>) -> Option<&'a Lock> {
+    let (team, league, size) = (thread.team, thread.team.league, thread.team_size());
+    if league.count > 1 && (league.is_spmd || team.parent.is_none()) {
+        Some(&league.reduction)
+    } else {
+        (size > 1).then_some(&team.reduction)
+    }
+}
+
+/// Each thread combines its own results as it finishes. A tree would need the first to wait for the
+/// last, and so a stack for each.
+pub extern "C" fn reduce(site: usize) -> c_int {
+    const COMBINE_NOW: c_int = 1;
+    if !is_known_alone() {
+        with_thread(|thread| reduction_lock(thread).map(|lock| lock.acquire(thread.carrier, site)));
+    }
+    COMBINE_NOW
+}
+
+pub extern "C" fn end_reduce<const WAITS: bool>(site: usize) {
+    if is_known_alone() {
+        return;
+    }
+    with_thread(|thread| {
+        reduction_lock(thread).inspect(|lock| lock.release());
+        if WAITS {
+            thread.barrier(site);
+        }
+    });
+}

@@ -1,0 +1,214 @@
+//! One parallel region: the size of its team, and running its threads.
+
+use std::cell::{Cell, UnsafeCell};
+use std::mem::MaybeUninit;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32};
+
+use davit_process::pool::BELL;
+
+use super::x86_64::Microtask;
+use crate::host::Awaited;
+use crate::scheduler::{Carrier, Fork, Members, Portion};
+use crate::settings::{Icvs, MAX_THREADS};
+use crate::team::{Opening, Pushed, Team, Thread, Unformed};
+
+/// Whether any image creates tasks. If none does, no thread need stay to the end of its region.
+pub static MAY_HAVE_TASKS: AtomicBool = AtomicBool::new(false);
+
+/// The largest team that a thread can fork. Within an active region, also the count of the threads that
+/// such nested teams have added, and the most that it may reach.
+#[inline(always)]
+pub fn available_threads<'a>(thread: &Thread<'a>) -> (u32, Option<(&'a AtomicU32, u32)>) {
+    thread.team_size();
+    let (team, limit) = (thread.team, thread.team.league.thread_limit);
+    if team.active_level() >= thread.icvs().max_active_levels as usize {
+        return (1, None);
+    }
+    let Some(outermost) = team.and_outer().filter(|team| team.size() > 1).last() else {
+        return (limit.min(MAX_THREADS), None);
+    };
+    let (added, most) = (&outermost.nested_threads, limit - outermost.size());
+    ((1 + most - added.load(Relaxed)).min(MAX_THREADS), Some((added, most)))
+}
+
+/// Runs a region with the clauses that the parent has pushed.
+#[inline(always)]
+pub fn fork(parent: &Thread<'_>, microtask: &Microtask, can_tell_size: bool) {
+    let region = Region {
+        unformed: Unformed::new(Region::form),
+        parent,
+        microtask,
+        can_tell_size,
+        is_formed: Cell::new(false),
+        formed: UnsafeCell::new(MaybeUninit::uninit()),
+    };
+    let (carrier, address) = (parent.carrier, std::ptr::from_ref(&region).cast());
+    let Icvs { threads, fills_thread_limit, .. } = parent.icvs();
+    let outer = carrier.context.replace(Unformed::context(address));
+    // SAFETY: the region stays here, is formed at most once, and then is ended.
+    unsafe {
+        if parent.pushed.get().threads > 0 || threads > 1 || fills_thread_limit && can_tell_size {
+            Region::form(address);
+        } else if fills_thread_limit {
+            // The thread may spin until others come, without a call that would bring them.
+            carrier.start_time_slices();
+        }
+        microtask.call(0);
+        if fills_thread_limit && !region.unformed.has_met_loop.get() && !region.is_formed.get() {
+            Region::form(address);
+        }
+        if region.is_formed.get() {
+            region.end();
+        }
+    }
+    parent.pushed.set(Pushed::default());
+    carrier.context.set(outer);
+}
+
+/// A region, on the stack of the thread that forks it.
+#[repr(C)]
+struct Region<'a, 'p> {
+    /// First, so that its address leads to the whole.
+    unformed: Unformed,
+    parent: &'a Thread<'p>,
+    microtask: &'a Microtask,
+    can_tell_size: bool,
+    is_formed: Cell<bool>,
+    formed: UnsafeCell<MaybeUninit<Formed<'a>>>,
+}
+
+/// Each field refers to those after it, and is dropped before them.
+struct Formed<'a> {
+    primary: Thread<'a>,
+    opening: Opening<'a>,
+    fork: Fork,
+    threads: Threads<'a>,
+    team: Team<'a>,
+    /// The count of nested threads that it has added to.
+    nested: Option<&'a AtomicU32>,
+}
+
+impl Region<'_, '_> {
+    /// # Safety
+    /// The address is that of a region that is not yet formed, which stays there until `end`.
+    #[inline(never)]
+    unsafe fn form(address: *const Unformed) {
+        // SAFETY: the caller's promise.
+        let region = unsafe { &*address.cast::<Region<'_, '_>>() };
+        let Region { parent, microtask, .. } = *region;
+        let (pushed, icvs, (available, nested)) =
+            (parent.pushed.get(), parent.icvs(), available_threads(parent));
+        let mut full_size = available.min(match pushed.threads {
+            _ if region.unformed.has_met_loop.get() => 1,
+            0 if icvs.fills_thread_limit => available,
+            0 => icvs.threads,
+            threads => threads,
+        });
+        if let Some((added, most)) = nested {
+            let more = |added: u32| (full_size - 1).min(most - added);
+            let before = added.fetch_update(Relaxed, Relaxed, |added| Some(added + more(added)));
+            full_size = 1 + before.map_or(0, more);
+        }
+        let is_open = pushed.threads == 0 && !region.can_tell_size;
+        let loop_size = if is_open { icvs.threads.min(full_size) } else { full_size };
+        let (icvs, may_have_tasks) =
+            (parent.team.icvs_for_region(icvs), MAY_HAVE_TASKS.load(Relaxed));
+
+        let formed = region.formed.get().cast::<Formed<'_>>();
+        // SAFETY: each field is written before a reference to it is made, and none moves. `end` settles
+        // the team's size and joins the fork.
+        let primary = unsafe {
+            (&raw mut (*formed).nested).write(nested.map(|(added, _)| added));
+            (&raw mut (*formed).team).write(parent.team.child(parent.number));
+            let team = &(*formed).team;
+            (&raw mut (*formed).threads).write(Threads { team, icvs, microtask, may_have_tasks });
+            (&raw mut (*formed).fork).write(Fork::default());
+            let (fork, members) = (&(*formed).fork, &(*formed).threads);
+            (&raw mut (*formed).opening).write(Opening {
+                fork,
+                members,
+                full_size,
+                loop_size,
+                policy: pushed.policy,
+            });
+            (&raw mut (*formed).primary).write(Thread::new(
+                team,
+                0,
+                parent.carrier,
+                parent.cores.get(),
+                icvs,
+            ));
+            (*formed).primary.open_team(&(*formed).opening);
+            &(*formed).primary
+        };
+        region.is_formed.set(true);
+        parent.carrier.context.set(std::ptr::from_ref(primary).cast());
+        if loop_size == full_size {
+            primary.team_size();
+        } else {
+            parent.carrier.start_time_slices();
+        }
+    }
+
+    /// # Safety
+    /// It is formed, its first thread has run the microtask, and this is called once.
+    #[inline(never)]
+    unsafe fn end(&self) {
+        let formed = self.formed.get().cast::<Formed<'_>>();
+        // SAFETY: the caller's promise.
+        let Formed { primary, opening, fork, threads, nested, .. } = unsafe { &*formed };
+        if primary.team_size() > 1 {
+            threads.end(primary);
+            fork.join(|is_over| primary.wait_running_tasks(Awaited::End, 0, None, is_over));
+        }
+        primary.complete_team_tasks();
+        nested.inspect(|added| _ = added.fetch_sub(opening.full_size - 1, Relaxed));
+        // SAFETY: the other threads have ended, and the caller takes the carrier's context back.
+        unsafe { formed.drop_in_place() };
+    }
+}
+
+struct Threads<'a> {
+    team: &'a Team<'a>,
+    icvs: Icvs,
+    microtask: &'a Microtask,
+    may_have_tasks: bool,
+}
+
+impl Threads<'_> {
+    /// What every thread does after the region's code. The barrier there needs no thread to wait but the
+    /// primary one, so the others end and leave their stacks to the next.
+    #[inline]
+    fn end(&self, thread: &Thread<'_>) {
+        if self.team.is_cancelled.load(Relaxed) {
+            thread.leave_barriers();
+        }
+        if self.may_have_tasks {
+            while thread.run_ready_task(None) {}
+            if self.team.ended.fetch_add(1, AcqRel) + 1 == self.team.size() {
+                BELL.ring();
+            }
+        }
+    }
+}
+
+impl Members for Threads<'_> {
+    fn run(&self, portion: &Portion) {
+        let (carrier, team) = (Carrier::current(), self.team);
+        while let Some(member) = portion.claim() {
+            let thread = Thread::new(team, member.number, carrier, member.cores, self.icvs);
+            thread.run(|| {
+                self.microtask.call(member.number);
+                self.end(&thread);
+                // One thread on each core stays for the tasks that the others may still create.
+                if self.may_have_tasks && portion.is_last_on_worker() {
+                    let is_over = || {
+                        team.ended.load(Acquire) == team.size() && thread.are_team_tasks_complete()
+                    };
+                    thread.wait_running_tasks(Awaited::End, 0, None, &is_over);
+                }
+            });
+        }
+    }
+}

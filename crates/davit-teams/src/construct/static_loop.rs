@@ -1,0 +1,148 @@
+//! Loops with a static schedule, `distribute` and `sections`: one call tells a thread all its iterations.
+
+use std::ffi::c_int;
+use std::ops::Range;
+
+use crate::schedule::Member;
+use crate::team::{if_formed, start_loop_alone, with_thread};
+
+/// The type of a loop variable. Its values are handled as 64 bits, and wrap.
+pub trait Counter: Copy + PartialOrd {
+    type Step: Copy + Into<i64>;
+    fn widen(self) -> u64;
+    fn narrow(value: u64) -> Self;
+    fn step(value: u64) -> Self::Step;
+}
+
+macro_rules! counters {
+    ($($counter:ty: $step:ty),*) => {$(
+        impl Counter for $counter {
+            type Step = $step;
+            #[inline(always)]
+            fn widen(self) -> u64 {
+                self as u64
+            }
+            #[inline(always)]
+            fn narrow(value: u64) -> Self {
+                value as Self
+            }
+            #[inline(always)]
+            fn step(value: u64) -> $step {
+                value as $step
+            }
+        }
+    )*};
+}
+counters!(i32: i32, u32: i32, i64: i64, u64: i64);
+
+/// The iterations from `first` to `last`, both included.
+#[inline(always)]
+pub fn iterations<T: Counter>(first: T, last: T, step: i64) -> u64 {
+    let (low, high) = if step > 0 { (first, last) } else { (last, first) };
+    let distance = high.widen().wrapping_sub(low.widen());
+    match step {
+        _ if low > high => 0,
+        1 => distance.saturating_add(1),
+        _ => (distance / step.unsigned_abs().max(1)).saturating_add(1),
+    }
+}
+
+/// Removes `monotonic` and `nonmonotonic` from libomp's `sched_type`.
+pub fn without_modifiers(schedule: c_int) -> c_int {
+    schedule & !(3 << 29)
+}
+
+/// libomp's `sched_type`. Any other that comes here has a chunk size.
+const STATIC: c_int = 34;
+const DISTRIBUTE_CHUNKED: c_int = 91;
+const DISTRIBUTE: c_int = 92;
+
+/// Narrows the bounds to the caller's first chunk, and gives the stride to its next.
+#[allow(clippy::too_many_arguments, reason = "the compiler's call has them")]
+pub extern "C" fn init<T: Counter>(
+    site: usize,
+    _: c_int,
+    schedule: c_int,
+    has_last: Option<&mut c_int>,
+    lower: &mut T,
+    upper: &mut T,
+    stride: &mut T::Step,
+    step: T::Step,
+    chunk: T::Step,
+) {
+    // A league may have millions of teams that each make these two calls, so they are kept short.
+    let member = match schedule {
+        STATIC => start_loop_alone().then_some(Member::ALONE),
+        DISTRIBUTE => if_formed(|thread| thread.in_league()),
+        _ => None,
+    };
+    match (member, has_last) {
+        (Some(member), Some(has_last)) if step.into() == 1 => {
+            *has_last = narrow(member, None, lower, upper, stride, 1).into();
+        }
+        (_, has_last) => init_any(site, 0, schedule, has_last, lower, upper, stride, step, chunk),
+    }
+}
+
+#[inline(never)]
+#[allow(clippy::too_many_arguments, reason = "`init` jumps here with its own")]
+extern "C" fn init_any<T: Counter>(
+    _: usize,
+    _: c_int,
+    schedule: c_int,
+    has_last: Option<&mut c_int>,
+    lower: &mut T,
+    upper: &mut T,
+    stride: &mut T::Step,
+    step: T::Step,
+    chunk: T::Step,
+) {
+    let schedule = without_modifiers(schedule);
+    let member = with_thread(|thread| match schedule {
+        DISTRIBUTE | DISTRIBUTE_CHUNKED => thread.in_league(),
+        _ => thread.in_loop(),
+    });
+    let chunk = (!matches!(schedule, STATIC | DISTRIBUTE)).then(|| chunk.into());
+    let is_last = narrow(member, chunk, lower, upper, stride, step.into());
+    if let Some(has_last) = has_last {
+        *has_last = is_last.into();
+    }
+}
+
+/// Says whether the member has the last iteration.
+#[inline(always)]
+fn narrow<T: Counter>(
+    member: Member,
+    chunk: Option<i64>,
+    lower: &mut T,
+    upper: &mut T,
+    stride: &mut T::Step,
+    step: i64,
+) -> bool {
+    let (first, count) = (lower.widen(), iterations(*lower, *upper, step));
+    let (mut span, mut is_last) = (count.max(1), count > 0);
+    if member.count > 1 && count > 0 {
+        let own;
+        if let Some(chunk) = chunk {
+            (own, span, is_last) = first_chunk(member, count, chunk);
+        } else {
+            own = member.block(count);
+            is_last = own.end == count && !own.is_empty();
+        }
+        let value =
+            |iteration: u64| T::narrow(first.wrapping_add(iteration.wrapping_mul(step as u64)));
+        (*lower, *upper) = (value(own.start), value(own.end - 1));
+    }
+    *stride = T::step(span.wrapping_mul(step as u64));
+    is_last
+}
+
+/// A member's first chunk, the iterations from there to its next, and whether it has the last one. The
+/// compiler's code clamps each chunk to the loop's end, after it has added the stride.
+fn first_chunk(member: Member, count: u64, chunk: i64) -> (Range<u64>, u64, bool) {
+    let chunk = (chunk.max(1) as u64).min(count);
+    let (chunks, number, members) =
+        (count.div_ceil(chunk), u64::from(member.number), u64::from(member.count));
+    let own = if number < chunks { number * chunk..(number + 1) * chunk } else { count..count };
+    (own, chunk * chunks.min(members), number == (chunks - 1) % members)
+}

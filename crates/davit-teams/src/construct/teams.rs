@@ -1,0 +1,166 @@
+//! `teams`: the shape of a league, and running its teams.
+
+use std::ffi::c_int;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::x86_64::{Forker, Microtask};
+use crate::host::Problem;
+use crate::scheduler::{Carrier, Fork, Kind, Member, Members, Portion};
+use crate::settings::{Icvs, MAX_THREADS};
+use crate::team::{League, Pushed, Team, Thread, with_thread};
+
+/// With no `num_teams`, a loop whose iterations differ in cost gets this many teams for each core.
+const TEAMS_PER_CORE_IF_UNEVEN: u32 = 16;
+/// Up to this many teams can wait for each other, which each needs a stack for.
+const MAX_RESIDENT_TEAMS: u32 = 1024;
+/// Teams with barriers run at the same time only as far as their threads need no more stacks than
+/// this. Each stack takes two of the 65,530 mappings that Linux allows a process.
+const MAX_RESIDENT_THREADS: u32 = 8192;
+
+/// What an image's imports show of its kernels.
+#[derive(Clone, Copy)]
+pub struct Habits {
+    /// It has `dynamic` or `guided` loops. Within a team of one thread they would balance nothing.
+    pub is_uneven: bool,
+    pub has_barriers: bool,
+}
+
+/// A `teams` construct.
+pub struct Shape {
+    /// Its `num_teams` and `thread_limit`, or 0.
+    pub teams: u32,
+    pub thread_limit: u32,
+    /// How many teams could have work, if there is no `num_teams`.
+    pub useful_teams: u64,
+    pub is_spmd: bool,
+    pub habits: Habits,
+}
+
+/// A clause's value, unless it is negative.
+pub fn not_negative(carrier: &Carrier, clause: &'static str, value: c_int) -> u32 {
+    value.try_into().unwrap_or_else(|_| carrier.stop(&Problem::BadSize { clause, value }))
+}
+
+/// `thread-limit-var` and a task's ICVs under a `thread_limit` clause; 0 is none.
+#[inline(always)]
+pub fn with_thread_limit(outer: u32, icvs: Icvs, clause: u32) -> (u32, Icvs) {
+    match clause {
+        0 => (outer, icvs),
+        _ => (clause.min(outer).min(MAX_THREADS), Icvs { fills_thread_limit: true, ..icvs }),
+    }
+}
+
+pub extern "C" fn push_num_teams(_: usize, _: c_int, teams: c_int, thread_limit: c_int) {
+    with_thread(|thread| {
+        let teams = not_negative(thread.carrier, "num_teams", teams);
+        let thread_limit = not_negative(thread.carrier, "thread_limit", thread_limit);
+        thread.pushed.set(Pushed { teams, thread_limit, ..Pushed::default() });
+    });
+}
+
+pub extern "C" fn push_num_teams_between(
+    site: usize,
+    _: c_int,
+    least: c_int,
+    most: c_int,
+    thread_limit: c_int,
+) {
+    push_num_teams(
+        site,
+        0,
+        if least.min(most) < 0 { least.min(most) } else { least.max(most) },
+        thread_limit,
+    );
+}
+
+/// `__kmpc_fork_teams`, for an image with these [`Habits`].
+pub struct ForkTeams<const IS_UNEVEN: bool, const HAS_BARRIERS: bool>;
+
+impl<const IS_UNEVEN: bool, const HAS_BARRIERS: bool> Forker
+    for ForkTeams<IS_UNEVEN, HAS_BARRIERS>
+{
+    extern "C" fn fork(microtask: &Microtask) {
+        fork_teams(microtask, Habits { is_uneven: IS_UNEVEN, has_barriers: HAS_BARRIERS });
+    }
+}
+
+fn fork_teams(microtask: &Microtask, habits: Habits) {
+    with_thread(|thread| {
+        let Pushed { teams, thread_limit, .. } = thread.pushed.take();
+        // With no `distribute` loop to share, further teams would only repeat the first one's work.
+        let useful_teams = thread.team.league.request.trip_count.max(1);
+        let shape = Shape { teams, thread_limit, useful_teams, is_spmd: false, habits };
+        run_league(thread, &shape, || microtask.call(0));
+    });
+}
+
+/// Runs `body` as the initial thread of each team.
+#[inline]
+pub fn run_league(thread: &Thread<'_>, shape: &Shape, body: impl Fn() + Sync) {
+    let (outer, cores, icvs) = (thread.team.league, thread.cores.get(), thread.icvs());
+    let (request, settings) = (outer.request, thread.team.settings());
+    let first_given = |values: [u32; 3]| values.into_iter().find(|&value| value > 0);
+    let width = cores.count.min(icvs.threads);
+
+    let (count, kind) =
+        match first_given([request.forced[0], shape.teams, settings.teams.load(Relaxed)]) {
+            Some(count @ ..=MAX_RESIDENT_TEAMS) => (count, Kind::Teams),
+            Some(count) => (count, Kind::IndependentTeams),
+            None => {
+                let per_core =
+                    if shape.habits.is_uneven && width > 1 { TEAMS_PER_CORE_IF_UNEVEN } else { 1 };
+                (shape.useful_teams.min((width * per_core).into()) as u32, Kind::IndependentTeams)
+            }
+        };
+    let limit = first_given([
+        request.forced[1],
+        shape.thread_limit,
+        settings.teams_thread_limit.load(Relaxed),
+    ]);
+    let (thread_limit, icvs) = with_thread_limit(outer.thread_limit, icvs, limit.unwrap_or(0));
+    let mut parts = count.min(width);
+    if shape.habits.has_barriers {
+        parts = parts
+            .min(MAX_RESIDENT_THREADS / limit.unwrap_or(request.threads).clamp(1, MAX_THREADS));
+    }
+
+    let league = League { is_spmd: shape.is_spmd, ..League::new(request, count, thread_limit) };
+    let teams = Teams { league: &league, icvs, cores: cores.count, body };
+    let fork = Fork::default();
+    // SAFETY: a logical thread is in a session, and the next line joins the fork.
+    unsafe { fork.start(&teams, kind, count, parts, cores) };
+    fork.join(|is_over| thread.carrier.wait_for_end(is_over));
+}
+
+struct Teams<'a, F> {
+    league: &'a League<'a>,
+    icvs: Icvs,
+    /// Those of the whole league.
+    cores: u32,
+    body: F,
+}
+
+impl<F: Fn() + Sync> Members for Teams<'_, F> {
+    fn run(&self, portion: &Portion) {
+        let carrier = Carrier::current();
+        let mut next = portion.claim();
+        while let Some(Member { number, cores }) = next {
+            // The teams that run at the same time share `nthreads-var` as they share the cores.
+            let share =
+                u64::from(self.icvs.threads) * u64::from(cores.count) / u64::from(self.cores);
+            let icvs = Icvs { threads: (share as u32).max(1), ..self.icvs };
+            let team = Team::new(self.league, number, None);
+            let thread = Thread::new(&team, 0, carrier, cores, icvs);
+            next = thread.run(|| {
+                loop {
+                    (self.body)();
+                    thread.complete_team_tasks();
+                    let next = portion.claim()?;
+                    if next.cores != cores || !thread.become_team(next.number, &icvs) {
+                        return Some(next);
+                    }
+                }
+            });
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! One launch: the kernel as the initial task of a new initial thread, and its output.
+
+use std::cell::UnsafeCell;
+use std::mem::MaybeUninit;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use davit_process::pool;
+
+use crate::construct::teams::with_thread_limit;
+use crate::image;
+use crate::scheduler::{Carrier, Session};
+use crate::team::{League, Request, Team, Thread, Unformed, close_open_team};
+
+/// Whether any image imports a way to write to C's standard output.
+pub(crate) static MAY_PRINT: AtomicBool = AtomicBool::new(false);
+
+/// Runs a region on the calling thread and the pool. `kernel` calls the kernel of an image whose
+/// imports are bound here. For flang's kernels it is called once more for each team, on any thread.
+#[inline(always)]
+pub fn run(request: &Request<'_>, kernel: &(impl Fn() + Sync)) {
+    let (carrier, settings, held_before) =
+        (Carrier::current(), request.settings, unwritten_output());
+    let session = Session::new(request.origin, &settings.stacks, carrier.id(), close_open_team);
+    let initial = Initial {
+        unformed: Unformed::new(Initial::form),
+        request,
+        kernel,
+        formed: UnsafeCell::new(MaybeUninit::uninit()),
+    };
+    let context = Unformed::context(std::ptr::from_ref(&initial).cast());
+    let outer = carrier.context.replace(context);
+    carrier.enter(&session, None, || {
+        kernel();
+        if carrier.context.get() != context {
+            // SAFETY: only forming it changes the context for good, and the next line takes that back.
+            unsafe { initial.end() };
+        }
+    });
+    carrier.context.set(outer);
+    if session.took_system_lock.load(Relaxed) {
+        image::flush_fortran_output();
+    }
+    let held = unwritten_output();
+    // A library that the region called may have printed, too.
+    if held > 0 && (MAY_PRINT.load(Relaxed) || held != held_before) {
+        // SAFETY: the stream is the C library's own.
+        unsafe { libc::fflush(stdout) };
+    }
+}
+
+/// A region's initial thread. A serial kernel never calls the runtime, and so never forms it.
+#[repr(C)]
+struct Initial<'a> {
+    /// First, so that its address leads to the whole.
+    unformed: Unformed,
+    request: &'a Request<'a>,
+    kernel: &'a (dyn Fn() + Sync),
+    formed: UnsafeCell<MaybeUninit<Formed<'a>>>,
+}
+
+/// Each field refers to the next, and is dropped before it.
+struct Formed<'a> {
+    thread: Thread<'a>,
+    team: Team<'a>,
+    league: League<'a>,
+}
+
+impl Initial<'_> {
+    /// # Safety
+    /// The address is that of one that is not yet formed, which stays there until `end`.
+    unsafe fn form(address: *const Unformed) {
+        // SAFETY: the caller's promise.
+        let Initial { request, kernel, ref formed, .. } =
+            *unsafe { &*address.cast::<Initial<'_>>() };
+        let (carrier, settings, formed) =
+            (Carrier::current(), request.settings, formed.get().cast::<Formed<'_>>());
+        let limit = if request.forced[1] > 0 { request.forced[1] } else { request.thread_limit };
+        let (thread_limit, icvs) = with_thread_limit(settings.thread_limit, settings.task, limit);
+        // SAFETY: each field is written before a reference to it is made, and none moves.
+        unsafe {
+            (&raw mut (*formed).league)
+                .write(League { kernel: Some(kernel), ..League::new(request, 1, thread_limit) });
+            (&raw mut (*formed).team).write(Team::new(&(*formed).league, 0, None));
+            (&raw mut (*formed).thread).write(Thread::new(
+                &(*formed).team,
+                0,
+                carrier,
+                pool::whole(),
+                icvs,
+            ));
+            carrier.context.set((&raw const (*formed).thread).cast());
+        }
+    }
+
+    /// # Safety
+    /// It is formed, its kernel has returned, and its thread is not used again.
+    #[inline(never)]
+    unsafe fn end(&self) {
+        let formed = self.formed.get().cast::<Formed<'_>>();
+        // SAFETY: the caller's promise.
+        unsafe {
+            (*formed).thread.complete_team_tasks();
+            formed.drop_in_place();
+        }
+    }
+}
+
+unsafe extern "C" {
+    static mut stdout: *mut libc::FILE;
+    fn __fpending(stream: *mut libc::FILE) -> usize;
+}
+
+#[inline]
+fn unwritten_output() -> usize {
+    // SAFETY: the C library never frees its standard streams, and this only subtracts two fields.
+    unsafe { __fpending(stdout) }
+}

@@ -1,0 +1,307 @@
+//! Spreading a group of logical threads over carriers.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::ops::Range;
+use std::time::Duration;
+
+use davit_process::affinity;
+use davit_process::pool::{self, Deal, Handout, Job, Share, Span, block};
+
+use super::carrier::Carrier;
+use super::session::Session;
+use super::x86_64::FloatModes;
+
+/// How long a carrier whose threads all wait leaves a part to a worker that was running when it was
+/// posted. One that has not come by then has lost its core to some other thread.
+const PATIENCE: Duration = Duration::from_micros(30);
+/// The same for a worker that had to be woken. Taking the part sooner would keep all of a long region
+/// on one core.
+const PATIENCE_WITH_SLEEPERS: Duration = Duration::from_millis(1);
+
+/// What the members of a group may expect of each other.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    /// They wait for each other, so the next one starts whenever one waits.
+    Threads,
+    /// They should not, so the next one starts only when one ends or the carrier stays stalled.
+    Teams,
+    /// They cannot, since the program does not know how many there are or they are too many.
+    IndependentTeams,
+}
+
+/// The code of a group's members.
+pub trait Members: Sync {
+    /// Runs each member that [`Portion::claim`] gives, until it gives none.
+    fn run(&self, portion: &Portion);
+}
+
+/// A member that is about to run.
+#[derive(Clone, Copy)]
+pub struct Member {
+    pub number: u32,
+    /// The slots over which it may fork in its turn.
+    pub cores: Span,
+}
+
+/// What all carriers of a fork read. The references are live until the fork is joined.
+struct Group {
+    session: &'static Session<'static>,
+    members: &'static dyn Members,
+    kind: Kind,
+    count: u32,
+    parts: u32,
+    /// Teams may take very different times, so they are dealt. Threads stay in their blocks.
+    deal: Option<Deal>,
+    float_modes: FloatModes,
+}
+
+impl Job for Group {
+    fn work(&self, share: Share) {
+        let carrier = Carrier::current();
+        carrier.enter(self.session, Some(share.span().first % pool::width()), || {
+            self.float_modes.apply();
+            let portion = OnceCell::new();
+            // SAFETY: the cell stays here until `close`, and the group outlives this call.
+            let portion = unsafe { Portion::open(&portion, self, share, true) };
+            portion.run_all();
+            carrier.wait_for_end(&|| portion.is_finished());
+            portion.close();
+        });
+    }
+}
+
+/// The members of a group that one carrier answers for.
+pub struct Portion {
+    group: &'static Group,
+    carrier: &'static Carrier,
+    /// The part that it is working on, and that part's slots.
+    part: Cell<(u32, Span)>,
+    /// The members of that part that have not begun.
+    next: Cell<u32>,
+    end: Cell<u32>,
+    /// `None` if it has only one part.
+    handout: Option<RefCell<Handout<'static>>>,
+    /// How many fibers are running its members.
+    fibers: Cell<u32>,
+    is_on_worker: bool,
+    older: Cell<*const Portion>,
+}
+
+impl Portion {
+    /// Hands out the share's other parts, and links the portion to the calling carrier.
+    ///
+    /// # Safety
+    /// The cell and the group stay where they are until the portion is finished and closed.
+    #[inline]
+    unsafe fn open<'a>(
+        cell: &'a OnceCell<Self>,
+        group: &Group,
+        share: Share,
+        is_on_worker: bool,
+    ) -> &'a Self {
+        let carrier = Carrier::current();
+        // SAFETY: the caller's promise stands in for the lifetime, and is what `hand_out` needs.
+        let (group, handout) = unsafe {
+            let group = &*std::ptr::from_ref(group);
+            (group, share.has_several_parts().then(|| RefCell::new(pool::hand_out(group, share))))
+        };
+        let portion = cell.get_or_init(|| Self {
+            group,
+            carrier,
+            part: Cell::new((share.part(), share.span())),
+            next: Cell::new(0),
+            end: Cell::new(0),
+            handout,
+            fibers: Cell::new(0),
+            is_on_worker,
+            older: Cell::new(carrier.portions.get()),
+        });
+        carrier.portions.set(portion);
+        portion.begin_part(share);
+        portion
+    }
+
+    #[inline]
+    fn close(&self) {
+        // Fibers end in any order, so it need not be the newest.
+        let is_link = |link: &&Cell<*const Self>| std::ptr::eq(link.get(), self);
+        let older_links = self.carrier.portions().map(|portion| &portion.older);
+        let mut links = [&self.carrier.portions].into_iter().chain(older_links);
+        links.find(is_link).inspect(|link| link.set(self.older.get()));
+    }
+
+    #[inline]
+    fn begin_part(&self, share: Share) {
+        let Group { count, parts, ref deal, kind, .. } = *self.group;
+        self.part.set((share.part(), share.span()));
+        if deal.is_none() {
+            self.set_unstarted(block(count.into(), parts, share.part()));
+        }
+        if kind != Kind::IndependentTeams && (count > parts || self.has_kept_parts()) {
+            self.carrier.start_time_slices();
+        }
+    }
+
+    #[inline]
+    fn set_unstarted(&self, members: Range<u64>) {
+        self.next.set(members.start as u32);
+        self.end.set(members.end as u32);
+    }
+
+    #[inline]
+    fn has_kept_parts(&self) -> bool {
+        self.handout.as_ref().is_some_and(|handout| handout.borrow().has_kept())
+    }
+
+    /// The next member to run on this carrier.
+    #[inline(always)]
+    pub fn claim(&self) -> Option<Member> {
+        if !self.has_unstarted() {
+            return None;
+        }
+        self.carrier.note_progress();
+        Some(Member { number: self.next.replace(self.next.get() + 1), cores: self.part.get().1 })
+    }
+
+    /// Whether there is a member to claim. It moves on to the next batch or part to find one.
+    #[inline(always)]
+    pub(super) fn has_unstarted(&self) -> bool {
+        self.next.get() < self.end.get() || self.refill()
+    }
+
+    fn refill(&self) -> bool {
+        while self.next.get() == self.end.get() {
+            if let Some(batch) =
+                self.group.deal.as_ref().and_then(|deal| deal.next(self.part.get().0))
+            {
+                self.set_unstarted(batch);
+            } else if let Some(share) =
+                self.handout.as_ref().and_then(|it| it.borrow_mut().take_kept())
+            {
+                self.begin_part(share);
+            } else {
+                return false;
+            }
+        }
+        true
+    }
+
+    /// Whether a worker would have nothing left to do once the calling member has ended.
+    pub fn is_last_on_worker(&self) -> bool {
+        self.is_on_worker && !self.has_unstarted()
+    }
+
+    /// Takes back a part that no worker has picked up. All claimed members must have begun. Threads
+    /// that are bound to places run in them, however long that takes.
+    pub(super) fn take_back(&self) -> bool {
+        let handout = self.handout.as_ref().filter(|_| !affinity::get().is_bound());
+        let share = handout.and_then(|handout| handout.borrow_mut().take_back());
+        share.inspect(|&share| self.begin_part(share)).is_some()
+    }
+
+    /// How long to wait before `take_back`, if its threads may need a part that is still posted.
+    pub(super) fn patience(&self) -> Option<Duration> {
+        let handout = self.handout.as_ref()?.borrow();
+        let may_take = self.kind() == Kind::Threads && !affinity::get().is_bound();
+        let patience = if handout.had_to_wake() { PATIENCE_WITH_SLEEPERS } else { PATIENCE };
+        (may_take && handout.has_unclaimed()).then_some(patience)
+    }
+
+    #[inline]
+    fn run_all(&self) {
+        self.group.members.run(self);
+        while self.take_back() {
+            self.group.members.run(self);
+        }
+    }
+
+    /// The body of a fiber.
+    pub(super) fn run_on_fiber(&self) {
+        self.fibers.set(self.fibers.get() + 1);
+        self.group.float_modes.apply();
+        self.group.members.run(self);
+        self.fibers.set(self.fibers.get() - 1);
+    }
+
+    pub(super) fn kind(&self) -> Kind {
+        self.group.kind
+    }
+
+    #[inline]
+    pub(super) fn is_finished(&self) -> bool {
+        let are_workers_finished =
+            self.handout.as_ref().is_none_or(|it| it.borrow_mut().is_finished());
+        are_workers_finished && self.fibers.get() == 0 && self.next.get() == self.end.get()
+    }
+
+    /// The slots of the workers that had not finished at the last `is_finished`.
+    pub(super) fn awaited_slots(&self) -> Vec<u32> {
+        let slots = |it: &RefCell<Handout<'_>>| {
+            it.borrow().awaited().map(|slot| slot % pool::width()).collect()
+        };
+        self.handout.as_ref().map(slots).unwrap_or_default()
+    }
+}
+
+impl Carrier {
+    /// Its portions, the newest first. One may be used only until a logical thread runs.
+    pub(super) fn portions(&self) -> impl Iterator<Item = &Portion> {
+        // SAFETY: a portion is unlinked before it ends, which only its own logical thread can do.
+        let follow = |link: &Cell<*const Portion>| unsafe { link.get().as_ref() };
+        std::iter::successors(follow(&self.portions), move |portion| follow(&portion.older))
+    }
+}
+
+/// A group of logical threads, as the thread that forks them sees it. It costs nothing until it starts.
+#[derive(Default)]
+pub struct Fork {
+    // Dropped before the group that it points to.
+    portion: OnceCell<Portion>,
+    group: OnceCell<Group>,
+}
+
+impl Fork {
+    /// Starts `count` members on `parts` carriers, which are at most as many as the cores.
+    ///
+    /// # Safety
+    /// The calling carrier is in a session. The fork is started once, and neither it nor `members`
+    /// moves or ends before [`join`](Self::join) has returned on the same logical thread.
+    #[inline]
+    pub unsafe fn start(
+        &self,
+        members: &dyn Members,
+        kind: Kind,
+        count: u32,
+        parts: u32,
+        cores: Span,
+    ) -> &Portion {
+        // SAFETY: the caller's promise stands in for the lifetimes, since a session outlives its forks.
+        unsafe {
+            let session =
+                Carrier::current().with_session(|session| std::ptr::from_ref(session).cast());
+            let group = self.group.get_or_init(|| Group {
+                session: &*session.expect("a fork is in a session"),
+                members: std::mem::transmute::<&dyn Members, &'static dyn Members>(members),
+                kind,
+                count,
+                parts,
+                deal: (kind != Kind::Threads && count > parts && parts > 1)
+                    .then(|| Deal::new(count.into(), parts)),
+                float_modes: FloatModes::current(),
+            });
+            Portion::open(&self.portion, group, Share::whole(cores, parts), false)
+        }
+    }
+
+    /// Runs the members that are left to the caller. Then `wait` must return once the condition that
+    /// it is given holds, which says that all members have ended.
+    #[inline]
+    pub fn join(&self, wait: impl FnOnce(&dyn Fn() -> bool)) {
+        if let Some(portion) = self.portion.get() {
+            portion.run_all();
+            wait(&|| portion.is_finished());
+            assert!(portion.is_finished(), "workers would outlive the fork");
+            portion.close();
+        }
+    }
+}

@@ -1,0 +1,280 @@
+//! Waiting, and running a carrier's other logical threads meanwhile.
+
+use std::ptr::null;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+
+use corosensei::{Coroutine, CoroutineResult};
+use davit_process::pool::{BELL, Backoff};
+
+use super::carrier::{Carrier, Running};
+use super::fork::{Kind, Portion};
+use super::session::OPEN_EVENTS;
+use super::stack::{Bounds, Guard, Stack};
+use super::x86_64::FloatModes;
+use crate::host::{Awaited, Problem};
+use crate::image;
+
+/// A thread that polls this often with no other progress is probably spinning.
+const POLLS_PER_YIELD: u32 = 64;
+/// After this many rounds in which no thread got anywhere, they may be waiting for another team.
+const ROUNDS_BEFORE_NEXT_TEAM: u32 = 8;
+
+/// The state of a condition that a thread waits for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Poll {
+    Ready,
+    /// Only a thread of the same launch can make it true.
+    Blocked,
+    /// A thread of another launch can.
+    BlockedFromOutside,
+}
+
+/// A wait, on the stack of the thread that waits.
+pub(super) struct Wait<'a> {
+    poll: &'a dyn Fn() -> Poll,
+    awaited: Awaited,
+    site: usize,
+}
+
+impl Wait<'_> {
+    #[inline]
+    fn is_over(&self) -> bool {
+        (self.poll)() == Poll::Ready
+    }
+}
+
+pub(super) type Yielder = corosensei::Yielder<(), *const Wait<'static>>;
+
+/// A logical thread on a stack of its own.
+pub(super) struct Fiber {
+    coroutine: Coroutine<(), *const Wait<'static>, (), Bounds>,
+    /// Null until it has first been suspended.
+    wait: *const Wait<'static>,
+    stack: Box<Stack>,
+}
+
+impl Fiber {
+    fn wait(&self) -> &Wait<'_> {
+        // SAFETY: only suspended fibers are asked, and the wait is in the frame that suspended it.
+        unsafe { &*self.wait }
+    }
+}
+
+/// What the system keeps for each of its threads, but a logical thread expects to have for itself.
+struct ThreadState {
+    context: *const (),
+    running: Running,
+    errno: i32,
+    float_modes: FloatModes,
+    exceptions: Option<(*mut [usize; 2], [usize; 2])>,
+}
+
+impl ThreadState {
+    /// Leaves the carrier with no C++ exception in flight.
+    #[inline]
+    fn take(carrier: &Carrier) -> Self {
+        // SAFETY: both places are the calling system thread's, which runs one logical thread at a time.
+        unsafe {
+            Self {
+                context: carrier.context.get(),
+                running: carrier.running.get(),
+                errno: *libc::__errno_location(),
+                float_modes: FloatModes::current(),
+                exceptions: image::exception_state()
+                    .map(|find| find())
+                    .map(|it| (it, it.replace([0; 2]))),
+            }
+        }
+    }
+
+    #[inline]
+    fn put_back(self, carrier: &Carrier) {
+        carrier.context.set(self.context);
+        carrier.running.set(self.running);
+        self.float_modes.apply();
+        // SAFETY: as in `take`; a logical thread never changes its system thread.
+        unsafe {
+            self.exceptions.inspect(|&(place, state)| place.write(state));
+            *libc::__errno_location() = self.errno;
+        }
+    }
+}
+
+impl Carrier {
+    /// Returns once the condition holds. Whoever makes it true must then ring the pool's bell. `site`
+    /// is the construct's `ident_t`, for the message if it never can.
+    #[inline]
+    pub fn wait(&self, awaited: Awaited, site: usize, poll: &dyn Fn() -> Poll) {
+        if poll() != Poll::Ready {
+            self.note_progress();
+            self.switch_out(&Wait { poll, awaited, site });
+        }
+    }
+
+    /// The same, for a condition that is up to the threads of this launch.
+    #[inline]
+    pub fn wait_until(&self, awaited: Awaited, site: usize, is_ready: &dyn Fn() -> bool) {
+        self.wait(awaited, site, &|| if is_ready() { Poll::Ready } else { Poll::Blocked });
+    }
+
+    /// The same, at the end of a fork.
+    #[inline]
+    pub fn wait_for_end(&self, is_ready: &dyn Fn() -> bool) {
+        self.wait_until(Awaited::End, 0, is_ready);
+    }
+
+    /// For the calls that a thread makes in a loop when it waits by its own means.
+    #[inline]
+    pub fn poll(&self) {
+        self.polls.set(self.polls.get() + 1);
+        if self.polls.get() >= POLLS_PER_YIELD || self.is_stalled.load(Relaxed) {
+            self.yield_now();
+        }
+    }
+
+    /// For a thread that is about to sleep, and so uses no time that the timer would count.
+    pub fn yield_before_sleep(&self) {
+        self.is_stalled.store(true, Relaxed);
+        self.yield_now();
+    }
+
+    /// Gives each of the carrier's other logical threads a turn.
+    #[cold]
+    pub fn yield_now(&self) {
+        self.polls.set(0);
+        if self.running.get().system_locks == 0 && self.with_session(|it| (it.on_yield)()).is_some()
+        {
+            self.switch_out(&Wait { poll: &|| Poll::Ready, awaited: Awaited::End, site: 0 });
+        }
+    }
+
+    #[inline(never)]
+    fn switch_out(&self, wait: &Wait<'_>) {
+        let state = ThreadState::take(self);
+        // SAFETY: a fiber's yielder is on its stack, below this frame.
+        match unsafe { state.running.yielder.as_ref() } {
+            Some(yielder) => yielder.suspend(std::ptr::from_ref(wait).cast()),
+            None => self.schedule(wait),
+        }
+        state.put_back(self);
+    }
+
+    /// Runs on the base: at least one round of the other threads, and more until the wait is over.
+    fn schedule(&self, wait: &Wait<'_>) {
+        let mut backoff = Backoff::within_a_job();
+        loop {
+            let has_run = self.resume_ready() | self.start_unstarted(wait);
+            if wait.is_over() {
+                return;
+            }
+            if has_run || self.idle(wait, &mut backoff) {
+                backoff = Backoff::within_a_job();
+            }
+        }
+    }
+
+    fn resume_ready(&self) -> bool {
+        let (waiting, mut has_run) = (self.fibers.borrow().len(), false);
+        for _ in 0..waiting {
+            let Some(fiber) = self.fibers.borrow_mut().pop_front() else { break };
+            if fiber.wait().is_over() {
+                self.resume(fiber);
+                has_run = true;
+            } else {
+                self.fibers.borrow_mut().push_back(fiber);
+            }
+        }
+        has_run
+    }
+
+    #[inline]
+    fn resume(&self, mut fiber: Fiber) {
+        let base = self.running.get();
+        match fiber.coroutine.resume(()) {
+            CoroutineResult::Yield(wait) => {
+                self.fibers.borrow_mut().push_back(Fiber { wait, ..fiber })
+            }
+            CoroutineResult::Return(()) => self.spare_stacks.borrow_mut().push(fiber.stack),
+        }
+        self.running.set(base);
+    }
+
+    /// Starts threads that have not begun, until the wait is over, or else perhaps one team.
+    fn start_unstarted(&self, wait: &Wait<'_>) -> bool {
+        let find = |kind| {
+            self.portions().find(|portion| portion.kind() == kind && portion.has_unstarted())
+        };
+        let mut has_run = false;
+        while let Some(portion) = find(Kind::Threads).filter(|_| !has_run || !wait.is_over()) {
+            self.start_fiber(portion);
+            has_run = true;
+        }
+        if self.is_stalled.load(Relaxed) {
+            self.is_stalled.store(false, Relaxed);
+            let (progress, rounds) = self.stalled_rounds.get();
+            let rounds =
+                if progress == self.progress.load(Relaxed) { rounds.saturating_add(1) } else { 0 };
+            if let Some(portion) = find(Kind::Teams).filter(|_| rounds >= ROUNDS_BEFORE_NEXT_TEAM) {
+                self.start_fiber(portion);
+                has_run = true;
+            }
+            self.stalled_rounds.set((self.progress.load(Relaxed), rounds));
+        }
+        has_run
+    }
+
+    fn start_fiber(&self, portion: &Portion) {
+        let bytes = self.with_session(|session| session.stacks.fiber).unwrap_or_default();
+        let spare = self.spare_stacks.borrow_mut().pop().filter(|it| it.bounds.bytes >= bytes);
+        let stack = spare.unwrap_or_else(|| Box::new(self.new_stack(bytes, Guard::Medium)));
+        let (bounds, portion) = (stack.bounds, std::ptr::from_ref(portion));
+        let coroutine = Coroutine::with_stack(bounds, move |yielder: &Yielder, ()| {
+            Self::current().running.set(Running { stack: bounds, yielder, system_locks: 0 });
+            // SAFETY: it is resumed at once, and from then on the portion counts it and waits for it.
+            unsafe { (*portion).run_on_fiber() };
+        });
+        self.resume(Fiber { coroutine, wait: null(), stack });
+    }
+
+    /// Passes time while no thread can run, and says whether anything may have changed.
+    fn idle(&self, wait: &Wait<'_>, backoff: &mut Backoff) -> bool {
+        if let Some((portion, patience)) = self.portions().find_map(|it| Some((it, it.patience()?)))
+        {
+            let has_taken = backoff.pause() > patience && portion.take_back();
+            if has_taken {
+                self.start_time_slices();
+            }
+            return has_taken;
+        }
+        let is_over = backoff.is_over();
+        if is_over {
+            self.sleep(wait);
+        }
+        is_over
+    }
+
+    #[cold]
+    fn sleep(&self, own: &Wait<'_>) {
+        let ticket = BELL.listen();
+        self.portions().for_each(|portion| _ = portion.is_finished());
+        // Before the polls: an event that is fulfilled in between has made some wait ready.
+        let mut may_end = OPEN_EVENTS.load(Acquire) > 0;
+        let mut most_telling = Default::default();
+        for wait in self.fibers.borrow().iter().map(Fiber::wait).chain([own]) {
+            match (wait.poll)() {
+                Poll::Ready => return,
+                Poll::Blocked => most_telling = (wait.awaited, wait.site).max(most_telling),
+                Poll::BlockedFromOutside => may_end = true,
+            }
+        }
+        self.with_session(|session| {
+            let workers = self.portions().flat_map(Portion::awaited_slots);
+            let blamed = (!may_end)
+                .then(|| session.note_sleeper(ticket, self.slot.get(), workers, most_telling));
+            if let Some((awaited, site)) = blamed.flatten() {
+                self.stop(&Problem::Deadlock { awaited, site });
+            }
+        });
+        BELL.sleep(ticket);
+    }
+}

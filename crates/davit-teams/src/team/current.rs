@@ -1,0 +1,170 @@
+//! Which logical thread is calling.
+
+use std::cell::Cell;
+use std::ffi::c_void;
+use std::ptr::{null, null_mut};
+use std::sync::OnceLock;
+
+use davit_process::pool;
+use davit_process::thread::ExitHook;
+
+use super::{League, Request, Team, Thread};
+use crate::host::{Origin, host};
+use crate::scheduler::{Carrier, Session};
+
+/// A region whose first thread is running, but has not been given a `Team` or a `Thread`.
+///
+/// Many target regions are serial, and most parallel regions in a league have one thread and only run a
+/// loop. So those are formed only if their code calls the runtime for anything else.
+pub struct Unformed {
+    pub has_met_loop: Cell<bool>,
+    /// Forms it, and makes its thread the carrier's context.
+    form: unsafe fn(*const Self),
+}
+
+/// Set in a carrier's context that is the address of an `Unformed`, not of a `Thread`.
+const UNFORMED: usize = 1;
+
+impl Unformed {
+    #[inline(always)]
+    pub fn new(form: unsafe fn(*const Self)) -> Self {
+        Self { has_met_loop: Cell::new(false), form }
+    }
+
+    /// The context that stands for it.
+    #[inline(always)]
+    pub fn context(this: *const Self) -> *const () {
+        this.cast::<()>().wrapping_byte_add(UNFORMED)
+    }
+
+    #[inline(always)]
+    fn of(context: *const ()) -> Option<*const Self> {
+        (context.addr() & UNFORMED != 0).then(|| context.wrapping_byte_sub(UNFORMED).cast())
+    }
+}
+
+/// Calls `work` with the logical thread that is running.
+#[inline(always)]
+pub fn with_thread<T>(work: impl FnOnce(&Thread<'_>) -> T) -> T {
+    match formed_thread() {
+        // SAFETY: the context is set only to a thread that is running, on its own carrier.
+        Some(thread) => work(unsafe { &*thread.cast() }),
+        None => with_new_thread(work),
+    }
+}
+
+/// The same, unless that would take making a `Thread` first.
+#[inline(always)]
+pub fn if_formed<T>(work: impl FnOnce(&Thread<'_>) -> T) -> Option<T> {
+    // SAFETY: as in `with_thread`.
+    formed_thread().map(|thread| work(unsafe { &*thread.cast() }))
+}
+
+#[inline(always)]
+fn formed_thread() -> Option<*const ()> {
+    let context = Carrier::current().context.get();
+    (!context.is_null() && Unformed::of(context).is_none()).then_some(context)
+}
+
+/// Whether the calling thread is in a region that has not been formed, and now never needs another thread.
+#[inline(always)]
+pub fn is_known_alone() -> bool {
+    // SAFETY: the context is set only to a region that is running.
+    Unformed::of(Carrier::current().context.get())
+        .is_some_and(|it| unsafe { (*it).has_met_loop.get() })
+}
+
+/// Starts a worksharing loop if the calling thread's region has not been formed, and says whether it did.
+#[inline(always)]
+pub fn start_loop_alone() -> bool {
+    // SAFETY: the context is set only to a region that is running.
+    Unformed::of(Carrier::current().context.get())
+        .map(|it| unsafe { (*it).has_met_loop.set(true) })
+        .is_some()
+}
+
+/// Gives the calling thread's team its full size, if that is still open.
+pub fn close_open_team() {
+    with_thread(|thread| _ = thread.team_size());
+}
+
+/// The initial thread of device code that no region called: an image's constructor, or a thread that
+/// a region created. It lasts from call to call, as a construct that takes several calls needs.
+#[derive(Clone, Copy)]
+struct Stray {
+    team: *mut Team<'static>,
+    initial: *mut Thread<'static>,
+    /// The context that the last call left.
+    context: *const (),
+}
+
+thread_local! {
+    static STRAY: Cell<Stray> = const { Cell::new(Stray::NONE) };
+}
+
+impl Stray {
+    const NONE: Self = Self { team: null_mut(), initial: null_mut(), context: null() };
+
+    fn new(carrier: &'static Carrier) -> Self {
+        static RELEASE: ExitHook = ExitHook::new(Stray::release);
+        static REQUEST: OnceLock<Request<'static>> = OnceLock::new();
+        static LEAGUE: OnceLock<League<'static>> = OnceLock::new();
+        let (settings, origin) = (host().default_settings(), Origin::default());
+        let request = Request {
+            settings,
+            origin,
+            teams: 1,
+            threads: 0,
+            thread_limit: 0,
+            trip_count: 0,
+            forced: [0; 2],
+        };
+        let league = LEAGUE
+            .get_or_init(|| League::new(REQUEST.get_or_init(|| request), 1, settings.thread_limit));
+        RELEASE.arm();
+        let team = Box::into_raw(Box::new(Team::new(league, 0, None)));
+        // SAFETY: `release` frees the team after the thread.
+        let initial = Thread::new(unsafe { &*team }, 0, carrier, pool::whole(), settings.task);
+        let initial = Box::into_raw(Box::new(initial));
+        Self { team, initial, context: initial.cast_const().cast() }
+    }
+
+    extern "C" fn release(_: *mut c_void) {
+        let Self { team, initial, .. } = STRAY.replace(Self::NONE);
+        // SAFETY: the hook is armed only with both boxes made, and their thread is ending.
+        unsafe { drop((Box::from_raw(initial), Box::from_raw(team))) };
+    }
+}
+
+#[inline(never)]
+fn with_new_thread<T>(work: impl FnOnce(&Thread<'_>) -> T) -> T {
+    let context = &Carrier::current().context;
+    if let Some(region) = Unformed::of(context.get()) {
+        // SAFETY: the context is set only to a region that is running, and forming it leaves a thread there.
+        return work(unsafe {
+            ((*region).form)(region);
+            &*context.get().cast()
+        });
+    }
+    let mut result = None;
+    let mut work = Some(work);
+    as_stray(&mut |thread| result = work.take().map(|work| work(thread)));
+    result.expect("the work has run")
+}
+
+#[cold]
+fn as_stray(work: &mut dyn FnMut(&Thread<'_>)) {
+    let carrier = Carrier::current();
+    let stray =
+        Some(STRAY.get()).filter(|it| !it.team.is_null()).unwrap_or_else(|| Stray::new(carrier));
+    let session = Session::new(
+        Origin::default(),
+        &host().default_settings().stacks,
+        carrier.id(),
+        close_open_team,
+    );
+    carrier.context.set(stray.context);
+    // SAFETY: the context is the initial thread, or that of a serialized region that has not ended.
+    carrier.enter(&session, None, || work(unsafe { &*stray.context.cast() }));
+    STRAY.set(Stray { context: carrier.context.replace(null()), ..stray });
+}
