@@ -4,7 +4,7 @@
 
 #[path = "../../crates/davit-hal/src/image/mod.rs"]
 mod image;
-#[path = "../../crates/davit-omp/src/module/symbols.rs"]
+#[path = "../../crates/davit-omp/src/symbols.rs"]
 mod symbols;
 
 use davit_hal::*;

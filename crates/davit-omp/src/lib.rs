@@ -1,69 +1,75 @@
-//! OpenMP offloading over the public `davit` API: the mapping table, the constructs and routines
-//! that use it, and one stream of typed events.
+//! OpenMP offloading on the host, as a client of the public `davit` API: the data environment of
+//! each device, the modules that hold device code, and the constructs and routines that use them.
 //!
-//! This crate is an implementation detail of davit's libomptarget and promises no stable
-//! interface. It knows no compiler's layouts; those are converted at the C edge.
+//! This crate is an implementation detail of davit's libomptarget and promises no stable interface.
 //!
-//! Locks, in the order in which they may be nested: a device's shared variables, the pinned ranges,
-//! the registry, a device's explicit allocations, the shards of its table, then `davit`'s memory pool.
-//! None but the first two is held across a call into the system loader, a kernel, a large copy or an
-//! observer.
+//! # Invariants
+//!
+//! - A construct's mappings are planned first, by code that needs no device, and then carried out.
+//!   The steady state allocates nothing, and threads on unrelated data do not contend.
+//! - Nothing starts before it is needed: a device gets a number, and an image is loaded, on first use.
+//! - Tools learn what happens from one stream of typed [`events`].
+//! - Locks nest in this order: a device's shared variables, the pinned ranges, the registry, a
+//!   device's explicit allocations, the shards of its table, then `davit`'s memory pool. None but the
+//!   first two is held across a call into the system loader, a kernel, a large copy or an observer.
+//!
+//! # Modules
+//!
+//! Each uses only those above it.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `host` | The process: its loaded objects, its libomp, its MPI rank, and ending it. |
+//! | `symbols` | Reading and editing the symbol tables of ELF images. |
+//! | `setting` | The forms of OpenMP's environment variables. |
+//! | `source` | Names and places in the user's source. |
+//! | `mapping` | A device's table of mappings, and the planner over it. |
+//! | `events` | The event stream, and the constructs and launches that it describes. |
+//! | `diagnostics` | Errors and warnings, and whether the program goes on. |
+//! | `requires` | The program's `requires` directives. |
+//! | `device` | A device's state, and copying and launching on it: `cpu` and `gpu`. |
+//! | `info_log` | `LIBOMPTARGET_INFO`. |
+//! | `module` | The registered executables and libraries, their images, kernels and variables. |
+//! | `startup` | Numbering devices, getting one ready for use, and `fork`. |
+//! | `construct` | `target`, the data constructs, and launches from CUDA or HIP source. |
+//! | `routines` | `omp_target_*`, interop, and queries about devices. |
 
-mod binding;
 mod construct;
-pub mod cpu_device;
 mod device;
-mod ending;
+mod diagnostics;
 pub mod events;
-pub mod facts;
-mod failure;
-mod fork;
-mod gpu;
-pub mod host_memory;
-mod info;
-pub mod interop;
-mod kernel;
-mod kernel_language;
-mod lattice;
-pub mod libomp;
-mod loaded;
+mod host;
+mod info_log;
 mod mapping;
 mod module;
-pub mod rank;
-mod registry;
 mod requires;
 pub mod routines;
 pub mod setting;
-mod signature;
 mod source;
-mod standalone;
-mod transfer;
-mod x86_64;
+mod startup;
+mod symbols;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use binding::BIND_VARIABLE;
 pub use construct::{
-    Construct, ConstructKind, List, Section, attaches_always, check_extent, data_construct,
-    simple_update, target_region,
+    List, Section, StandaloneKernel, attaches_always, check_extent, data_construct, launch_kernel,
+    resume_region, simple_update, target_region,
 };
 pub use davit_process::stderr;
-pub use device::{MAX_DEVICES, device_count};
-pub use ending::end_without_memory;
-pub use failure::refuse;
-pub use fork::guard_names_against_fork;
-pub use gpu::resume_region;
-pub use info::{dump_tables, set_info_flags};
-pub use kernel::{Convention, Launch};
-pub use kernel_language::launch_kernel;
-pub use loaded::libraries as loaded_libraries;
+pub use device::{MAX_DEVICES, cpu as cpu_device};
+pub use diagnostics::refuse;
+pub use events::{Construct, ConstructKind, Convention, Entry, EntryKind, Launch};
+pub use host::exit::end_without_memory;
+pub use host::loaded::libraries as loaded_libraries;
+pub use host::signature::clang_releases;
+pub use host::{libomp, rank};
+pub use info_log::{dump_tables, set_info_flags};
 pub use mapping::{Change, ChangeKind, Item, Lifetime, MapType, Mapping, PlainList, Role};
-pub use module::{Entry, EntryKind};
-pub use registry::{compiler_release, is_unified, register, unregister};
-pub use requires::{require, require_separate_memory};
-pub use signature::clang_releases;
+pub use module::BIND_VARIABLE;
+pub use module::registry::{compiler_release, register, unregister};
+pub use requires::{is_unified, require, require_separate_memory};
 pub use source::{Label, Location, Site, is_fortran_file};
-pub use standalone::StandaloneKernel;
+pub use startup::{device_count, guard_names_against_fork};
 
 /// A panic under the lock has been reported already, so poison is ignored.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

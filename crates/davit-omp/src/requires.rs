@@ -3,8 +3,8 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::Site;
-use crate::failure::Failure;
-use crate::gpu::is_offloading_disabled;
+use crate::diagnostics::Failure;
+use crate::setting::is_offloading_disabled;
 
 const REVERSE_OFFLOAD: u64 = 2;
 const UNIFIED_ADDRESS: u64 = 4;

@@ -6,7 +6,7 @@
 
 use std::fmt;
 
-use crate::{Item, loaded};
+use crate::host::loaded;
 
 /// The address of the text that describes a list item.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -102,12 +102,16 @@ pub struct Location<Text = String> {
 }
 
 impl Location {
-    /// Where a construct is or, if its site does not say, what its kernel's name and items tell.
-    pub fn of_construct(site: Site, kernel: &str, items: &[Item]) -> Option<Self> {
+    /// Where a construct is or, if its site does not say, what its kernel's name and its items' labels tell.
+    pub fn of_construct(
+        site: Site,
+        kernel: &str,
+        labels: impl IntoIterator<Item = Label>,
+    ) -> Option<Self> {
         let mut place = site.location().or_else(|| Self::of_kernel(kernel))?;
         // flang writes this for every file.
         if place.file.is_empty() || place.file == "FIRModule" {
-            place.file = items.iter().find_map(|item| item.name.file()).unwrap_or_default();
+            place.file = labels.into_iter().find_map(Label::file).unwrap_or_default();
         }
         Some(place)
     }

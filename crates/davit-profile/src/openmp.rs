@@ -32,7 +32,8 @@ impl Thread {
         let key = [construct.site.0, launched, construct.kind as usize, device];
         let activity = self.activities.get(process, key, || {
             let kernel = kernel.clone().filter(|(key, _)| *key == launched).unwrap_or_default().1;
-            let location = Location::of_construct(construct.site, &kernel, items);
+            let location =
+                Location::of_construct(construct.site, &kernel, items.iter().map(|item| item.name));
             Title {
                 call: construct_name(construct.kind),
                 location,
@@ -117,7 +118,7 @@ impl Thread {
 pub(crate) struct Profiler;
 
 impl Observer for Profiler {
-    fn takes_briefs(&self) -> bool {
+    fn takes_summaries(&self) -> bool {
         true
     }
 
@@ -159,14 +160,16 @@ impl Observer for Profiler {
                 Event::KernelTimed(time) => running.device_ticks = Some(process.clock.ticks(time)),
                 Event::Kernel(Phase::End, run) => thread.constructs.end_kernel(process, run),
                 // These may fail, and then no event ends them.
-                Event::Allocating | Event::Hurrying => {
+                Event::Allocating | Event::FastPathTried => {
                     thread.constructs.trying_since = Some(process.clock.now());
                 }
-                Event::Entered(brief) => {
+                Event::FastPathEntered(summary) => {
                     thread.constructs.open_late(process);
-                    thread.constructs.inner.note_brief(process, brief, Deed::Allocated);
+                    thread.constructs.inner.note_summary(process, summary, Deed::Allocated);
                 }
-                Event::Left(brief) => running.note_brief(process, brief, Deed::Released),
+                Event::FastPathLeft(summary) => {
+                    running.note_summary(process, summary, Deed::Released)
+                }
                 Event::Fill(..) | Event::Allocated(..) | Event::Freeing(..) | Event::Freed(..) => {
                     thread.routine(event)
                 }

@@ -5,7 +5,7 @@
 
 use std::sync::OnceLock;
 
-use davit_omp::events::{Brief, Copy, KernelRun, Place, Purpose};
+use davit_omp::events::{Copy, FastPathSummary, KernelRun, Place, Purpose};
 use davit_omp::{Change, ChangeKind, Item, MAX_DEVICES, MapType};
 
 use crate::contents::{hash_on_device, hash_on_host};
@@ -48,7 +48,7 @@ pub(crate) struct Running {
     /// The kernel's key, start and ticks.
     pub launch: Option<(usize, u64, u64)>,
     pub device_ticks: Option<u64>,
-    /// What a brief region sent and will not fetch, with its device and address there.
+    /// What a region on the fast path sent and will not fetch, with its device and address there.
     unfetched: Vec<(Step, usize, usize)>,
 }
 
@@ -141,8 +141,8 @@ impl Running {
 
     /// The work has been done, so all its steps share one reading of the clock.
     #[inline(always)]
-    pub fn note_brief(&mut self, process: &Process, brief: &Brief<'_>, deed: Deed) {
-        let Brief { device, items, created, copies } = *brief;
+    pub fn note_summary(&mut self, process: &Process, summary: &FastPathSummary<'_>, deed: Deed) {
+        let FastPathSummary { device, items, created, copies } = *summary;
         let mappings = created.iter().map(|&position| {
             let Item { begin, bytes, name, .. } = items[position as usize];
             Step { item: position, name, ..Step::new(deed, range_key(device, begin, bytes), bytes) }

@@ -138,7 +138,11 @@ fn subscribe(destination: Destination) {
 
 impl Thread {
     fn source(&self, kernel: &str) -> String {
-        let location = Location::of_construct(self.site.unwrap_or(Site::NONE), kernel, &self.items);
+        let location = Location::of_construct(
+            self.site.unwrap_or(Site::NONE),
+            kernel,
+            self.items.iter().map(|item| item.name),
+        );
         let location = location.filter(|at| !at.file.is_empty());
         location.map(|at| format!("{}:{}", at.file, at.line)).unwrap_or_default()
     }

@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_char, c_int};
 
 use davit::MemoryKind;
-use davit_omp::{facts, host_memory};
+use davit_omp::routines::{host_memory, queries};
 
 use super::entry_points;
 
@@ -13,17 +13,17 @@ const CONTENTION_GROUP: c_int = 0;
 
 entry_points! {
     fn omp_get_uid_from_device(device: c_int) -> *const c_char {
-        facts::uid(device).map_or(std::ptr::null(), CStr::as_ptr)
+        queries::uid(device).map_or(std::ptr::null(), CStr::as_ptr)
     }
 
     fn omp_get_device_from_uid(uid: *const c_char) -> c_int {
         // SAFETY: the program passes a C string or null.
         let uid = (!uid.is_null()).then(|| unsafe { CStr::from_ptr(uid) });
-        uid.and_then(facts::number_of).unwrap_or(INVALID_DEVICE)
+        uid.and_then(queries::number_of).unwrap_or(INVALID_DEVICE)
     }
 
     fn omp_get_gprivate_limit(device: c_int, access: c_int) -> usize {
-        if access == CONTENTION_GROUP { facts::team_memory_bytes(device) } else { 0 }
+        if access == CONTENTION_GROUP { queries::team_memory_bytes(device) } else { 0 }
     }
 
     // libomp calls it before it pauses itself. A device's data outlives either kind of pause.
@@ -33,7 +33,7 @@ entry_points! {
     }
 
     fn __tgt_print_device_info(device: i64) -> c_int {
-        let Some(text) = facts::description(device.try_into().unwrap_or(INVALID_DEVICE)) else {
+        let Some(text) = queries::description(device.try_into().unwrap_or(INVALID_DEVICE)) else {
             return false.into();
         };
         // Through the C library, to keep its place among the program's own output.

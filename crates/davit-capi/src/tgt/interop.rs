@@ -6,7 +6,7 @@
 use std::ffi::{CStr, c_char, c_int};
 use std::ptr::null;
 
-use davit_omp::interop::{self, Property, Value};
+use davit_omp::routines::interop::{self, Property, Value};
 use davit_omp::{Site, libomp_functions};
 
 use super::{array, entry_points};

@@ -1,82 +1,63 @@
 //! The device constructs: `target`, `target data`, `enter data`, `exit data` and `update`.
 
+mod gpu_region;
+mod kernel_language;
+mod nowait;
 mod region;
+mod replay;
 
+pub use kernel_language::launch_kernel;
+pub use nowait::resume_region;
 pub use region::target_region;
+pub use replay::StandaloneKernel;
 
 use std::cell::{Cell, RefCell};
 use std::sync::LazyLock;
 
 use davit::{Arena, Direction};
 
-use crate::device::{self, Device};
+use crate::device::transfer::{self, Stage};
+use crate::device::{Device, gpu};
+use crate::diagnostics::{Failure, read_or_end};
 use crate::events::{self, Event};
-use crate::failure::Failure;
-use crate::kernel::KernelCache;
-use crate::lattice::Lattice;
-use crate::mapping::{Plan, Refusal};
-use crate::setting::{SWITCH, read_or_end};
-use crate::transfer::{self, Stage};
-use crate::{Item, MapType, Site, gpu, libomp, registry};
+use crate::host::libomp;
+use crate::mapping::{Plan, StridedShape};
+use crate::module::kernel::KernelCache;
+use crate::setting::SWITCH;
+use crate::{Construct, ConstructKind, Item, MapType, Site, requires, startup};
 
 /// A thread keeps its lists between constructs, unless one had more items than this.
 const KEPT_ITEMS: usize = 1 << 16;
-
-/// Which directive, or which half of `target data`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ConstructKind {
-    /// `target`.
-    Region,
-    /// `target enter data`, or the start of `target data`.
-    Enter,
-    /// `target exit data`, or the end of `target data`.
-    Exit,
-    /// `target update`.
-    Update,
-}
-
-/// One execution of a directive.
-#[derive(Clone, Copy, Debug)]
-pub struct Construct {
-    /// Which directive.
-    pub kind: ConstructKind,
-    /// Where it is.
-    pub site: Site,
-    /// The number in its `device` clause, or -1 for the default device.
-    pub device: i64,
-    /// Whether it runs as a deferred task.
-    pub nowait: bool,
-}
 
 /// A strided list item of `target update`.
 pub struct Section {
     /// Its first element.
     item: Item,
-    lattice: Lattice,
+    shape: StridedShape,
 }
 
 impl Section {
     /// The section of `first` alone.
     pub fn new(first: Item) -> Self {
-        Self { item: first, lattice: Lattice::of_element(first.bytes) }
+        Self { item: first, shape: StridedShape::of_element(first.bytes) }
     }
 
     /// The item from its first byte to its last, gaps included.
     pub fn whole(&self) -> Item {
-        Item { bytes: self.lattice.to_extent(), ..self.item }
+        Item { bytes: self.shape.to_extent(), ..self.item }
     }
 
     /// An item for each contiguous run of its elements.
     pub fn rows(&self) -> impl Iterator<Item = Item> {
-        let Self { item, lattice } = self;
+        let Self { item, shape } = self;
         let rows =
-            lattice.boxes(Direction::ToDevice, item.begin, item.begin).flat_map(|each| each.rows());
+            shape.boxes(Direction::ToDevice, item.begin, item.begin).flat_map(|each| each.rows());
         rows.map(|row| Item { begin: row.from, bytes: row.bytes, ..*item })
     }
 
     /// Adds the next dimension outwards.
     pub fn repeat(&mut self, count: usize, stride: usize) {
-        self.lattice.repeat(count, stride, stride);
+        self.shape.repeat(count, stride, stride);
     }
 }
 
@@ -124,7 +105,7 @@ impl Construct {
     #[inline(always)]
     fn select(&self, caller: usize) -> Option<&'static Device> {
         let number = resolve(self.device);
-        match device::select(number, caller) {
+        match startup::select(number, caller) {
             Ok(Some(device)) => Some(device),
             other => self.stay_on_host(number, caller, other.err()),
         }
@@ -138,7 +119,7 @@ impl Construct {
         failure: Option<Box<Failure>>,
     ) -> Option<&'static Device> {
         // With no device, number 0 is the host's, though the program hardly meant that.
-        let absence = if number >= 0 { device::absence(caller) } else { None };
+        let absence = if number >= 0 { startup::absence(caller) } else { None };
         if let Some(failure) = absence.or(failure) {
             failure.fall_back_or_end(self.site, false);
         }
@@ -161,24 +142,19 @@ impl Construct {
 
 impl Stage<'_> {
     #[inline(always)]
-    pub fn refused(self) -> impl FnOnce(Box<Refusal>) -> Box<Failure> {
-        move |refusal| Failure::of_refusal(&refusal, self.items, self.device.number)
-    }
-
-    #[inline(always)]
     unsafe fn enter(self, plan: &mut Plan<Arena>) -> Result<(), Box<Failure>> {
         if self.device.merges_copies() {
             // SAFETY: the caller's promise.
             return unsafe { gpu::enter_data(self, plan) };
         }
-        let planned = self.device.table.enter(self.items, self.site, registry::is_unified(), plan);
+        let planned = self.device.table.enter(self.items, self.site, requires::is_unified(), plan);
         // SAFETY: the caller's promise.
         unsafe { self.carry_out(planned.map_err(self.refused())?, plan) }
     }
 
     #[inline(always)]
     unsafe fn exit(self, plan: &mut Plan<Arena>) -> Result<(), Box<Failure>> {
-        let planned = self.device.table.exit(self.items, registry::is_unified(), plan);
+        let planned = self.device.table.exit(self.items, requires::is_unified(), plan);
         // SAFETY: the caller's promise.
         unsafe { self.carry_out(planned.map_err(self.refused())?, plan) }
     }
@@ -192,7 +168,7 @@ impl Stage<'_> {
 
     #[inline(always)]
     unsafe fn update(self, plan: &mut Plan<Arena>) -> Result<(), Box<Failure>> {
-        let planned = self.device.table.update(self.items, registry::is_unified(), plan);
+        let planned = self.device.table.update(self.items, requires::is_unified(), plan);
         // SAFETY: the caller's promise.
         unsafe { self.carry_out(planned.map_err(self.refused())?, plan) }
     }
@@ -204,8 +180,8 @@ impl Stage<'_> {
         section: &Section,
         plan: &mut Plan<Arena>,
     ) -> Result<(), Box<Failure>> {
-        let Section { item, lattice } = section;
-        if lattice.bytes() == 0 {
+        let Section { item, shape } = section;
+        if shape.bytes() == 0 {
             return Ok(());
         }
         let map_type = item.map_type.without(MapType::PRESENT);
@@ -214,7 +190,7 @@ impl Stage<'_> {
         let locked = self.device.table.update(&whole, true, plan).map_err(stage.refused())?;
         if matches!(plan.steps[..], [step] if step.bytes == whole[0].bytes) {
             // SAFETY: the caller's promise.
-            return unsafe { stage.carry_out_strided(locked, plan, lattice) };
+            return unsafe { stage.carry_out_strided(locked, plan, shape) };
         }
         drop(locked);
         if plan.steps.is_empty() && !item.map_type.has(MapType::PRESENT) {
@@ -260,7 +236,7 @@ pub fn attaches_always() -> bool {
 #[inline(always)]
 pub unsafe fn simple_update(device: i64, host: usize, bytes: usize, to_device: bool) -> bool {
     // SAFETY: the caller's promise.
-    device::ready(resolve(device)).is_some_and(
+    startup::ready(resolve(device)).is_some_and(
         #[inline(always)]
         |device| unsafe { transfer::update_quickly(device, host, bytes, to_device) },
     )

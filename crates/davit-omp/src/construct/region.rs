@@ -1,11 +1,11 @@
 //! `target`: entering, launching and leaving, the short way where the list allows it.
 
-use super::{Construct, ConstructKind, List, Scratch, with_scratch};
-use crate::device::Device;
-use crate::events::{self, Brief, Event, Phase};
-use crate::failure::Failure;
-use crate::kernel::TargetKernel;
-use crate::{Launch, MapType, PlainList, gpu, registry, transfer};
+use super::{List, Scratch, with_scratch};
+use crate::device::{Device, transfer};
+use crate::diagnostics::Failure;
+use crate::events::{self, Event, FastPathSummary, Phase};
+use crate::module::kernel::TargetKernel;
+use crate::{Construct, ConstructKind, Launch, MapType, PlainList, requires};
 
 /// Runs a region on its device, or returns `false` so that the caller runs it on the host. `plain`
 /// is its list if that has no mappers; `list` adds its items for a kind of construct.
@@ -32,15 +32,15 @@ pub unsafe fn target_region(
                     kernel: scratch.kernels.get(launch.key, device)?,
                 };
                 let is_quick =
-                    device.copies_are_quick && !registry::is_unified() && !events::is_observed();
-                match plain.filter(|_| !device.shared.is_in_use()) {
+                    device.copies_are_quick && !requires::is_unified() && !events::is_observed();
+                match plain.filter(|_| !device.shared_variables().is_in_use()) {
                     Some(plain) if is_quick && region.enter_plain(plain, scratch) => {
                         region.run_plain(&list, scratch)
                     }
                     Some(plain)
-                        if events::wants_briefs() && region.enter_briefly(plain, scratch) =>
+                        if events::wants_summaries() && region.enter_summarized(plain, scratch) =>
                     {
-                        region.run_briefly(&list, scratch)
+                        region.run_summarized(&list, scratch)
                     }
                     _ => region.run_planned(&list, scratch).map_err(|failure| {
                         failure.in_kernel(region.kernel.name(), &scratch.list.items)
@@ -97,11 +97,11 @@ impl Region<'_> {
         Ok(())
     }
 
-    /// As `enter_plain`, for observers that take briefs.
+    /// As `enter_plain`, for observers that take summaries.
     #[inline(never)]
-    unsafe fn enter_briefly(&self, list: &impl PlainList, scratch: &mut Scratch) -> bool {
+    unsafe fn enter_summarized(&self, list: &impl PlainList, scratch: &mut Scratch) -> bool {
         let Self { construct, device, .. } = *self;
-        if !device.copies_are_quick || registry::is_unified() {
+        if !device.copies_are_quick || requires::is_unified() {
             return false;
         }
         let Scratch { list: List { items, .. }, plan, words, created, copies, .. } = scratch;
@@ -109,7 +109,7 @@ impl Region<'_> {
         copies.get_mut().clear();
         words.clear();
         words.push(0);
-        events::emit(|| Event::Hurrying);
+        events::emit(|| Event::FastPathTried);
         let stage = construct.stage(device, items, true);
         if !device.table.enter_plain(list, construct.site, plan, words, |step| {
             // SAFETY: the caller's promise; the table calls it under the locks.
@@ -121,13 +121,14 @@ impl Region<'_> {
         }
         created.clear();
         created.extend(plan.creators());
-        let brief = Brief { device: device.number, items, created, copies: copies.get_mut() };
-        events::emit(|| Event::Entered(&brief));
+        let summary =
+            FastPathSummary { device: device.number, items, created, copies: copies.get_mut() };
+        events::emit(|| Event::FastPathEntered(&summary));
         true
     }
 
     #[inline(never)]
-    unsafe fn run_briefly(
+    unsafe fn run_summarized(
         &self,
         list: &dyn Fn(ConstructKind, &mut List),
         scratch: &mut Scratch,
@@ -145,8 +146,8 @@ impl Region<'_> {
                     let (stage, copies) = (construct.stage(device, items, false), copies.get_mut());
                     copies.clear();
                     copies.extend(plan.steps.iter().map(|step| stage.describe(step)));
-                    let brief = Brief { device: number, items, created, copies };
-                    events::emit(|| Event::Left(&brief));
+                    let summary = FastPathSummary { device: number, items, created, copies };
+                    events::emit(|| Event::FastPathLeft(&summary));
                     Ok(())
                 },
             )
@@ -179,11 +180,18 @@ impl Region<'_> {
         list(ConstructKind::Region, &mut scratch.list);
         let Scratch { list: List { items, .. }, plan, words, .. } = scratch;
         if let Some(kernel) = kernel.on_grid().filter(|_| device.merges_copies())
-            && let Some(_region) = device.shared.skip_turn(&self.kernel.reach)
+            && let Some(_region) = device.shared_variables().skip_turn(&self.kernel.reach)
         {
             // SAFETY: the caller's promise.
             return unsafe {
-                gpu::run_region(construct, device, (kernel, launch), items, plan, words)
+                super::gpu_region::run_region(
+                    construct,
+                    device,
+                    (kernel, launch),
+                    items,
+                    plan,
+                    words,
+                )
             };
         }
         // SAFETY: the caller's promise.

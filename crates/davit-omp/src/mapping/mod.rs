@@ -9,6 +9,7 @@
 //! Its extended range is listed once: beside it if the base is near, else in one shard for all.
 #![deny(unsafe_code)]
 
+mod arena;
 mod attach;
 mod enter;
 mod entry;
@@ -25,6 +26,8 @@ mod model;
 mod plain;
 mod plan;
 mod search;
+pub(crate) mod slab;
+mod strided;
 mod table;
 
 pub use entry::{Lifetime, Mapping};
@@ -32,4 +35,5 @@ pub use item::{Item, MapType, Role};
 pub use plain::PlainList;
 pub use plan::{Change, ChangeKind};
 pub(crate) use plan::{Plan, Refusal, Step, StepKind};
+pub(crate) use strided::StridedShape;
 pub(crate) use table::{Heap, Locked, Table};

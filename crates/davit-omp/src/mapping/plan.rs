@@ -5,8 +5,8 @@ use super::entry::{Count, Entry, EntryId};
 use super::gaps::GAP;
 use super::index::{Index, Span};
 use super::plain::Hints;
+use super::slab::Slab;
 use super::{Heap, Item, MapType, Mapping};
-use crate::gpu::Pack;
 
 /// What a step does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -109,7 +109,7 @@ pub(crate) struct Plan<H: Heap> {
     /// Filled only for observers.
     pub changes: Vec<Change>,
     /// Where an entry puts its small new blocks, if they are to lie side by side.
-    pub pack: Option<Pack>,
+    pub slab: Option<Slab>,
     pub(super) created: Vec<Claim>,
     pub(super) doomed: Vec<Claim>,
     pub(super) attachments: Vec<Attachment>,
@@ -138,7 +138,7 @@ impl<H: Heap> Default for Plan<H> {
             members: Vec::new(),
             surplus: Vec::new(),
             changes: Vec::new(),
-            pack: None,
+            slab: None,
             created: Vec::new(),
             doomed: Vec::new(),
             privates: Vec::new(),
@@ -173,9 +173,9 @@ impl<H: Heap> Plan<H> {
         bytes: usize,
         align: usize,
     ) -> davit::Result<(H::Block, usize)> {
-        match &mut self.pack {
+        match &mut self.slab {
             None => heap.allocate(bytes, align),
-            Some(pack) => heap.allocate_near(pack, bytes, align),
+            Some(slab) => heap.allocate_near(slab, bytes, align),
         }
     }
 

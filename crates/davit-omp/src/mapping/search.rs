@@ -5,7 +5,7 @@ use super::index::Span;
 use super::locks::members;
 use super::table::{FAR, GRANULE_BITS, Shard, Stop, shard_of, shards_of};
 use super::{Heap, Item, Locked, Refusal};
-use crate::x86_64::prefetch;
+use crate::host::x86_64::prefetch;
 
 /// How a range lies to the mappings.
 #[derive(Clone, Copy)]

@@ -5,8 +5,8 @@ use super::extended::ExtendedRanges;
 use super::index::{Index, Span};
 use super::locks::{Backoff, Held, SHARDS, Sharded, members};
 use super::plan::{Claim, Resolved};
+use super::slab::Slab;
 use super::{Change, ChangeKind, Item, Mapping, Plan, Refusal};
-use crate::gpu::Pack;
 
 /// Addresses within one mebibyte share a shard.
 pub(super) const GRANULE_BITS: u32 = 20;
@@ -23,10 +23,10 @@ pub(crate) trait Heap: Send {
     fn allocate(&mut self, bytes: usize, align: usize) -> davit::Result<(Self::Block, usize)>;
     fn release(&mut self, block: Self::Block) -> Option<Self::Surplus>;
 
-    /// Like `allocate`, from the pack if that has room.
+    /// Like `allocate`, from the slab if that has room.
     fn allocate_near(
         &mut self,
-        _: &mut Pack,
+        _: &mut Slab,
         bytes: usize,
         align: usize,
     ) -> davit::Result<(Self::Block, usize)> {

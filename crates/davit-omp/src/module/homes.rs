@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Image;
 use super::variables::Variable;
-use crate::failure::Failure;
+use crate::diagnostics::Failure;
 use crate::{Item, Role};
 
 /// The copies of one image that are not homes.

@@ -5,13 +5,13 @@ use std::sync::OnceLock;
 use davit::Program;
 
 use super::homes::Guests;
+use super::kernel::TargetKernel;
 use super::linking::Links;
 use super::variables::{Variables, global_mapping};
-use super::{EntryKind, Module, Reach, Source, held_address, symbols};
-use crate::device::Device;
-use crate::failure::{Failure, describe_mapping};
-use crate::kernel::TargetKernel;
-use crate::{Lifetime, Mapping, cpu_device};
+use super::{Module, Reach, Source, held_address};
+use crate::device::{Device, cpu};
+use crate::diagnostics::{Failure, describe_mapping};
+use crate::{EntryKind, Lifetime, Mapping, symbols};
 
 /// The kernels that run a GPU image's constructors and destructors.
 const LIFECYCLE_KERNELS: [&str; 4] =
@@ -32,7 +32,7 @@ pub(crate) struct Image {
     pub(super) has_constructors_or_destructors: bool,
     /// What the image's device environment points to.
     _memory: Vec<davit::Allocation>,
-    indirect_calls: cpu_device::IndirectCalls,
+    indirect_calls: cpu::IndirectCalls,
     pub links: Links,
     /// Set when it joins the device's other images, before any of its kernels is launched.
     pub(super) guests: OnceLock<Guests>,
@@ -51,11 +51,11 @@ impl Image {
         // SAFETY: the image is part of the program that is running.
         let (program, _memory) = unsafe {
             if on.is_gpu {
-                crate::gpu::load(source, on)
+                super::gpu_image::load(source, on)
             } else {
                 let mut image = source.image.clone();
                 links = Links::bind(&mut image, module, on)?;
-                let image = cpu_device::for_this_process(&image, on.number);
+                let image = cpu::for_this_process(&image, on.number);
                 image.and_then(|image| Ok((on.device.load(&image)?, Vec::new())))
             }
         }
@@ -75,15 +75,14 @@ impl Image {
         Ok(Self {
             module: module.id,
             // SAFETY: the field is dropped before the program.
-            _attached: start
-                .and_then(|it| unsafe { cpu_device::attach_in_this_process(it.address) }),
+            _attached: start.and_then(|it| unsafe { cpu::attach_in_this_process(it.address) }),
             kernels: module.entries.iter().map(|_| OnceLock::new()).collect(),
             functions: indirect_functions(source, &program).map_err(unusable)?,
             program,
             variables,
             has_constructors_or_destructors,
             _memory,
-            indirect_calls: cpu_device::IndirectCalls::add(on.number, indirect_calls),
+            indirect_calls: cpu::IndirectCalls::add(on.number, indirect_calls),
             links,
             guests: OnceLock::new(),
         })
@@ -120,7 +119,7 @@ impl Image {
     /// Call it once its module has left the registry. Other images may keep it loaded for a while.
     pub fn withdraw_from(&self, device: &Device) {
         self.indirect_calls.withdraw();
-        device.shared.leave(self);
+        device.shared_variables().leave(self);
     }
 
     pub(super) fn indirect_functions(&self) -> impl Iterator<Item = usize> {

@@ -10,13 +10,12 @@ use std::collections::HashMap;
 use std::ffi::{CStr, CString};
 use std::sync::{Arc, OnceLock};
 
-use super::symbols::{self, Import};
-use super::{Image, Module};
+use super::{Image, Module, registry};
 use crate::device::Device;
-use crate::failure::Failure;
-use crate::loaded::Library;
-use crate::registry;
-use crate::transfer::write_words;
+use crate::device::transfer::write_words;
+use crate::diagnostics::Failure;
+use crate::host::loaded::Library;
+use crate::symbols::{self, Import};
 
 /// What one image imports from others.
 #[derive(Default)]

@@ -1,53 +1,32 @@
-//! One executable or shared library with device code, and its images on each device.
+//! Modules: the executables and shared libraries that have device code, with their images on each
+//! device, and the kernels and `declare target` variables in those.
 
+mod default_device;
+mod drivers;
+mod gpu_image;
 mod homes;
 mod image;
+pub(crate) mod kernel;
 mod linking;
+pub(crate) mod registry;
 mod shared_variables;
-pub(crate) mod symbols;
 mod variables;
 
 use std::collections::HashMap;
-use std::ffi::CStr;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{OnceLock, PoisonError, RwLock};
 
-use davit::{Direction, Error, ErrorKind, Program, Symbol, Transfer};
+use davit::{Direction, Error, ErrorKind, Program, Transfer};
 
-use crate::device::Device;
-use crate::failure::Failure;
-use crate::loaded::{self, Object};
+use crate::device::{Device, find_symbol};
+use crate::diagnostics::Failure;
+use crate::host::loaded::{self, Object};
+use crate::{Entry, EntryKind};
+pub use default_device::BIND_VARIABLE;
 pub(crate) use homes::Reach;
 pub(crate) use image::Image;
-pub(crate) use shared_variables::SharedVariables;
 
 const WORD: usize = size_of::<usize>();
-
-/// What an entry of a module stands for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum EntryKind {
-    /// A region; the address is the key that it is launched by.
-    Kernel,
-    /// A `declare target` variable, or the pointer through which device code reaches one.
-    Variable,
-    /// A function that device code may call through its host address.
-    IndirectFunction,
-    /// A table of virtual functions.
-    VirtualTable,
-}
-
-/// Something that exists both on the host and in a module's images.
-#[derive(Clone, Copy, Debug)]
-pub struct Entry {
-    /// What it is.
-    pub kind: EntryKind,
-    /// Its host address.
-    pub address: usize,
-    /// Its size.
-    pub bytes: usize,
-    /// Its symbol in the images. It is valid while the module is loaded.
-    pub name: &'static CStr,
-}
 
 pub(crate) struct Module {
     pub id: u64,
@@ -96,7 +75,7 @@ impl Source {
 
 /// The device address of an indirect function or a virtual table, which the entry's symbol holds.
 fn held_address(program: &Program, name: &str) -> davit::Result<Option<usize>> {
-    let Some(holder) = find(program, name)?.filter(|holder| holder.bytes >= WORD) else {
+    let Some(holder) = find_symbol(program, name)?.filter(|holder| holder.bytes >= WORD) else {
         return Ok(None);
     };
     let mut address = 0_usize;
@@ -109,16 +88,6 @@ fn held_address(program: &Program, name: &str) -> davit::Result<Option<usize>> {
 /// Whether a symbol is the pointer through which device code reaches a `link` or shared variable.
 fn is_reference(name: &str) -> bool {
     name.ends_with("_decl_tgt_ref_ptr")
-}
-
-/// A symbol that the image may lack: the optimizer drops what no device code uses.
-pub(crate) fn find(program: &Program, name: &str) -> davit::Result<Option<Symbol>> {
-    match program.symbol(name) {
-        Err(absent) if matches!(absent.kind(), ErrorKind::NotFound | ErrorKind::Unsupported) => {
-            Ok(None)
-        }
-        found => found.map(Some),
-    }
 }
 
 impl Module {

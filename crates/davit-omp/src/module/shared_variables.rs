@@ -15,15 +15,14 @@ use std::sync::atomic::{AtomicBool, AtomicIsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use super::Image;
 use super::homes::{Guests, Reach, unshareable};
 use super::variables::Variable;
-use crate::device::Device;
-use crate::failure::Failure;
-use crate::{lock, registry};
+use super::{Image, registry};
+use crate::device::{Device, MAX_DEVICES};
+use crate::diagnostics::Failure;
+use crate::lock;
 
 /// The variables that the images on one device share.
-#[derive(Default)]
 pub(crate) struct SharedVariables {
     is_in_use: AtomicBool,
     /// Set when a copy comes or goes, until the list is made anew.
@@ -55,7 +54,24 @@ impl Drop for OutOfTurn<'_> {
     }
 }
 
+impl Device {
+    #[inline(always)]
+    pub fn shared_variables(&self) -> &'static SharedVariables {
+        static BY_DEVICE: [SharedVariables; MAX_DEVICES] = [const { SharedVariables::new() }; _];
+        &BY_DEVICE[self.number]
+    }
+}
+
 impl SharedVariables {
+    const fn new() -> Self {
+        Self {
+            is_in_use: AtomicBool::new(false),
+            is_stale: AtomicBool::new(false),
+            out_of_turn: AtomicIsize::new(0),
+            list: Mutex::new(Vec::new()),
+        }
+    }
+
     /// Whether the device's regions take turns.
     #[inline(always)]
     pub fn is_in_use(&self) -> bool {

@@ -4,11 +4,11 @@ use std::collections::HashSet;
 
 use davit::{Allocation, Direction, Error, ErrorKind, MemoryKind, Program, Transfer};
 
-use super::{Entry, EntryKind, Module, Source, find, is_reference, symbols};
-use crate::device::Device;
-use crate::failure::Failure;
-use crate::loaded::{self, Library, WritableData};
-use crate::{Label, Lifetime, Mapping, Site, registry};
+use super::{Module, Source, is_reference};
+use crate::device::{Device, find_symbol};
+use crate::diagnostics::Failure;
+use crate::host::loaded::{self, Library, WritableData};
+use crate::{Entry, EntryKind, Label, Lifetime, Mapping, Site, requires, symbols};
 
 const PAGE_BYTES: usize = 4096;
 
@@ -119,11 +119,13 @@ impl Variables {
                 return Err(Error::new(ErrorKind::InvalidImage, format!("`{name}` has {sizes}")));
             }
             found.defined.push(global_mapping(entry, symbol.address));
-            if is_reference(name) && registry::is_unified() {
+            if is_reference(name) && requires::is_unified() {
                 // The variable itself stays on the host, and device code reaches it from here.
                 let host = loaded::word_at(entry.address).unwrap_or(0);
                 // SAFETY: the symbol is a pointer in the new image.
-                unsafe { crate::transfer::write_words(program.device(), symbol.address, &[host]) }?;
+                unsafe {
+                    crate::device::transfer::write_words(program.device(), symbol.address, &[host])
+                }?;
             } else {
                 note(name, entry.address, symbol.address, entry.bytes, Some(module.id));
             }
@@ -134,7 +136,7 @@ impl Variables {
             let exported = || Library::find(c"")?.symbol(&name).filter(|&at| module.holds(at));
             let host = loaded::bound_variable(module.key, &name).or_else(exported);
             let name = name.to_string_lossy();
-            if let Some((host, symbol)) = host.zip(find(program, &name)?) {
+            if let Some((host, symbol)) = host.zip(find_symbol(program, &name)?) {
                 note(&name, host, symbol.address, symbol.bytes, Some(module.id));
             }
         }

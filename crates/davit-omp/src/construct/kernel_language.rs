@@ -1,0 +1,59 @@
+//! Launches from CUDA or HIP source that was built with `-foffload-via-llvm`: an exact grid, and a
+//! block of arguments that needs no mapping.
+
+use davit::{Arguments, Grid};
+
+use crate::diagnostics::Failure;
+use crate::events::{self, Event, KernelRun};
+use crate::module::kernel::KernelCache;
+use crate::{Construct, ConstructKind, Convention, Launch, Site, startup};
+
+/// The bit of a launch's flags that marks a kernel language.
+const KERNEL_LANGUAGE: u64 = 2;
+
+/// Runs a kernel on device 0, as LLVM does, and waits. `arguments` is told the size of the kernel's
+/// parameters, if that is known. There is no host version to fall back on, and a `<<<...>>>` launch
+/// drops its result, so a failure ends the program.
+///
+/// # Safety
+/// The module of `key` is launching it, and the arguments match the kernel's parameters.
+pub unsafe fn launch_kernel<'a>(
+    key: usize,
+    grid: &Grid,
+    arguments: impl FnOnce(Option<usize>) -> &'a [u8],
+) {
+    let outcome = || {
+        let device = startup::select(0, key)?.ok_or_else(|| {
+            startup::absence(key).unwrap_or_else(|| {
+                let help = "do not set OMP_TARGET_OFFLOAD to disabled";
+                Box::new(Failure::new("a CUDA or HIP kernel cannot run on the host", help))
+            })
+        })?;
+        // SAFETY: the caller's promise.
+        let kernel = &unsafe { KernelCache::default().get(key, device) }?.kernel;
+        let block = arguments(kernel.argument_bytes());
+        let construct =
+            &Construct { kind: ConstructKind::Region, site: Site::NONE, device: 0, nowait: false };
+        let launch = &Launch {
+            key,
+            convention: Convention::NoEnvironment,
+            teams: grid.groups,
+            threads: grid.group_size,
+            trip_count: 0,
+            shared_bytes: grid.shared_bytes as u32,
+            flags: KERNEL_LANGUAGE,
+        };
+        let device = device.number;
+        let run = KernelRun { device, kernel, launch, parameters: &[] };
+        // SAFETY: the caller's promise.
+        let work = || unsafe { kernel.run(grid, Arguments::Block(block)) };
+        events::around(
+            |phase| Event::Construct { phase, construct, device, items: &[] },
+            || events::around(|phase| Event::Kernel(phase, &run), work),
+        )
+        .map_err(|cause| Failure::of_device("a launch", device, &cause))
+    };
+    if let Err(failure) = outcome() {
+        failure.end_program(Site::NONE);
+    }
+}

@@ -1,0 +1,58 @@
+//! Launching a region's kernel with no construct around it, as a replay does.
+
+use std::ptr::NonNull;
+
+use crate::device::{Device, cpu};
+use crate::module::kernel::{self, TargetKernel};
+use crate::{Launch, Site, startup};
+
+/// A region's kernel on one device.
+pub struct StandaloneKernel {
+    device: &'static Device,
+    kernel: NonNull<TargetKernel>,
+}
+
+impl StandaloneKernel {
+    /// Loads the image that has the region of this key on a device, or says why not.
+    ///
+    /// # Safety
+    /// The region's module is never unregistered.
+    pub unsafe fn find(key: usize, device: usize) -> Result<Self, String> {
+        let selected = startup::select(device as i64, key).map_err(|failure| failure.what)?;
+        let device = selected.ok_or_else(|| format!("device {device} is the host"))?;
+        Ok(Self { device, kernel: kernel::look_up(key, device).map_err(|failure| failure.what)? })
+    }
+
+    fn target(&self) -> &TargetKernel {
+        // SAFETY: the registry keeps an image while its module is registered.
+        unsafe { self.kernel.as_ref() }
+    }
+
+    /// The kernel, and through it its program and device.
+    pub fn kernel(&self) -> &davit::Kernel {
+        &self.target().kernel
+    }
+
+    /// Runs it as a region would, and waits. `shape` holds the teams and the threads of each to use
+    /// instead of what the launch and the kernel's clauses ask for, or 0.
+    ///
+    /// # Safety
+    /// The parameters are those that the compiler meant for it.
+    pub unsafe fn run(
+        &self,
+        mut launch: Launch,
+        shape: [u32; 2],
+        parameters: &[u64],
+    ) -> Result<(), String> {
+        for (asked, count) in [&mut launch.teams, &mut launch.threads].into_iter().zip(shape) {
+            if count > 0 {
+                *asked = [count, 0, 0];
+            }
+        }
+        cpu::force_shape(shape);
+        let mut words = [&[0], parameters].concat();
+        // SAFETY: the caller's promise.
+        unsafe { self.target().run(self.device, &launch, Site::NONE, &mut words) }
+            .map_err(|it| it.what)
+    }
+}

@@ -1,0 +1,31 @@
+//! OpenMP on devices that run kernels on a grid and are costly to call: every one but the CPU.
+//!
+//! A construct borrows a [`Workspace`], which has a queue of its own, so constructs of different threads
+//! and tasks overlap. While anything observes the event stream, copies are made one by one instead.
+
+mod kernel;
+mod policy;
+mod settings;
+mod shutdown;
+mod staging;
+pub(crate) mod workspace;
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+
+pub(crate) use kernel::{DEVICE_ENVIRONMENT, GridKernel};
+pub(crate) use settings::SETTINGS;
+pub(crate) use shutdown::shut_down;
+use workspace::Workspace;
+pub(crate) use workspace::{copy_steps, enter_data};
+
+/// What one device's constructs share.
+#[derive(Default)]
+pub(crate) struct Gpu {
+    #[expect(clippy::vec_box, reason = "a workspace moves in and out for each construct")]
+    idle_workspaces: Mutex<Vec<Box<Workspace>>>,
+    /// The only thread that has run regions here: 0 before the first, `usize::MAX` after a second.
+    pub sole_user: AtomicUsize,
+    /// Whether the driver has been given the user's limits.
+    pub has_limits: AtomicBool,
+}

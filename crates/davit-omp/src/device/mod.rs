@@ -1,0 +1,142 @@
+//! OpenMP's devices: the state of each, and how data is copied and kernels are run on it.
+//!
+//! Nothing here knows of modules. Which devices a program gets is decided in `startup`.
+
+pub mod cpu;
+pub(crate) mod gpu;
+pub(crate) mod interop;
+pub(crate) mod pinned;
+pub(crate) mod transfer;
+pub(crate) mod uid;
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Mutex, MutexGuard, OnceLock};
+
+use davit::{Arena, Backend, Block, ErrorKind, Program, Symbol};
+
+use crate::events::{self, Event};
+use crate::lock;
+use crate::mapping::Table;
+use gpu::Gpu;
+
+/// Every device's number is below this.
+pub const MAX_DEVICES: usize = 256;
+
+static NUMBERED: [OnceLock<davit::Device>; MAX_DEVICES] = [const { OnceLock::new() }; _];
+static STARTED: [OnceLock<&'static Device>; MAX_DEVICES] = [const { OnceLock::new() }; _];
+static COUNT: AtomicUsize = AtomicUsize::new(0);
+
+/// A device that has been used.
+pub(crate) struct Device {
+    pub number: usize,
+    pub device: davit::Device,
+    /// The host can address its memory, so small copies are made directly, under the locks.
+    pub copies_are_quick: bool,
+    pub table: Table<Arena>,
+    /// Whether its kernels run on a grid, as on every device but the CPU.
+    pub is_gpu: bool,
+    pub gpu: &'static Gpu,
+    /// The registry's epoch in which all `declare target` variables were last mapped here.
+    pub ready_in: AtomicU64,
+    explicit: Mutex<ExplicitMemory>,
+}
+
+/// What `omp_target_alloc` has handed out.
+pub(crate) struct ExplicitMemory {
+    pub arena: Arena,
+    /// Each with its size, by address.
+    pub blocks: HashMap<usize, (Block, usize)>,
+}
+
+impl Device {
+    fn new(number: usize, device: davit::Device) -> Self {
+        Self {
+            number,
+            device,
+            copies_are_quick: device.platform().backend() == Backend::Cpu,
+            table: Table::new(|| Arena::new(device)),
+            is_gpu: device.platform().backend() != Backend::Cpu,
+            gpu: Box::leak(Box::default()),
+            ready_in: AtomicU64::new(0),
+            explicit: Mutex::new(ExplicitMemory {
+                arena: Arena::new(device),
+                blocks: HashMap::new(),
+            }),
+        }
+    }
+
+    /// Whether a construct's copies are to be merged. Observers want each on its own.
+    #[inline(always)]
+    pub fn merges_copies(&self) -> bool {
+        self.is_gpu && !events::is_observed()
+    }
+
+    pub fn explicit_memory(&self) -> MutexGuard<'_, ExplicitMemory> {
+        lock(&self.explicit)
+    }
+
+    /// Whether a region that ran on the host instead could miss data that is here.
+    pub fn holds_data(&self) -> bool {
+        let has_explicit = !self.explicit_memory().blocks.is_empty();
+        !self.table.lock_all().mappings().is_empty()
+            || has_explicit && !self.device.info().reaches_host_memory
+    }
+}
+
+/// Starts a numbered device, if that has not been done. `exclude_fork` takes a lock that is held
+/// across `fork`, so that a child never finds a device half started.
+pub(crate) fn start<G>(
+    number: usize,
+    device: davit::Device,
+    exclude_fork: fn() -> G,
+) -> &'static Device {
+    static ANNOUNCED: [OnceLock<()>; MAX_DEVICES] = [const { OnceLock::new() }; _];
+    if STARTED[number].get().is_none() {
+        // Other threads wait here, so that no event of the device comes before this one.
+        ANNOUNCED[number].get_or_init(|| events::emit(|| Event::DeviceStarted { number, device }));
+        let _not_during_fork = exclude_fork();
+        STARTED[number].get_or_init(|| Box::leak(Box::new(Device::new(number, device))));
+    }
+    STARTED[number].wait()
+}
+
+pub(crate) fn numbered(number: usize) -> Option<davit::Device> {
+    NUMBERED.get(number)?.get().copied()
+}
+
+/// How many devices have a number so far.
+pub(crate) fn numbered_count() -> usize {
+    COUNT.load(Ordering::Acquire)
+}
+
+/// Gives a device the next number, unless it has one. Callers exclude each other.
+pub(crate) fn number_next(device: davit::Device) {
+    let next = NUMBERED.get(COUNT.load(Ordering::Relaxed));
+    if !is_numbered(device) && next.is_some_and(|next| next.set(device).is_ok()) {
+        COUNT.fetch_add(1, Ordering::Release);
+    }
+}
+
+pub(crate) fn is_numbered(device: davit::Device) -> bool {
+    NUMBERED.iter().map_while(OnceLock::get).any(|known| *known == device)
+}
+
+#[inline(always)]
+pub(crate) fn if_started(number: usize) -> Option<&'static Device> {
+    STARTED.get(number)?.get().copied()
+}
+
+pub(crate) fn started() -> impl Iterator<Item = &'static Device> {
+    STARTED.iter().filter_map(OnceLock::get).copied()
+}
+
+/// A symbol that the image may lack: the optimizer drops what no device code uses.
+pub(crate) fn find_symbol(program: &Program, name: &str) -> davit::Result<Option<Symbol>> {
+    match program.symbol(name) {
+        Err(absent) if matches!(absent.kind(), ErrorKind::NotFound | ErrorKind::Unsupported) => {
+            Ok(None)
+        }
+        found => found.map(Some),
+    }
+}

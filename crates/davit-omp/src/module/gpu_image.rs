@@ -1,0 +1,111 @@
+//! What LLVM's device runtime needs in an image before its first kernel, and after its last.
+
+use std::sync::Mutex;
+use std::sync::atomic::Ordering;
+
+use davit::{Allocation, Backend, ErrorKind, Limit, MemoryKind, Program, Result};
+
+use super::Source;
+use crate::device::gpu::{DEVICE_ENVIRONMENT, SETTINGS};
+use crate::device::transfer::write_words;
+use crate::device::{self, Device, find_symbol};
+use crate::diagnostics::Failure;
+use crate::{Site, lock, requires};
+
+/// The heap of LLVM 19's device runtime.
+const MEMORY_POOL: &str = "__omp_rtl_device_memory_pool";
+const WORD: usize = size_of::<usize>();
+/// LLVM gives AMD kernels that recurse or call indirectly this much, and HIP's default is 1 KiB.
+const AMD_STACK_BYTES: usize = 16 << 10;
+
+/// Loads an image and fills in its device environment. The memory must last as long as the program.
+///
+/// # Safety
+/// Runs the image's constructors.
+pub(super) unsafe fn load(source: &Source, device: &Device) -> Result<(Program, Vec<Allocation>)> {
+    set_limits(device);
+    let mut memory = Vec::new();
+    let set_up = |program: &Program| {
+        let mut allocate = |bytes| -> Result<usize> {
+            Ok(memory.push_mut(device.device.allocate(MemoryKind::Device, bytes, WORD)?).address())
+        };
+        if let Some(pool) = find_symbol(program, MEMORY_POOL)?.filter(|pool| pool.bytes == 2 * WORD)
+        {
+            let bytes =
+                SETTINGS.heap_bytes.unwrap_or_else(|| default_pool_bytes(device.device)).max(1);
+            // SAFETY: the variable is an address and a size.
+            unsafe { write_words(device.device, pool.address, &[allocate(bytes)?, bytes]) }?;
+        }
+        let Some(variable) = find_symbol(program, DEVICE_ENVIRONMENT)? else { return Ok(()) };
+        let pairs = source.indirect_calls(program)?;
+        let table = if pairs.is_empty() { 0 } else { allocate(size_of_val(&pairs[..]))? };
+        let environment = environment(device, table, pairs.len());
+        // SAFETY: the table was made for the pairs, and no more is written than the variable holds.
+        unsafe {
+            write_words(device.device, table, pairs.as_flattened())?;
+            write_words(
+                device.device,
+                variable.address,
+                &environment[..environment.len().min(variable.bytes / WORD)],
+            )
+        }
+    };
+    // SAFETY: the caller's promise.
+    let program = unsafe { device.device.load_with(&source.image, set_up) }?;
+    if requires::is_unified() && !device.device.info().reaches_host_memory {
+        Failure::new(
+            format!("the program has `requires unified_shared_memory`, but device {} cannot reach ordinary host memory", device.number),
+            "turn on HMM for an NVIDIA GPU or set HSA_XNACK=1 for an AMD one, or use only managed memory",
+        )
+        .warn(Site::NONE);
+    }
+    Ok((program, memory))
+}
+
+/// On NVIDIA GPUs `malloc` is the driver's, so the pool there is only for debugging.
+fn default_pool_bytes(device: davit::Device) -> usize {
+    let bytes = if device.platform().backend() == Backend::Hip { 512 << 20 } else { 1 << 20 };
+    (device.info().memory_bytes / 64).min(bytes)
+}
+
+fn environment(device: &Device, table: usize, pairs: usize) -> [usize; 6] {
+    let info = device.device.info();
+    let halves = |low: u32, high: usize| low as usize | high << 32;
+    let warps =
+        info.compute_units as usize * (info.items_per_unit / info.lanes.max(1)).max(1) as usize;
+    [
+        halves(SETTINGS.debug_mask, device::numbered_count()),
+        halves(device.number as u32, SETTINGS.shared_bytes as usize),
+        info.timer_hz as usize,
+        table,
+        pairs,
+        warps,
+    ]
+}
+
+fn set_limits(device: &Device) {
+    // Held throughout, so that no other thread launches a kernel before the limits are set.
+    static SETTING: Mutex<()> = Mutex::new(());
+    let _one_at_a_time = lock(&SETTING);
+    if device.gpu.has_limits.swap(true, Ordering::Relaxed) {
+        return;
+    }
+    if device.device.platform().backend() == Backend::Hip && SETTINGS.stack_bytes.is_none() {
+        let _ = device.device.set_limit(Limit::Stack, AMD_STACK_BYTES);
+    }
+    let asked = [
+        (Limit::Stack, SETTINGS.stack_bytes, "LIBOMPTARGET_STACK_SIZE"),
+        (Limit::Heap, SETTINGS.heap_bytes, "LIBOMPTARGET_HEAP_SIZE"),
+    ];
+    for (limit, bytes, name) in asked {
+        match bytes.map(|bytes| device.device.set_limit(limit, bytes)) {
+            // The heap is then the device runtime's own.
+            Some(Err(cause)) if limit == Limit::Heap && cause.kind() == ErrorKind::Unsupported => {}
+            Some(Err(cause)) => {
+                let what = format!("device {} ignores {name}: {cause}", device.number);
+                Failure::new(what, format!("lower {name} or unset it")).warn(Site::NONE);
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! Finding a region's kernel on a device, and launching it by its compiler's convention.
+
+use std::ptr::NonNull;
+
+use davit::{Arguments, Backend, Grid, Program};
+
+use super::{Reach, registry};
+use crate::device::Device;
+use crate::device::cpu::{self, Request};
+use crate::device::gpu::GridKernel;
+use crate::diagnostics::Failure;
+use crate::events::{self, Event, KernelRun};
+use crate::{Convention, Launch, Site};
+
+/// A region's kernel on one device.
+pub(crate) struct TargetKernel {
+    pub kernel: davit::Kernel,
+    on_grid: Option<Box<GridKernel>>,
+    pub reach: Reach,
+}
+
+impl TargetKernel {
+    pub fn find(program: &Program, name: &str, reach: Reach) -> davit::Result<Self> {
+        let kernel = program.kernel(name)?;
+        let is_gpu = program.device().platform().backend() != Backend::Cpu;
+        let on_grid = is_gpu.then(|| GridKernel::new(kernel.clone()).map(Box::new)).transpose()?;
+        Ok(Self { kernel, on_grid, reach })
+    }
+
+    pub fn name(&self) -> &str {
+        self.kernel.name()
+    }
+
+    /// `None` if only [`run`](Self::run) may launch it, as on the CPU.
+    pub fn on_grid(&self) -> Option<&GridKernel> {
+        self.on_grid.as_deref()
+    }
+
+    /// Runs it and waits. `words` holds a free word, then the program's parameters.
+    ///
+    /// # Safety
+    /// The parameters are those that the compiler meant for this kernel.
+    #[inline(always)]
+    pub unsafe fn run(
+        &self,
+        device: &Device,
+        launch: &Launch,
+        site: Site,
+        words: &mut Vec<u64>,
+    ) -> Result<(), Box<Failure>> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let Some(_region) = device.shared_variables().skip_turn(&self.reach) else {
+                return self.run_in_turn(device, launch, site, words);
+            };
+            self.run_now(device, launch, site, words)
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    unsafe fn run_in_turn(
+        &self,
+        device: &Device,
+        launch: &Launch,
+        site: Site,
+        words: &mut Vec<u64>,
+    ) -> Result<(), Box<Failure>> {
+        let turn = device.shared_variables().take_turn(device, &self.reach, &words[1..])?;
+        // SAFETY: the caller's promise.
+        unsafe { self.run_now(device, launch, site, words) }?;
+        turn.map_or(Ok(()), |turn| turn.end())
+    }
+
+    #[inline(always)]
+    unsafe fn run_now(
+        &self,
+        device: &Device,
+        launch: &Launch,
+        site: Site,
+        words: &mut Vec<u64>,
+    ) -> Result<(), Box<Failure>> {
+        let count = words.len();
+        let announce = |phase, words: &[u64]| {
+            if events::is_observed() {
+                let parameters = &words[1..count];
+                let run =
+                    KernelRun { device: device.number, kernel: &self.kernel, launch, parameters };
+                events::emit(|| Event::Kernel(phase, &run));
+            }
+        };
+        announce(events::Phase::Begin, words);
+        // SAFETY: the caller's promise.
+        let outcome = unsafe {
+            match &self.on_grid {
+                None => self.run_on_cpu(device, launch, site, words),
+                Some(kernel) => kernel.run(device, launch, words),
+            }
+        };
+        announce(events::Phase::End, words);
+        outcome.map_err(|cause| {
+            Failure::of_device(&format!("the kernel {}", self.kernel.name()), device.number, &cause)
+        })
+    }
+
+    #[inline(always)]
+    unsafe fn run_on_cpu(
+        &self,
+        device: &Device,
+        launch: &Launch,
+        site: Site,
+        words: &mut Vec<u64>,
+    ) -> davit::Result<()> {
+        let block;
+        let arguments = match launch.convention {
+            Convention::EnvironmentFirst => &words[..],
+            Convention::NoEnvironment => &words[1..],
+            Convention::Packed => {
+                words.push(0);
+                block = [words[1..].as_ptr() as u64];
+                &block
+            }
+            Convention::Indirect => {
+                words.push(0);
+                let count = words.len();
+                words.reserve(count);
+                let start = words.as_ptr() as u64;
+                words.extend((1..count as u64).map(|index| start + 8 * index));
+                block = [words[count..].as_ptr() as u64];
+                &block
+            }
+        };
+        // SAFETY: the caller's promise.
+        let call = || unsafe { self.kernel.run(&Grid::SINGLE, Arguments::Words(arguments)) };
+        cpu::run(Request::of(launch, device.number), site, self.name(), &call)
+    }
+}
+
+/// The kernels that one thread launched lately, so that a launch takes no lock to find its own.
+pub(crate) struct KernelCache([Cached; 128]);
+
+#[derive(Clone, Copy)]
+struct Cached {
+    key: usize,
+    device: usize,
+    epoch: u64,
+    kernel: NonNull<TargetKernel>,
+}
+
+impl Default for KernelCache {
+    fn default() -> Self {
+        Self([Cached { key: 0, device: 0, epoch: 0, kernel: NonNull::dangling() }; _])
+    }
+}
+
+impl KernelCache {
+    /// # Safety
+    /// The module that holds `key` stays loaded while the kernel is in use, as it does when its
+    /// own code is launching the kernel.
+    #[inline(always)]
+    pub unsafe fn get<'a>(
+        &mut self,
+        key: usize,
+        device: &'static Device,
+    ) -> Result<&'a TargetKernel, Box<Failure>> {
+        // Keys are the addresses of neighbouring bytes.
+        let cached = &mut self.0[key.wrapping_add(37 * device.number) % 128];
+        let epoch = registry::epoch();
+        if (cached.key, cached.device, cached.epoch) != (key, device.number, epoch) {
+            *cached = Cached { key, device: device.number, epoch, kernel: look_up(key, device)? };
+        }
+        // SAFETY: the registry keeps an image until its module is gone, which starts a new epoch.
+        Ok(unsafe { cached.kernel.as_ref() })
+    }
+}
+
+#[cold]
+pub(crate) fn look_up(
+    key: usize,
+    device: &'static Device,
+) -> Result<NonNull<TargetKernel>, Box<Failure>> {
+    let unregistered = || {
+        Failure::new(
+            "this region has no device code",
+            "compile and link with the same -fopenmp-targets or --offload-arch flags, and launch no \
+             region from a constructor of priority 101 or less",
+        )
+        .allowing_fallback()
+    };
+    let (module, index) = registry::module_of_kernel(key).ok_or_else(unregistered)?;
+    let image = registry::image(&module, device, key).ok_or_else(unregistered)??;
+    Ok(image.kernel(&module, index, device)?.into())
+}

@@ -1,0 +1,57 @@
+//! What a program may ask about a device. Asking does not start the device.
+#![forbid(unsafe_code)]
+
+use std::ffi::CStr;
+
+use davit::Backend;
+
+use crate::{device, device_count, startup};
+
+const HOST_UID: &CStr = c"HOST";
+
+/// The device of that number, or `Some(None)` for the host. The user is told if it is neither.
+fn numbered(number: i32) -> Option<Option<davit::Device>> {
+    let known = (0..device_count()).contains(&(number as usize));
+    if known {
+        startup::counted(number as usize).map(Some)
+    } else {
+        super::exists(number).then_some(None)
+    }
+}
+
+/// `omp_get_uid_from_device`.
+pub fn uid(number: i32) -> Option<&'static CStr> {
+    Some(numbered(number)?.map_or(HOST_UID, |device| device::uid::of(number, device)))
+}
+
+/// `omp_get_device_from_uid`.
+pub fn number_of(wanted: &CStr) -> Option<i32> {
+    (0..=device_count() as i32).find(|&number| uid(number) == Some(wanted))
+}
+
+/// The memory that the threads of one team can share. Regions get none on the host or the CPU.
+pub fn team_memory_bytes(number: i32) -> usize {
+    let gpu = numbered(number).flatten().filter(|it| it.platform().backend() != Backend::Cpu);
+    gpu.map_or(0, |device| device.info().shared_memory_bytes)
+}
+
+/// A table of a device's properties, for people.
+pub fn description(number: i32) -> Option<String> {
+    let device = numbered(number)??;
+    let info = device.info();
+    let rows: [(&str, &dyn std::fmt::Display); 12] = [
+        ("Name", &info.name),
+        ("Vendor", &info.vendor),
+        ("UID", &info.uid),
+        ("Backend", &device.platform().backend().name()),
+        ("Architecture", &info.architecture),
+        ("Driver version", &info.driver_version),
+        ("Compute units", &info.compute_units),
+        ("Lanes", &info.lanes),
+        ("Clock (MHz)", &info.clock_mhz),
+        ("Memory (bytes)", &info.memory_bytes),
+        ("Shared memory (bytes)", &info.shared_memory_bytes),
+        ("Threads in a team", &info.max_group_items),
+    ];
+    Some(rows.map(|(name, value)| format!("    {name:<23}{value}\n")).concat())
+}

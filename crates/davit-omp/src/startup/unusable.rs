@@ -1,0 +1,81 @@
+//! Explaining why a module's code runs on no device, or not on the GPU that it was built for.
+
+use std::sync::{Arc, OnceLock};
+
+use davit::{Backend, ErrorKind};
+
+use super::numbering::count_for;
+use crate::Site;
+use crate::diagnostics::Failure;
+use crate::module::{Module, registry};
+use crate::setting::Policy;
+
+/// Why a construct that was meant for a device finds none at all, unless that is as the user asked.
+#[cold]
+pub(crate) fn absence(caller: usize) -> Option<Box<Failure>> {
+    if count_for(caller) > 0 || Policy::current() == Policy::Disabled {
+        return None;
+    }
+    static REASON: OnceLock<Box<Failure>> = OnceLock::new();
+    if REASON.get().is_none() {
+        let modules = registry::modules();
+        let module = modules.iter().find(|module| module.holds(caller)).or(modules.first());
+        let failure = match module.and_then(|module| Some((module, why_no_device(module, caller)?)))
+        {
+            Some((module, cause)) => Failure::of_image(module.title(), "any device here", &cause),
+            None => Failure::new("there is no device", "run `davit devices` to see why")
+                .allowing_fallback(),
+        };
+        let _ = REASON.set(Box::new(failure));
+    }
+    REASON.get().cloned()
+}
+
+/// The complaints of the platforms that the module was built for or, failing those, of the CPU.
+fn why_no_device(module: &Module, caller: usize) -> Option<davit::Error> {
+    let refusal =
+        |&device| module.with_images(caller, |all| Module::image_for(all, device).err())?;
+    let is_meant = |platform: &&davit::Platform| {
+        module.with_images(caller, |images| images.iter().any(|i| platform.recognizes(i)))
+            == Some(true)
+    };
+    let complaint = |platform: &'static davit::Platform| match platform.devices() {
+        Ok(devices) => refusal(devices.first()?),
+        Err(cause) => {
+            let built_for = match platform.backend() {
+                Backend::Cuda => "NVIDIA GPUs",
+                Backend::Hip => "AMD GPUs",
+                other => other.name(),
+            };
+            let message = format!("the image is for {built_for}, and {cause}");
+            Some(davit::Error::new(ErrorKind::IncompatibleImage, message))
+        }
+    };
+    let platforms = davit::platforms();
+    let all = platforms.iter().filter(is_meant).filter_map(complaint);
+    let joined =
+        all.reduce(|first, next| davit::Error::new(first.kind(), format!("{first}; {next}")));
+    joined.or_else(|| complaint(platforms.iter().find(|p| p.backend() == Backend::Cpu)?))
+}
+
+/// Warns if a module that was built for one of these GPUs can run on none of them, and has CPU code
+/// that would quietly be used instead.
+pub(super) fn warn_if_unusable(devices: &[davit::Device], modules: &[Arc<Module>], caller: usize) {
+    let Some(&first) = devices.first().filter(|first| first.platform().backend() != Backend::Cpu)
+    else {
+        return;
+    };
+    let cpu = davit::platforms().iter().find(|platform| platform.backend() == Backend::Cpu);
+    let refusal = |images: &[&[u8]]| {
+        let is_for =
+            |platform: &davit::Platform| images.iter().any(|image| platform.recognizes(image));
+        let is_usable = devices.iter().any(|&device| Module::image_for(images, device).is_ok());
+        let is_passed_over = !is_usable && is_for(first.platform()) && cpu.is_some_and(is_for);
+        Module::image_for(images, first).err().filter(|_| is_passed_over)
+    };
+    for module in modules {
+        if let Some(cause) = module.with_images(caller, refusal).flatten() {
+            Failure::of_image(module.title(), &first.info().name, &cause).warn(Site::NONE);
+        }
+    }
+}
