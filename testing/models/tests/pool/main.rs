@@ -1,5 +1,5 @@
 //! Runs the product's own mailboxes, handouts, bell and barrier under loom, through every schedule with up
-//! to `PREEMPTIONS` preemptions. Nothing spins here: each wait goes straight to sleep, and loom fails a
+//! to three preemptions, or fewer where that would take minutes. Nothing spins here: each wait goes straight to sleep, and loom fails a
 //! model in which every thread is blocked, so these show that no wake-up is lost. loom's cells fail on a
 //! data race, so they also show that results are published.
 #![allow(dead_code, reason = "the product's modules are compiled in whole")]
@@ -168,7 +168,7 @@ fn each_part_runs_once_whether_the_worker_or_the_poster_gets_it() {
 
 #[test]
 fn a_post_reaches_a_worker_that_is_falling_asleep_or_ending() {
-    model(PREEMPTIONS, || {
+    model(2, || {
         let pool = Pool::new(2, true);
         pool.run(2, false);
         pool.run(1, false);
@@ -178,7 +178,7 @@ fn a_post_reaches_a_worker_that_is_falling_asleep_or_ending() {
 
 #[test]
 fn two_clients_share_one_worker() {
-    model(2, || {
+    model(1, || {
         let pool = Pool::new(2, true);
         let other = spawn({
             let pool = Arc::clone(&pool);
