@@ -9,7 +9,7 @@ use davit_process::pool;
 
 use crate::construct::teams::with_thread_limit;
 use crate::image;
-use crate::scheduler::{Carrier, Session};
+use crate::scheduler::{Carrier, Session, context};
 use crate::team::{League, Request, Team, Thread, Unformed, close_open_team};
 
 /// Whether any image imports a way to write to C's standard output.
@@ -28,16 +28,16 @@ pub fn run(request: &Request<'_>, kernel: &(impl Fn() + Sync)) {
         kernel,
         formed: UnsafeCell::new(MaybeUninit::uninit()),
     };
-    let context = Unformed::context(std::ptr::from_ref(&initial).cast());
-    let outer = carrier.context.replace(context);
+    let unformed = Unformed::context(std::ptr::from_ref(&initial).cast());
+    let outer = context().replace(unformed);
     carrier.enter(&session, None, || {
         kernel();
-        if carrier.context.get() != context {
+        if context().get() != unformed {
             // SAFETY: only forming it changes the context for good, and the next line takes that back.
             unsafe { initial.end() };
         }
     });
-    carrier.context.set(outer);
+    context().set(outer);
     if session.took_system_lock.load(Relaxed) {
         image::flush_fortran_output();
     }
@@ -89,7 +89,7 @@ impl Initial<'_> {
                 pool::whole(),
                 icvs,
             ));
-            carrier.context.set((&raw const (*formed).thread).cast());
+            context().set((&raw const (*formed).thread).cast());
         }
     }
 

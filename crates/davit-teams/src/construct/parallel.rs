@@ -9,6 +9,7 @@ use super::parallel_region::{available_threads, fork};
 use super::teams::{not_negative, with_thread_limit};
 use super::x86_64::{Forker, Microtask};
 use crate::host::Problem;
+use crate::scheduler::context;
 use crate::settings::MAX_THREADS;
 use crate::team::{Pushed, Team, Thread, with_thread};
 
@@ -165,8 +166,8 @@ pub extern "C" fn serialized_parallel() {
             (Box::into_raw(Box::new(team)), parent.team.icvs_for_region(parent.icvs()));
         // SAFETY: the team is freed after the thread.
         let thread = Thread::new(unsafe { &*team }, 0, parent.carrier, parent.cores.get(), icvs);
-        let region = Serialized { thread, team, outer: parent.carrier.context.get() };
-        parent.carrier.context.set(Box::into_raw(Box::new(region)).cast());
+        let region = Serialized { thread, team, outer: context().get() };
+        context().set(Box::into_raw(Box::new(region)).cast());
     });
 }
 
@@ -175,9 +176,9 @@ pub extern "C" fn serialized_parallel() {
 pub unsafe extern "C" fn end_serialized_parallel() {
     let region = with_thread(|thread| {
         thread.complete_team_tasks();
-        let region = thread.carrier.context.get().cast::<Serialized>();
+        let region = context().get().cast::<Serialized>();
         // SAFETY: the caller's promise.
-        thread.carrier.context.set(unsafe { (*region).outer });
+        context().set(unsafe { (*region).outer });
         region
     });
     // SAFETY: both came from boxes, and nothing refers to them any more.

@@ -9,9 +9,9 @@ use davit_process::pool::BELL;
 
 use super::x86_64::Microtask;
 use crate::host::Awaited;
-use crate::scheduler::{Carrier, Fork, Members, Portion};
+use crate::scheduler::{Carrier, Fork, Members, Portion, context};
 use crate::settings::{Icvs, MAX_THREADS};
-use crate::team::{Opening, Pushed, Team, Thread, Unformed};
+use crate::team::{Opening, Team, Thread, Unformed};
 
 /// Whether any image creates tasks. If none does, no thread need stay to the end of its region.
 pub static MAY_HAVE_TASKS: AtomicBool = AtomicBool::new(false);
@@ -43,27 +43,29 @@ pub fn fork(parent: &Thread<'_>, microtask: &Microtask, can_tell_size: bool) {
         is_formed: Cell::new(false),
         formed: UnsafeCell::new(MaybeUninit::uninit()),
     };
-    let (carrier, address) = (parent.carrier, std::ptr::from_ref(&region).cast());
+    let address = std::ptr::from_ref(&region).cast();
     let Icvs { threads, fills_thread_limit, .. } = parent.icvs();
-    let outer = carrier.context.replace(Unformed::context(address));
+    context().set(Unformed::context(address));
     // SAFETY: the region stays here, is formed at most once, and then is ended.
     unsafe {
-        if parent.pushed.get().threads > 0 || threads > 1 || fills_thread_limit && can_tell_size {
+        if parent.pushed.get().has_any() || threads > 1 || fills_thread_limit && can_tell_size {
             Region::form(address);
         } else if fills_thread_limit {
             // The thread may spin until others come, without a call that would bring them.
-            carrier.start_time_slices();
+            parent.carrier.start_time_slices();
         }
         microtask.call(0);
-        if fills_thread_limit && !region.unformed.has_met_loop.get() && !region.is_formed.get() {
+        if !region.unformed.has_met_loop.get()
+            && !region.is_formed.get()
+            && region.parent.icvs().fills_thread_limit
+        {
             Region::form(address);
         }
         if region.is_formed.get() {
             region.end();
         }
     }
-    parent.pushed.set(Pushed::default());
-    carrier.context.set(outer);
+    context().set(std::ptr::from_ref(region.parent).cast());
 }
 
 /// A region, on the stack of the thread that forks it.
@@ -98,7 +100,7 @@ impl Region<'_, '_> {
         let region = unsafe { &*address.cast::<Region<'_, '_>>() };
         let Region { parent, microtask, .. } = *region;
         let (pushed, icvs, (available, nested)) =
-            (parent.pushed.get(), parent.icvs(), available_threads(parent));
+            (parent.pushed.take(), parent.icvs(), available_threads(parent));
         let mut full_size = available.min(match pushed.threads {
             _ if region.unformed.has_met_loop.get() => 1,
             0 if icvs.fills_thread_limit => available,
@@ -143,7 +145,7 @@ impl Region<'_, '_> {
             &(*formed).primary
         };
         region.is_formed.set(true);
-        parent.carrier.context.set(std::ptr::from_ref(primary).cast());
+        context().set(std::ptr::from_ref(primary).cast());
         if loop_size == full_size {
             primary.team_size();
         } else {

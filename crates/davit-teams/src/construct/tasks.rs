@@ -35,7 +35,7 @@ fn create(
         thread.carrier.stop(&Problem::Misuse("creates a task that there is no memory for"))
     });
     let (raw, frame, (queues, home)) = (block.raw(), thread.frame(), thread.queues());
-    let mut explicit = Explicit::new(block, frame.icvs.get(), Arc::clone(queues), home);
+    let mut explicit = Explicit::new(block, frame.icvs(), Arc::clone(queues), home);
     (explicit.is_final, explicit.has_destructor) = (is_final || frame.is_final(), has_destructor);
     explicit.group = frame.group();
     // SAFETY: a block has that word.

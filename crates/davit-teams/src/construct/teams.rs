@@ -154,10 +154,13 @@ impl<F: Fn() + Sync> Members for Teams<'_, F> {
             next = thread.run(|| {
                 loop {
                     (self.body)();
-                    thread.complete_team_tasks();
-                    let next = portion.claim()?;
-                    if next.cores != cores || !thread.become_team(next.number, &icvs) {
-                        return Some(next);
+                    if !thread.is_reusable() {
+                        thread.complete_team_tasks();
+                        return portion.claim();
+                    }
+                    match portion.claim_on(cores) {
+                        Some(number) => thread.become_team(number),
+                        None => return portion.claim(),
                     }
                 }
             });

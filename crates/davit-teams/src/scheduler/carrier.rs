@@ -36,8 +36,6 @@ impl Running {
 
 /// The atomics are shared only with this thread's signal handlers.
 pub struct Carrier {
-    /// A word for the layer above, kept for each logical thread.
-    pub context: Cell<*const ()>,
     /// Null outside [`enter`](Self::enter).
     session: Cell<*const Session<'static>>,
     /// Its slot in the pool; `None` on the launching thread.
@@ -67,7 +65,6 @@ thread_local! {
     // `release` stands in for its destructor.
     static CARRIER: ManuallyDrop<Carrier> = const {
         ManuallyDrop::new(Carrier {
-            context: Cell::new(null()),
             session: Cell::new(null()),
             slot: Cell::new(None),
             running: Cell::new(Running::NOTHING),

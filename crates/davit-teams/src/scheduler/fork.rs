@@ -156,11 +156,20 @@ impl Portion {
     /// The next member to run on this carrier.
     #[inline(always)]
     pub fn claim(&self) -> Option<Member> {
-        if !self.has_unstarted() {
-            return None;
-        }
+        let number = self.has_unstarted().then(|| self.take_next())?;
+        Some(Member { number, cores: self.part.get().1 })
+    }
+
+    /// The number of the next member, if it has these cores too.
+    #[inline(always)]
+    pub fn claim_on(&self, cores: Span) -> Option<u32> {
+        (self.has_unstarted() && self.part.get().1.first == cores.first).then(|| self.take_next())
+    }
+
+    #[inline(always)]
+    fn take_next(&self) -> u32 {
         self.carrier.note_progress();
-        Some(Member { number: self.next.replace(self.next.get() + 1), cores: self.part.get().1 })
+        self.next.replace(self.next.get() + 1)
     }
 
     /// Whether there is a member to claim. It moves on to the next batch or part to find one.

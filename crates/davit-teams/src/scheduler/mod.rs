@@ -23,3 +23,5 @@ pub use carrier::Carrier;
 pub use fork::{Fork, Kind, Member, Members, Portion};
 pub use session::{OPEN_EVENTS, Session};
 pub use waiting::Poll;
+/// A word for the layer above, which is kept for each logical thread.
+pub use x86_64::thread_word as context;

@@ -10,7 +10,7 @@ use super::carrier::{Carrier, Running};
 use super::fork::{Kind, Portion};
 use super::session::OPEN_EVENTS;
 use super::stack::{Bounds, Guard, Stack};
-use super::x86_64::FloatModes;
+use super::x86_64::{FloatModes, thread_word as context};
 use crate::host::{Awaited, Problem};
 use crate::image;
 
@@ -76,7 +76,7 @@ impl ThreadState {
         // SAFETY: both places are the calling system thread's, which runs one logical thread at a time.
         unsafe {
             Self {
-                context: carrier.context.get(),
+                context: context().get(),
                 running: carrier.running.get(),
                 errno: *libc::__errno_location(),
                 float_modes: FloatModes::current(),
@@ -89,7 +89,7 @@ impl ThreadState {
 
     #[inline]
     fn put_back(self, carrier: &Carrier) {
-        carrier.context.set(self.context);
+        context().set(self.context);
         carrier.running.set(self.running);
         self.float_modes.apply();
         // SAFETY: as in `take`; a logical thread never changes its system thread.

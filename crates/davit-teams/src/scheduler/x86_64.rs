@@ -1,10 +1,45 @@
 //! The processor state that the scheduler reads or keeps.
 
-use std::arch::asm;
+use std::arch::{asm, global_asm};
+use std::cell::Cell;
 use std::ffi::c_void;
 
 /// The bytes below the stack pointer that a function may use without moving it, and a call's push.
 pub const RED_ZONE: usize = 128 + 8;
+
+global_asm!(
+    ".pushsection .tbss,\"awT\",@nobits",
+    ".globl davit_context",
+    ".hidden davit_context",
+    ".type davit_context,@object",
+    ".p2align 3",
+    "davit_context: .zero 8",
+    ".popsection",
+);
+
+/// A thread-local word that starts as null.
+///
+/// In a shared library, `thread_local!` costs a call that clobbers every argument register, which is
+/// most of what the commonest entry points would do. A TLS descriptor clobbers one.
+#[inline(always)]
+pub fn thread_word() -> &'static Cell<*const ()> {
+    let address: *const Cell<*const ()>;
+    // SAFETY: this is the psABI's sequence for a descriptor. Before 2.40, glibc does not keep the vector
+    // registers on a thread's first call. The reference cannot leave its thread, as a cell is not `Sync`.
+    unsafe {
+        asm!(
+            "lea rax, [rip + davit_context@TLSDESC]",
+            "call [rax + davit_context@TLSCALL]",
+            "add rax, fs:[0]",
+            out("rax") address,
+            out("xmm0") _, out("xmm1") _, out("xmm2") _, out("xmm3") _, out("xmm4") _, out("xmm5") _,
+            out("xmm6") _, out("xmm7") _, out("xmm8") _, out("xmm9") _, out("xmm10") _, out("xmm11") _,
+            out("xmm12") _, out("xmm13") _, out("xmm14") _, out("xmm15") _,
+            options(pure, nomem),
+        );
+        &*address
+    }
+}
 
 /// The floating-point modes: rounding, flushing to zero, and which exceptions trap or have occurred.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -10,7 +10,7 @@ use davit_process::thread::ExitHook;
 
 use super::{League, Request, Team, Thread};
 use crate::host::{Origin, host};
-use crate::scheduler::{Carrier, Session};
+use crate::scheduler::{Carrier, Session, context};
 
 /// A region whose first thread is running, but has not been given a `Team` or a `Thread`.
 ///
@@ -62,7 +62,7 @@ pub fn if_formed<T>(work: impl FnOnce(&Thread<'_>) -> T) -> Option<T> {
 
 #[inline(always)]
 fn formed_thread() -> Option<*const ()> {
-    let context = Carrier::current().context.get();
+    let context = context().get();
     (!context.is_null() && Unformed::of(context).is_none()).then_some(context)
 }
 
@@ -70,17 +70,14 @@ fn formed_thread() -> Option<*const ()> {
 #[inline(always)]
 pub fn is_known_alone() -> bool {
     // SAFETY: the context is set only to a region that is running.
-    Unformed::of(Carrier::current().context.get())
-        .is_some_and(|it| unsafe { (*it).has_met_loop.get() })
+    Unformed::of(context().get()).is_some_and(|it| unsafe { (*it).has_met_loop.get() })
 }
 
 /// Starts a worksharing loop if the calling thread's region has not been formed, and says whether it did.
 #[inline(always)]
 pub fn start_loop_alone() -> bool {
     // SAFETY: the context is set only to a region that is running.
-    Unformed::of(Carrier::current().context.get())
-        .map(|it| unsafe { (*it).has_met_loop.set(true) })
-        .is_some()
+    Unformed::of(context().get()).map(|it| unsafe { (*it).has_met_loop.set(true) }).is_some()
 }
 
 /// Gives the calling thread's team its full size, if that is still open.
@@ -138,7 +135,7 @@ impl Stray {
 
 #[inline(never)]
 fn with_new_thread<T>(work: impl FnOnce(&Thread<'_>) -> T) -> T {
-    let context = &Carrier::current().context;
+    let context = context();
     if let Some(region) = Unformed::of(context.get()) {
         // SAFETY: the context is set only to a region that is running, and forming it leaves a thread there.
         return work(unsafe {
@@ -163,8 +160,8 @@ fn as_stray(work: &mut dyn FnMut(&Thread<'_>)) {
         carrier.id(),
         close_open_team,
     );
-    carrier.context.set(stray.context);
+    context().set(stray.context);
     // SAFETY: the context is the initial thread, or that of a serialized region that has not ended.
     carrier.enter(&session, None, || work(unsafe { &*stray.context.cast() }));
-    STRAY.set(Stray { context: carrier.context.replace(null()), ..stray });
+    STRAY.set(Stray { context: context().replace(null()), ..stray });
 }

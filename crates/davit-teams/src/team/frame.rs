@@ -9,7 +9,7 @@ use crate::tasking::{Dependences, Explicit, Task, TaskGroup};
 
 /// Only its own thread reaches it. What most tasks never need is made on first use.
 pub struct Frame {
-    pub icvs: Cell<Icvs>,
+    icvs: Cell<Icvs>,
     task: OnceCell<Arc<Task>>,
     details: OnceCell<Box<RefCell<Details>>>,
 }
@@ -43,7 +43,7 @@ impl Frame {
         self.task.get()?.explicit.as_ref()
     }
 
-    /// Whether it has had no children, taskgroups or nestable locks.
+    /// Whether it has had no children, taskgroups or nestable locks, and has changed no ICV.
     #[inline(always)]
     pub fn is_plain(&self) -> bool {
         self.task.get().is_none() && self.details.get().is_none()
@@ -71,9 +71,16 @@ impl Frame {
         self.details.get().inspect(|it| it.borrow_mut().dependences = Dependences::default());
     }
 
+    #[inline(always)]
+    pub fn icvs(&self) -> Icvs {
+        self.icvs.get()
+    }
+
     pub fn change_icvs(&self, change: impl FnOnce(&mut Icvs)) {
         let mut icvs = self.icvs.get();
         change(&mut icvs);
         self.icvs.set(icvs);
+        // So that it is no longer plain.
+        self.task();
     }
 }

@@ -11,7 +11,7 @@ use super::Team;
 use super::frame::Frame;
 use super::workshare::Loops;
 use crate::schedule::Member;
-use crate::scheduler::{Carrier, Fork, Kind, Members};
+use crate::scheduler::{Carrier, Fork, Kind, Members, context};
 use crate::settings::Icvs;
 
 /// Clauses that the compiler passes in calls of their own, just before the construct. 0 is none.
@@ -21,6 +21,14 @@ pub struct Pushed {
     pub teams: u32,
     pub thread_limit: u32,
     pub policy: Option<Policy>,
+}
+
+impl Pushed {
+    /// Whether a parallel region has any clause.
+    #[inline(always)]
+    pub fn has_any(self) -> bool {
+        self.threads > 0 || self.policy.is_some()
+    }
 }
 
 /// A team that so far has only its first thread.
@@ -80,9 +88,9 @@ impl<'a> Thread<'a> {
     /// Does work as this thread.
     #[inline(always)]
     pub fn run<T>(&self, work: impl FnOnce() -> T) -> T {
-        let outer = self.carrier.context.replace(std::ptr::from_ref(self).cast());
+        let outer = context().replace(std::ptr::from_ref(self).cast());
         let result = work();
-        self.carrier.context.set(outer);
+        context().set(outer);
         result
     }
 
@@ -104,7 +112,7 @@ impl<'a> Thread<'a> {
 
     #[inline(always)]
     pub fn icvs(&self) -> Icvs {
-        self.frame().icvs.get()
+        self.frame().icvs()
     }
 
     /// Makes it the first thread of a team whose size is open.
@@ -140,13 +148,16 @@ impl<'a> Thread<'a> {
         Member { number: self.team.number(), count: self.team.league.count }
     }
 
-    /// Makes the initial thread of a team that has ended the one of another team, which is much quicker
-    /// than a new one. It fails if the team has left anything behind.
+    /// For the initial thread of a team that has ended: whether it has left nothing behind.
     #[inline(always)]
-    pub fn become_team(&self, number: u32, icvs: &Icvs) -> bool {
-        self.team.number.store(number, Relaxed);
-        self.implicit.icvs.set(*icvs);
+    pub fn is_reusable(&self) -> bool {
         self.implicit.is_plain() && self.loops.get().is_none()
+    }
+
+    /// Makes a reusable one the initial thread of another team, which is much quicker than a new one.
+    #[inline(always)]
+    pub fn become_team(&self, number: u32) {
+        self.team.number.store(number, Relaxed);
     }
 
     #[inline(always)]
