@@ -39,6 +39,11 @@ fn main() {
     }
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
     let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
+    // clippy runs nothing, so it need not wait for the libraries.
+    if cfg!(clippy) {
+        println!("cargo::rerun-if-changed=build");
+        return write_list(&out, &[], &[]);
+    }
     fs::copy(build_core(&workspace, &out), out.join(CORE)).expect("the core was built");
 
     let mut files = vec![CORE];
@@ -49,8 +54,7 @@ fn main() {
         links.extend(front.link_name.map(|name| (name, front.soname)));
     }
 
-    let link_names: Vec<_> = links.iter().map(|&(name, _)| name).collect();
-    audit::build(&[&files[..], &link_names].concat(), &out);
+    audit::build(&[files.clone(), link_names()].concat(), &out);
     files.extend(audit::FILES);
     links.extend(audit::ALIASES);
 
@@ -64,7 +68,15 @@ fn main() {
 
     let headers = headers::copy(&workspace, &out);
     files.extend(headers.iter().map(String::as_str));
+    write_list(&out, &files, &links);
+}
 
+fn link_names() -> Vec<&'static str> {
+    FRONTS.iter().filter_map(|front| front.link_name).collect()
+}
+
+/// Writes the Rust source that embeds the files, which are in `out`, and names the links to them.
+fn write_list(out: &Path, files: &[&str], links: &[(&str, &str)]) {
     let mut hasher = DefaultHasher::new();
     links.hash(&mut hasher);
     let mut list = String::from("const FILES: &[(&str, &[u8])] = &[");
@@ -74,6 +86,7 @@ fn main() {
         write!(list, "({name:?}, include_bytes!({path:?})),").expect("a string grows");
     }
     let sonames: Vec<_> = FRONTS.iter().map(|front| front.soname).collect();
+    let link_names = link_names();
     let list = format!(
         "{list}];\nconst LINKS: &[(&str, &str)] = &{links:?};\n\
          pub const LINK_NAMES: &[&str] = &{link_names:?};\n\
@@ -103,7 +116,7 @@ fn build_core(workspace: &Path, out: &Path) -> PathBuf {
     let is_release = env::var("PROFILE").is_ok_and(|profile| profile == "release");
     let profile = if is_release { "runtime" } else { "runtime-dev" };
 
-    // OUT_DIR is TARGET/PROFILE/build/PACKAGE/out. The tests and clippy share one nested build.
+    // OUT_DIR is TARGET/PROFILE/build/PACKAGE/out.
     let target = out.ancestors().nth(4).expect("OUT_DIR is in a target folder").join("embedded");
     succeed(
         Command::new(env::var_os("CARGO").expect("cargo sets CARGO"))
