@@ -1,6 +1,6 @@
 .PHONY: mapping-programs soak valgrind
 
-# The long runs of docs/reliability.md. `make test` has a short form of each.
+# The long runs of docs/contributing/reliability.md. `make test` has a short form of each.
 LONG_RUN = cargo test --locked -p davit-cli --test reliability -- --ignored --nocapture
 
 mapping-programs:

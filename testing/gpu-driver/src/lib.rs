@@ -3,7 +3,7 @@
 //! It loads real cubins, PTX and AMD code objects, and carries out a launch by calling the kernel's
 //! *twin*: a CPU build of the same source. Work on a stream does not start until something waits
 //! for it, and the host cannot touch device memory. A breach of the vendors' rules ends the process
-//! with [`VIOLATION`]. `docs/gpu-testing.md` lists the rules and the settings.
+//! with [`VIOLATION`]. `docs/contributing/gpu-testing.md` lists the rules and the settings.
 //!
 //! It shares no declaration or image parser with the backends that it tests.
 

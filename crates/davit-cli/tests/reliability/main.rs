@@ -1,4 +1,4 @@
-//! The evidence of docs/reliability.md. The long runs are ignored, and have targets in
+//! The evidence of docs/contributing/reliability.md. The long runs are ignored, and have targets in
 //! make/reliability.mk.
 
 #[path = "../common/mod.rs"]
