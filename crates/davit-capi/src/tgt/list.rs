@@ -203,6 +203,15 @@ pub(super) struct Plain {
     count: usize,
 }
 
+impl Plain {
+    #[inline(always)]
+    fn argument(&self, position: usize) -> Argument {
+        assert!(position < self.count);
+        // SAFETY: `Arrays::plain` was promised this many elements.
+        unsafe { self.arrays.argument(position) }
+    }
+}
+
 impl PlainList for Plain {
     #[inline(always)]
     fn count(&self) -> usize {
@@ -211,9 +220,21 @@ impl PlainList for Plain {
 
     #[inline(always)]
     fn item(&self, position: usize) -> Item {
-        assert!(position < self.count);
+        self.argument(position).item(Role::Map)
+    }
+
+    #[inline(always)]
+    fn object(&self, position: usize) -> Item {
+        let argument = self.argument(position);
+        assert!(argument.map_type().has(MapType::POINTER_AND_OBJECT));
+        // SAFETY: with this type, the compiler passes the address of a pointer as the base.
+        unsafe { argument.item_through_pointer(Role::Map) }
+    }
+
+    #[inline(never)]
+    fn waives_present(&self, position: usize) -> bool {
         // SAFETY: `Arrays::plain` was promised this many elements.
-        unsafe { self.arrays.argument(position) }.item(Role::Map)
+        unsafe { self.arrays.is_descriptor_part(self.count, &self.argument(position)) }
     }
 }
 

@@ -106,6 +106,11 @@ impl Region<'_> {
         }
         let Scratch { list: List { items, .. }, plan, words, created, copies, .. } = scratch;
         items.extend((0..list.count()).map(|position| list.item(position)));
+        // A brief has an item for each argument, and neither attachments nor `always` copies.
+        if items.iter().any(|it| it.map_type.has(MapType::ALWAYS | MapType::POINTER_AND_OBJECT)) {
+            items.clear();
+            return false;
+        }
         copies.get_mut().clear();
         words.clear();
         words.push(0);
@@ -139,13 +144,16 @@ impl Region<'_> {
             self.kernel.run(device, self.launch, self.construct.site, &mut scratch.words).and_then(
                 |()| {
                     let Scratch { list: List { items, .. }, plan, created, copies, .. } = scratch;
-                    if !device.table.leave_plain(plan, |step| transfer::take_step_quickly(step)) {
+                    copies.get_mut().clear();
+                    let stage = construct.stage(device, items, false);
+                    if !device.table.leave_plain(plan, |step| {
+                        transfer::take_step_quickly(step);
+                        copies.borrow_mut().push(stage.describe(step));
+                    }) {
                         items.clear();
                         return self.exit_by_lookup(list, scratch);
                     }
-                    let (stage, copies) = (construct.stage(device, items, false), copies.get_mut());
-                    copies.clear();
-                    copies.extend(plan.steps.iter().map(|step| stage.describe(step)));
+                    let copies = copies.get_mut();
                     let summary = FastPathSummary { device: number, items, created, copies };
                     events::emit(|| Event::FastPathLeft(&summary));
                     Ok(())

@@ -1,6 +1,6 @@
 //! Planning pointer attachment: making the device copy of a pointer lead to device memory.
 
-use super::entry::EntryId;
+use super::entry::{Entry, EntryId};
 use super::gaps::{GAP, add_gap};
 use super::index::Span;
 use super::search::Found;
@@ -12,12 +12,41 @@ pub(super) const POINTER_BYTES: usize = size_of::<usize>();
 /// An attachment that has been decided on.
 #[derive(Clone, Copy)]
 pub(super) struct Attachment {
-    item: u32,
-    holder: EntryId,
+    pub item: u32,
+    pub holder: EntryId,
     /// `None` if the pointer leads to nothing mapped, and gets its host value back.
-    value: Option<usize>,
+    pub value: Option<usize>,
     /// It is written even if it was attached to the same address before.
-    is_forced: bool,
+    pub is_forced: bool,
+}
+
+impl<Block> Entry<Block> {
+    /// Records the device value of the pointer in a host range, and says whether to write it.
+    #[inline(always)]
+    pub fn attach(
+        &mut self,
+        begin: usize,
+        end: usize,
+        value: Option<usize>,
+        is_forced: bool,
+    ) -> bool {
+        let record = value.map(|value| Span { begin, end, value });
+        let records = self.attachments.get_or_insert_default();
+        while let Some(old) = records.first_after(begin).filter(|old| old.begin < end) {
+            if Some(old) == record {
+                return is_forced;
+            }
+            records.remove(old.end);
+            if old.value == GAP {
+                add_gap(records, old.begin, begin);
+                add_gap(records, end, old.end);
+            }
+        }
+        if let Some(record) = record {
+            records.insert(record);
+        }
+        true
+    }
 }
 
 impl<H: Heap> Locked<'_, H> {
@@ -87,20 +116,9 @@ impl<H: Heap> Locked<'_, H> {
         let pin = (!self.is_new(holder)).then_some(holder);
         let entry = self.entry(holder);
         let (begin, end) = (item.pointer, pointer_end(item));
-        let record = value.map(|value| Span { begin, end, value });
-        let records = entry.attachments.get_or_insert_default();
-        while let Some(old) = records.first_after(begin).filter(|old| old.begin < end) {
-            if Some(old) == record && !is_forced {
-                return;
-            }
-            records.remove(old.end);
-            if old.value == GAP {
-                add_gap(records, old.begin, begin);
-                add_gap(records, end, old.end);
-            }
+        if !entry.attach(begin, end, value, is_forced) {
+            return;
         }
-        record.into_iter().for_each(|record| records.insert(record));
-
         let device = entry.mapping.translate(begin);
         let write =
             Step::pointer(attachment.item as usize, value.unwrap_or(item.base), device, pin);

@@ -94,10 +94,13 @@ impl<T: Copy> Index<T> {
     }
 
     /// Keeps the list's memory for the next use.
+    #[inline(always)]
     pub fn clear(&mut self) {
         self.few.clear();
-        self.zones.clear();
-        self.in_zones = 0;
+        if self.is_large() {
+            self.zones.clear();
+            self.in_zones = 0;
+        }
     }
 
     /// The ranges that end after the address, in order.
@@ -114,6 +117,20 @@ impl<T: Copy> Index<T> {
         // Most searches end before they need this second one.
         let zones = std::iter::once(number + 1).flat_map(|next| self.zones.range(next..));
         first.iter().chain(cells.iter().chain(zones.flat_map(|(_, zone)| &zone.cells)).flatten())
+    }
+
+    /// Visits the ranges that overlap one, in order.
+    #[inline(always)]
+    pub fn for_each_over(&self, begin: usize, end: usize, visit: impl FnMut(&Span<T>)) {
+        if self.is_large() {
+            return self.for_each_in_zones_over(begin, end, visit);
+        }
+        self.few.iter().filter(|span| begin < span.end && span.begin < end).for_each(visit);
+    }
+
+    #[inline(never)]
+    fn for_each_in_zones_over(&self, begin: usize, end: usize, visit: impl FnMut(&Span<T>)) {
+        self.all_after(begin).take_while(|span| span.begin < end).for_each(visit);
     }
 
     /// The first range that ends after the address.
@@ -135,6 +152,9 @@ impl<T: Copy> Index<T> {
     pub fn insert(&mut self, span: Span<T>) {
         if self.is_large() || self.few.len() + 1 == MANY {
             return self.insert_in_zones(span);
+        }
+        if self.few.last().is_none_or(|last| last.end < span.end) {
+            return self.few.push(span);
         }
         self.few.insert(place_in(&self.few, span.end - 1), span);
     }

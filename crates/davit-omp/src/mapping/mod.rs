@@ -21,6 +21,7 @@ mod index;
 mod item;
 #[allow(unsafe_code)]
 mod locks;
+mod members;
 #[cfg(test)]
 mod model;
 mod plain;

@@ -2,6 +2,8 @@
 //!
 //! Memory is simulated in words. The words lie far apart, so that items span several shards.
 
+mod members;
+
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
@@ -37,7 +39,8 @@ impl Heap for CountingHeap {
         self.live.fetch_add(1, Relaxed);
         Ok((
             (),
-            (DEVICE_ORIGIN + self.next.fetch_add(bytes + align, Relaxed)).next_multiple_of(align),
+            (DEVICE_ORIGIN + self.next.fetch_add(bytes + 2 * align, Relaxed))
+                .next_multiple_of(align),
         ))
     }
 
@@ -224,8 +227,16 @@ impl PlainList for &[Item] {
 
     fn item(&self, position: usize) -> Item {
         let item = self[position];
-        let base = if item.role == Role::Attach { item.pointer } else { item.base };
-        Item { base, role: Role::Map, argument: position as u32, ..item }
+        let base = if item.pointer != 0 { item.pointer } else { item.base };
+        Item { base, ..self.object(position) }
+    }
+
+    fn object(&self, position: usize) -> Item {
+        Item { role: Role::Map, argument: position as u32, ..self[position] }
+    }
+
+    fn waives_present(&self, _: usize) -> bool {
+        false
     }
 }
 

@@ -1,5 +1,6 @@
 //! The short way through the table for the commonest region: few items, each a value, data that is
-//! already mapped, or a small object that is mapped for this region alone.
+//! already mapped, or a small object that is mapped for this region alone. Their
+//! [members](super::members) may follow them.
 //!
 //! It reads the compiler's list directly and copies as it goes. At the first sign of anything else
 //! it undoes its work and leaves the region to the planner, whose results it must equal.
@@ -14,9 +15,17 @@ use super::{Heap, Item, Lifetime, Locked, MapType, Mapping, Plan, Step, StepKind
 use crate::Site;
 
 /// Larger objects are copied outside the locks.
-const LARGEST_NEW_BYTES: usize = 4096;
+pub(super) const LARGEST_COPY_BYTES: usize = 4096;
 /// A shard with more dormant entries than this is swept before it gets another entry.
 const MOST_DORMANT: usize = 24;
+/// The bits that any item may have.
+pub(super) const USUAL: MapType = MapType(
+    MapType::TO.0
+        | MapType::FROM.0
+        | MapType::PARAMETER.0
+        | MapType::IMPLICIT.0
+        | MapType::PRESENT.0,
+);
 
 /// A list with no mappers, as the compiler wrote it.
 pub trait PlainList {
@@ -24,8 +33,23 @@ pub trait PlainList {
     fn count(&self) -> usize;
 
     /// An item as a [`Role::Map`](super::Role::Map), whatever its map type says. For an
-    /// attachment, `base` is the address of the pointer.
+    /// attachment, or a pointer and its object, `base` is the address of the pointer.
     fn item(&self, position: usize) -> Item;
+
+    /// The object of an item that names a pointer too, with the pointer's value as its `base`.
+    fn object(&self, position: usize) -> Item;
+
+    /// Whether an item's `present` modifier is meant for another item, and does not hold for it.
+    fn waives_present(&self, position: usize) -> bool;
+}
+
+/// The entry that an item refers to.
+#[derive(Clone, Copy)]
+pub(super) struct Referred {
+    pub entry: EntryId,
+    /// The device's value for the item's base address.
+    pub base: usize,
+    pub is_new: bool,
 }
 
 /// The entries in which a thread lately found some addresses. They spare a search, and are checked
@@ -85,13 +109,15 @@ impl<H: Heap> Table<H> {
     #[inline(never)]
     pub fn leave_plain(&self, plan: &Plan<H>, copy: impl Fn(&Step)) -> bool {
         let mut locked = self.lock_unswept(plan.shards);
+        let mut has_attachments = false;
         for claim in &plan.created {
             let entry = locked.entry(claim.entry);
             let is_ours_alone =
                 entry.mapping.count == 1 && entry.mapping.holds == 0 && entry.pins == 0;
-            if !is_ours_alone || entry.generation != claim.generation || entry.has_attachments() {
+            if !is_ours_alone || entry.generation != claim.generation {
                 return false;
             }
+            has_attachments |= entry.has_attachments();
         }
         for (done, reference) in plan.counted.iter().enumerate() {
             let entry = locked.entry(reference.entry);
@@ -105,7 +131,11 @@ impl<H: Heap> Table<H> {
             }
             entry.mapping.count -= 1;
         }
-        plan.steps.iter().for_each(copy);
+        if has_attachments {
+            locked.copy_back_and_detach(plan, copy);
+        } else {
+            plan.steps.iter().for_each(copy);
+        }
         plan.created.iter().for_each(|claim| locked.put_to_sleep(claim.entry));
         true
     }
@@ -142,34 +172,65 @@ impl<H: Heap> Locked<'_, H> {
         words: &mut Vec<u64>,
         copy: impl Fn(&Step),
     ) -> Option<()> {
-        const USUAL: MapType =
-            MapType(MapType::TO.0 | MapType::FROM.0 | MapType::PARAMETER.0 | MapType::IMPLICIT.0);
-        let mut has_attachments = false;
-        for position in 0..list.count() {
+        let (mut position, mut last) = (0, None);
+        let (mut has_attachments, mut has_members) = (false, false);
+        while position < list.count() {
             let item = list.item(position);
             let value = match item.map_type.without(USUAL) {
-                MapType::NONE => match self.find_plain(&item, site, plan, &copy)? {
-                    Some(value) => value,
-                    None => self.create_plain(&list.item(position), site, plan, &copy)?,
-                },
+                MapType::NONE => {
+                    let referred = self.map_plain(|| list.item(position), site, plan, &copy)?;
+                    last = Some(referred.entry);
+                    referred.base
+                }
                 MapType::ATTACH => {
-                    has_attachments = true;
+                    (has_attachments, position) = (true, position + 1);
                     continue;
                 }
                 MapType::LITERAL => item.base,
-                _ => return None,
+                _ => {
+                    if !std::mem::replace(&mut has_members, true) {
+                        plan.refreshes.clear();
+                        plan.attachments.clear();
+                    }
+                    let parent = last.take()?;
+                    position =
+                        self.enter_members(list, position, parent, site, plan, words, &copy)?;
+                    continue;
+                }
             };
             if item.map_type.has(MapType::PARAMETER) {
                 words.push(value as u64);
             }
+            position += 1;
         }
         if has_attachments && !plan.created.is_empty() {
             self.attaches_nothing(list)?;
         }
+        if has_members {
+            self.finish_members(list, plan, copy);
+        }
         Some(())
     }
 
-    /// The device's value for an item that has an entry, awake or dormant; else `Some(None)`.
+    /// Counts an item's entry, which it finds, wakes or makes. The item is read anew for making
+    /// one, so that the other ways need not keep it in memory.
+    #[inline(always)]
+    pub(super) fn map_plain(
+        &mut self,
+        read_item: impl Fn() -> Item,
+        site: Site,
+        plan: &mut Plan<H>,
+        copy: impl Fn(&Step),
+    ) -> Option<Referred> {
+        let item = read_item();
+        let referred = match self.find_plain(&item, site, plan, &copy)? {
+            Some(referred) => referred,
+            None => self.create_plain(&read_item(), site, plan, &copy)?,
+        };
+        (!(referred.is_new && item.map_type.has(MapType::PRESENT))).then_some(referred)
+    }
+
+    /// `Some(None)` if the item has no entry, awake or dormant.
     #[inline(always)]
     fn find_plain(
         &mut self,
@@ -177,7 +238,7 @@ impl<H: Heap> Locked<'_, H> {
         site: Site,
         plan: &mut Plan<H>,
         copy: impl Fn(&Step),
-    ) -> Option<Option<usize>> {
+    ) -> Option<Option<Referred>> {
         let end = item.begin.checked_add(item.bytes)?;
         let id = match plan.hints.get(item.begin).filter(|&id| self.holds(id, item.begin, end)) {
             Some(id) => id,
@@ -196,23 +257,28 @@ impl<H: Heap> Locked<'_, H> {
         };
         let (entry, visit) = self.visit(id);
         let (mapping, generation) = (&mut entry.mapping, entry.generation);
-        if entry.is_dormant {
+        let is_new = if entry.is_dormant {
             if (mapping.begin, mapping.end, mapping.base) != (item.begin, end, item.base) {
                 return Some(None);
             }
             (mapping.count, mapping.name, mapping.site) = (1, item.name, site);
             (entry.is_dormant, entry.visit, entry.marks) = (false, visit, mark::CREATED);
             plan.created.push(Claim { entry: id, generation, item: item.argument });
-            copy_new(item, mapping.device, plan, copy);
+            true
         } else if entry.visit != visit {
             (!entry.in_transit).then_some(())?;
             mapping.count += 1;
             (entry.visit, entry.marks) = (visit, Count::Ordinary as u8);
             plan.counted.push(Reference { entry: id, generation, item: 0, count: Count::Ordinary });
-        } else if entry.marks & mark::CREATED != 0 {
-            copy_new(item, mapping.translate(item.begin), plan, copy);
+            false
+        } else {
+            entry.marks & mark::CREATED != 0
+        };
+        let base = mapping.translate(item.base);
+        if is_new {
+            copy_new(item, id, mapping.translate(item.begin), plan, copy);
         }
-        Some(Some(mapping.translate(item.base)))
+        Some(Some(Referred { entry: id, base, is_new }))
     }
 
     /// Whether a hint is true. Entries are disjoint, so one that holds the range is the only one.
@@ -237,10 +303,10 @@ impl<H: Heap> Locked<'_, H> {
         site: Site,
         plan: &mut Plan<H>,
         copy: impl Fn(&Step),
-    ) -> Option<usize> {
+    ) -> Option<Referred> {
         let Item { begin, bytes, base, name, .. } = *item;
         let (home, end, align) = (shard_of(begin), begin + bytes, item.alignment());
-        let is_small = (1..=LARGEST_NEW_BYTES).contains(&bytes);
+        let is_small = (1..=LARGEST_COPY_BYTES).contains(&bytes);
         if !is_small || base == 0 || (begin.min(base) ^ (end - 1).max(base)) >> GRANULE_BITS != 0 {
             return None;
         }
@@ -264,9 +330,10 @@ impl<H: Heap> Locked<'_, H> {
             name,
             site,
         };
-        plan.created.push(self.insert(mapping, Some(block), 1 << home, item.argument as _));
-        copy_new(item, device, plan, copy);
-        Some(mapping.translate(base))
+        let claim = self.insert(mapping, Some(block), 1 << home, item.argument as _);
+        plan.created.push(claim);
+        copy_new(item, claim.entry, device, plan, copy);
+        Some(Referred { entry: claim.entry, base: mapping.translate(base), is_new: true })
     }
 
     /// Only a pointer that is itself mapped can be attached.
@@ -305,16 +372,16 @@ impl<H: Heap> Locked<'_, H> {
     }
 }
 
+/// Copies an item into a new entry, and plans its copy back.
 #[inline(always)]
-fn copy_new<H: Heap>(item: &Item, device: usize, plan: &mut Plan<H>, copy: impl Fn(&Step)) {
-    let step = |kind| Step {
-        host: item.begin,
-        device,
-        bytes: item.bytes,
-        pin: None,
-        item: item.argument,
-        kind,
-    };
+pub(super) fn copy_new<H: Heap>(
+    item: &Item,
+    entry: EntryId,
+    device: usize,
+    plan: &mut Plan<H>,
+    copy: impl Fn(&Step),
+) {
+    let step = |kind| Step::of_item(kind, item, entry, device);
     if item.map_type.has(MapType::TO) {
         copy(&step(StepKind::ToDevice));
     }

@@ -30,6 +30,13 @@ pub(crate) struct Step {
 }
 
 impl Step {
+    /// The copy of a whole item of a plain list, which lies at `device` in this entry.
+    #[inline(always)]
+    pub(super) fn of_item(kind: StepKind, item: &Item, entry: EntryId, device: usize) -> Self {
+        let Item { begin: host, bytes, argument, .. } = *item;
+        Self { host, device, bytes, pin: Some(entry), item: argument, kind }
+    }
+
     pub(super) fn pointer(item: usize, value: usize, device: usize, pin: Option<EntryId>) -> Self {
         Self {
             host: value,
@@ -39,6 +46,30 @@ impl Step {
             item: item as u32,
             kind: StepKind::WritePointer,
         }
+    }
+
+    /// Gives `take` the parts of a copy that lie around an entry's attached pointers and gaps.
+    #[inline(always)]
+    pub(super) fn split_around(&self, attachments: &Index<usize>, mut take: impl FnMut(Self)) {
+        let (mut next, end) = (self.host, self.host + self.bytes);
+        let mut take = |host, end| {
+            if host < end {
+                let device = self.device + (host - self.host);
+                take(Self { host, device, bytes: end - host, ..*self });
+            }
+        };
+        // What fills a gap on the device harms nothing, and an item within one asks for it by name.
+        let is_skipped = |it: &Span<usize>| {
+            it.value != GAP
+                || self.kind == StepKind::ToHost && (self.host < it.begin || it.end < end)
+        };
+        attachments.for_each_over(self.host, end, |attached| {
+            if is_skipped(attached) {
+                take(next, attached.begin);
+                next = attached.end;
+            }
+        });
+        take(next, end);
     }
 }
 
@@ -113,6 +144,8 @@ pub(crate) struct Plan<H: Heap> {
     pub(super) created: Vec<Claim>,
     pub(super) doomed: Vec<Claim>,
     pub(super) attachments: Vec<Attachment>,
+    /// The `always` copies of a plain region, which wait until it is sure to be entered.
+    pub(super) refreshes: Vec<Step>,
     /// The entries that items of an exit or update overlap without being within, by item.
     pub(super) parts: Vec<(usize, EntryId)>,
     /// Scratch space for finding gaps.
@@ -143,6 +176,7 @@ impl<H: Heap> Default for Plan<H> {
             doomed: Vec::new(),
             privates: Vec::new(),
             attachments: Vec::new(),
+            refreshes: Vec::new(),
             hints: Hints::default(),
             counted: Vec::new(),
             copies_back_always: false,
@@ -239,28 +273,7 @@ impl<H: Heap> Plan<H> {
 
     #[inline(never)]
     fn push_around(&mut self, whole: Step, attachments: &Index<usize>) {
-        let (mut next, end) = (whole.host, whole.host + whole.bytes);
-        let mut push = |host, end| {
-            if host < end {
-                self.push(Step {
-                    host,
-                    device: whole.device + (host - whole.host),
-                    bytes: end - host,
-                    ..whole
-                });
-            }
-        };
-        // What fills a gap on the device harms nothing, and an item within one asks for it by name.
-        let is_skipped = |it: &&Span<usize>| {
-            it.value != GAP
-                || whole.kind == StepKind::ToHost && (whole.host < it.begin || it.end < end)
-        };
-        let met = attachments.all_after(next).take_while(|attached| attached.begin < end);
-        for attached in met.filter(is_skipped) {
-            push(next, attached.begin);
-            next = attached.end;
-        }
-        push(next, end);
+        whole.split_around(attachments, |step| self.push(step));
     }
 }
 
