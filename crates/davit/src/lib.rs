@@ -57,7 +57,7 @@ pub use davit_hal::{
     MemoryKind, NativeHandles, Result, StridedTransfer, Symbol, SymbolKind, Transfer,
 };
 pub use device::Device;
-pub use memory::{Allocation, Arena, Block, Buffer, Registration, Slice};
+pub use memory::{Allocation, Arena, Block, Buffer, Refill, Registration, Slice};
 pub use platform::{Platform, devices, platforms};
 pub use program::{Kernel, Program};
 pub use queue::{Event, Queue, Region};

@@ -55,7 +55,7 @@ impl Device {
             number,
             device,
             copies_are_quick: device.platform().backend() == Backend::Cpu,
-            table: Table::new(|| Arena::new(device)),
+            table: Table::on(device),
             is_gpu: device.platform().backend() != Backend::Cpu,
             gpu: Box::leak(Box::default()),
             ready_in: AtomicU64::new(0),

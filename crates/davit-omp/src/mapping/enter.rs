@@ -1,8 +1,10 @@
 //! Planning the entry to a region or a data environment.
 
 use super::entry::{Count, EntryId, mark};
+use super::heap::Stock;
 use super::plan::{Reference, Resolved};
 use super::search::Found;
+use super::slab::Slab;
 use super::table::{Stop, shard_of};
 use super::{
     Heap, Item, Lifetime, Locked, MapType, Mapping, Plan, Refusal, Role, Step, StepKind, Table,
@@ -46,26 +48,39 @@ impl<H: Heap> Table<H> {
         plan: &mut Plan<H>,
     ) -> Result<Locked<'_, H>, Box<Refusal>> {
         let (mut has_overlaps, mut copied) = (false, Vec::new());
-        let (locked, ()) = self.transact(
-            0,
-            #[inline(always)]
-            |locked| {
-                plan.restart();
-                plan.resolved.clear();
-                plan.counted.clear();
-                plan.copies_back_always = false;
-                let entering = Entering { items, site, unified, copied: &copied };
-                locked.enter(entering, has_overlaps, plan).inspect_err(|stop| {
-                    has_overlaps |= matches!(stop, Stop::Overlaps);
-                    if let Stop::NeedsCopy(item) = stop {
-                        copied.push(*item);
-                    }
-                    locked.undo(plan);
-                })
-            },
-        )?;
-        plan.shards = locked.shards();
-        Ok(locked)
+        loop {
+            let attempted = self.transact(
+                0,
+                #[inline(always)]
+                |locked| {
+                    plan.restart();
+                    plan.resolved.clear();
+                    plan.counted.clear();
+                    plan.stock.forget_shortfalls();
+                    plan.copies_back_always = false;
+                    let entering = Entering { items, site, unified, copied: &copied };
+                    locked.enter(entering, has_overlaps, plan).inspect_err(|stop| {
+                        has_overlaps |= matches!(stop, Stop::Overlaps);
+                        if let Stop::NeedsCopy(item) = stop {
+                            copied.push(*item);
+                        }
+                        locked.undo(plan);
+                    })
+                },
+            );
+            let (mut locked, ()) = attempted.inspect_err(|_| plan.stock = Stock::default())?;
+            if !plan.stock.is_short() {
+                plan.stock.empty_into(&mut plan.surplus);
+                plan.shards = locked.shards();
+                return Ok(locked);
+            }
+            locked.undo(plan);
+            drop(locked);
+            if let Err((item, cause)) = plan.stock.refill(&self.driver) {
+                plan.stock = Stock::default();
+                return Err(Refusal::NoMemory { item, cause }.into());
+            }
+        }
     }
 }
 
@@ -111,6 +126,10 @@ impl<H: Heap> Locked<'_, H> {
         }
         if has_leftovers {
             self.enter_leftovers(entering, plan)?;
+        }
+        // What follows cannot be undone.
+        if plan.stock.is_short() {
+            return Ok(());
         }
         // Last, since the copies would overwrite the pointers.
         let is_forced = attaches.has(MapType::ALWAYS | MapType::POINTER_AND_OBJECT);
@@ -198,10 +217,10 @@ impl<H: Heap> Locked<'_, H> {
         };
         let shards = self.lock_mapping(&mapping)?;
         let (home, lead) = (shard_of(begin), begin & (align - 1));
-        let allocated = plan.allocate(&mut self.shard(home).heap, lead + (end - begin), align);
-        let (block, address) = allocated.map_err(|cause| Refusal::NoMemory { item, cause })?;
-        mapping.device = address + lead;
-        let claim = self.insert(mapping, Some(block), shards, item);
+        let heap = (&mut self.shard(home).heap, home);
+        let (block, address) = plan.allocate(heap, item, lead + (end - begin), align).unzip();
+        mapping.device = address.unwrap_or(0) + lead;
+        let claim = self.insert(mapping, block, shards, item);
         plan.created.push(claim);
         Ok(claim.entry)
     }
@@ -310,10 +329,10 @@ impl<H: Heap> Locked<'_, H> {
         let (host, align) = (original.begin, original.alignment());
         let (shard, lead) = (shard_of(host), host & (align - 1));
         self.lock(shard)?;
-        let allocated =
-            plan.allocate(&mut self.shard(shard).heap, item.bytes.saturating_add(lead), align);
-        let (block, address) =
-            allocated.map_err(|cause| Refusal::NoMemory { item: index, cause })?;
+        let (heap, bytes) = ((&mut self.shard(shard).heap, shard), item.bytes.saturating_add(lead));
+        let Some((block, address)) = plan.allocate(heap, index, bytes, align) else {
+            return Ok(());
+        };
         plan.privates.push((shard, block));
         let device = address + lead;
         plan.resolved[index].base = device.wrapping_add(original.base.wrapping_sub(host));
@@ -345,9 +364,12 @@ impl<H: Heap> Locked<'_, H> {
     fn undo(&mut self, plan: &mut Plan<H>) {
         self.uncount(&plan.counted);
         for claim in plan.created.drain(..) {
-            plan.surplus.extend(self.remove(claim.entry));
+            self.remove(claim.entry).into_iter().for_each(|chunk| plan.stock.keep(chunk));
         }
-        self.release_privates(plan);
+        for (shard, block) in plan.privates.drain(..) {
+            self.shard(shard).heap.release(block).into_iter().for_each(|it| plan.stock.keep(it));
+        }
+        plan.slab.iter_mut().for_each(Slab::rewind);
     }
 }
 

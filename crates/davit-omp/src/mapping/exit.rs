@@ -262,7 +262,7 @@ impl<H: Heap> Locked<'_, H> {
     }
 
     #[inline(always)]
-    pub(super) fn release_privates(&mut self, plan: &mut Plan<H>) {
+    fn release_privates(&mut self, plan: &mut Plan<H>) {
         while let Some((shard, block)) = plan.privates.pop() {
             plan.surplus.extend(self.shard(shard).heap.release(block));
         }

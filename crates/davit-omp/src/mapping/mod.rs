@@ -9,7 +9,6 @@
 //! Its extended range is listed once: beside it if the base is near, else in one shard for all.
 #![deny(unsafe_code)]
 
-mod arena;
 mod attach;
 mod enter;
 mod entry;
@@ -17,6 +16,7 @@ mod exit;
 mod extended;
 mod fixed;
 mod gaps;
+mod heap;
 mod index;
 mod item;
 #[allow(unsafe_code)]
@@ -32,9 +32,10 @@ mod strided;
 mod table;
 
 pub use entry::{Lifetime, Mapping};
+pub(crate) use heap::Heap;
 pub use item::{Item, MapType, Role};
 pub use plain::PlainList;
 pub use plan::{Change, ChangeKind};
 pub(crate) use plan::{Plan, Refusal, Step, StepKind};
 pub(crate) use strided::StridedShape;
-pub(crate) use table::{Heap, Locked, Table};
+pub(crate) use table::{Locked, Table};

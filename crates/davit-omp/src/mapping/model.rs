@@ -9,6 +9,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicIsize, AtomicUsize, Ordering::Relaxed};
 
+use davit::Refill;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
@@ -19,34 +20,80 @@ const WORDS: usize = 24;
 const ORIGIN: usize = 0x5000_0000;
 const DEVICE_ORIGIN: usize = 1 << 44;
 
-/// Never reuses an address, so that a use after release cannot go unseen.
+/// Small blocks are always at hand, and any other needs a chunk from the driver. No address is
+/// reused by another construct, so that a use after release cannot go unseen.
 #[derive(Clone, Default)]
 struct CountingHeap {
     next: Arc<AtomicUsize>,
+    /// The chunks that exist.
     live: Arc<AtomicIsize>,
-    /// Allocation fails when this counts down to 1.
+    /// The driver fails when this counts down to 1.
     fuse: Arc<AtomicUsize>,
+    carvings: Arc<AtomicUsize>,
+}
+
+struct Chunk {
+    address: usize,
+    bytes: usize,
+    live: Arc<AtomicIsize>,
+}
+
+impl Drop for Chunk {
+    fn drop(&mut self) {
+        self.live.fetch_sub(1, Relaxed);
+    }
+}
+
+impl CountingHeap {
+    fn chunk(&self, bytes: usize, align: usize) -> Chunk {
+        self.live.fetch_add(1, Relaxed);
+        let offset = self.next.fetch_add(bytes + 2 * align, Relaxed);
+        let address = (DEVICE_ORIGIN + offset).next_multiple_of(align);
+        Chunk { address, bytes, live: self.live.clone() }
+    }
+
+    fn table(&self) -> Table<Self> {
+        let heap = self.clone();
+        let driver = move |Refill { bytes, align, .. }| {
+            if heap.fuse.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)) == Ok(1) {
+                return Err(davit::Error::new(davit::ErrorKind::OutOfMemory, "the fuse blew"));
+            }
+            Ok(heap.chunk(bytes, align))
+        };
+        Table::new(|| self.clone(), Box::new(driver))
+    }
 }
 
 impl Heap for CountingHeap {
-    type Block = ();
-    type Surplus = ();
+    type Block = Chunk;
+    type Chunk = Chunk;
 
-    fn allocate(&mut self, bytes: usize, align: usize) -> davit::Result<((), usize)> {
-        if self.fuse.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)) == Ok(1) {
-            return Err(davit::Error::new(davit::ErrorKind::OutOfMemory, "the fuse blew"));
+    fn carve(&mut self, bytes: usize, align: usize) -> Result<(Chunk, usize), Refill> {
+        self.carvings.fetch_add(1, Relaxed);
+        if bytes > plain::LARGEST_COPY_BYTES || self.fuse.load(Relaxed) > 0 {
+            return Err(Refill { bytes, align, blocks: 1 });
         }
-        self.live.fetch_add(1, Relaxed);
-        Ok((
-            (),
-            (DEVICE_ORIGIN + self.next.fetch_add(bytes + 2 * align, Relaxed))
-                .next_multiple_of(align),
-        ))
+        Ok(self.carve_from(self.chunk(bytes, align), bytes, align))
     }
 
-    fn release(&mut self, (): ()) -> Option<()> {
-        self.live.fetch_sub(1, Relaxed);
+    fn carve_from(&mut self, chunk: Chunk, bytes: usize, align: usize) -> (Chunk, usize) {
+        let address = chunk.address;
+        assert!(chunk.bytes == bytes && address.is_multiple_of(align));
+        (chunk, address)
+    }
+
+    fn release(&mut self, block: Chunk) -> Option<Chunk> {
+        Some(block)
+    }
+
+    fn take_cached(&self, _: Refill) -> Option<Chunk> {
         None
+    }
+
+    fn cache(_: Chunk) {}
+
+    fn extent(chunk: &Chunk) -> (usize, usize) {
+        (chunk.address, chunk.bytes)
     }
 }
 
@@ -253,7 +300,7 @@ struct Subject {
 impl Subject {
     fn new(word_bytes: usize) -> Self {
         let heap = CountingHeap::default();
-        let (table, plan) = (Table::new(|| heap.clone()), Plan::default());
+        let (table, plan) = (heap.table(), Plan::default());
         let host = vec![Value::Data(0); WORDS];
         Self { table, heap, plan, word_bytes, host, device: HashMap::new() }
     }
@@ -304,6 +351,7 @@ impl Subject {
         } else {
             locked.finish(plan);
         }
+        plan.surplus.clear();
         for step in plan.steps.clone() {
             self.take(&step, items);
         }
@@ -512,4 +560,14 @@ fn threads_that_lock_in_opposite_orders_all_finish_and_leave_nothing() {
     });
     assert!(subject.table.lock_all().mappings().is_empty());
     assert_eq!(subject.heap.live.load(Relaxed), 0);
+}
+
+#[test]
+fn a_construct_that_needs_the_driver_for_every_item_is_planned_twice() {
+    let mut subject = Subject::new(400_000);
+    let clause = |first| Clause { first, length: 1, map_type: MapType::NONE, pointer: None };
+    let items = subject.items(&(0..1000).map(clause).collect::<Vec<_>>());
+    subject.phase(&items, Directive::Enter, false).unwrap();
+    assert_eq!(subject.heap.carvings.load(Relaxed), 2000);
+    assert_eq!(subject.heap.live.load(Relaxed), 1000);
 }

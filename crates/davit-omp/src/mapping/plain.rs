@@ -317,7 +317,7 @@ impl<H: Heap> Locked<'_, H> {
             (!overlaps(self)).then_some(())?;
         }
         let lead = begin & (align - 1);
-        let (block, address) = self.shard(home).heap.allocate(lead + bytes, align).ok()?;
+        let (block, address) = self.shard(home).heap.carve(lead + bytes, align).ok()?;
         let device = address + lead;
         let mapping = Mapping {
             begin,
@@ -366,7 +366,7 @@ impl<H: Heap> Locked<'_, H> {
             let entry = self.entry(id);
             entry.is_sleeper = false;
             if std::mem::take(&mut entry.is_dormant) {
-                self.remove(id);
+                self.remove(id).into_iter().for_each(H::cache);
             }
         }
     }

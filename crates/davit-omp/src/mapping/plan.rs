@@ -3,6 +3,7 @@
 use super::attach::{Attachment, POINTER_BYTES};
 use super::entry::{Count, Entry, EntryId};
 use super::gaps::GAP;
+use super::heap::Stock;
 use super::index::{Index, Span};
 use super::plain::Hints;
 use super::slab::Slab;
@@ -136,11 +137,12 @@ pub(crate) struct Plan<H: Heap> {
     /// One for each item.
     pub resolved: Vec<Resolved>,
     /// Memory to drop once no lock is held.
-    pub surplus: Vec<H::Surplus>,
+    pub surplus: Vec<H::Chunk>,
     /// Filled only for observers.
     pub changes: Vec<Change>,
     /// Where an entry puts its small new blocks, if they are to lie side by side.
     pub slab: Option<Slab>,
+    pub(super) stock: Stock<H>,
     pub(super) created: Vec<Claim>,
     pub(super) doomed: Vec<Claim>,
     pub(super) attachments: Vec<Attachment>,
@@ -172,6 +174,7 @@ impl<H: Heap> Default for Plan<H> {
             surplus: Vec::new(),
             changes: Vec::new(),
             slab: None,
+            stock: Stock::default(),
             created: Vec::new(),
             doomed: Vec::new(),
             privates: Vec::new(),
@@ -200,16 +203,27 @@ impl<H: Heap> Plan<H> {
         self.doomed.clear();
     }
 
+    /// A block in a shard's heap for an item, and its address. If there is no memory at hand, the
+    /// stock notes that, and the plan must be undone before it takes effect.
     #[inline(always)]
     pub(super) fn allocate(
         &mut self,
-        heap: &mut H,
+        (heap, shard): (&mut H, usize),
+        item: usize,
         bytes: usize,
         align: usize,
-    ) -> davit::Result<(H::Block, usize)> {
-        match &mut self.slab {
-            None => heap.allocate(bytes, align),
-            Some(slab) => heap.allocate_near(slab, bytes, align),
+    ) -> Option<(H::Block, usize)> {
+        if let Some(slab) = &mut self.slab
+            && let Some(carved) = heap.carve_from_slab(slab, bytes, align)
+        {
+            return Some(carved);
+        }
+        match heap.carve(bytes, align) {
+            Ok(carved) => Some(carved),
+            Err(refill) => {
+                let chunk = self.stock.take(heap, refill, shard, item)?;
+                Some(heap.carve_from(chunk, bytes, align))
+            }
         }
     }
 

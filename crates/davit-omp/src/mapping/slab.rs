@@ -46,6 +46,11 @@ impl Slab {
         Some((arena.adopt(&self.chunk, offset), self.chunk.address() + offset))
     }
 
+    /// Takes back the room of an attempt whose blocks have all been released.
+    pub(super) fn rewind(&mut self) {
+        self.fresh.end = self.fresh.start;
+    }
+
     /// The device addresses of the whole chunk.
     pub(crate) fn span(&self) -> Range<usize> {
         self.chunk.address()..self.chunk.address() + CHUNK_BYTES

@@ -1,11 +1,13 @@
 //! The sharded table: adding and removing entries under a growing set of locks.
 
+use davit::Arena;
+
 use super::entry::{Entry, EntryId, mark};
 use super::extended::ExtendedRanges;
+use super::heap::{Driver, Heap, driver_of};
 use super::index::{Index, Span};
 use super::locks::{Backoff, Held, SHARDS, Sharded, members};
 use super::plan::{Claim, Resolved};
-use super::slab::Slab;
 use super::{Change, ChangeKind, Item, Mapping, Plan, Refusal};
 
 /// Addresses within one mebibyte share a shard.
@@ -13,26 +15,6 @@ pub(super) const GRANULE_BITS: u32 = 20;
 /// The shard that lists the extended ranges which leave their mapping's granule. It is the last in
 /// the lock order, so that waiting for it never means starting again.
 pub(super) const FAR: usize = SHARDS - 1;
-
-/// The source of device memory. Each shard has its own, so it needs no lock.
-pub(crate) trait Heap: Send {
-    type Block: Send;
-    type Surplus;
-
-    /// A block and its address.
-    fn allocate(&mut self, bytes: usize, align: usize) -> davit::Result<(Self::Block, usize)>;
-    fn release(&mut self, block: Self::Block) -> Option<Self::Surplus>;
-
-    /// Like `allocate`, from the slab if that has room.
-    fn allocate_near(
-        &mut self,
-        _: &mut Slab,
-        bytes: usize,
-        align: usize,
-    ) -> davit::Result<(Self::Block, usize)> {
-        self.allocate(bytes, align)
-    }
-}
 
 pub(super) struct Shard<H: Heap> {
     pub index: Index<EntryId>,
@@ -109,11 +91,21 @@ impl From<Refusal> for Stop {
     }
 }
 
-pub(crate) struct Table<H: Heap>(Sharded<Shard<H>>);
+pub(crate) struct Table<H: Heap> {
+    shards: Sharded<Shard<H>>,
+    pub(super) driver: Driver<H>,
+}
+
+impl Table<Arena> {
+    /// An empty table over a device's memory.
+    pub fn on(device: davit::Device) -> Self {
+        Self::new(|| Arena::new(device), driver_of(device))
+    }
+}
 
 impl<H: Heap> Table<H> {
-    pub fn new(mut heap: impl FnMut() -> H) -> Self {
-        Self(Sharded::new(|| Shard {
+    pub(super) fn new(mut heap: impl FnMut() -> H, driver: Driver<H>) -> Self {
+        let shards = Sharded::new(|| Shard {
             index: Index::default(),
             extended: ExtendedRanges::default(),
             far_reach: 0,
@@ -121,7 +113,8 @@ impl<H: Heap> Table<H> {
             vacant: Vec::new(),
             sleepers: Vec::new(),
             heap: heap(),
-        }))
+        });
+        Self { shards, driver }
     }
 
     pub fn lock_all(&self) -> Locked<'_, H> {
@@ -137,7 +130,7 @@ impl<H: Heap> Table<H> {
 
     #[inline(always)]
     pub(super) fn lock_unswept(&self, shards: u64) -> Locked<'_, H> {
-        Locked(self.0.lock(shards))
+        Locked(self.shards.lock(shards))
     }
 
     /// Repeats an attempt until it has all the locks that it needs. An attempt that stops has
@@ -389,7 +382,7 @@ impl<H: Heap> Locked<'_, H> {
 
     /// Removes an entry, after [`Self::lock_mapping`].
     #[inline(always)]
-    pub(super) fn remove(&mut self, id: EntryId) -> Option<H::Surplus> {
+    pub(super) fn remove(&mut self, id: EntryId) -> Option<H::Chunk> {
         let shard = self.shard(id.shard());
         let entry = &mut shard.entries[id.slot()];
         entry.generation = entry.generation.wrapping_add(1);

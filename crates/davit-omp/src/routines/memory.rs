@@ -1,6 +1,6 @@
 //! The device memory routines, `omp_target_*`.
 
-use davit::{Direction, Transfer};
+use davit::{Direction, MemoryKind, Transfer};
 
 use super::{ALLOCATION_ALIGN, Side, place, side};
 use crate::device::Device;
@@ -18,7 +18,16 @@ pub fn allocate(bytes: usize, device: i32) -> Option<usize> {
     };
     events::emit(|| Event::Allocating);
     let mut memory = device.explicit_memory();
-    let block = memory.arena.allocate(bytes, ALLOCATION_ALIGN).ok()?;
+    let block = match memory.arena.carve(bytes, ALLOCATION_ALIGN) {
+        Ok(block) => block,
+        Err(refill) => {
+            drop(memory);
+            let chunk =
+                device.device.allocate(MemoryKind::Device, refill.bytes, refill.align).ok()?;
+            memory = device.explicit_memory();
+            memory.arena.carve_from(chunk, bytes, ALLOCATION_ALIGN)
+        }
+    };
     let address = block.address();
     memory.blocks.insert(address, (block, bytes));
     drop(memory);

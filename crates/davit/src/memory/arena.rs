@@ -50,6 +50,16 @@ pub struct Block {
     slab: u32,
 }
 
+/// The memory that an [`Arena`] needs before it can hand out a block.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Refill {
+    pub bytes: usize,
+    pub align: usize,
+    /// How many such blocks it serves.
+    pub blocks: usize,
+}
+
 impl Block {
     /// The address of its first byte.
     #[inline]
@@ -66,25 +76,69 @@ impl Arena {
         Self { device, largest_block, slabs, unused_slabs, open: Default::default() }
     }
 
+    /// The device whose memory it hands out.
+    #[doc(hidden)]
+    pub fn device(&self) -> Device {
+        self.device
+    }
+
     /// Allocates at a multiple of `align`, which is a power of two up to 2 MiB.
     #[inline]
     pub fn allocate(&mut self, bytes: usize, align: usize) -> Result<Block> {
-        let needed = bytes.max(align).max(SMALLEST_BLOCK);
-        if needed > self.largest_block {
-            return self.allocate_large(bytes, align);
-        }
-        let class = ((needed - 1) / SMALLEST_BLOCK * 2 + 1).ilog2() as usize;
-        let index = match self.open[class].last() {
-            Some(&index) => index,
-            None => self.open_slab(class)?,
+        self.carve(bytes, align).or_else(|refill| {
+            let memory = self.device.allocate(MemoryKind::Device, refill.bytes, refill.align)?;
+            Ok(self.carve_from(memory, bytes, align))
+        })
+    }
+
+    /// Allocates from the memory that it has, or says what it lacks. So an owner that keeps it
+    /// under a lock can call the driver outside that.
+    #[doc(hidden)]
+    #[inline]
+    pub fn carve(&mut self, bytes: usize, align: usize) -> std::result::Result<Block, Refill> {
+        let Some(class) = self.class_of(bytes, align) else {
+            return Err(Refill { bytes, align, blocks: 1 });
         };
+        match self.open[class].last() {
+            Some(&index) => Ok(self.take_block(class, index)),
+            None => {
+                let (align, blocks) = (SMALLEST_BLOCK << class, BLOCKS_PER_SLAB);
+                Err(Refill { bytes: align * blocks, align, blocks })
+            }
+        }
+    }
+
+    /// Allocates from the memory that [`carve`](Self::carve) asked for with the same arguments.
+    #[doc(hidden)]
+    #[inline(never)]
+    pub fn carve_from(&mut self, memory: Allocation, bytes: usize, align: usize) -> Block {
+        let Some(class) = self.class_of(bytes, align) else {
+            let address = memory.address();
+            return Block { address, slab: self.add_slab(Memory::Own(memory), CLASSES) };
+        };
+        let index = self.add_slab(Memory::Own(memory), class);
+        self.slabs[index as usize].position = self.open[class].len() as u32;
+        self.open[class].push(index);
+        self.take_block(class, index)
+    }
+
+    /// `None` for a block that is an allocation of its own.
+    #[inline]
+    fn class_of(&self, bytes: usize, align: usize) -> Option<usize> {
+        let needed = bytes.max(align).max(SMALLEST_BLOCK);
+        (needed <= self.largest_block).then(|| ((needed - 1) / SMALLEST_BLOCK * 2 + 1).ilog2() as _)
+    }
+
+    /// `index` is the last of the class's open slabs.
+    #[inline]
+    fn take_block(&mut self, class: usize, index: u32) -> Block {
         let slab = &mut self.slabs[index as usize];
         let offset = slab.vacant.trailing_zeros() as usize * (SMALLEST_BLOCK << class);
         slab.vacant &= slab.vacant - 1;
         if slab.vacant == 0 {
             self.open[class].pop();
         }
-        Ok(Block { address: slab.address + offset, slab: index })
+        Block { address: slab.address + offset, slab: index }
     }
 
     /// Makes a block that starts at an offset in the caller's memory, for placing related blocks
@@ -110,21 +164,6 @@ impl Arena {
             }
         }
         self.retire(block.slab)
-    }
-
-    #[inline(never)]
-    fn allocate_large(&mut self, bytes: usize, align: usize) -> Result<Block> {
-        let memory = self.device.allocate(MemoryKind::Device, bytes, align)?;
-        Ok(Block { address: memory.address(), slab: self.add_slab(Memory::Own(memory), CLASSES) })
-    }
-
-    #[cold]
-    fn open_slab(&mut self, class: usize) -> Result<u32> {
-        let block = SMALLEST_BLOCK << class;
-        let memory = self.device.allocate(MemoryKind::Device, block * BLOCKS_PER_SLAB, block)?;
-        let index = self.add_slab(Memory::Own(memory), class);
-        self.open[class].push(index);
-        Ok(index)
     }
 
     fn add_slab(&mut self, memory: Memory, class: usize) -> u32 {

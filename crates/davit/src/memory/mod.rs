@@ -5,7 +5,7 @@ mod buffer;
 mod pool;
 mod registration;
 
-pub use arena::{Arena, Block};
+pub use arena::{Arena, Block, Refill};
 pub use buffer::{Buffer, Slice};
 pub use pool::Allocation;
 pub(crate) use pool::{Pool, guard_against_fork};

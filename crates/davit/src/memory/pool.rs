@@ -54,6 +54,16 @@ impl Allocation {
     pub fn is_fenced(&self) -> bool {
         self.bytes < self.extent.bytes || self.device.backend().fences_allocations()
     }
+
+    /// Like dropping it, but with no driver call: the cache is trimmed at its next use instead.
+    #[doc(hidden)]
+    pub fn cache(self) {
+        let Self { device, extent, .. } = *std::mem::ManuallyDrop::new(self);
+        let mut cache = device.pool().lock();
+        device.pool().count_live(&mut cache, |live| live - extent.bytes);
+        cache.cached_bytes += extent.bytes;
+        cache.extents.push_back(extent);
+    }
 }
 
 impl Drop for Allocation {
@@ -178,15 +188,31 @@ impl Device {
             let message = format!("the alignment {align} is not a power of two up to {MAX_ALIGN}");
             return Err(Error::new(ErrorKind::InvalidArgument, message));
         }
-        let (class, align) = match self.backend().guards_allocations() {
+        if let Some(allocation) = self.allocate_cached(kind, bytes, align) {
+            return Ok(allocation);
+        }
+        let (class, align) = self.rounded(bytes, align);
+        Ok(Allocation { device: self, extent: self.allocate_anew(kind, class, align)?, bytes })
+    }
+
+    /// The same, if freed memory can serve and so no driver call is needed.
+    #[doc(hidden)]
+    pub fn allocate_cached(
+        self,
+        kind: MemoryKind,
+        bytes: usize,
+        align: usize,
+    ) -> Option<Allocation> {
+        let (class, align) = self.rounded(bytes, align);
+        Some(Allocation { device: self, extent: self.pool().take(kind, class, align)?, bytes })
+    }
+
+    /// The size and alignment to ask of the driver.
+    fn rounded(self, bytes: usize, align: usize) -> (usize, usize) {
+        match self.backend().guards_allocations() {
             true => (bytes, align),
             false => (size_class(bytes), align.max(MIN_ALIGN)),
-        };
-        let extent = match self.pool().take(kind, class, align) {
-            Some(extent) => extent,
-            None => self.allocate_anew(kind, class, align)?,
-        };
-        Ok(Allocation { device: self, extent, bytes })
+        }
     }
 
     fn allocate_anew(self, kind: MemoryKind, bytes: usize, align: usize) -> Result<Extent> {

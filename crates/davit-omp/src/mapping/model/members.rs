@@ -159,6 +159,7 @@ fn region(
         locked.unwrap().finish(plan);
         plan.steps.iter().for_each(note);
     }
+    plan.surplus.clear();
     Some(Outcome { to_device, parameters, within, to_host: writes(&mappings, &steps.take()) })
 }
 
@@ -187,6 +188,9 @@ fn the_short_way_does_with_members_what_the_planner_does() {
             }
         }
         prop_assert_eq!(state(&short.table), state(&planned.table));
+        for subject in [&mut short, &mut planned] {
+            subject.plan.surplus.clear();
+        }
         prop_assert_eq!(short.heap.live.load(Relaxed), planned.heap.live.load(Relaxed));
         Ok(())
     });
