@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""compare.py LIBDIR [WORKLOAD...]: overhead.c on LLVM 22's runtime and on the one in LIBDIR.
+"""compare.py LIBDIR [WORKLOAD...]: loops.c and overhead.c on LLVM 22's runtime and on LIBDIR's.
 
 One binary runs on both in turn. Prints medians, the speed-up and the speed-up to reach, then peak
 memory, and exits 1 if any falls short. RUNS sets the number of pairs (5).
@@ -14,7 +14,16 @@ from pathlib import Path
 from statistics import median
 
 LLVM = Path(subprocess.check_output(["llvm-config-22", "--prefix"], text=True).strip())
-SPEED_UPS = {
+LOOPS = {
+    "axpy": 8,
+    "dot": 8,
+    "rows": 25,
+    "per_item": 0.8,
+    "deferred": 1.5,
+    "hosted": 5,
+    "mixed": 0.9,
+}
+OVERHEAD = {
     "startup": 7,
     "scalars": 20,
     "present": 20,
@@ -28,6 +37,7 @@ SPEED_UPS = {
     "bulk": 3.5,
     "triad": 0.9,
 }
+SPEED_UPS = LOOPS | OVERHEAD
 PEAK_MEBIBYTES = {"startup": 6, "table_300k": 100}
 
 
@@ -53,10 +63,12 @@ def peak_mebibytes(libdir: Path, program: Path, workload: str) -> float:
     return int(run(libdir, "/usr/bin/time", "-f%M", program, workload).stderr.split()[-1]) / 1024
 
 
-def build(folder: str) -> Path:
-    program, source = Path(folder) / "overhead", Path(__file__).with_name("overhead.c")
-    flags = ["-O2", "-fopenmp", "-fopenmp-targets=x86_64-pc-linux-gnu"]
-    subprocess.run([LLVM / "bin/clang", *flags, source, "-o", program], check=True)
+def build(folder: str, source: str = "overhead.c", *more: str) -> Path:
+    program = Path(folder, source.replace(".", "_"))
+    compiler = LLVM / ("bin/flang" if source.endswith(".f90") else "bin/clang")
+    flags = ["-O2", "-fopenmp", "-fopenmp-targets=x86_64-pc-linux-gnu", *more]
+    command = [compiler, *flags, Path(__file__).resolve().with_name(source), "-o", program]
+    subprocess.run(list(map(str, command)), check=True, cwd=folder)
     return program
 
 
@@ -69,9 +81,10 @@ def main() -> int:
         sys.exit(f"{both[1]} holds no libomptarget.so.22.1")
     short = []
     with tempfile.TemporaryDirectory() as folder:
-        program = build(folder)
+        overhead, loops = build(folder), build(folder, "loops.c")
         print(f"{'workload':<11}{'LLVM ns':>14}{'davit ns':>14}{'speed-up':>10}{'target':>8}")
         for name in workloads:
+            program = loops if name in LOOPS else overhead
             runs = int(os.environ.get("RUNS", "5")) * (10 if name == "startup" else 1)
             pairs = [[nanoseconds(libdir, program, name) for libdir in both] for _ in range(runs)]
             theirs, ours = (median(times) for times in zip(*pairs, strict=True))
@@ -82,7 +95,7 @@ def main() -> int:
 
         print(f"\n{'peak memory':<11}{'LLVM MiB':>14}{'davit MiB':>14}{'limit':>18}")
         for name in (name for name in workloads if name in PEAK_MEBIBYTES):
-            theirs, ours = (peak_mebibytes(libdir, program, name) for libdir in both)
+            theirs, ours = (peak_mebibytes(libdir, overhead, name) for libdir in both)
             print(f"{name:<11}{theirs:>14.1f}{ours:>14.1f}{PEAK_MEBIBYTES[name]:>18}")
             if ours > PEAK_MEBIBYTES[name]:
                 short.append(f"memory of {name}")

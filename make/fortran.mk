@@ -2,4 +2,4 @@
 
 bench-fortran: build
 	scripts/install-tools llvm compilers
-	bench/fortran_scaling target/release/davit
+	bench/fortran.py "$$(target/release/davit libdir)"
