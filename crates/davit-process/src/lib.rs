@@ -9,6 +9,10 @@
 //! This crate is an implementation detail of `davit` and promises no stable interface.
 
 pub mod affinity;
+pub mod exit;
+pub mod fork;
+pub mod heap;
+pub mod lock;
 pub mod pool;
 pub mod setting;
 pub mod signals;

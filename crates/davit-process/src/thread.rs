@@ -16,6 +16,14 @@ const STACK_BYTES: usize = 8 << 20;
 #[derive(Debug)]
 pub struct Thread(libc::pthread_t);
 
+/// A number that tells the calling thread from all other live ones; never 0. Unlike Rust's own, it
+/// can be had while thread-local values are being destroyed.
+#[inline]
+pub fn current() -> usize {
+    // SAFETY: it has no preconditions.
+    unsafe { libc::pthread_self() as usize }
+}
+
 /// Starts a thread that takes none of the program's signals. Debuggers show the name, which has at
 /// most 15 bytes.
 pub fn spawn<F: FnOnce() + Send + 'static>(name: &'static CStr, body: F) -> io::Result<Thread> {
