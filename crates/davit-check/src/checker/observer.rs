@@ -1,7 +1,7 @@
 //! Follows the event stream: keeps the ledger, tells the worker which blocks are mappings, and
 //! reports the mistakes that show in the events alone.
 
-use davit_omp::events::{Copy, Event, KernelRun, Observer, Phase, Place, Purpose};
+use davit_omp::events::{Cause, Copy, Event, KernelRun, Observer, Phase, Place, Purpose};
 use davit_omp::{
     Change, ChangeKind, ConstructKind, Convention, Item, Label, Lifetime, MapType, Mapping, Role,
     Site,
@@ -73,7 +73,7 @@ impl Observer for Checker {
                 ledger::with(|ledger| ledger.end((device, address), Action::Freed, at));
             }
             Event::BadFree(Place { device: Some(device), address }) => bad_free(device, address),
-            Event::Failed { message, site } => failed(message, site),
+            Event::Failed { cause, message, site } => failed(cause, message, site),
             _ => {}
         }
     }
@@ -358,12 +358,14 @@ fn bad_free(device: usize, address: usize) {
     Draft { call: At::here(), ..Draft::new(fault, device, subject) }.publish();
 }
 
-fn failed(message: &str, site: Site) {
+fn failed(cause: Cause, message: &str, site: Site) {
     let (device, items) = context::with(|now| (now.device, std::mem::take(&mut now.items)));
     let at =
         if site == Site::NONE { At::here() } else { context::with(|now| now.locate(site, &items)) };
-    let is_extension = message.contains("extends storage");
-    let extension = items.iter().filter(|_| is_extension).find_map(|i| extension(device, i, true));
+    let extension = match cause {
+        Cause::Extends(item) => extension(device, &item, true),
+        _ => None,
+    };
     let refusal = || Draft::new(Fault::Refused { message: message.into() }, device, None);
     Draft { construct: Some(at), ..extension.unwrap_or_else(refusal) }.publish();
     count(Counter::Stopped);

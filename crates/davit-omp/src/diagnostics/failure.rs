@@ -7,6 +7,7 @@ use std::sync::Mutex;
 
 use davit::ErrorKind;
 
+use crate::events::{self, Cause, Event};
 use crate::host::exit;
 use crate::mapping::Refusal;
 use crate::setting::Policy;
@@ -26,6 +27,7 @@ pub(crate) fn hold_across_fork() -> impl Any {
 /// One message: what happened, what it collides with, and what to do.
 #[derive(Clone, Debug)]
 pub(crate) struct Failure {
+    cause: Cause,
     pub what: String,
     note: Option<String>,
     help: String,
@@ -60,12 +62,17 @@ pub(crate) fn describe_mapping(mapping: &Mapping) -> String {
 impl Failure {
     pub fn new(what: impl Into<String>, help: impl Into<String>) -> Self {
         Self {
+            cause: Cause::Other,
             what: what.into(),
             note: None,
             help: help.into(),
             place: None,
             allows_fallback: false,
         }
+    }
+
+    fn caused_by(self, cause: Cause) -> Self {
+        Self { cause, ..self }
     }
 
     pub fn with_note(self, note: impl Into<Option<String>>) -> Self {
@@ -92,7 +99,13 @@ impl Failure {
                 earlier.take(if pointer == 0 { 1 } else { 8 }).find(|name| name.text().is_some());
             describe(named.unwrap_or(name), begin, bytes)
         };
-        Box::new(match refusal {
+        let cause = match refusal {
+            Refusal::Extends { item, .. } => Cause::Extends(items[*item]),
+            Refusal::NotPresent { .. } => Cause::NotPresent,
+            Refusal::BadSize { .. } | Refusal::Null { .. } => Cause::BadItem,
+            Refusal::NoMemory { cause, .. } => Cause::Device(cause.kind()),
+        };
+        let failure = match refusal {
             Refusal::Extends { item, existing } => Self::new(
                 format!("{} extends storage that is already mapped on device {device}", name(item)),
                 "map the whole range first, or unmap the earlier section before this construct",
@@ -122,7 +135,8 @@ impl Failure {
             )
             .with_note(cause.to_string())
             .allowing_fallback(),
-        })
+        };
+        Box::new(failure.caused_by(cause))
     }
 
     /// For an item that is visited piece by piece, which a wrong length would make endless.
@@ -131,6 +145,7 @@ impl Failure {
             format!("{} runs past the end of the program's memory", describe_item(item)),
             "check the length of the array section",
         )
+        .caused_by(Cause::BadItem)
     }
 
     /// `owner` is the program or library whose device code cannot be used on `device`.
@@ -146,7 +161,7 @@ impl Failure {
             _ => "rebuild it, and do not edit the file after linking",
         };
         let what = format!("the device code of {owner} cannot run on {device}: {cause}");
-        Self::new(what, help).allowing_fallback()
+        Self::new(what, help).caused_by(Cause::Device(cause.kind())).allowing_fallback()
     }
 
     /// A driver's failure in the middle of `operation`.
@@ -157,7 +172,8 @@ impl Failure {
             ErrorKind::KernelFault => "look for an access to memory that is not mapped",
             _ => "run `davit devices` to see whether the device is usable",
         };
-        Box::new(Self::new(format!("{operation} failed on device {device}: {cause}"), help))
+        let what = format!("{operation} failed on device {device}: {cause}");
+        Box::new(Self::new(what, help).caused_by(Cause::Device(cause.kind())))
     }
 
     fn render(&self, severity: &str, site: Site) -> String {
@@ -196,7 +212,7 @@ impl Failure {
     pub fn end_program(&self, site: Site) -> ! {
         exit::claim();
         say(&self.render("error", site));
-        crate::events::emit(|| crate::events::Event::Failed { message: &self.what, site });
+        events::emit(|| Event::Failed { cause: self.cause, message: &self.what, site });
         exit::flush_and_exit()
     }
 

@@ -84,6 +84,21 @@ pub struct FastPathSummary<'a> {
     pub copies: &'a [Copy],
 }
 
+/// The kind of error that ends a program.
+#[derive(Clone, Copy, Debug)]
+pub enum Cause {
+    /// This item overlaps a mapping without being within it.
+    Extends(Item),
+    /// An item has the `present` modifier and is not mapped.
+    NotPresent,
+    /// An item has an impossible size or a null address.
+    BadItem,
+    /// A device or its driver failed, or refused an image.
+    Device(davit::ErrorKind),
+    /// Anything else, such as a bad setting or a routine that was called wrongly.
+    Other,
+}
+
 /// Something that the runtime does.
 #[derive(Clone, Copy)]
 pub enum Event<'a> {
@@ -174,7 +189,9 @@ pub enum Event<'a> {
     Disassociated(usize, &'a Mapping),
     /// The program has been told of an error, and ends now without its exit handlers.
     Failed {
-        /// What happened.
+        /// The kind of error, for a tool to act on.
+        cause: Cause,
+        /// What happened, in the words that the user was told.
         message: &'a str,
         /// The construct at fault.
         site: Site,
