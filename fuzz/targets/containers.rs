@@ -25,7 +25,9 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
 
 fn container(input: &[u8]) {
     assert!(!image::describe(input).is_empty());
-    assert!(image::gpu::foreign(input, "gfx90a:xnack-").to_string().starts_with("the image is"));
+    assert!(
+        image::cuda_hip::foreign(input, "gfx90a:xnack-").to_string().starts_with("the image is")
+    );
     match Code::unpack(input) {
         Ok(code) => {
             assert!(intel::recognizes(input));

@@ -8,7 +8,7 @@ mod image;
 mod symbols;
 
 use davit_hal::*;
-use image::gpu::{FunctionAddress, cubin, hsaco, ptx};
+use image::cuda_hip::{FunctionAddress, cubin, hsaco, ptx};
 use image::{Format, elf, shared_object};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {

@@ -11,16 +11,16 @@ mod backend;
 mod cache;
 mod command;
 mod cpu;
+mod cuda_hip;
 mod error;
 mod foreign;
-mod gpu;
 pub mod heap;
 pub mod image;
 mod info;
 mod level_zero;
 mod opencl;
 pub mod ownership;
-mod spirv;
+mod spirv_common;
 
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
@@ -38,8 +38,8 @@ pub fn platforms() -> Vec<Box<dyn Platform>> {
         return vec![Box::new(cpu::CpuPlatform)];
     }
     vec![
-        Box::new(gpu::GpuPlatform(Backend::Cuda)),
-        Box::new(gpu::GpuPlatform(Backend::Hip)),
+        Box::new(cuda_hip::GpuPlatform(Backend::Cuda)),
+        Box::new(cuda_hip::GpuPlatform(Backend::Hip)),
         Box::new(level_zero::LevelZeroPlatform),
         Box::new(opencl::OpenClPlatform),
         Box::new(cpu::CpuPlatform),

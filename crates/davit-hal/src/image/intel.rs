@@ -120,7 +120,7 @@ mod tests {
     use davit_testkit::{llvm, run, scratch};
 
     use super::*;
-    use crate::spirv::hexadecimal;
+    use crate::spirv_common::hexadecimal;
 
     const SPIRV: &[u8] = include_bytes!("../../../davit-conformance/images/spirv64/symbols.spv");
 

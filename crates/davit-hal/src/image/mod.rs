@@ -1,8 +1,8 @@
 //! Reading device images. Every byte here may be damaged, so nothing is trusted.
 #![forbid(unsafe_code)]
 
+pub(crate) mod cuda_hip;
 pub(crate) mod elf;
-pub(crate) mod gpu;
 pub(crate) mod intel;
 pub(crate) mod shared_object;
 pub(crate) mod spirv;
@@ -43,7 +43,7 @@ pub fn describe(image: &[u8]) -> String {
                             build it with --offload-arch and without -fopenmp-target-jit"
             .into(),
         Format::SpirV => "SPIR-V".into(),
-        Format::Unknown if gpu::ptx::recognizes(image) => "PTX for NVIDIA GPUs".into(),
+        Format::Unknown if cuda_hip::ptx::recognizes(image) => "PTX for NVIDIA GPUs".into(),
         Format::Unknown => "damaged or in no known format".into(),
     }
 }

@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use super::event::EventPools;
 use super::properties::Properties;
 use super::sys::*;
-use crate::spirv::bindings::call;
-use crate::spirv::memory::Aligner;
+use crate::spirv_common::bindings::call;
+use crate::spirv_common::memory::Aligner;
 use crate::{ErrorKind, MemoryKind, Result, lock};
 
 pub(super) struct Context {

@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use super::context::Context;
 use super::sys::*;
-use crate::spirv::bindings::call;
-use crate::spirv::launch::own;
+use crate::spirv_common::bindings::call;
+use crate::spirv_common::launch::own;
 use crate::{Marker, MemoryKind, Result, lock};
 
 const POOL_EVENTS: u32 = 64;

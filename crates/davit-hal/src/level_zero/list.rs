@@ -9,9 +9,9 @@ use super::context::Context;
 use super::event::Event;
 use super::program::LevelZeroKernel;
 use super::sys::*;
-use crate::spirv::bindings::call;
-use crate::spirv::launch::own;
-use crate::spirv::memory::{Seeds, driver_fills};
+use crate::spirv_common::bindings::call;
+use crate::spirv_common::launch::own;
+use crate::spirv_common::memory::{Seeds, driver_fills};
 use crate::{Command, Marker, Result, Stream, StridedTransfer, Transfer, lock};
 
 /// Short work is over by then, and beside longer work an event costs nothing.

@@ -18,8 +18,8 @@ use self::list::List;
 use self::properties::{Driver, Properties};
 use self::sys::*;
 use crate::image::intel::{self, Code};
-use crate::spirv::bindings::call;
-use crate::spirv::device::{IdleQueues, open_loader, register_host};
+use crate::spirv_common::bindings::call;
+use crate::spirv_common::device::{IdleQueues, open_loader, register_host};
 use crate::{
     Backend, Command, Device, DeviceInfo, Error, ErrorKind, MemoryKind, NativeHandles, Platform,
     Program, Result, Stream, lock,

@@ -9,10 +9,10 @@ use super::sys::*;
 use crate::foreign::text_in;
 use crate::image::intel::Code;
 use crate::image::spirv::{Abilities, Module, Signature, Value};
-use crate::spirv::bindings::call;
-use crate::spirv::launch::Contract;
-use crate::spirv::memory::needs_wide_offsets;
-use crate::spirv::{build_failure, c_string, no_function_address};
+use crate::spirv_common::bindings::call;
+use crate::spirv_common::launch::Contract;
+use crate::spirv_common::memory::needs_wide_offsets;
+use crate::spirv_common::{build_failure, c_string, no_function_address};
 use crate::{Arguments, Error, ErrorKind, Kernel, Launch, Program, Result, Symbol, cache, lock};
 
 struct Built {

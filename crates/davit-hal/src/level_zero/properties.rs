@@ -2,8 +2,8 @@
 
 use super::sys::*;
 use crate::foreign::text_in;
-use crate::spirv::bindings::call;
-use crate::spirv::hexadecimal;
+use crate::spirv_common::bindings::call;
+use crate::spirv_common::hexadecimal;
 use crate::{DeviceInfo, DeviceKind, Error, ErrorKind, MemoryKind, Result};
 
 #[derive(Clone, Copy)]
@@ -161,6 +161,6 @@ impl Properties {
     }
 
     pub(super) fn lacks(&self, feature: &str, purpose: &str) -> Error {
-        crate::spirv::lacks(&self.info, feature, purpose)
+        crate::spirv_common::lacks(&self.info, feature, purpose)
     }
 }

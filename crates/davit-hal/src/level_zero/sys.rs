@@ -3,7 +3,7 @@
 
 use std::ffi::c_char;
 
-use crate::spirv::bindings::{Exit, constants, entry_points, failures, structs};
+use crate::spirv_common::bindings::{Exit, constants, entry_points, failures, structs};
 
 pub static EXIT: Exit = Exit::new();
 
@@ -258,7 +258,7 @@ fn the_header_agrees() {
     let newer = std::env::var("LEVEL_ZERO_HEADER").ok();
     let later =
         ["zeInitDrivers", "zeCommandListHostSync", "init_driver", "INIT_DRIVER", "IN_ORDER"];
-    crate::spirv::bindings::assert_header_agrees(
+    crate::spirv_common::bindings::assert_header_agrees(
         &format!("#include <{}>", newer.as_deref().unwrap_or("level_zero/ze_api.h")),
         &[Loader::assertions(), struct_assertions(), constant_assertions(), failure_assertions()],
         if newer.is_some() { &[] } else { &later },

@@ -2,7 +2,7 @@
 
 use super::properties::Properties;
 use super::sys::*;
-use crate::spirv::memory::Aligner;
+use crate::spirv_common::memory::Aligner;
 use crate::{MemoryKind, Result};
 
 pub(super) struct Context {

@@ -16,8 +16,8 @@ use self::properties::Properties;
 use self::queue::Queue;
 use self::sys::*;
 use crate::image::intel::{self, Code};
-use crate::spirv::bindings::call;
-use crate::spirv::device::{IdleQueues, open_loader, register_host};
+use crate::spirv_common::bindings::call;
+use crate::spirv_common::device::{IdleQueues, open_loader, register_host};
 use crate::{
     Backend, Command, Device, DeviceInfo, DeviceKind, Error, ErrorKind, MemoryKind, NativeHandles,
     Platform, Program, Result, Stream,

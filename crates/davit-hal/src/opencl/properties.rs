@@ -3,8 +3,8 @@
 
 use super::sys::*;
 use crate::foreign::text_in;
-use crate::spirv::bindings::call;
-use crate::spirv::hexadecimal;
+use crate::spirv_common::bindings::call;
+use crate::spirv_common::hexadecimal;
 use crate::{DeviceInfo, DeviceKind, Error, MemoryKind, Result};
 
 const SHARED_MEMORY: &str = "cl_intel_unified_shared_memory";
@@ -105,7 +105,7 @@ impl Properties {
     }
 
     pub(super) fn lacks(&self, feature: &str, purpose: &str) -> Error {
-        crate::spirv::lacks(&self.info, feature, purpose)
+        crate::spirv_common::lacks(&self.info, feature, purpose)
     }
 
     pub(super) fn check_has_shared_memory(&self) -> Result<()> {

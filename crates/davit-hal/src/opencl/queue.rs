@@ -10,10 +10,10 @@ use std::time::Duration;
 use super::context::Context;
 use super::program::OpenClKernel;
 use super::sys::*;
-use crate::spirv::bindings::call;
-use crate::spirv::launch::own;
-use crate::spirv::memory::{Seeds, driver_fills};
-use crate::spirv::reworded;
+use crate::spirv_common::bindings::call;
+use crate::spirv_common::launch::own;
+use crate::spirv_common::memory::{Seeds, driver_fills};
+use crate::spirv_common::reworded;
 use crate::{Command, Error, ErrorKind, Marker, Result, Stream, Transfer};
 
 /// The size of OpenCL's widest type.

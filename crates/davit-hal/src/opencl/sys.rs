@@ -3,7 +3,7 @@
 
 use std::ffi::{c_char, c_void};
 
-use crate::spirv::bindings::{Exit, constants, entry_points, failures};
+use crate::spirv_common::bindings::{Exit, constants, entry_points, failures};
 
 pub static EXIT: Exit = Exit::new();
 
@@ -176,7 +176,7 @@ pub fn number(value: &[u8]) -> usize {
 
 #[test]
 fn the_header_agrees() {
-    crate::spirv::bindings::assert_header_agrees(
+    crate::spirv_common::bindings::assert_header_agrees(
         "#define CL_TARGET_OPENCL_VERSION 300\n#include <CL/cl_ext.h>",
         &[
             Loader::assertions(),

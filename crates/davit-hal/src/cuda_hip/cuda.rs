@@ -8,7 +8,7 @@ use super::Vendor;
 use super::api::{self, Handle, status};
 use super::library::{Library, Outcome};
 use crate::foreign::text_in;
-use crate::image::gpu::{self, Prepared, cubin, ptx};
+use crate::image::cuda_hip::{self, Prepared, cubin, ptx};
 use crate::image::{Format, elf};
 use crate::{DeviceInfo, DeviceKind, Limit, MemoryKind, Result, Transfer};
 
@@ -204,7 +204,7 @@ impl Vendor for Cuda {
         match Format::of(image) {
             Format::Elf(elf::CUDA) => cubin::check(image, architecture, self.version.0),
             _ if ptx::recognizes(image) => ptx::check(image, architecture),
-            _ => Err(gpu::foreign(image, architecture)),
+            _ => Err(cuda_hip::foreign(image, architecture)),
         }
     }
 

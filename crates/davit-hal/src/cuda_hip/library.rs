@@ -158,7 +158,7 @@ macro_rules! functions {
     }) => {
         $(#[$doc])*
         pub(super) struct $table {
-            library: &'static $crate::gpu::library::Library,
+            library: &'static $crate::cuda_hip::library::Library,
             $($method: unsafe extern "C" fn($($type),*) -> std::ffi::c_int,)*
         }
 
@@ -167,7 +167,7 @@ macro_rules! functions {
             pub(super) const DECLARED: &[(&[&str], &[&str])] =
                 &[$((&$names, &[$(stringify!($type)),*])),*];
 
-            pub(super) fn bind(library: &'static $crate::gpu::library::Library) -> $crate::Result<Self> {
+            pub(super) fn bind(library: &'static $crate::cuda_hip::library::Library) -> $crate::Result<Self> {
                 Ok(Self {
                     library,
                     // SAFETY: a test holds each declared type against the vendor's header.
@@ -183,7 +183,7 @@ macro_rules! functions {
                 /// # Safety
                 /// The arguments are as the vendor's documentation of the function requires.
                 #[allow(clippy::too_many_arguments, reason = "the driver's signature")]
-                pub(super) unsafe fn $method(&self, $($parameter: $type),*) -> $crate::gpu::library::Outcome {
+                pub(super) unsafe fn $method(&self, $($parameter: $type),*) -> $crate::cuda_hip::library::Outcome {
                     // SAFETY: the caller's promise.
                     self.library.call(self.library.pick(&$names), || unsafe { (self.$method)($($parameter),*) })
                 }
@@ -195,9 +195,9 @@ macro_rules! functions {
 /// Declares constants, each as `NAME: Type = value, ["CUDA_NAME", "hipName"];`.
 macro_rules! constants {
     ($($name:ident: $type:ty = $value:expr, $names:tt;)*) => {
-        $(pub(in $crate::gpu) const $name: $type = $value;)*
+        $(pub(in $crate::cuda_hip) const $name: $type = $value;)*
 
         #[cfg(test)]
-        pub(in $crate::gpu) const DECLARED: &[(&[&str], i64)] = &[$((&$names, $name as i64)),*];
+        pub(in $crate::cuda_hip) const DECLARED: &[(&[&str], i64)] = &[$((&$names, $name as i64)),*];
     };
 }

@@ -20,7 +20,7 @@ mod program;
 mod stream;
 mod transfer;
 
-use crate::image::gpu::Prepared;
+use crate::image::cuda_hip::Prepared;
 use crate::image::{self, Format};
 use crate::{Backend, Device, DeviceInfo, Limit, MemoryKind, Platform, Result, Transfer};
 use api::Handle;
@@ -38,7 +38,7 @@ impl Platform for GpuPlatform {
         match self.0 {
             Backend::Cuda => {
                 Format::of(image) == Format::Elf(image::elf::CUDA)
-                    || image::gpu::ptx::recognizes(image)
+                    || image::cuda_hip::ptx::recognizes(image)
             }
             _ => Format::of(image) == Format::Elf(image::elf::AMDGPU),
         }

@@ -9,7 +9,7 @@ use super::kernel::GpuKernel;
 use super::library::Failure;
 use super::{cuda, stream};
 use crate::foreign::text_in;
-use crate::image::gpu::{FunctionAddress, Prepared};
+use crate::image::cuda_hip::{FunctionAddress, Prepared};
 use crate::{
     Backend, Command, Direction, Error, ErrorKind, Kernel, Program, Result, Stage, Symbol,
     Transfer, lock,

@@ -8,7 +8,7 @@ use super::Vendor;
 use super::api::{self, Handle};
 use super::library::{Library, Outcome};
 use crate::foreign::text_in;
-use crate::image::gpu::{self, Prepared, hsaco};
+use crate::image::cuda_hip::{self, Prepared, hsaco};
 use crate::image::{Format, elf};
 use crate::{DeviceInfo, DeviceKind, Error, ErrorKind, Limit, MemoryKind, Result, Transfer};
 
@@ -187,7 +187,7 @@ impl Vendor for Hip {
     fn check_image(&self, image: &[u8], architecture: &str) -> Result<()> {
         match Format::of(image) {
             Format::Elf(elf::AMDGPU) => hsaco::check(image, architecture, self.version),
-            _ => Err(gpu::foreign(image, architecture)),
+            _ => Err(cuda_hip::foreign(image, architecture)),
         }
     }
 
