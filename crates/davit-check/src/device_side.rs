@@ -7,8 +7,8 @@ use std::ffi::c_void;
 use std::sync::Mutex;
 
 use davit_omp::Site;
-pub use davit_omp::cpu_device::Request;
 use davit_omp::cpu_device::{self, IndirectCalls, LoadedImage};
+pub use davit_omp::cpu_device::{Request, arguments};
 
 use crate::lock;
 

@@ -2,7 +2,7 @@
 //!
 //! | Process | Code | Job |
 //! |---|---|---|
-//! | the program | `strict`, `checker` | forwards device work, and keeps each mapping's history |
+//! | the program | `layer`, `checker`, `strict` | forwards device work, and keeps each mapping's history |
 //! | a worker for each device | `davit-worker` | holds device memory, runs and watches kernels |
 //! | the `davit` command | `davit-cli` | turns [`record`]s into reports |
 //!
@@ -12,6 +12,7 @@
 
 mod checker;
 pub mod device_side;
+mod layer;
 pub mod pages;
 pub mod protocol;
 pub mod record;
@@ -31,8 +32,8 @@ pub const WORKER: &str = "check-worker";
 /// Turns checking on, if `davit check` started this process.
 pub fn start() {
     if let Some(folder) = std::env::var_os(FOLDER_VARIABLE) {
-        checker::start(folder.into());
-        davit_hal::substitute_cpu_devices(strict::device);
+        let is_wrapped = |platform: &davit::Platform| platform.wrap(&layer::CheckLayer);
+        checker::start(folder.into(), davit::platforms().iter().all(is_wrapped));
     }
 }
 

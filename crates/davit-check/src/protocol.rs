@@ -7,6 +7,8 @@
 use std::io::{self, Read, Write};
 use std::ops::Range;
 
+use davit_omp::Convention;
+
 use crate::record::{Fault, Frame};
 use crate::wire::{Wire, wire_types};
 
@@ -42,17 +44,13 @@ wire_types! {
         Device,
     }
 
-    /// How a kernel takes its arguments.
-    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    /// A kernel's arguments.
+    #[derive(Debug, PartialEq)]
     pub enum Passing {
-        /// As one block of bytes.
-        Block,
-        /// As a parameter for each word.
-        Words,
-        /// Through a pointer to the words.
-        Packed,
-        /// Through a pointer to a list of pointers to the words.
-        Indirect,
+        /// One block of bytes.
+        Block { bytes: Vec<u8> },
+        /// A word for each of the program's parameters, to be passed by this convention.
+        Words { words: Vec<u64>, convention: Convention },
     }
 
     /// A kernel, and what it is called with.
@@ -70,10 +68,8 @@ wire_types! {
         pub thread_limit: u32,
         /// The iterations of a region's loop, or 0.
         pub trip_count: u64,
-        /// How it takes its arguments.
+        /// Its arguments.
         pub passing: Passing,
-        /// Their bytes.
-        pub arguments: Vec<u8>,
     }
 
     /// From the program. Only those that say so are answered.

@@ -80,6 +80,20 @@ impl<'a, T: Wire<'a>> Wire<'a> for Option<T> {
     }
 }
 
+impl Wire<'_> for davit_omp::Convention {
+    fn put(&self, out: &mut Vec<u8>) {
+        out.push(*self as u8);
+    }
+
+    fn take(input: &mut &[u8]) -> Option<Self> {
+        let (tag, all) = (
+            u8::take(input)?,
+            [Self::NoEnvironment, Self::EnvironmentFirst, Self::Packed, Self::Indirect],
+        );
+        all.into_iter().find(|&it| it as u8 == tag)
+    }
+}
+
 impl Wire<'_> for Range<usize> {
     fn put(&self, out: &mut Vec<u8>) {
         self.start.put(out);

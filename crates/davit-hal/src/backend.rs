@@ -4,14 +4,17 @@ use std::any::Any;
 use std::time::Duration;
 
 use crate::{
-    Arguments, Backend, Command, DeviceInfo, Error, ErrorKind, Limit, MemoryKind, NativeHandles,
-    Result, Symbol,
+    Backend, Capabilities, Command, DeviceInfo, Error, ErrorKind, Kernel, Limit, MemoryKind,
+    NativeHandles, Result, Symbol,
 };
 
 /// One driver. Creating it does nothing; only `discover` may open the driver.
 pub trait Platform: Send + Sync {
     /// The interface that it speaks.
     fn backend(&self) -> Backend;
+
+    /// What it can do, and what it needs.
+    fn capabilities(&self) -> &'static Capabilities;
 
     /// Whether the image is in a format of this backend, judged without opening the driver.
     fn recognizes(&self, image: &[u8]) -> bool;
@@ -29,6 +32,12 @@ pub trait Device: Any + Send + Sync {
     /// The size of its memory, for a backend that knows it at less cost than all of `info`.
     fn memory_bytes(&self) -> usize {
         self.info().memory_bytes
+    }
+
+    /// Whether its host code runs in another process, which also holds its memory. Its addresses
+    /// then mean nothing here, though its platform [runs host code](Capabilities::runs_host_code).
+    fn is_isolated(&self) -> bool {
+        false
     }
 
     /// Whether it watches the bounds of each allocation, which must then not be pooled or shared.
@@ -86,6 +95,16 @@ pub trait Device: Any + Send + Sync {
     /// Every range in the command is valid, and a kernel is sound on its arguments.
     unsafe fn execute(&self, command: &Command<'_>) -> Result<()>;
 
+    /// The same, with a label by which a language runtime tells a [layer](crate::Layer) what the
+    /// command is for. The two agree on its type; a backend ignores it.
+    ///
+    /// # Safety
+    /// As for [`execute`](Self::execute), and as the label's type says.
+    unsafe fn execute_labelled(&self, command: &Command<'_>, _label: &dyn Any) -> Result<()> {
+        // SAFETY: the caller vouches for the command.
+        unsafe { self.execute(command) }
+    }
+
     /// A new in-order stream, or `None` if the driver has no asynchronous work of its own; a
     /// queue then calls `execute` from a thread.
     fn create_stream(&self) -> Result<Option<Box<dyn Stream>>>;
@@ -132,31 +151,6 @@ pub enum Stage {
     Construction,
     /// Before unloading.
     Destruction,
-}
-
-/// An entry point. A backend recovers its own type from a launch by downcasting.
-pub trait Kernel: Any + Send + Sync {
-    /// The most work-items in a group of this kernel.
-    fn max_group_items(&self) -> u32;
-
-    /// The shared memory that a group uses before any dynamic shared memory.
-    fn shared_bytes(&self) -> usize {
-        0
-    }
-
-    /// The group size that keeps the device busiest, given this much dynamic shared memory.
-    fn best_group_items(&self, shared_bytes: usize) -> Result<u32>;
-
-    /// The size of a block of its arguments, without padding at the end, if that is known.
-    fn argument_bytes(&self) -> Option<usize> {
-        None
-    }
-
-    /// Says why the arguments do not fit the parameters, as far as those are known. A queue asks
-    /// before it holds a launch back, so that the mistake is reported where it was made.
-    fn check_arguments(&self, _arguments: Arguments<'_>) -> Result<()> {
-        Ok(())
-    }
 }
 
 /// A driver's in-order queue. It is dropped only when idle.

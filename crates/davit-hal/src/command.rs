@@ -1,6 +1,6 @@
 //! The work that a device can be given.
 
-use crate::Kernel;
+use crate::{Arguments, Kernel};
 
 /// Which sides of a copy are device memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,16 +88,6 @@ impl Grid {
     pub fn with_shared_bytes(self, shared_bytes: usize) -> Self {
         Self { shared_bytes, ..self }
     }
-}
-
-/// The values of a kernel's parameters.
-#[derive(Clone, Copy, Debug)]
-pub enum Arguments<'a> {
-    /// All parameters, laid out as a C struct of them would be.
-    Block(&'a [u8]),
-    /// One 8-byte integer or address for each parameter. On the CPU device, a plain function (one
-    /// that `DAVIT_KERNEL` did not define) is called once with these, whatever the grid.
-    Words(&'a [u64]),
 }
 
 /// One run of a kernel.

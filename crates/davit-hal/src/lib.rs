@@ -9,6 +9,7 @@
 
 mod backend;
 mod cache;
+mod capabilities;
 mod command;
 mod cpu;
 mod cuda_hip;
@@ -17,44 +18,34 @@ mod foreign;
 pub mod heap;
 pub mod image;
 mod info;
+mod kernel;
+mod layer;
 mod level_zero;
 mod opencl;
 pub mod ownership;
 mod spirv_common;
 
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use backend::{Device, Kernel, Marker, Platform, Program, Stage, Stream};
+pub use backend::{Device, Marker, Platform, Program, Stage, Stream};
 pub use cache::{cache_folder, expand_home};
-pub use command::{Arguments, Command, Direction, Grid, Launch, StridedTransfer, Transfer};
+pub use capabilities::{Capabilities, Groups};
+pub use command::{Command, Direction, Grid, Launch, StridedTransfer, Transfer};
 pub use error::{Error, ErrorKind, Result};
 pub use info::{
     Backend, DeviceInfo, DeviceKind, Limit, MemoryKind, NativeHandles, Symbol, SymbolKind,
 };
+pub use kernel::{Arguments, Kernel};
+pub use layer::Layer;
 
-/// Every backend, GPUs first. Making the list opens no driver.
-pub fn platforms() -> Vec<Box<dyn Platform>> {
-    if SUBSTITUTE.get().is_some() {
-        return vec![Box::new(cpu::CpuPlatform)];
-    }
-    vec![
-        Box::new(cuda_hip::GpuPlatform(Backend::Cuda)),
-        Box::new(cuda_hip::GpuPlatform(Backend::Hip)),
-        Box::new(level_zero::LevelZeroPlatform),
-        Box::new(opencl::OpenClPlatform),
-        Box::new(cpu::CpuPlatform),
-    ]
-}
-
-/// Makes the device that stands in for the CPU device of this index.
-type Substitute = fn(usize, Box<dyn Device>) -> Box<dyn Device>;
-
-static SUBSTITUTE: OnceLock<Substitute> = OnceLock::new();
-
-/// Has a tool's devices stand in for the CPU's, and hides all others. Call it before `platforms`.
-pub fn substitute_cpu_devices(substitute: Substitute) {
-    let _ = SUBSTITUTE.set(substitute);
-}
+/// Every backend, GPUs first.
+pub static PLATFORMS: &[&dyn Platform] = &[
+    &cuda_hip::GpuPlatform(Backend::Cuda),
+    &cuda_hip::GpuPlatform(Backend::Hip),
+    &level_zero::LevelZeroPlatform,
+    &opencl::OpenClPlatform,
+    &cpu::CpuPlatform,
+];
 
 /// A CPU device that no setting affects, for a test driver to run kernels on.
 pub fn cpu_device() -> Box<dyn Device> {

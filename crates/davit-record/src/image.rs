@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use davit::{Backend, Program};
+use davit::Program;
 use davit_omp::{Entry, EntryKind, Mapping};
 use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectSection, ObjectSegment, ObjectSymbol, SymbolKind};
@@ -86,7 +86,7 @@ impl Image {
     fn read_symbols(&self, kernel: &str, layout: &mut Layout) -> Option<()> {
         let file = ElfFile64::<LittleEndian>::parse(&self.code[..]).ok()?;
         let mut bias = None;
-        if self.program.device().platform().backend() == Backend::Cpu {
+        if self.program.device().capabilities().runs_host_code {
             let unloaded = file.dynamic_symbols().find(|symbol| symbol.name() == Ok(kernel))?;
             layout.kernel_address = self.program.symbol(kernel).ok()?.address;
             let start = layout.kernel_address.wrapping_sub(unloaded.address() as usize);

@@ -3,7 +3,7 @@
 //! On a CPU, a block goes back to its recorded address if that is free, so nothing rests on having
 //! told pointers from numbers. Otherwise it moves, with its neighbours and keeping its alignment.
 
-use davit::{Backend, Kernel, MemoryKind};
+use davit::{Kernel, MemoryKind};
 
 use crate::moves::Places;
 use crate::{BlockKind, Description, Result};
@@ -18,7 +18,7 @@ pub(crate) fn place(
     keep_addresses: bool,
 ) -> Result<Places> {
     let (program, blocks) = (kernel.program(), &description.blocks);
-    let is_cpu = program.device().platform().backend() == Backend::Cpu;
+    let is_cpu = program.device().capabilities().runs_host_code;
     let kernel_address = program.symbol(kernel.name()).ok().filter(|_| is_cpu).map(|it| it.address);
     let kernel_address = kernel_address.filter(|_| description.kernel_address != 0);
     let mut places = Places::as_recorded(description);

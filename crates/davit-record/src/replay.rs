@@ -5,7 +5,7 @@ use std::cell::Cell;
 use std::ffi::CString;
 use std::time::{Duration, Instant};
 
-use davit::{Backend, Device};
+use davit::Device;
 use davit_omp::events::{self, Event, Observer};
 use davit_omp::{Entry, EntryKind, Launch, StandaloneKernel};
 
@@ -89,7 +89,7 @@ impl<'a> Replay<'a> {
         let recorded = Some(description.device).filter(|&it| it < davit_omp::device_count());
         // SAFETY: the module stays registered.
         let kernel = unsafe { StandaloneKernel::find(key, device.or(recorded).unwrap_or(0)) }?;
-        if kernel.kernel().program().device().platform().backend() != Backend::Cpu {
+        if !kernel.kernel().program().device().capabilities().runs_host_code {
             events::subscribe(&Stopwatch);
         }
         Self::new(description, inputs, kernel, true)

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::ffi::{CString, c_void};
 use std::sync::{Mutex, MutexGuard, OnceLock};
 
-use davit::{Arguments, Backend, Error, ErrorKind, Grid, Kernel, Program, Result, SymbolKind};
-use davit_check::device_side::{DeviceSide, Request};
+use davit::{Arguments, Error, ErrorKind, Grid, Kernel, Program, Result, SymbolKind};
+use davit_check::device_side::{self, DeviceSide, Request};
 use davit_check::protocol::{Call, Passing, Reply};
 use davit_check::record::Frame;
 use davit_check::stack;
@@ -104,7 +104,7 @@ impl Images {
         libraries: &[String],
         mut data: Vec<u8>,
     ) -> Result<()> {
-        let cpu = davit::platforms().iter().find(|platform| platform.backend() == Backend::Cpu);
+        let cpu = davit::platforms().iter().find(|platform| platform.capabilities().runs_host_code);
         let device = cpu.map_or(Ok(&[][..]), |cpu| cpu.devices())?.first();
         let device = device.ok_or_else(|| Error::new(ErrorKind::Unavailable, "no CPU device"))?;
 
@@ -141,8 +141,8 @@ impl Images {
         if !numbers().iter().any(|&(_, number)| number == image) {
             let frame = stack::locate(symbol.address);
             numbers().extend(frame.map(|frame| (frame.object, image)));
-            // SAFETY: `unload` detaches it first.
             let attach = |lent: &'static DeviceSide| {
+                // SAFETY: `unload` detaches it first.
                 Attached(lent, unsafe { (lent.attach)(symbol.address) } as usize)
             };
             self.attached.extend(device_side().map(|lent| (image, attach(lent))));
@@ -162,16 +162,8 @@ impl Images {
     /// # Safety
     /// The arguments are those that the kernel takes.
     pub unsafe fn run(&self, call: &Call) -> Result<()> {
-        let &Call {
-            kernel,
-            ref grid,
-            teams,
-            threads,
-            thread_limit,
-            trip_count,
-            passing,
-            ref arguments,
-        } = call;
+        let &Call { kernel, ref grid, teams, threads, thread_limit, trip_count, ref passing } =
+            call;
         let unknown = || Error::new(ErrorKind::NotFound, "the kernel is not loaded");
         let (_, kernel) = self.kernels.get(&kernel).ok_or_else(unknown)?;
         let grid = match grid.as_chunks::<3>() {
@@ -181,15 +173,13 @@ impl Images {
             }
             _ => Grid::SINGLE,
         };
-        let words: Vec<_> =
-            arguments.as_chunks().0.iter().map(|w| u64::from_le_bytes(*w)).collect();
-        let pointers: Vec<_> = words.iter().map(|word| std::ptr::from_ref(word) as u64).collect();
-        let (packed, indirect) = ([words.as_ptr() as u64], [pointers.as_ptr() as u64]);
+        let mut list = vec![0];
         let arguments = match passing {
-            Passing::Block => Arguments::Block(arguments),
-            Passing::Words => Arguments::Words(&words),
-            Passing::Packed => Arguments::Words(&packed),
-            Passing::Indirect => Arguments::Words(&indirect),
+            Passing::Block { bytes } => Arguments::Block(bytes),
+            Passing::Words { words, convention } => {
+                list.extend(words);
+                Arguments::Words(device_side::arguments(*convention, &mut list))
+            }
         };
         let launch = Launch { kernel, grid, arguments, failure: OnceLock::new() };
         // SAFETY: the caller's promise, and the context is a launch.

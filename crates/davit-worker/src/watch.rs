@@ -24,7 +24,10 @@ const MAX_BLOCKS: usize = 256;
 const MAX_RUNS: usize = 128;
 /// In a block of more than this, a write to a page ends the search for unwritten reads there.
 const STEPPED_BYTES: usize = 2 * PAGE;
-/// Estimates for the account of checking time.
+/// Estimates for the program's budget of watching. The traps that a launch really takes depend on
+/// how its threads are scheduled, so it is charged for those that its protected pages usually take.
+const TRAPS_PER_EDGE: usize = 24;
+const TRAPS_PER_RUN: usize = 200;
 const MICROSECONDS_TO_TRAP: usize = 30;
 const MICROSECONDS_TO_CLOSE: usize = 10;
 
@@ -82,12 +85,13 @@ impl Watch {
         if memory.blocks.len() <= FEW_BLOCKS {
             keys.extend(memory.blocks.keys());
         }
-        let (mut closed, mut cost) = (Vec::new(), 0);
+        let (mut closed, mut cost, mut expected_traps) = (Vec::new(), 0, 0);
         for key in keys {
             let Some(block) = memory.blocks.get_mut(&key) else { continue };
             cost += block.review_unwritten() / 2;
             let runs = suspect_runs(block);
             let alone = edges(block).filter(|edge| !runs.iter().any(|run| run.contains(edge)));
+            expected_traps += edges(block).count() * TRAPS_PER_EDGE + runs.len() * TRAPS_PER_RUN;
             closed.extend(alone.map(|edge| edge..edge + PAGE));
             closed.extend(runs);
         }
@@ -96,7 +100,9 @@ impl Watch {
         Self {
             allowance,
             traps: 0,
-            cost: cost + closed.len() * MICROSECONDS_TO_CLOSE,
+            cost: cost
+                + closed.len() * MICROSECONDS_TO_CLOSE
+                + expected_traps.min(2 * allowance) * MICROSECONDS_TO_TRAP,
             closed,
             opened: Vec::new(),
             breached: Vec::new(),
@@ -106,11 +112,11 @@ impl Watch {
         }
     }
 
-    /// Puts every page back as it was, and gives the cost in microseconds.
+    /// Puts every page back as it was, and gives the estimated cost in microseconds.
     pub fn end(self) -> usize {
         self.closed.into_iter().for_each(|pages| protect(pages, true));
         self.breached.into_iter().for_each(|page| protect(page..page + PAGE, false));
-        self.cost + self.traps * MICROSECONDS_TO_TRAP
+        self.cost
     }
 
     fn was_closed(&self, address: usize) -> bool {

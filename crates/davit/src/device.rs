@@ -1,8 +1,9 @@
 //! Devices, and the blocking operations on raw addresses that language runtimes build on.
 
+use std::any::Any;
 use std::fmt;
 
-use davit_hal::Command;
+use davit_hal::{Capabilities, Command};
 
 use crate::memory::Pool;
 use crate::{DeviceInfo, Direction, Error, ErrorKind, Platform, Result, StridedTransfer, Transfer};
@@ -40,6 +41,31 @@ impl Device {
     /// Its properties.
     pub fn info(self) -> &'static DeviceInfo {
         self.backend().info()
+    }
+
+    /// What it can do, for davit's own runtimes. Unlike `info`, this costs nothing.
+    #[doc(hidden)]
+    pub fn capabilities(self) -> &'static Capabilities {
+        self.0.platform.capabilities()
+    }
+
+    /// Whether a tool keeps its memory and runs its host code in another process.
+    #[doc(hidden)]
+    pub fn is_isolated(self) -> bool {
+        self.backend().is_isolated()
+    }
+
+    /// As [`copy_raw`](Self::copy_raw), with a label for a tool's layer.
+    ///
+    /// # Safety
+    /// As for `copy_raw`, and as the label's type says.
+    #[doc(hidden)]
+    pub unsafe fn copy_labelled(self, transfer: &Transfer, label: &dyn Any) -> Result<()> {
+        if transfer.bytes == 0 {
+            return Ok(());
+        }
+        // SAFETY: the caller vouches for both ranges and for the label.
+        unsafe { self.backend().execute_labelled(&Command::Copy(transfer), label) }
     }
 
     /// Copies between raw addresses and waits. It is not ordered against any queue.

@@ -3,12 +3,16 @@
 use std::fmt;
 use std::sync::OnceLock;
 
+use davit_hal::{Capabilities, Layer};
+
 use crate::rpc::Server;
 use crate::{Backend, Device, Result};
 
 /// One driver interface and the devices behind it. It lives as long as the process.
 pub struct Platform {
-    backend: Box<dyn davit_hal::Platform>,
+    backend: &'static dyn davit_hal::Platform,
+    /// Settled by `wrap` or by discovery, whichever comes first.
+    layer: OnceLock<Option<&'static dyn Layer>>,
     devices: OnceLock<Result<Vec<Device>>>,
     server: OnceLock<Server>,
 }
@@ -18,9 +22,13 @@ pub fn platforms() -> &'static [Platform] {
     static PLATFORMS: OnceLock<Vec<Platform>> = OnceLock::new();
     PLATFORMS.get_or_init(|| {
         crate::memory::guard_against_fork();
-        let platform =
-            |backend| Platform { backend, devices: OnceLock::new(), server: OnceLock::new() };
-        davit_hal::platforms().into_iter().map(platform).collect()
+        let platform = |&backend| Platform {
+            backend,
+            layer: OnceLock::new(),
+            devices: OnceLock::new(),
+            server: OnceLock::new(),
+        };
+        davit_hal::PLATFORMS.iter().map(platform).collect()
     })
 }
 
@@ -31,9 +39,9 @@ pub fn devices() -> impl Iterator<Item = Device> {
 
 /// Gives back what is kept only for reuse, so that the loader's leak checker shows the program's
 /// own leaks alone. Registered after the loader has started, it runs before the loader ends.
-extern "C" fn release_level_zero() {
-    let level_zero = platforms().iter().filter(|platform| platform.backend() == Backend::LevelZero);
-    for device in level_zero.flat_map(Platform::known_devices) {
+extern "C" fn release_idle() {
+    let checked = platforms().iter().filter(|it| it.capabilities().reports_leaks_at_exit);
+    for device in checked.flat_map(Platform::known_devices) {
         device.platform().server().settle();
         device.release_cached_memory();
         device.backend().release_idle();
@@ -46,6 +54,20 @@ impl Platform {
         self.backend.backend()
     }
 
+    /// What its devices can do, for davit's own runtimes. This opens no driver.
+    #[doc(hidden)]
+    pub fn capabilities(&self) -> &'static Capabilities {
+        self.backend.capabilities()
+    }
+
+    /// Has one of davit's tools stand in front of its devices. Returns `false`, and does nothing,
+    /// if it has a layer or its devices have been asked for already.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn wrap(&self, layer: &'static dyn Layer) -> bool {
+        self.layer.set(Some(layer)).is_ok()
+    }
+
     /// Whether the image is in a format of this platform. This opens no driver.
     pub fn recognizes(&self, image: &[u8]) -> bool {
         self.backend.recognizes(image)
@@ -55,10 +77,13 @@ impl Platform {
     /// starts only when it is used.
     pub fn devices(&'static self) -> Result<&'static [Device]> {
         let devices = self.devices.get_or_init(|| {
-            let found = self.backend.discover()?;
-            if self.backend() == Backend::LevelZero {
+            let found = match self.layer.get_or_init(|| None) {
+                Some(layer) => layer.discover(self.backend),
+                None => self.backend.discover(),
+            }?;
+            if self.capabilities().reports_leaks_at_exit {
                 // SAFETY: the C library runs the handler early if this code is unloaded.
-                unsafe { libc::atexit(release_level_zero) };
+                unsafe { libc::atexit(release_idle) };
             }
             Ok(found.into_iter().map(|found| Device::new(self, found)).collect())
         });

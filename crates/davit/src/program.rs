@@ -1,5 +1,6 @@
 //! Device code: loaded images, and the kernels and symbols in them.
 
+use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
@@ -8,7 +9,7 @@ use davit_hal::{Command, Launch, Stage};
 use crate::lifecycle::{self, Destructors};
 use crate::queue::Usage;
 use crate::rpc::Channel;
-use crate::{Arguments, Backend, Device, Error, ErrorKind, Grid, Result, Symbol};
+use crate::{Arguments, Device, Error, ErrorKind, Grid, Result, Symbol};
 
 /// An image loaded on one device, with its own global variables. Clones share it; it is unloaded
 /// when they and its kernels are gone.
@@ -91,7 +92,7 @@ impl Program {
     /// The kernel of that name.
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
         let backend = self.backend.kernel(name)?.ok_or_else(|| missing("kernel", name))?;
-        let is_plain = self.channel.is_none() && self.device.platform().backend() == Backend::Cpu;
+        let is_plain = self.channel.is_none() && self.device.capabilities().runs_host_code;
         Ok(Kernel(Arc::new(SharedKernel {
             backend,
             program: self.clone(),
@@ -181,6 +182,17 @@ impl Kernel {
             }
             self.check_and_run(grid, arguments)
         }
+    }
+
+    /// Calls a function of host code once, with a label for a tool's layer.
+    ///
+    /// # Safety
+    /// As for [`run`](Self::run), and as the label's type says.
+    #[doc(hidden)]
+    pub unsafe fn call_labelled(&self, words: &[u64], label: &dyn Any) -> Result<()> {
+        let command = self.command(&Grid::SINGLE, Arguments::Words(words));
+        // SAFETY: the caller vouches for the words and for the label.
+        unsafe { self.0.program.device.backend().execute_labelled(&command, label) }
     }
 
     #[inline(never)]

@@ -4,7 +4,7 @@
 
 use std::sync::OnceLock;
 
-use davit::{Backend, Device, DeviceKind, Platform};
+use davit::{Device, DeviceKind, Platform};
 
 use super::abi::{self, Address, Handle, Kind, Visitor};
 use super::failure::{Code, Outcome};
@@ -75,7 +75,7 @@ fn known() -> &'static [Device] {
 fn cpu_platform() -> &'static Platform {
     davit::platforms()
         .iter()
-        .find(|p| p.backend() == Backend::Cpu)
+        .find(|p| p.capabilities().runs_host_code)
         .expect("the CPU backend is built in")
 }
 
@@ -112,9 +112,8 @@ pub(super) fn iterate_devices(visitor: Visitor, data: Address) -> Outcome {
     // Programs take the first device, so a driver's CPU device must not displace ours.
     let discover = || {
         let mut devices: Vec<_> = davit::devices().collect();
-        devices.sort_by_key(|d| {
-            (d.info().kind == DeviceKind::Cpu, d.platform().backend() != Backend::Cpu)
-        });
+        devices
+            .sort_by_key(|d| (d.info().kind == DeviceKind::Cpu, !d.capabilities().runs_host_code));
         devices
     };
     let count = || {

@@ -27,7 +27,7 @@ fn identify(ledger: &mut Ledger, device: usize, block: usize) -> Option<Identity
     })
 }
 
-pub(crate) fn report_sightings(device: usize, sightings: Vec<Sighting>) {
+pub(super) fn report_sightings(device: usize, sightings: Vec<Sighting>) {
     for Sighting { block, fault, frames } in sightings {
         let subject = ledger::with(|ledger| identify(ledger, device, block));
         // Another thread's request may have brought the sighting of a transfer.
@@ -42,7 +42,7 @@ pub(crate) fn report_sightings(device: usize, sightings: Vec<Sighting>) {
     }
 }
 
-pub(crate) fn report_crash(device: usize, mut crash: Crash) -> ! {
+pub(super) fn report_crash(device: usize, mut crash: Crash) -> ! {
     let frames = std::mem::take(&mut crash.frames);
     let blamed = crash.address.and_then(|address| match strict::owner_of(address) {
         Some(owner) => stray_access(device, owner, address, crash.is_write),
@@ -126,7 +126,7 @@ pub(super) fn vet_operands(copy: &Copy) {
 
 /// Ends the program unless the device's side of a copy is in a block, or in an image's variable.
 pub(crate) fn vet_device_range(device: usize, range: Range<usize>, is_held: bool, is_write: bool) {
-    if is_held || super::variable_owner(&range).is_some() {
+    if is_held || strict::variables::owner_of(&range).is_some() {
         return;
     }
     let end = ledger::with(|ledger| ledger.at((device, range.start)).map(|s| s.range().end));

@@ -9,8 +9,11 @@ use std::ops::Range;
 use davit_hal::Result;
 
 use super::context;
+use super::journal::count;
 use super::ledger::{self, Class, Storage};
 use crate::protocol::{ALWAYS_COMPARED, PAGE, Request};
+use crate::record::Counter;
+use crate::strict::{Depth, Session, Survey};
 
 /// The host's side may not even be readable.
 const NEVER_TRANSFERRED: u64 = 0;
@@ -63,7 +66,7 @@ impl Storage {
     }
 
     /// Shows the worker each piece that differs from when it was last looked at.
-    fn show_changes(&mut self, post: &mut impl FnMut(&Request<'_>) -> Result<()>) -> Result<bool> {
+    fn show_changes(&mut self, session: &mut Session) -> Result<bool> {
         let mut has_changed = false;
         for index in (0..self.seen.0.len()).filter(|_| !self.is_host_freed) {
             let before = self.seen.0[index];
@@ -73,7 +76,7 @@ impl Storage {
             let data = self.host_bytes(self.piece(index));
             let now = hash(data);
             if now != before {
-                post(&Request::HostHolds { address: self.address + index * PAGE, data })?;
+                session.post(&Request::HostHolds { address: self.address + index * PAGE, data })?;
                 has_changed |= before != UNKNOWN;
                 self.seen.0[index] = now;
             }
@@ -82,35 +85,22 @@ impl Storage {
     }
 }
 
-/// How much is compared before a launch.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Depth {
-    /// The first few small mappings.
-    Quick,
-    /// Everything that the kernel is known to reach.
-    Full,
-}
-
-/// What a kernel is about to work on.
-#[derive(Default)]
-pub(crate) struct Survey {
-    /// The addresses of the blocks that it can reach.
-    pub reach: Vec<usize>,
-    /// A hash of their sizes.
-    pub shape: u64,
-    pub host_has_changed: bool,
-    pub hashed_bytes: usize,
-}
-
-/// Follows the running region's items and their attached pointers, and posts the host's changes.
+/// Follows a kernel's arguments, the items of the construct that it is part of, and their attached
+/// pointers. Posts the host's changes to the storage that it meets.
 pub(crate) fn survey(
+    session: &mut Session,
     device: usize,
+    arguments: &[u64],
     depth: Depth,
-    mut post: impl FnMut(&Request<'_>) -> Result<()>,
 ) -> Result<Survey> {
     const QUICK_BLOCKS: usize = 32;
     let limit = if depth == Depth::Quick { QUICK_BLOCKS } else { usize::MAX };
-    let mut queue: Vec<_> = context::with(|now| now.roots.iter().take(limit).copied().collect());
+    if depth == Depth::Full {
+        count(Counter::Watched);
+    }
+    // The argument for an array section is its base pointer, which may be outside its storage.
+    let mut queue: Vec<_> = context::with(|now| now.mapped.iter().take(limit).copied().collect());
+    queue.extend(arguments.iter().take(limit).map(|&word| word as usize));
     ledger::with(|ledger| {
         let globals = ledger.globals.iter().filter(|global| global.0 == device);
         queue.extend(globals.map(|global| global.1).take(limit));
@@ -130,7 +120,7 @@ pub(crate) fn survey(
             survey.shape = mix(survey.shape, bytes as u64);
             queue.extend(storage.attached.iter().take(limit));
             if !storage.seen.0.is_empty() && (depth == Depth::Full || bytes <= ALWAYS_COMPARED) {
-                survey.host_has_changed |= storage.show_changes(&mut post)?;
+                survey.host_has_changed |= storage.show_changes(session)?;
                 survey.hashed_bytes += bytes;
             }
         }

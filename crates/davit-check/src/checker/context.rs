@@ -1,4 +1,4 @@
-//! What the calling thread is in the middle of. Events and device calls come on the same thread.
+//! The construct that the calling thread is in, by which findings get their names and places.
 #![forbid(unsafe_code)]
 
 use std::cell::RefCell;
@@ -8,7 +8,6 @@ use davit_omp::events::Copy;
 use davit_omp::{ConstructKind, Item, Label, Site};
 
 use super::ledger::At;
-use crate::protocol::{Passing, Route};
 
 pub(super) struct Context {
     /// `None` between constructs.
@@ -19,14 +18,11 @@ pub(super) struct Context {
     pub device: usize,
     pub items: Vec<Item>,
     /// Device addresses in the storage that the construct's items refer to.
-    pub roots: Vec<usize>,
+    pub mapped: Vec<usize>,
     /// The region's symbol, from its launch to its end; otherwise empty.
     pub kernel: String,
     /// Its parameters, each with the name of its item.
     pub parameters: Vec<(usize, Label)>,
-    pub passing: Passing,
-    /// The other end of the current transfer.
-    pub route: Route,
     /// The construct's copies to the host, whose data is there once the session has settled.
     pub arriving: Vec<Copy>,
 }
@@ -41,11 +37,9 @@ pub(super) fn with<T>(work: impl FnOnce(&mut Context) -> T) -> T {
                 placed: [Site::NONE; _],
                 device: 0,
                 items: Vec::new(),
-                roots: Vec::new(),
+                mapped: Vec::new(),
                 kernel: String::new(),
                 parameters: Vec::new(),
-                passing: Passing::Words,
-                route: Route::Host,
                 arriving: Vec::new(),
             }))
         };
@@ -67,17 +61,4 @@ impl Context {
         *slot = site;
         At::Construct(site)
     }
-}
-
-pub(crate) fn route() -> Route {
-    with(|now| now.route)
-}
-
-/// The running region's parameters, if its kernel takes them through a pointer, which only the
-/// worker can supply. The last is the launch environment, which a CPU kernel does not use.
-pub(crate) fn indirect_parameters() -> Option<(Passing, Vec<u64>)> {
-    with(|now| {
-        let words = now.parameters.iter().map(|&(value, _)| value as u64).chain([0]);
-        (now.passing != Passing::Words).then(|| (now.passing, words.collect()))
-    })
 }

@@ -5,9 +5,10 @@ use std::ops::Range;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use super::blame;
+use super::devices::is_cut_off;
 use super::journal::Draft;
 use super::ledger::{self, At, Class, Key, Ledger};
-use super::{blame, is_cut_off};
 use crate::record::{Action, Fault};
 use crate::{stack, strict};
 

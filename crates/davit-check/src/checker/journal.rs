@@ -45,7 +45,7 @@ pub(super) fn is_open() -> bool {
     JOURNAL.get().is_some()
 }
 
-pub(crate) fn folder() -> &'static Path {
+pub(super) fn folder() -> &'static Path {
     JOURNAL.wait().path.parent().unwrap_or(Path::new(""))
 }
 
@@ -54,7 +54,7 @@ fn add(position: usize) -> u64 {
     counter.map_or(0, |counter| counter.fetch_add(1, Ordering::Relaxed))
 }
 
-pub(crate) fn count(counter: Counter) {
+pub(super) fn count(counter: Counter) {
     add(counter as usize);
 }
 
@@ -66,7 +66,7 @@ pub(crate) fn keep_image(image: &[u8]) -> usize {
     number
 }
 
-pub(super) fn drop_image(number: usize) {
+pub(crate) fn drop_image(number: usize) {
     lock(&IMAGES).remove(&number);
 }
 
@@ -167,10 +167,15 @@ impl Draft {
     pub fn stop(self) -> ! {
         self.publish();
         count(Counter::Stopped);
-        // SAFETY: plain calls into the C library. Exit handlers would wait for the device.
-        unsafe {
-            libc::fflush(std::ptr::null_mut());
-            libc::_exit(1)
-        }
+        exit_at_once(1)
+    }
+}
+
+/// Ends the process with its output flushed. Exit handlers would wait for the device.
+pub(super) fn exit_at_once(status: i32) -> ! {
+    // SAFETY: null stands for every stream, and `_exit` has no preconditions.
+    unsafe {
+        libc::fflush(std::ptr::null_mut());
+        libc::_exit(status)
     }
 }

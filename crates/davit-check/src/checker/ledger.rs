@@ -9,6 +9,7 @@ use davit_omp::{Label, Site};
 
 use super::changes::Seen;
 use crate::lock;
+use crate::protocol::Route;
 use crate::record::Action;
 
 const ENDED_KEPT: usize = 1024;
@@ -103,6 +104,11 @@ impl Storage {
         self.host..self.host + self.identity.bytes
     }
 
+    /// Whether a device address in it is the copy of this host address.
+    pub fn mirrors(&self, address: usize, host: usize) -> bool {
+        self.host != 0 && host.wrapping_sub(self.host) == address - self.address
+    }
+
     /// How many bytes lie between it and a device address.
     pub fn distance(&self, address: usize) -> usize {
         self.address.saturating_sub(address).max((address + 1).saturating_sub(self.range().end))
@@ -158,6 +164,15 @@ pub(super) fn with<T>(work: impl FnOnce(&mut Ledger) -> T) -> T {
     let result = work(&mut ledger);
     HOLDER.store(0, Ordering::Relaxed);
     result
+}
+
+/// Whether a transfer between a device address and a host address is between the two sides of one
+/// mapping.
+pub(crate) fn route(device: usize, address: usize, host: usize) -> Route {
+    let is_mirror = |ledger: &mut Ledger| {
+        ledger.at((device, address)).is_some_and(|storage| storage.mirrors(address, host))
+    };
+    if with(is_mirror) { Route::Mirror } else { Route::Host }
 }
 
 impl Ledger {

@@ -4,48 +4,39 @@
 mod blame;
 mod changes;
 mod context;
+mod devices;
 mod host;
 mod journal;
 mod ledger;
 mod observer;
 
-use std::collections::{BTreeMap, HashSet};
-use std::ops::Range;
+use std::collections::HashSet;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, MutexGuard};
+use std::sync::OnceLock;
 
-pub(crate) use blame::{report_crash, report_sightings, vet_device_range, vet_host_address};
-pub(crate) use changes::{Depth, survey};
-pub(crate) use context::{indirect_parameters, route};
-use davit_hal::Symbol;
+pub(crate) use blame::{vet_device_range, vet_host_address};
+pub(crate) use changes::survey;
+use devices::is_cut_off;
+pub(crate) use devices::with_session;
 use journal::Draft;
-pub(crate) use journal::{count, folder, keep_image};
+pub(crate) use journal::{drop_image, keep_image};
+pub(crate) use ledger::route;
 use ledger::{At, Class, Storage};
+use observer::Checker;
 
 use crate::record::Fault;
-use crate::{lock, strict};
 
-static IS_CUT_OFF: AtomicBool = AtomicBool::new(false);
-
-pub(crate) fn start(folder: PathBuf) {
-    extern "C" fn in_child() {
-        IS_CUT_OFF.store(strict::has_workers() || davit_omp::is_unified(), Ordering::Relaxed);
-    }
+/// `has_layer` is false if devices were listed before the layer could wrap them.
+pub(crate) fn start(folder: PathBuf, has_layer: bool) {
     if let Err(cause) = journal::open(&folder) {
         eprintln!("davit: error: `davit check` cannot write in {}: {cause}", folder.display());
         // SAFETY: it has no preconditions. Going on unchecked would look like a clean run.
         unsafe { libc::_exit(1) };
     }
-    // SAFETY: the handler is a plain function of a library that is never unloaded.
-    unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
+    devices::cut_off_forked_children();
     host::watch_frees();
-    davit_omp::events::subscribe(&observer::Checker);
-}
-
-/// Whether this is a forked child, whose workers and ledger are its parent's.
-pub(crate) fn is_cut_off() -> bool {
-    IS_CUT_OFF.load(Ordering::Relaxed)
+    static CHECKER: OnceLock<Checker> = OnceLock::new();
+    davit_omp::events::subscribe(CHECKER.get_or_init(|| Checker { has_layer }));
 }
 
 pub(crate) fn finish() {
@@ -68,34 +59,4 @@ pub(crate) fn finish() {
         kept.filter(|storage| !storage.is_host_freed && !is_descriptor(storage)).map(leak).collect()
     });
     leaks.into_iter().for_each(Draft::publish);
-}
-
-/// A variable in an image that a worker has loaded.
-struct Variable {
-    end: usize,
-    device: usize,
-    image: usize,
-}
-
-fn variables() -> MutexGuard<'static, BTreeMap<usize, Variable>> {
-    static VARIABLES: Mutex<BTreeMap<usize, Variable>> = Mutex::new(BTreeMap::new());
-    lock(&VARIABLES)
-}
-
-pub(crate) fn note_symbol(device: usize, image: usize, symbol: &Symbol) {
-    let end = symbol.address + symbol.bytes;
-    variables().insert(symbol.address, Variable { end, device, image });
-}
-
-/// The device that has a variable which holds the whole range.
-pub(crate) fn variable_owner(range: &Range<usize>) -> Option<usize> {
-    let variables = variables();
-    // A symbol may span others.
-    let mut earlier = variables.range(..=range.start).rev().map(|(_, variable)| variable);
-    earlier.find(|variable| range.end <= variable.end).map(|variable| variable.device)
-}
-
-pub(crate) fn forget_image(image: usize) {
-    variables().retain(|_, variable| variable.image != image);
-    journal::drop_image(image);
 }

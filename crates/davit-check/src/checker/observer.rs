@@ -3,34 +3,34 @@
 
 use davit_omp::events::{Cause, Copy, Event, KernelRun, Observer, Phase, Place, Purpose};
 use davit_omp::{
-    Change, ChangeKind, ConstructKind, Convention, Item, Label, Lifetime, MapType, Mapping, Role,
-    Site,
+    Change, ChangeKind, ConstructKind, Item, Label, Lifetime, MapType, Mapping, Role, Site,
 };
 
+use super::devices::{is_cut_off, with_session};
 use super::journal::{Draft, count};
 use super::ledger::{self, At, Class, Ledger, Storage};
-use super::{context, host, is_cut_off};
-use crate::protocol::{Passing, Request, Route};
+use super::{context, host};
+use crate::protocol::Request;
 use crate::record::{Action, Counter, Fault};
 use crate::strict::{self, Session};
 
 const MOVES: MapType = MapType(MapType::TO.0 | MapType::FROM.0);
 
-pub(super) struct Checker;
+pub(super) struct Checker {
+    /// False if devices were listed before the layer could wrap them.
+    pub has_layer: bool,
+}
 
 impl Observer for Checker {
     fn observe(&self, event: &Event<'_>) {
         match *event {
             _ if is_cut_off() => {}
-            Event::DeviceStarted { number, .. } if !strict::is_substituted() => {
+            Event::DeviceStarted { number, .. } if !self.has_layer => {
                 let message =
                     "cannot check a program that opens its devices by `olInit` before OpenMP does";
                 Draft::new(Fault::Refused { message: message.into() }, number, None).stop();
             }
-            Event::DeviceStarted { .. } if strict::is_strict() => {
-                davit_omp::cpu_device::leave_binding_to_the_device();
-                host::catch_faults();
-            }
+            Event::DeviceStarted { .. } if strict::is_strict() => host::catch_faults(),
             Event::DeviceStarted { .. } => count(Counter::Unified),
             Event::ImageLoaded { device, module, variables, .. } => load(device, module, variables),
             Event::ImageUnloaded { device, module } => unload(device, module),
@@ -40,13 +40,14 @@ impl Observer for Checker {
                     now.at = now.locate(construct.site, items);
                     (now.kind, now.device) = (Some(construct.kind), device);
                     items.clone_into(&mut now.items);
-                    now.roots.clear();
+                    now.mapped.clear();
                 });
             }
             Event::Construct { phase: Phase::End, .. } => {
                 context::with(|now| {
                     now.kind = None;
                     now.kernel.clear();
+                    now.mapped.clear();
                 });
             }
             Event::Mapped { phase: Phase::Begin, device, entering, items, changes } => {
@@ -58,10 +59,7 @@ impl Observer for Checker {
             Event::Copy(Phase::Begin, copy) => before_copy(copy),
             Event::Copy(Phase::End, copy) => after_copy(copy),
             Event::Kernel(Phase::Begin, run) => before_kernel(run),
-            Event::Kernel(Phase::End, _) => context::with(|now| {
-                now.parameters.clear();
-                now.passing = Passing::Words;
-            }),
+            Event::Kernel(Phase::End, _) => context::with(|now| now.parameters.clear()),
             Event::Allocated(Place { device: Some(device), address }, bytes) => {
                 count(Counter::DataOperations);
                 let mut storage = Storage::new(Class::Explicit, device, address, bytes);
@@ -82,7 +80,7 @@ impl Observer for Checker {
 /// Talks to a worker, if there is one. Losing it here would lose transfers, so that ends the run.
 fn tell(device: usize, work: impl FnOnce(&mut Session) -> davit_hal::Result<()>) {
     if strict::is_strict()
-        && let Err(cause) = strict::with_session(device, work)
+        && let Err(cause) = with_session(device, work)
     {
         Draft::new(Fault::Refused { message: cause.to_string() }, device, None).stop();
     }
@@ -130,7 +128,7 @@ fn unload(device: usize, module: u64) {
 
 fn before_copies(device: usize, entering: bool, items: &[Item], changes: &[Change]) {
     let (kind, at) = context::with(|now| {
-        now.roots.extend(changes.iter().filter(|_| entering).map(|change| change.mapping.device));
+        now.mapped.extend(changes.iter().filter(|_| entering).map(|change| change.mapping.device));
         (now.kind, now.at.clone())
     });
     let is_region = kind == Some(ConstructKind::Region);
@@ -263,45 +261,39 @@ fn before_copy(copy: &Copy) {
     if copy.purpose == Purpose::Routine && strict::is_strict() {
         super::blame::vet_operands(copy);
     }
-    let is_mirror = ends(copy).and_then(|(key, host)| {
-        ledger::with(|ledger| {
-            let storage = ledger.at(key)?;
-            if let Purpose::Attachment(_) = copy.purpose {
-                // SAFETY: the source of an attachment is the pointer's new value.
-                let pointee = unsafe { (host as *const usize).read_unaligned() };
-                if !storage.attached.iter().rev().take(16).any(|&known| known == pointee) {
-                    storage.attached.push(pointee);
-                }
-                return None;
+    let Some((key, host)) = ends(copy) else { return };
+    ledger::with(|ledger| {
+        let Some(storage) = ledger.at(key) else { return };
+        if let Purpose::Attachment(_) = copy.purpose {
+            // SAFETY: the source of an attachment is the pointer's new value.
+            let pointee = unsafe { (host as *const usize).read_unaligned() };
+            if !storage.attached.iter().rev().take(16).any(|&known| known == pointee) {
+                storage.attached.push(pointee);
             }
+        } else {
             let is_inward = copy.to.device.is_some();
             storage.note(if is_inward { Action::CopiedIn } else { Action::CopiedOut }, at);
-            Some(storage.host != 0 && host.wrapping_sub(storage.host) == key.1 - storage.address)
-        })
-    });
-    context::with(|now| {
-        now.route = if is_mirror == Some(true) { Route::Mirror } else { Route::Host }
+        }
     });
 }
 
 fn after_copy(copy: &Copy) {
-    let is_mirror =
-        context::with(|now| std::mem::replace(&mut now.route, Route::Host)) == Route::Mirror;
     if copy.purpose == Purpose::Routine
         && let Some(((device, _), _)) = ends(copy)
     {
         tell(device, Session::settle);
     }
-    if is_mirror && copy.to.device.is_none() && copy.purpose != Purpose::Routine {
+    if copy.to.device.is_none() && copy.purpose != Purpose::Routine {
         context::with(|now| now.arriving.push(*copy));
-    } else if is_mirror {
+    } else {
         ledger::with(|ledger| note_transfer(ledger, copy));
     }
 }
 
 fn note_transfer(ledger: &mut Ledger, copy: &Copy) {
-    if let Some((key, _)) = ends(copy)
+    if let Some((key, host)) = ends(copy)
         && let Some(storage) = ledger.at(key)
+        && storage.mirrors(key.1, host)
     {
         let offset = key.1 - storage.address;
         storage.note_transfer(offset..offset + copy.to_extent, copy.bytes == copy.to_extent);
@@ -312,17 +304,11 @@ fn before_kernel(run: &KernelRun<'_>) {
     count(Counter::Regions);
     context::with(|now| {
         run.kernel.name().clone_into(&mut now.kernel);
-        now.passing = match run.launch.convention {
-            Convention::Packed => Passing::Packed,
-            Convention::Indirect => Passing::Indirect,
-            _ => Passing::Words,
-        };
         let items = now.items.iter().filter(|item| item.map_type.has(MapType::PARAMETER));
         for (item, &value) in items.zip(run.parameters) {
             let value = value as usize;
             now.parameters.push((value, item.name));
             if item.role == Role::Literal || item.bytes == 0 {
-                now.roots.push(value);
                 name_explicit((run.device, value), item, &now.at);
             }
         }

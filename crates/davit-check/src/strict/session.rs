@@ -1,25 +1,26 @@
 //! The program's side of the conversation with one worker. It handles one request at a time.
 
+use std::collections::{HashMap, VecDeque};
 use std::io;
 use std::ops::Range;
+use std::path::Path;
 
 use davit_hal::{Error, ErrorKind, Result, Symbol};
 use davit_omp::cpu_device::IndirectCalls;
 
-use super::pace::Pace;
+use super::budget::WatchBudget;
 use super::space::Space;
 use super::spawn;
-use crate::checker::{self, Depth};
-use crate::protocol::{self, Call, Connection, Reply, Request, Route};
-use crate::record::Counter;
+use super::spin::SpinBackoff;
+use crate::protocol::{self, Call, Connection, Crash, Reply, Request, Route, Sighting};
 use crate::ring::Ring;
 
 /// Transfers go in pieces that stay in the cache.
-pub(super) const PIECE: usize = 64 << 10;
+pub(crate) const PIECE: usize = 64 << 10;
 /// The worker must never fill the way back while we fill the way there.
 const MAX_AWAITED_BYTES: usize = 4 * PIECE;
 const MAX_AWAITED_READS: usize = 256;
-/// Estimates for the account of checking time.
+/// Estimates for the budget of watching.
 const HASHED_PER_MICROSECOND: usize = 6000;
 const MICROSECONDS_TO_CLOSE: usize = 15;
 
@@ -27,13 +28,44 @@ pub(crate) struct Session {
     device: usize,
     connection: Connection<Ring>,
     space: Space,
-    pace: Pace,
+    budget: WatchBudget,
+    /// By the kernel's address.
+    spins: HashMap<usize, SpinBackoff>,
     /// The host ranges whose data has been asked for, oldest first.
-    awaited: Vec<Range<usize>>,
+    awaited: VecDeque<Range<usize>>,
     /// Whether the worker may have sightings to tell of.
     is_unsettled: bool,
     /// The version of the table of indirect calls that the worker has.
     redirects: usize,
+    /// What the worker has reported. Whoever holds the session takes these before releasing it.
+    pub sightings: Vec<Sighting>,
+    pub ending: Option<Ending>,
+}
+
+/// How device code has ended a worker. The call that met this has failed, as will all later ones.
+pub(crate) enum Ending {
+    Crashed(Crash),
+    Exited { status: i32 },
+}
+
+/// How much of the host's data is compared with the device's before a launch.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Depth {
+    /// The first few small mappings. Every launch has this.
+    Quick,
+    /// Everything that the kernel is known to reach. A watched launch has this too.
+    Full,
+}
+
+/// What a kernel is about to work on.
+#[derive(Default)]
+pub(crate) struct Survey {
+    /// The addresses of the blocks that it can reach.
+    pub reach: Vec<usize>,
+    /// A hash of their sizes.
+    pub shape: u64,
+    pub host_has_changed: bool,
+    pub hashed_bytes: usize,
 }
 
 fn lost(cause: io::Error) -> Error {
@@ -46,9 +78,9 @@ fn lost(cause: io::Error) -> Error {
 }
 
 impl Session {
-    pub(super) fn start(device: usize) -> Self {
+    pub fn start(device: usize, folder: &Path) -> Self {
         // Falling back to the host would pass for a clean check.
-        let ring = spawn::worker(device).unwrap_or_else(|cause| {
+        let ring = spawn::worker(device, folder).unwrap_or_else(|cause| {
             let what = format!("cannot start the worker process of `davit check`: {cause}");
             let help = "lift the limits on addresses, processes and open files while checking";
             davit_omp::refuse(what, help, davit_omp::Site::NONE)
@@ -57,10 +89,13 @@ impl Session {
             device,
             connection: Connection::new(ring),
             space: Space::new(protocol::memory_of(device)),
-            pace: Pace::new(),
-            awaited: Vec::new(),
+            budget: WatchBudget::new(),
+            spins: HashMap::new(),
+            awaited: VecDeque::new(),
             is_unsettled: false,
             redirects: 0,
+            sightings: Vec::new(),
+            ending: None,
         }
     }
 
@@ -75,27 +110,26 @@ impl Session {
     }
 
     /// The next reply that is an answer.
-    fn receive(connection: &mut Connection<Ring>, device: usize) -> Result<Reply<'_>> {
-        match connection.receive().map_err(lost)? {
-            Reply::Refused { message } => Err(Error::new(ErrorKind::Backend, message)),
+    fn receive(&mut self) -> Result<Reply<'_>> {
+        self.ending = Some(match self.connection.receive().map_err(lost)? {
+            Reply::Refused { message } => return Err(Error::new(ErrorKind::Backend, message)),
             Reply::Crashed { sightings, crash } => {
-                checker::report_sightings(device, sightings);
-                checker::report_crash(device, crash)
+                self.sightings.extend(sightings);
+                Ending::Crashed(crash)
             }
-            // SAFETY: these are the calls by which the program would have ended.
-            Reply::Exited { status } => unsafe {
-                libc::fflush(std::ptr::null_mut());
-                libc::_exit(status)
-            },
-            reply => Ok(reply),
-        }
+            Reply::Exited { status } => Ending::Exited { status },
+            reply => return Ok(reply),
+        });
+        Err(Error::new(ErrorKind::KernelFault, "device code has ended its process"))
     }
 
     /// Takes the data of the oldest reads, until only `left` are awaited.
-    pub(super) fn collect(&mut self, left: usize) -> Result<()> {
+    pub fn collect(&mut self, left: usize) -> Result<()> {
         self.connection.flush().map_err(lost)?;
-        for host in self.awaited.drain(..self.awaited.len() - left) {
-            match Self::receive(&mut self.connection, self.device)? {
+        while self.awaited.len() > left
+            && let Some(host) = self.awaited.pop_front()
+        {
+            match self.receive()? {
                 // SAFETY: whoever asked for the data keeps the range writable until it is collected.
                 Reply::Data { data } if data.len() == host.len() => unsafe {
                     data.as_ptr().copy_to(host.start as *mut u8, data.len());
@@ -110,38 +144,38 @@ impl Session {
     fn complete(&mut self, request: &Request<'_>) -> Result<(usize, bool)> {
         self.post(request)?;
         self.collect(0)?;
-        let Reply::Done { sightings, cost } = Self::receive(&mut self.connection, self.device)?
-        else {
+        let Reply::Done { sightings, cost } = self.receive()? else {
             return Err(lost(io::ErrorKind::InvalidData.into()));
         };
         self.is_unsettled = false;
         let is_faulty = !sightings.is_empty();
-        checker::report_sightings(self.device, sightings);
+        self.sightings.extend(sightings);
         Ok((cost, is_faulty))
     }
 
-    /// Finishes every transfer, and reports what they showed.
+    /// Finishes every transfer, and collects what they showed.
     pub fn settle(&mut self) -> Result<()> {
         if self.is_unsettled { self.complete(&Request::Sync).map(drop) } else { Ok(()) }
     }
 
-    pub(super) fn allocate(&mut self, bytes: usize, align: usize) -> Result<usize> {
+    pub fn allocate(&mut self, bytes: usize, align: usize) -> Result<usize> {
         let address = self.space.allocate(bytes, align);
         self.post_orders()?;
         address
             .ok_or_else(|| Error::new(ErrorKind::OutOfMemory, "the device has no addresses left"))
     }
 
-    pub(super) fn free(&mut self, address: usize) -> Result<()> {
+    pub fn free(&mut self, address: usize) -> Result<()> {
         self.space.free(address);
         self.post_orders()
     }
 
-    pub(super) fn holds(&self, range: &Range<usize>) -> bool {
+    pub fn holds(&self, range: &Range<usize>) -> bool {
         self.space.holds(range)
     }
 
-    pub(super) fn write(&mut self, to: usize, data: &[u8], route: Route) -> Result<()> {
+    pub fn write(&mut self, to: usize, data: &[u8], route: Route) -> Result<()> {
+        self.budget.note_transfer(data.len());
         (to..)
             .step_by(PIECE)
             .zip(data.chunks(PIECE))
@@ -152,12 +186,8 @@ impl Session {
     ///
     /// # Safety
     /// The host range stays writable until then.
-    pub(super) unsafe fn read(
-        &mut self,
-        from: usize,
-        host: Range<usize>,
-        route: Route,
-    ) -> Result<()> {
+    pub unsafe fn read(&mut self, from: usize, host: Range<usize>, route: Route) -> Result<()> {
+        self.budget.note_transfer(host.len());
         for offset in (0..host.len()).step_by(PIECE) {
             let bytes = PIECE.min(host.len() - offset);
             let awaited_bytes: usize = self.awaited.iter().map(Range::len).sum();
@@ -166,20 +196,20 @@ impl Session {
                 self.collect(if bytes == PIECE { 3.min(self.awaited.len() - 1) } else { 0 })?;
             }
             self.post(&Request::Read { range: from + offset..from + offset + bytes, route })?;
-            self.awaited.push(host.start + offset..host.start + offset + bytes);
+            self.awaited.push_back(host.start + offset..host.start + offset + bytes);
         }
         Ok(())
     }
 
-    pub(super) fn load(&mut self, request: &Request<'_>) -> Result<()> {
+    pub fn load(&mut self, request: &Request<'_>) -> Result<()> {
         flush_output();
         self.complete(request).map(drop)
     }
 
-    pub(super) fn find(&mut self, image: usize, name: &str) -> Result<Option<Symbol>> {
+    pub fn find(&mut self, image: usize, name: &str) -> Result<Option<Symbol>> {
         self.post(&Request::Find { image, name: name.into() })?;
         self.collect(0)?;
-        Ok(match Self::receive(&mut self.connection, self.device)? {
+        Ok(match self.receive()? {
             Reply::Symbol { address, is_function: true, .. } => Some(Symbol::function(address)),
             Reply::Symbol { address, bytes, is_read_only: true, .. } => {
                 Some(Symbol::constant(address, bytes))
@@ -189,35 +219,40 @@ impl Session {
         })
     }
 
-    pub(super) fn launch(&mut self, call: Call) -> Result<()> {
-        let (device, kernel) = (self.device, call.kernel);
-        if let Some(table) = IndirectCalls::all_since(device, &mut self.redirects) {
+    /// Runs a kernel. `survey` says what it can reach, and posts what the host has changed of that.
+    pub fn launch(
+        &mut self,
+        call: Call,
+        mut survey: impl FnMut(&mut Self, Depth) -> Result<Survey>,
+    ) -> Result<()> {
+        let (kernel, iterations) = (call.kernel, call.trip_count);
+        if let Some(table) = IndirectCalls::all_since(self.device, &mut self.redirects) {
             self.post(&Request::Redirect { table: table.concat() })?;
         }
-        let mut survey = checker::survey(device, Depth::Quick, |request| self.post(request))?;
-        let traps = self.pace.traps(kernel, survey.shape, survey.host_has_changed);
+        let mut found = survey(self, Depth::Quick)?;
+        let traps = self.budget.begin_launch(kernel, found.shape, found.host_has_changed);
+        let is_watched = traps > 0;
         let mut cost = 0;
-        self.space.is_hurried = traps == 0;
-        if traps > 0 {
-            checker::count(Counter::Watched);
-            survey = checker::survey(device, Depth::Full, |request| self.post(request))?;
-            cost += survey.hashed_bytes / HASHED_PER_MICROSECOND;
+        self.space.reuses_at_once = !is_watched;
+        if is_watched {
+            found = survey(self, Depth::Full)?;
+            cost += found.hashed_bytes / HASHED_PER_MICROSECOND;
             cost += self.space.close_retired() * MICROSECONDS_TO_CLOSE;
             self.post_orders()?;
         }
         flush_output();
-        let may_spin = traps == 0 && self.pace.may_spin(kernel);
+        let may_spin = !is_watched && self.spins.entry(kernel).or_default().should_spin();
         let ring = self.connection.transport();
         let sleeps = ring.sleeps;
         ring.may_spin = may_spin;
-        let outcome = self.complete(&Request::Launch { call, reach: survey.reach, traps });
+        let outcome = self.complete(&Request::Launch { call, reach: found.reach, traps });
         let ring = self.connection.transport();
         ring.may_spin = true;
         if may_spin {
-            self.pace.note_spin(kernel, ring.sleeps > sleeps);
+            self.spins.entry(kernel).or_default().note_spin(ring.sleeps > sleeps);
         }
         let (watching, is_faulty) = outcome?;
-        self.pace.settle(kernel, cost + watching, is_faulty);
+        self.budget.end_launch(kernel, iterations, cost + watching, is_faulty);
         Ok(())
     }
 }

@@ -16,7 +16,7 @@ pub(super) fn segment() -> io::Result<&'static Segment> {
 static NEXT: AtomicUsize = AtomicUsize::new(SHARED.start);
 
 /// Memory that the host and every device reach at one address.
-pub(super) fn allocate(bytes: usize, align: usize) -> io::Result<usize> {
+pub(crate) fn allocate(bytes: usize, align: usize) -> io::Result<usize> {
     segment()?;
     let start = |next: usize| next.next_multiple_of(align.max(PAGE));
     let advance = |next| start(next).checked_add(bytes).filter(|&end| end <= SHARED.end);
@@ -26,7 +26,7 @@ pub(super) fn allocate(bytes: usize, align: usize) -> io::Result<usize> {
 
 /// # Safety
 /// The values are those of a live shared allocation.
-pub(super) unsafe fn free(address: usize, bytes: usize) {
+pub(crate) unsafe fn free(address: usize, bytes: usize) {
     // SAFETY: the pages belong to this allocation alone.
     unsafe { libc::madvise(address as _, bytes.next_multiple_of(PAGE), libc::MADV_REMOVE) };
     let _ = NEXT.compare_exchange(address + bytes, address, Ordering::Relaxed, Ordering::Relaxed);

@@ -36,7 +36,7 @@ pub(super) struct Space {
     /// Vacant places in slabs, by size.
     vacant: HashMap<usize, VecDeque<usize>>,
     /// Whether freed pages may be used again at once, which saves the system calls.
-    pub is_hurried: bool,
+    pub reuses_at_once: bool,
     /// What the worker has yet to be told.
     pub orders: Vec<Request<'static>>,
 }
@@ -58,7 +58,7 @@ impl Space {
             retired: VecDeque::new(),
             slab: 0..0,
             vacant: HashMap::new(),
-            is_hurried: false,
+            reuses_at_once: false,
             orders: Vec::new(),
         }
     }
@@ -117,7 +117,7 @@ impl Space {
 
     fn pages(&mut self, bytes: usize, align: usize) -> Option<Range<usize>> {
         let fits = |pages: &Range<usize>| pages.len() == bytes && pages.start.is_multiple_of(align);
-        if self.is_hurried
+        if self.reuses_at_once
             && let Some(position) = self.retired.iter().position(fits)
         {
             return self.retired.remove(position);

@@ -1,6 +1,7 @@
 //! Starting a worker on this machine.
 
 use std::io;
+use std::path::Path;
 use std::process::{Command, Stdio};
 
 use super::shared;
@@ -9,13 +10,13 @@ use crate::segment::Segment;
 use crate::{pages, protocol};
 
 /// Starts the worker of a device, whose addresses fault in this process from now on.
-pub(super) fn worker(device: usize) -> io::Result<Ring> {
+pub(super) fn worker(device: usize, folder: &Path) -> io::Result<Ring> {
     pages::map(protocol::memory_of(device), None).map_err(|cause| {
         io::Error::other(format!("cannot reserve addresses for it (see `ulimit -v`): {cause}"))
     })?;
     let rings = Segment::new(Ring::BYTES, 0)?;
     rings.keep_from_children(Ring::BYTES);
-    let mut command = Command::new(crate::checker::folder().join(crate::WORKER));
+    let mut command = Command::new(folder.join(crate::WORKER));
     command.arg(crate::WORKER).env_remove(crate::FOLDER_VARIABLE).stdin(Stdio::null());
     let numbers = [rings.id(), shared::segment()?.id()].map(|number| number as usize);
     command
@@ -42,10 +43,4 @@ fn on_first_cores<T>(work: impl FnOnce() -> T) -> T {
         libc::sched_setaffinity(0, BYTES, &own);
         result
     }
-}
-
-/// The paths of the loaded libraries, since the program's search paths are not the worker's.
-pub(super) fn loaded_libraries() -> Vec<String> {
-    let paths = davit_omp::loaded_libraries().map(|path| path.to_string_lossy().into_owned());
-    paths.filter(|path| path.contains('/')).collect()
 }

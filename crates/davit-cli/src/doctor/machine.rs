@@ -73,7 +73,7 @@ pub fn devices(report: &mut Report) {
         }
     };
     list.text().lines().for_each(|line| report.line(line));
-    for platform in davit::platforms().iter().filter(|it| it.backend() != davit::Backend::Cpu) {
+    for platform in davit::platforms().iter().filter(|it| !it.capabilities().runs_host_code) {
         if let Ok([device, ..]) = platform.devices() {
             let (name, version) = (platform.backend().name(), &device.info().driver_version);
             report.line(format!("{name} has driver version {version}"));

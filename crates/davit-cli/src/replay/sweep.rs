@@ -14,7 +14,8 @@ const MOST_CPU_THREADS: u64 = 256;
 /// libomp gives a league no more threads than there are cores, unless it is told otherwise.
 pub fn allow_threads(recorded: &Description, options: &Options) -> io::Result<()> {
     let is_swept = !(options.teams.is_empty() && options.threads.is_empty());
-    if !is_swept || recorded.backend != davit::Backend::Cpu.name() {
+    let platform = davit::platforms().iter().find(|it| it.backend().name() == recorded.backend);
+    if !is_swept || !platform.is_some_and(|it| it.capabilities().runs_host_code) {
         return Ok(());
     }
     let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u64);

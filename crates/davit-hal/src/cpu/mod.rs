@@ -15,8 +15,8 @@ use std::sync::OnceLock;
 
 use crate::image::{self, Format};
 use crate::{
-    Backend, Command, Device, DeviceInfo, Error, ErrorKind, MemoryKind, Platform, Program, Result,
-    Stream,
+    Backend, Capabilities, Command, Device, DeviceInfo, Error, ErrorKind, MemoryKind, Platform,
+    Program, Result, Stream,
 };
 
 const COUNT_VARIABLE: &str = "DAVIT_CPU_DEVICES";
@@ -30,14 +30,21 @@ impl Platform for CpuPlatform {
         Backend::Cpu
     }
 
+    fn capabilities(&self) -> &'static Capabilities {
+        &Capabilities {
+            image_target: "x86-64 CPUs",
+            runs_host_code: true,
+            ends_in_exit_handler: false,
+            ..Capabilities::GPU
+        }
+    }
+
     fn recognizes(&self, image: &[u8]) -> bool {
         Format::of(image) == Format::Elf(x86_64::ELF_MACHINE)
     }
 
     fn discover(&self) -> Result<Vec<Box<dyn Device>>> {
         let setting = std::env::var_os(COUNT_VARIABLE).unwrap_or_default();
-        let substitute = crate::SUBSTITUTE.get().copied().unwrap_or(|_, device| device);
-        let device = |index| substitute(index, device(index));
         Ok((0..device_count(&setting.to_string_lossy())?).map(device).collect())
     }
 }

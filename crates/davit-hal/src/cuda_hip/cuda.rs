@@ -10,7 +10,18 @@ use super::library::{Library, Outcome};
 use crate::foreign::text_in;
 use crate::image::cuda_hip::{self, Prepared, cubin, ptx};
 use crate::image::{Format, elf};
-use crate::{DeviceInfo, DeviceKind, Limit, MemoryKind, Result, Transfer};
+use crate::{Capabilities, DeviceInfo, DeviceKind, Groups, Limit, MemoryKind, Result, Transfer};
+
+/// The defaults for a grid are LLVM's, for which programs have been tuned.
+pub(super) const CAPABILITIES: Capabilities = Capabilities {
+    image_target: "NVIDIA GPUs",
+    // The runtime API and the driver API take the same stream.
+    native_apis: &[c"cuda", c"cuda_driver"],
+    has_device_ordinals: true,
+    default_groups: Groups::Fixed(3200),
+    max_grid_items: u64::MAX,
+    ..Capabilities::GPU
+};
 
 pub(super) const OLDEST_VERSION: (u32, u32) = (11, 4);
 

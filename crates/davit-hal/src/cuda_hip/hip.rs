@@ -10,7 +10,20 @@ use super::library::{Library, Outcome};
 use crate::foreign::text_in;
 use crate::image::cuda_hip::{self, Prepared, hsaco};
 use crate::image::{Format, elf};
-use crate::{DeviceInfo, DeviceKind, Error, ErrorKind, Limit, MemoryKind, Result, Transfer};
+use crate::{
+    Capabilities, DeviceInfo, DeviceKind, Error, ErrorKind, Limit, MemoryKind, Result, Transfer,
+};
+
+/// The defaults for a grid and a stack are LLVM's. HIP's own stack is 1 KiB.
+pub(super) const CAPABILITIES: Capabilities = Capabilities {
+    image_target: "AMD GPUs",
+    native_apis: &[c"hip"],
+    has_device_ordinals: true,
+    default_group_items: 256,
+    needs_kernel_heap: true,
+    kernel_stack_bytes: Some(16 << 10),
+    ..Capabilities::GPU
+};
 
 pub(super) const OLDEST_VERSION: (u32, u32) = (5, 2);
 

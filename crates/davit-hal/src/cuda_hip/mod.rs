@@ -22,7 +22,9 @@ mod transfer;
 
 use crate::image::cuda_hip::Prepared;
 use crate::image::{self, Format};
-use crate::{Backend, Device, DeviceInfo, Limit, MemoryKind, Platform, Result, Transfer};
+use crate::{
+    Backend, Capabilities, Device, DeviceInfo, Limit, MemoryKind, Platform, Result, Transfer,
+};
 use api::Handle;
 use library::Outcome;
 
@@ -32,6 +34,10 @@ pub(crate) struct GpuPlatform(pub(crate) Backend);
 impl Platform for GpuPlatform {
     fn backend(&self) -> Backend {
         self.0
+    }
+
+    fn capabilities(&self) -> &'static Capabilities {
+        if self.0 == Backend::Cuda { &cuda::CAPABILITIES } else { &hip::CAPABILITIES }
     }
 
     fn recognizes(&self, image: &[u8]) -> bool {

@@ -21,8 +21,8 @@ use crate::image::intel::{self, Code};
 use crate::spirv_common::bindings::call;
 use crate::spirv_common::device::{IdleQueues, open_loader, register_host};
 use crate::{
-    Backend, Command, Device, DeviceInfo, Error, ErrorKind, MemoryKind, NativeHandles, Platform,
-    Program, Result, Stream, lock,
+    Backend, Capabilities, Command, Device, DeviceInfo, Error, ErrorKind, MemoryKind,
+    NativeHandles, Platform, Program, Result, Stream, lock,
 };
 
 pub(crate) struct LevelZeroPlatform;
@@ -30,6 +30,16 @@ pub(crate) struct LevelZeroPlatform;
 impl Platform for LevelZeroPlatform {
     fn backend(&self) -> Backend {
         Backend::LevelZero
+    }
+
+    fn capabilities(&self) -> &'static Capabilities {
+        &Capabilities {
+            image_target: "Level Zero devices",
+            compiles_spirv: true,
+            reports_leaks_at_exit: true,
+            native_apis: &[c"level_zero"],
+            ..Capabilities::GPU
+        }
     }
 
     fn recognizes(&self, image: &[u8]) -> bool {

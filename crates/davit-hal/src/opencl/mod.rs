@@ -19,8 +19,8 @@ use crate::image::intel::{self, Code};
 use crate::spirv_common::bindings::call;
 use crate::spirv_common::device::{IdleQueues, open_loader, register_host};
 use crate::{
-    Backend, Command, Device, DeviceInfo, DeviceKind, Error, ErrorKind, MemoryKind, NativeHandles,
-    Platform, Program, Result, Stream,
+    Backend, Capabilities, Command, Device, DeviceInfo, DeviceKind, Error, ErrorKind, MemoryKind,
+    NativeHandles, Platform, Program, Result, Stream,
 };
 
 pub(crate) struct OpenClPlatform;
@@ -28,6 +28,15 @@ pub(crate) struct OpenClPlatform;
 impl Platform for OpenClPlatform {
     fn backend(&self) -> Backend {
         Backend::OpenCl
+    }
+
+    fn capabilities(&self) -> &'static Capabilities {
+        &Capabilities {
+            image_target: "OpenCL devices",
+            compiles_spirv: true,
+            native_apis: &[c"opencl"],
+            ..Capabilities::GPU
+        }
     }
 
     fn recognizes(&self, image: &[u8]) -> bool {

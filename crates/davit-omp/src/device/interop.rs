@@ -10,7 +10,7 @@ use std::ffi::CStr;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use davit::{Backend, NativeHandles, Queue};
+use davit::{NativeHandles, Queue};
 
 use super::Device;
 use crate::diagnostics::Failure;
@@ -18,8 +18,8 @@ use crate::{Site, lock};
 
 /// A foreign runtime's number and name, from OpenMP's "Additional Definitions".
 type Runtime = (i32, &'static CStr);
-const CUDA: Runtime = (1, c"cuda");
-const CUDA_DRIVER: Runtime = (2, c"cuda_driver");
+const RUNTIMES: [Runtime; 5] =
+    [(1, c"cuda"), (2, c"cuda_driver"), (3, c"opencl"), (5, c"hip"), (6, c"level_zero")];
 
 /// What may be asked of an object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,7 +83,7 @@ pub(crate) fn create_on(
     owner: Option<i32>,
 ) -> Option<usize> {
     static NEXT_HANDLE: AtomicUsize = AtomicUsize::new(1);
-    let runtime = runtime(device.device.platform().backend(), preferences);
+    let runtime = runtime(device.device, preferences);
     if owner.is_some() {
         let wanted = (owner, device.number, runtime);
         let objects = lock(&OBJECTS);
@@ -110,18 +110,12 @@ fn reported<T>(device: &Device, outcome: davit::Result<T>) -> Option<T> {
     outcome.inspect_err(report).ok()
 }
 
-fn runtime(backend: Backend, preferences: &[i32]) -> Option<Runtime> {
-    match backend {
-        // Both of NVIDIA's interfaces take the same stream.
-        Backend::Cuda => {
-            let known = |id: &i32| [CUDA, CUDA_DRIVER].into_iter().find(|known| known.0 == *id);
-            preferences.iter().find_map(known).or(Some(CUDA))
-        }
-        Backend::OpenCl => Some((3, c"opencl")),
-        Backend::Hip => Some((5, c"hip")),
-        Backend::LevelZero => Some((6, c"level_zero")),
-        _ => None,
-    }
+/// The most preferred runtime that takes the device's handles or, failing that, its usual one.
+fn runtime(device: davit::Device, preferences: &[i32]) -> Option<Runtime> {
+    let apis = device.capabilities().native_apis.iter();
+    let mut offered = apis.filter_map(|&api| RUNTIMES.into_iter().find(|known| known.1 == api));
+    let preferred = preferences.iter().find_map(|&id| offered.clone().find(|it| it.0 == id));
+    preferred.or_else(|| offered.next())
 }
 
 fn vendor(pci_id: u32) -> (isize, &'static CStr) {
@@ -177,10 +171,10 @@ impl Interop {
             Property::VendorName => Some(Value::Text(vendor(device.info().vendor_id).1)),
             Property::DeviceNumber => Some(Value::Integer(self.device.number as isize)),
             Property::Platform => pointer(self.native.platform),
-            Property::Device => match device.platform().backend() {
-                Backend::Cuda | Backend::Hip => Some(Value::Ordinal(self.native.device)),
-                _ => pointer(self.native.device),
-            },
+            Property::Device if device.capabilities().has_device_ordinals => {
+                Some(Value::Ordinal(self.native.device))
+            }
+            Property::Device => pointer(self.native.device),
             Property::Context => pointer(self.native.context),
             Property::Queue => {
                 let create =

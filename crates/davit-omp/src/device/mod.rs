@@ -13,7 +13,7 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock};
 
-use davit::{Arena, Backend, Block, ErrorKind, Program, Symbol};
+use davit::{Arena, Block, ErrorKind, Program, Symbol};
 
 use crate::events::{self, Event};
 use crate::lock;
@@ -31,7 +31,8 @@ static COUNT: AtomicUsize = AtomicUsize::new(0);
 pub(crate) struct Device {
     pub number: usize,
     pub device: davit::Device,
-    /// The host can address its memory, so small copies are made directly, under the locks.
+    /// The host can address its memory, so small copies are made directly, under the locks. False
+    /// on a GPU, and on a CPU device that a tool keeps in another process.
     pub copies_are_quick: bool,
     pub table: Table<Arena>,
     /// Whether its kernels run on a grid, as on every device but the CPU.
@@ -51,12 +52,13 @@ pub(crate) struct ExplicitMemory {
 
 impl Device {
     fn new(number: usize, device: davit::Device) -> Self {
+        let is_gpu = !device.capabilities().runs_host_code;
         Self {
             number,
             device,
-            copies_are_quick: device.platform().backend() == Backend::Cpu,
+            copies_are_quick: !is_gpu && !device.is_isolated(),
             table: Table::on(device),
-            is_gpu: device.platform().backend() != Backend::Cpu,
+            is_gpu,
             gpu: Box::leak(Box::default()),
             ready_in: AtomicU64::new(0),
             explicit: Mutex::new(ExplicitMemory {

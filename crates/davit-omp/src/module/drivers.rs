@@ -1,8 +1,6 @@
 //! Opening the drivers of a module's GPUs as it registers, and ending its images before they end.
 
-use std::sync::Once;
-
-use davit::Backend;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::registry;
 use crate::device::gpu;
@@ -15,24 +13,20 @@ use crate::setting::is_offloading_disabled;
 /// any later, they would be gone before the destructors of the program's static objects, which
 /// often unmap data.
 pub(super) fn open_drivers(images: &[&[u8]]) {
-    /// Each backend, with the `e_machine` of its images.
-    static DRIVERS: [(Backend, u16, Once); 4] = [
-        (Backend::Cuda, 190, Once::new()),
-        (Backend::Hip, 224, Once::new()),
-        (Backend::LevelZero, 205, Once::new()),
-        (Backend::OpenCl, 205, Once::new()),
-    ];
-    for (backend, machine, opened) in &DRIVERS {
-        // Judged here, since a tool may yet have to replace the platforms of any other program.
-        let is_its = |image: &&[u8]| image.get(18..20) == Some(&machine.to_le_bytes());
-        if !images.iter().any(is_its) || is_offloading_disabled() {
+    /// One bit for each platform whose driver has our handler in front of its own.
+    static HANDLED: AtomicU64 = AtomicU64::new(0);
+    for (position, platform) in davit::platforms().iter().enumerate() {
+        let is_needed = platform.capabilities().ends_in_exit_handler
+            && images.iter().any(|image| platform.recognizes(image));
+        if !is_needed || is_offloading_disabled() {
             continue;
         }
+        // A tool wraps platforms before their devices are listed.
         events::start_tools();
-        let platform = davit::platforms().iter().find(|platform| platform.backend() == *backend);
-        if platform.is_some_and(|platform| platform.devices().is_ok()) {
+        let bit = 1 << position;
+        if platform.devices().is_ok() && HANDLED.fetch_or(bit, Ordering::Relaxed) & bit == 0 {
             // SAFETY: the handler is a plain function of a library that is never unloaded.
-            opened.call_once(|| _ = unsafe { libc::atexit(at_exit) });
+            unsafe { libc::atexit(at_exit) };
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 use std::sync::atomic::Ordering;
 
-use davit::{Allocation, Backend, ErrorKind, Limit, MemoryKind, Program, Result};
+use davit::{Allocation, ErrorKind, Limit, MemoryKind, Program, Result};
 
 use super::Source;
 use crate::device::gpu::{DEVICE_ENVIRONMENT, SETTINGS};
@@ -15,8 +15,6 @@ use crate::{Site, lock, requires};
 /// The heap of LLVM 19's device runtime.
 const MEMORY_POOL: &str = "__omp_rtl_device_memory_pool";
 const WORD: usize = size_of::<usize>();
-/// LLVM gives AMD kernels that recurse or call indirectly this much, and HIP's default is 1 KiB.
-const AMD_STACK_BYTES: usize = 16 << 10;
 
 /// Loads an image and fills in its device environment. The memory must last as long as the program.
 ///
@@ -62,9 +60,9 @@ pub(super) unsafe fn load(source: &Source, device: &Device) -> Result<(Program, 
     Ok((program, memory))
 }
 
-/// On NVIDIA GPUs `malloc` is the driver's, so the pool there is only for debugging.
+/// Where `malloc` is the driver's, the pool is only for debugging.
 fn default_pool_bytes(device: davit::Device) -> usize {
-    let bytes = if device.platform().backend() == Backend::Hip { 512 << 20 } else { 1 << 20 };
+    let bytes = if device.capabilities().needs_kernel_heap { 512 << 20 } else { 1 << 20 };
     (device.info().memory_bytes / 64).min(bytes)
 }
 
@@ -90,8 +88,10 @@ fn set_limits(device: &Device) {
     if device.gpu.has_limits.swap(true, Ordering::Relaxed) {
         return;
     }
-    if device.device.platform().backend() == Backend::Hip && SETTINGS.stack_bytes.is_none() {
-        let _ = device.device.set_limit(Limit::Stack, AMD_STACK_BYTES);
+    if let Some(bytes) = device.device.capabilities().kernel_stack_bytes
+        && SETTINGS.stack_bytes.is_none()
+    {
+        let _ = device.device.set_limit(Limit::Stack, bytes);
     }
     let asked = [
         (Limit::Stack, SETTINGS.stack_bytes, "LIBOMPTARGET_STACK_SIZE"),

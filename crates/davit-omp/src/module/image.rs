@@ -55,7 +55,7 @@ impl Image {
             } else {
                 let mut image = source.image.clone();
                 links = Links::bind(&mut image, module, on)?;
-                let image = cpu::for_this_process(&image, on.number);
+                let image = cpu::for_device(&image, on);
                 image.and_then(|image| Ok((on.device.load(&image)?, Vec::new())))
             }
         }
@@ -71,11 +71,12 @@ impl Image {
         } else {
             source.indirect_calls(&program).map_err(unusable)?
         };
-        let start = (!on.is_gpu).then(|| program.symbol(symbols::LOAD_ADDRESS).ok()).flatten();
+        let is_here = !on.is_gpu && !on.device.is_isolated();
+        let start = is_here.then(|| program.symbol(symbols::LOAD_ADDRESS).ok()).flatten();
         Ok(Self {
             module: module.id,
             // SAFETY: the field is dropped before the program.
-            _attached: start.and_then(|it| unsafe { cpu::attach_in_this_process(it.address) }),
+            _attached: start.and_then(|it| unsafe { cpu::attach(it.address) }),
             kernels: module.entries.iter().map(|_| OnceLock::new()).collect(),
             functions: indirect_functions(source, &program).map_err(unusable)?,
             program,

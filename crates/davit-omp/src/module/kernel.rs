@@ -2,7 +2,7 @@
 
 use std::ptr::NonNull;
 
-use davit::{Arguments, Backend, Grid, Program};
+use davit::{Arguments, Grid, Program};
 
 use super::{Reach, registry};
 use crate::device::Device;
@@ -10,7 +10,7 @@ use crate::device::cpu::{self, Request};
 use crate::device::gpu::GridKernel;
 use crate::diagnostics::Failure;
 use crate::events::{self, Event, KernelRun};
-use crate::{Convention, Launch, Site};
+use crate::{Launch, Site};
 
 /// A region's kernel on one device.
 pub(crate) struct TargetKernel {
@@ -22,7 +22,7 @@ pub(crate) struct TargetKernel {
 impl TargetKernel {
     pub fn find(program: &Program, name: &str, reach: Reach) -> davit::Result<Self> {
         let kernel = program.kernel(name)?;
-        let is_gpu = program.device().platform().backend() != Backend::Cpu;
+        let is_gpu = !program.device().capabilities().runs_host_code;
         let on_grid = is_gpu.then(|| GridKernel::new(kernel.clone()).map(Box::new)).transpose()?;
         Ok(Self { kernel, on_grid, reach })
     }
@@ -111,28 +111,16 @@ impl TargetKernel {
         site: Site,
         words: &mut Vec<u64>,
     ) -> davit::Result<()> {
-        let block;
-        let arguments = match launch.convention {
-            Convention::EnvironmentFirst => &words[..],
-            Convention::NoEnvironment => &words[1..],
-            Convention::Packed => {
-                words.push(0);
-                block = [words[1..].as_ptr() as u64];
-                &block
-            }
-            Convention::Indirect => {
-                words.push(0);
-                let count = words.len();
-                words.reserve(count);
-                let start = words.as_ptr() as u64;
-                words.extend((1..count as u64).map(|index| start + 8 * index));
-                block = [words[count..].as_ptr() as u64];
-                &block
-            }
-        };
+        let request = Request::of(launch, device.number);
+        if !device.copies_are_quick {
+            let label = cpu::RegionLaunch { request, convention: launch.convention };
+            // SAFETY: the caller vouches for the parameters, which is all that the label asks.
+            return unsafe { self.kernel.call_labelled(&words[1..], &label) };
+        }
+        let arguments = cpu::arguments(launch.convention, words);
         // SAFETY: the caller's promise.
         let call = || unsafe { self.kernel.run(&Grid::SINGLE, Arguments::Words(arguments)) };
-        cpu::run(Request::of(launch, device.number), site, self.name(), &call)
+        cpu::run(request, site, self.name(), &call)
     }
 }
 

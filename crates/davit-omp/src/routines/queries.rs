@@ -3,8 +3,6 @@
 
 use std::ffi::CStr;
 
-use davit::Backend;
-
 use crate::{device, device_count, startup};
 
 const HOST_UID: &CStr = c"HOST";
@@ -31,7 +29,7 @@ pub fn number_of(wanted: &CStr) -> Option<i32> {
 
 /// The memory that the threads of one team can share. Regions get none on the host or the CPU.
 pub fn team_memory_bytes(number: i32) -> usize {
-    let gpu = numbered(number).flatten().filter(|it| it.platform().backend() != Backend::Cpu);
+    let gpu = numbered(number).flatten().filter(|it| !it.capabilities().runs_host_code);
     gpu.map_or(0, |device| device.info().shared_memory_bytes)
 }
 

@@ -5,7 +5,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use davit::{Backend, ErrorKind};
+use davit::ErrorKind;
 
 use super::fork;
 use super::unusable::warn_if_unusable;
@@ -80,7 +80,7 @@ pub(super) fn candidates(caller: usize) -> (Vec<davit::Device>, bool) {
     };
     let (has_no_image, mut found) = (!any_image(&|_| true), Vec::new());
     for platform in davit::platforms() {
-        let is_default = has_no_image && platform.backend() == Backend::Cpu;
+        let is_default = has_no_image && platform.capabilities().runs_host_code;
         if !is_default && !any_image(&|image| platform.recognizes(image)) {
             continue;
         }

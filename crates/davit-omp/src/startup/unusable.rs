@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use davit::{Backend, ErrorKind};
+use davit::ErrorKind;
 
 use super::numbering::count_for;
 use crate::Site;
@@ -42,11 +42,7 @@ fn why_no_device(module: &Module, caller: usize) -> Option<davit::Error> {
     let complaint = |platform: &'static davit::Platform| match platform.devices() {
         Ok(devices) => refusal(devices.first()?),
         Err(cause) => {
-            let built_for = match platform.backend() {
-                Backend::Cuda => "NVIDIA GPUs",
-                Backend::Hip => "AMD GPUs",
-                other => other.name(),
-            };
+            let built_for = platform.capabilities().image_target;
             let message = format!("the image is for {built_for}, and {cause}");
             Some(davit::Error::new(ErrorKind::IncompatibleImage, message))
         }
@@ -55,17 +51,16 @@ fn why_no_device(module: &Module, caller: usize) -> Option<davit::Error> {
     let all = platforms.iter().filter(is_meant).filter_map(complaint);
     let joined =
         all.reduce(|first, next| davit::Error::new(first.kind(), format!("{first}; {next}")));
-    joined.or_else(|| complaint(platforms.iter().find(|p| p.backend() == Backend::Cpu)?))
+    joined.or_else(|| complaint(platforms.iter().find(|it| it.capabilities().runs_host_code)?))
 }
 
 /// Warns if a module that was built for one of these GPUs can run on none of them, and has CPU code
 /// that would quietly be used instead.
 pub(super) fn warn_if_unusable(devices: &[davit::Device], modules: &[Arc<Module>], caller: usize) {
-    let Some(&first) = devices.first().filter(|first| first.platform().backend() != Backend::Cpu)
-    else {
+    let Some(&first) = devices.first().filter(|first| !first.capabilities().runs_host_code) else {
         return;
     };
-    let cpu = davit::platforms().iter().find(|platform| platform.backend() == Backend::Cpu);
+    let cpu = davit::platforms().iter().find(|platform| platform.capabilities().runs_host_code);
     let refusal = |images: &[&[u8]]| {
         let is_for =
             |platform: &davit::Platform| images.iter().any(|image| platform.recognizes(image));

@@ -2,7 +2,6 @@
 //! edited before it is loaded: each import becomes a local symbol with an absolute address.
 
 use std::ffi::CString;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use davit::{Error, ErrorKind};
 use davit_teams::{Binding, Imports, LoadedImage};
@@ -10,6 +9,7 @@ use davit_teams::{Binding, Imports, LoadedImage};
 use super::host::Embedder;
 use super::indirect;
 use super::x86_64::{PerDevice, stub};
+use crate::device::Device;
 use crate::host::{libomp, loaded};
 use crate::symbols;
 
@@ -31,25 +31,13 @@ impl PerDevice for IndirectCall {
     }
 }
 
-static IS_LEFT_TO_DEVICE: AtomicBool = AtomicBool::new(false);
-
-/// For a tool whose CPU devices run their kernels in another process. Images then reach them as the
-/// compiler wrote them, and that process calls [`bind`] and [`run`](super::run) itself.
-pub fn leave_binding_to_the_device() {
-    IS_LEFT_TO_DEVICE.store(true, Ordering::Relaxed);
-}
-
-#[inline(always)]
-pub(super) fn is_left_to_device() -> bool {
-    IS_LEFT_TO_DEVICE.load(Ordering::Relaxed)
-}
-
-/// The image to load on a CPU device.
-pub(crate) fn for_this_process(image: &[u8], device: usize) -> davit::Result<Vec<u8>> {
+/// The image to load on a CPU device. An isolated device gets it as the compiler wrote it, and the
+/// process that has the device calls [`bind`] itself.
+pub(crate) fn for_device(image: &[u8], on: &Device) -> davit::Result<Vec<u8>> {
     let mut bound = image.to_vec();
     // Even if the result is not needed here, this is where a refusal can say why.
-    bind(&mut bound, device)?;
-    Ok(if is_left_to_device() { image.to_vec() } else { bound })
+    bind(&mut bound, on.number)?;
+    Ok(if on.device.is_isolated() { image.to_vec() } else { bound })
 }
 
 /// Edits a CPU image so that, loaded into this process, it runs as the device of this number.
@@ -92,13 +80,4 @@ pub unsafe fn attach(address: usize) -> Option<LoadedImage> {
     let library = loaded::Library::find(&CString::new(object.path).ok()?)?;
     // SAFETY: the caller's promise, and the system loader finds the functions.
     Some(unsafe { LoadedImage::new(object.span, |name| library.symbol(&CString::new(name).ok()?)) })
-}
-
-/// The same, unless the image is in another process.
-///
-/// # Safety
-/// As for [`attach`].
-pub(crate) unsafe fn attach_in_this_process(address: usize) -> Option<LoadedImage> {
-    // SAFETY: the caller's promise is the same.
-    (!is_left_to_device()).then(|| unsafe { attach(address) })?
 }

@@ -4,6 +4,7 @@
 //! at the device runtime before it is loaded, [`attach`] tells the runtime of it once it is, and [`run`]
 //! runs each kernel as a region.
 
+mod call;
 mod host;
 mod imports;
 pub(crate) mod indirect;
@@ -11,9 +12,10 @@ mod region;
 mod settings;
 mod x86_64;
 
+pub use call::{RegionLaunch, arguments};
 pub use davit_teams::LoadedImage;
-pub use imports::{attach, bind, leave_binding_to_the_device};
-pub(crate) use imports::{attach_in_this_process, for_this_process};
+pub(crate) use imports::for_device;
+pub use imports::{attach, bind};
 pub use indirect::IndirectCalls;
 pub(crate) use region::force_shape;
 pub use region::{Request, run};

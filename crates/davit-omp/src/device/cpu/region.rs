@@ -1,6 +1,5 @@
 //! Running a kernel as a region.
 
-use std::cell::Cell;
 use std::ffi::c_int;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -8,7 +7,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use davit_process::affinity;
 use davit_teams::Origin;
 
-use super::{imports, settings};
+use super::settings;
 use crate::host::libomp;
 use crate::{Launch, Site, libomp_functions};
 
@@ -33,10 +32,6 @@ pub struct Request {
     pub trip_count: u64,
 }
 
-thread_local! {
-    static FORWARDED: Cell<Option<Request>> = const { Cell::new(None) };
-}
-
 /// The teams and the threads of each that a replay insists on, whatever the kernel's clauses say.
 static FORCED: [AtomicU32; 2] = [const { AtomicU32::new(0) }; _];
 
@@ -46,12 +41,6 @@ pub(crate) fn force_shape(counts: [u32; 2]) {
 }
 
 impl Request {
-    /// For a device that runs its kernels in another process: the request of the one that this thread
-    /// is in the middle of launching.
-    pub fn current() -> Option<Self> {
-        FORWARDED.get()
-    }
-
     /// The request of a launch that the calling task makes.
     #[inline(always)]
     pub fn of(launch: &Launch, device: usize) -> Self {
@@ -78,9 +67,6 @@ pub fn run(
     kernel: &str,
     call: &(impl Fn() -> davit::Result<()> + Sync),
 ) -> davit::Result<()> {
-    if imports::is_left_to_device() {
-        return forward(request, call);
-    }
     if affinity::get().is_bound() {
         // libomp binds a thread to its place when it is first asked. Doing that here instead would
         // leave libomp to start later with that one place for the whole process.
@@ -108,12 +94,4 @@ pub fn run(
         },
     );
     failure.into_inner().map_or(Ok(()), Err)
-}
-
-#[cold]
-fn forward(request: Request, call: &dyn Fn() -> davit::Result<()>) -> davit::Result<()> {
-    let outer = FORWARDED.replace(Some(request));
-    let outcome = call();
-    FORWARDED.set(outer);
-    outcome
 }

@@ -48,11 +48,11 @@ impl GridKernel {
         };
         // LLVM 22 has no device runtime for SPIR-V. What stands in for it has no workers to set
         // aside, so every further thread would run the body again.
-        let is_serial = device.info().architecture == "spirv64"
+        let is_serial = device.capabilities().compiles_spirv
             && environment.is_some_and(|environment| environment.mode == Mode::Generic)
             && crate::device::find_symbol(kernel.program(), DEVICE_ENVIRONMENT)?.is_none();
         let threads = if is_serial { 1 } else { kernel.max_group_items() };
-        let limits = Limits::new(device.platform().backend(), device.info(), threads);
+        let limits = Limits::new(device, threads);
         Ok(Self { kernel, environment, limits })
     }
 

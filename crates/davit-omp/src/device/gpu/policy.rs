@@ -2,8 +2,6 @@
 //! have been tuned.
 #![forbid(unsafe_code)]
 
-use davit::{Backend, DeviceInfo};
-
 use super::settings::Settings;
 use crate::Launch;
 
@@ -85,20 +83,16 @@ pub(super) struct Limits {
 }
 
 impl Limits {
-    pub fn new(backend: Backend, info: &DeviceInfo, kernel_threads: u32) -> Self {
+    pub fn new(device: davit::Device, kernel_threads: u32) -> Self {
+        let (info, capabilities) = (device.info(), device.capabilities());
         let or_any = |limit: u32| if limit == 0 { u32::MAX } else { limit };
-        let (default_threads, default_teams) = match backend {
-            Backend::Cuda => (128, 3200),
-            Backend::Hip => (256, 4 * info.compute_units),
-            _ => (128, 4 * info.compute_units),
-        };
         Self {
             lanes: info.lanes.max(1),
             max_threads: or_any(kernel_threads).min(or_any(info.max_group_size[0])),
             max_teams: or_any(info.max_groups[0]),
-            max_items: if backend == Backend::Cuda { u64::MAX } else { u32::MAX.into() },
-            default_threads,
-            default_teams: default_teams.max(1),
+            max_items: capabilities.max_grid_items,
+            default_threads: capabilities.default_group_items,
+            default_teams: capabilities.default_groups.on(info.compute_units).max(1),
         }
     }
 }

@@ -1,0 +1,45 @@
+//! Using a strict device, and turning what its worker reports into findings.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use davit_hal::{Error, ErrorKind, Result};
+
+use super::{blame, journal};
+use crate::strict::{self, Ending, Session};
+
+static IS_CUT_OFF: AtomicBool = AtomicBool::new(false);
+
+pub(super) fn cut_off_forked_children() {
+    extern "C" fn in_child() {
+        IS_CUT_OFF.store(strict::has_workers() || davit_omp::is_unified(), Ordering::Relaxed);
+    }
+    // SAFETY: the handler is a plain function of a library that is never unloaded.
+    unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
+}
+
+/// Whether this is a forked child, whose workers and ledger are its parent's.
+pub(super) fn is_cut_off() -> bool {
+    IS_CUT_OFF.load(Ordering::Relaxed)
+}
+
+/// Does some work with a device's worker, which is started if need be. If device code crashes or
+/// calls `exit`, so does the program.
+pub(crate) fn with_session<T>(
+    device: usize,
+    work: impl FnOnce(&mut Session) -> Result<T>,
+) -> Result<T> {
+    if is_cut_off() {
+        let message =
+            "under `davit check`, as on a GPU, a forked child cannot use its parent's devices";
+        return Err(Error::new(ErrorKind::Unsupported, message));
+    }
+    // It stays locked to the end, so that no other thread reports the worker as lost.
+    let mut session = strict::session(device, journal::folder());
+    let outcome = work(&mut session);
+    blame::report_sightings(device, std::mem::take(&mut session.sightings));
+    match session.ending.take() {
+        None => outcome,
+        Some(Ending::Crashed(crash)) => blame::report_crash(device, crash),
+        Some(Ending::Exited { status }) => journal::exit_at_once(status),
+    }
+}

@@ -1,0 +1,319 @@
+//! The layer that `davit check` wraps every platform in.
+//!
+//! Each CPU device gets a device in front of it that has the checker vet every command, and a worker
+//! carry it out. Under `requires unified_shared_memory`, that device only forwards to the one below.
+
+use std::any::Any;
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use davit_hal::{
+    Arguments, Command, Device, DeviceInfo, Direction, Error, ErrorKind, Grid, Kernel, Launch,
+    Layer, MemoryKind, Platform, Program, Result, Stream, Symbol, SymbolKind, Transfer,
+};
+use davit_omp::cpu_device::{self, RegionLaunch};
+use davit_omp::{Convention, events};
+
+use crate::checker::{self, with_session};
+use crate::protocol::{Call, Passing, Request, Route, SHARED};
+use crate::strict::{self, PIECE, is_strict, shared, variables};
+
+pub(crate) struct CheckLayer;
+
+impl Layer for CheckLayer {
+    fn discover(&self, below: &dyn Platform) -> Result<Vec<Box<dyn Device>>> {
+        // A region on such a device would pass for a checked one.
+        if !below.capabilities().runs_host_code {
+            return Err(Error::new(ErrorKind::Unavailable, "`davit check` runs only CPU code"));
+        }
+        let wrap = |(index, plain)| Box::new(StrictDevice { index, plain, info: OnceLock::new() });
+        Ok(below.discover()?.into_iter().enumerate().map(|it| wrap(it) as _).collect())
+    }
+}
+
+struct StrictDevice {
+    /// Its number in OpenMP too, since no other platform has devices.
+    index: usize,
+    plain: Box<dyn Device>,
+    info: OnceLock<DeviceInfo>,
+}
+
+impl StrictDevice {
+    /// The worker that has a device range, or `None` for memory that all share.
+    fn holder(&self, range: Range<usize>, is_write: bool) -> Result<Option<usize>> {
+        if SHARED.contains(&range.start) {
+            return Ok(None);
+        }
+        let (device, is_held) = match strict::owner_of(range.start) {
+            Some(owner) => (owner, with_session(owner, |session| Ok(session.holds(&range)))?),
+            None => (variables::owner_of(&range).unwrap_or(self.index), false),
+        };
+        checker::vet_device_range(device, range, is_held, is_write);
+        Ok(Some(device))
+    }
+
+    /// Starts a copy. If it goes to the host, gives the device whose data is yet to be collected.
+    ///
+    /// # Safety
+    /// Host ranges are valid until then.
+    unsafe fn start_copy(&self, transfer: &Transfer) -> Result<Option<usize>> {
+        let &Transfer { direction, to, from, bytes } = transfer;
+        let side = |address: usize, is_host, is_write| match is_host {
+            true => {
+                checker::vet_host_address(address, is_write);
+                Ok(None)
+            }
+            false => self.holder(address..address.saturating_add(bytes), is_write),
+        };
+        let source = side(from, direction == Direction::ToDevice, false)?;
+        let destination = side(to, direction == Direction::ToHost, true)?;
+        let route = |device, address, host| match direction {
+            Direction::OnDevice => Route::Host,
+            _ => checker::route(device, address, host),
+        };
+        match (destination, source) {
+            // SAFETY: both sides are in this process, and the caller vouches for them.
+            (None, None) => unsafe { self.plain.execute(&Command::Copy(transfer)) }?,
+            (Some(device), None) => {
+                // SAFETY: the caller vouches for the source.
+                let data = unsafe { std::slice::from_raw_parts(from as *const u8, bytes) };
+                let route = route(device, to, from);
+                with_session(device, |session| session.write(to, data, route))?;
+            }
+            (None, Some(device)) => {
+                let route = route(device, from, to);
+                // SAFETY: the caller keeps the destination valid until it is collected.
+                with_session(device, |session| unsafe {
+                    session.read(from, to..to + bytes, route)
+                })?;
+                return Ok(Some(device));
+            }
+            (Some(device), Some(peer)) => relay(device, peer, transfer)?,
+        }
+        Ok(None)
+    }
+
+    /// # Safety
+    /// Host ranges are valid.
+    unsafe fn copy(&self, rows: impl IntoIterator<Item = Transfer>) -> Result<()> {
+        let collect = |device| with_session(device, |session| session.collect(0));
+        let mut awaited = None;
+        for row in rows {
+            // SAFETY: every device that is read from is collected below.
+            if let Some(device) = unsafe { self.start_copy(&row) }?
+                && let Some(other) = awaited.replace(device).filter(|&other| other != device)
+            {
+                collect(other)?;
+            }
+        }
+        awaited.map_or(Ok(()), collect)
+    }
+
+    /// # Safety
+    /// Memory that all share is valid.
+    unsafe fn fill(&self, to: usize, bytes: usize, pattern: &[u8]) -> Result<()> {
+        let Some(device) = self.holder(to..to.saturating_add(bytes), true)? else {
+            // SAFETY: the caller's promise.
+            return unsafe { self.plain.execute(&Command::Fill { to, bytes, pattern }) };
+        };
+        let piece = pattern.repeat(PIECE.min(bytes).div_ceil(pattern.len()));
+        with_session(device, |session| {
+            (0..bytes).step_by(piece.len()).try_for_each(|at| {
+                session.write(to + at, &piece[..piece.len().min(bytes - at)], Route::Device)
+            })
+        })
+    }
+
+    fn launch(&self, launch: &Launch<'_>, region: Option<&RegionLaunch>) -> Result<()> {
+        let Some(kernel) = (launch.kernel as &dyn Any).downcast_ref::<StrictKernel>() else {
+            return Err(Error::new(ErrorKind::InvalidArgument, "the kernel is another device's"));
+        };
+        let words = match launch.arguments {
+            Arguments::Words(words) => words,
+            Arguments::Block(_) => &[],
+        };
+        let passing = match (launch.arguments, region.map(|region| region.convention)) {
+            (Arguments::Block(block), _) => Passing::Block { bytes: block.to_vec() },
+            (_, convention) => Passing::Words {
+                words: words.to_vec(),
+                convention: convention.unwrap_or(Convention::NoEnvironment),
+            },
+        };
+        let Grid { groups, group_size, shared_bytes, .. } = *launch.grid;
+        let sizes =
+            groups.into_iter().chain(group_size).map(|size| size as usize).chain([shared_bytes]);
+        let grid = sizes.filter(|_| *launch.grid != Grid::SINGLE).collect();
+        let cpu_device::Request { teams, threads, thread_limit, trip_count, .. } =
+            region.map(|region| region.request).unwrap_or_default();
+        let call =
+            Call { kernel: kernel.0, grid, teams, threads, thread_limit, trip_count, passing };
+        with_session(self.index, |session| {
+            session
+                .launch(call, |session, depth| checker::survey(session, self.index, words, depth))
+        })
+    }
+}
+
+/// Copies device memory by way of the host, from the end if the ranges overlap that way.
+fn relay(device: usize, peer: usize, &Transfer { to, from, bytes, .. }: &Transfer) -> Result<()> {
+    let mut stage = vec![0_u8; bytes.min(4 * PIECE)];
+    let mut offsets: Vec<_> = (0..bytes).step_by(stage.len()).collect();
+    if (from..from + bytes).contains(&to) {
+        offsets.reverse();
+    }
+    offsets.into_iter().try_for_each(|at| {
+        let (start, length) = (stage.as_mut_ptr() as usize, stage.len().min(bytes - at));
+        with_session(peer, |session| {
+            // SAFETY: the stage outlives the collection.
+            unsafe { session.read(from + at, start..start + length, Route::Device) }?;
+            session.collect(0)
+        })?;
+        with_session(device, |session| session.write(to + at, &stage[..length], Route::Device))
+    })
+}
+
+impl Device for StrictDevice {
+    fn info(&self) -> &DeviceInfo {
+        self.info.get_or_init(|| {
+            let mut info = self.plain.info().clone();
+            info.reaches_host_memory = !is_strict();
+            info
+        })
+    }
+
+    fn memory_bytes(&self) -> usize {
+        self.plain.memory_bytes()
+    }
+
+    fn is_isolated(&self) -> bool {
+        is_strict()
+    }
+
+    fn guards_allocations(&self) -> bool {
+        is_strict()
+    }
+
+    fn allocate(&self, kind: MemoryKind, bytes: usize, align: usize) -> Result<usize> {
+        match kind {
+            _ if !is_strict() => self.plain.allocate(kind, bytes, align),
+            MemoryKind::Device => {
+                with_session(self.index, |session| session.allocate(bytes, align))
+            }
+            _ => shared::allocate(bytes, align)
+                .map_err(|cause| Error::new(ErrorKind::OutOfMemory, cause.to_string())),
+        }
+    }
+
+    unsafe fn free(&self, kind: MemoryKind, address: usize, bytes: usize, align: usize) {
+        // SAFETY: the caller passes the values of a live allocation.
+        unsafe {
+            match kind {
+                _ if !is_strict() => self.plain.free(kind, address, bytes, align),
+                // A worker that is gone is reported by the next call that can fail.
+                MemoryKind::Device => _ = with_session(self.index, |session| session.free(address)),
+                _ => shared::free(address, bytes),
+            }
+        }
+    }
+
+    /// Pinning is harmless, but gives kernels no way in.
+    unsafe fn register_host(&self, address: usize, _: usize) -> Result<usize> {
+        Ok(address)
+    }
+
+    unsafe fn unregister_host(&self, _: usize) -> Result<()> {
+        Ok(())
+    }
+
+    fn reaches(&self, peer: &dyn Device) -> bool {
+        (peer as &dyn Any).is::<Self>()
+    }
+
+    fn check_image(&self, image: &[u8]) -> Result<()> {
+        self.plain.check_image(image)
+    }
+
+    unsafe fn load(&self, data: &[u8]) -> Result<Box<dyn Program>> {
+        if !is_strict() {
+            // SAFETY: the caller's promise.
+            return unsafe { self.plain.load(data) };
+        }
+        let image = checker::keep_image(data);
+        // The program's search paths are not the worker's.
+        let paths = davit_omp::loaded_libraries().map(|path| path.to_string_lossy().into_owned());
+        let libraries = paths.filter(|path| path.contains('/')).collect();
+        let request = Request::Load { image, libraries, data };
+        with_session(self.index, |session| session.load(&request))?;
+        Ok(Box::new(StrictProgram { device: self.index, image }))
+    }
+
+    unsafe fn execute(&self, command: &Command<'_>) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match *command {
+                _ if !is_strict() => self.plain.execute(command),
+                Command::Copy(transfer) => self.copy([*transfer]),
+                Command::CopyStrided(transfer) => self.copy(transfer.rows()),
+                Command::Fill { to, bytes, pattern } => self.fill(to, bytes, pattern),
+                Command::Launch(ref launch) => self.launch(launch, None),
+            }
+        }
+    }
+
+    unsafe fn execute_labelled(&self, command: &Command<'_>, label: &dyn Any) -> Result<()> {
+        match command {
+            Command::Launch(launch) if is_strict() => self.launch(launch, label.downcast_ref()),
+            // A construct's copies share one round trip to the worker.
+            Command::Copy(transfer) if is_strict() && label.is::<events::Copy>() => {
+                // SAFETY: the label says that the ranges last until the construct's `Mapped` event
+                // ends, at which the checker collects the data.
+                unsafe { self.start_copy(transfer) }.map(drop)
+            }
+            // SAFETY: the caller vouches for the command.
+            _ => unsafe { self.execute(command) },
+        }
+    }
+
+    fn create_stream(&self) -> Result<Option<Box<dyn Stream>>> {
+        Ok(None)
+    }
+}
+
+struct StrictProgram {
+    device: usize,
+    image: usize,
+}
+
+impl Program for StrictProgram {
+    fn kernel(&self, name: &str) -> Result<Option<Box<dyn Kernel>>> {
+        let symbol = with_session(self.device, |session| session.find(self.image, name))?;
+        let function = symbol.filter(|symbol| symbol.kind == SymbolKind::Function);
+        Ok(function.map(|function| Box::new(StrictKernel(function.address)) as _))
+    }
+
+    fn symbol(&self, name: &str) -> Result<Option<Symbol>> {
+        let symbol = with_session(self.device, |session| session.find(self.image, name))?;
+        Ok(symbol.inspect(|symbol| variables::note(self.device, self.image, symbol)))
+    }
+}
+
+impl Drop for StrictProgram {
+    fn drop(&mut self) {
+        let _ = with_session(self.device, |s| s.load(&Request::Unload { image: self.image }));
+        variables::forget(self.image);
+        checker::drop_image(self.image);
+    }
+}
+
+/// A function's address in the worker.
+struct StrictKernel(usize);
+
+impl Kernel for StrictKernel {
+    fn max_group_items(&self) -> u32 {
+        1024
+    }
+
+    fn best_group_items(&self, _: usize) -> Result<u32> {
+        Ok(64)
+    }
+}
