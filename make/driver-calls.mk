@@ -3,4 +3,4 @@
 # Driver calls for each OpenMP region, for LLVM and for davit. It fails above davit's limits.
 driver-calls:
 	scripts/install-tools llvm gpu
-	cargo test --locked -q -p davit-cli --test gpu driver_calls -- --nocapture
+	cargo test --locked -q -p davit-cli --test end_to_end gpu::driver_calls -- --nocapture

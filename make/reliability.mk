@@ -1,7 +1,7 @@
 .PHONY: mapping-programs soak valgrind
 
 # The long runs of docs/contributing/reliability.md. `make test` has a short form of each.
-LONG_RUN = cargo test --locked -p davit-cli --test reliability -- --ignored --nocapture
+LONG_RUN = cargo test --locked -p davit-cli --test end_to_end -- --ignored --nocapture
 
 mapping-programs:
 	scripts/install-tools llvm compilers

@@ -1,4 +1,4 @@
-//! The order of a queue's work, for any number of threads. `testing/models` model-checks this
+//! The order of a queue's work, for any number of threads. `tests/models` model-checks this
 //! file, so it takes all its threading from `super::threading` and knows nothing of devices.
 //!
 //! - Each piece of work gets the next ticket. It is *issued* once it has been carried out or handed

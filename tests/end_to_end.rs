@@ -1,0 +1,20 @@
+//! Tests of the whole product, as users run it. Each module lies beside the programs that it builds.
+
+mod command;
+mod common;
+mod errors;
+mod extensions;
+mod gpu;
+mod guest;
+mod install;
+mod liboffload;
+mod libraries;
+mod limits;
+mod mistakes;
+mod mpi;
+mod openmp;
+mod profile;
+mod promises;
+mod record;
+mod reliability;
+mod spirv;

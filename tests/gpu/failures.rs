@@ -1,0 +1,90 @@
+//! Each thing that goes wrong on a GPU gives one clear message.
+
+use davit_gpu_rig::{VENDORS, Vendor, counted};
+use davit_testkit::{Finished, Release, repository, run};
+
+use super::Program;
+
+#[track_caller]
+fn one_error(finished: Finished, texts: &[&str]) {
+    let finished = finished.exited_with(1).complained(texts);
+    assert_eq!(finished.stderr.matches("davit: ").count(), 1, "{finished:?}");
+}
+
+#[test]
+fn faults_exhaustion_and_wrong_devices_are_explained() {
+    let program = Program::named("failures.c");
+    for vendor in VENDORS {
+        let fault = ["__omp_offloading_", "_main_l12", "illegal memory access", "failures.c:12"];
+        one_error(run(program.on(vendor).arg("fault")), &fault);
+        let memory = ["out of memory for `values[0:length]`", "failures.c:11"];
+        one_error(
+            run(program.on(vendor).arg("memory").env("TEST_GPU_MEMORY", "100000000")),
+            &memory,
+        );
+        // Other processes may have taken the memory, which only the driver knows.
+        let refusal = ["cuMemAlloc_v2=2", "hipMalloc=2"][vendor as usize];
+        one_error(run(program.on(vendor).env("TEST_GPU_FAIL_FUNCTION", refusal)), &memory);
+    }
+    for (vendor, architecture, old, texts) in [
+        (
+            Vendor::Cuda,
+            "sm_90",
+            "10020",
+            ["is for sm_80 and the device is sm_90", "--offload-arch=sm_90"],
+        ),
+        (
+            Vendor::Hip,
+            "gfx942",
+            "40500000",
+            ["is for gfx90a and the device is gfx942", "--offload-arch=gfx942"],
+        ),
+    ] {
+        // The program has a CPU image too, which gives a right result but not what the user meant.
+        let mut command = program.on(vendor);
+        command.env("TEST_GPU_ARCHITECTURE", architecture).env_remove("DAVIT_CPU_DEVICES");
+        run(&mut command).ok().complained(&["warning"]).complained(&texts);
+        run(command.env("DAVIT_CPU_DEVICES", "0"))
+            .exited_with(1)
+            .complained(&["error"])
+            .complained(&texts);
+        one_error(run(program.on(vendor).env("TEST_GPU_VERSION", old)), &["the driver is too old"]);
+    }
+}
+
+#[test]
+fn a_program_built_for_jit_is_told_how_to_build_without_it() {
+    let source = repository("tests/gpu/failures.c");
+    let folder = davit_testkit::scratch();
+    let path = folder.path().join("jit");
+    let mut clang = davit_testkit::compiler(&source);
+    clang.args([
+        "-fopenmp",
+        "--offload-arch=gfx90a",
+        "--no-offloadlib",
+        "-nogpuinc",
+        "-fopenmp-target-jit",
+        "-o",
+    ]);
+    run(clang.arg(&path)).ok();
+    let program = Program { folder, path, release: Release::Clang22 };
+    let texts = ["(JIT) is unsupported", "without -fopenmp-target-jit"];
+    one_error(run(program.on(Vendor::Hip).env_remove("DAVIT_CPU_DEVICES")), &texts);
+}
+
+#[test]
+fn failing_each_call_in_turn_ends_in_the_right_result_or_in_one_message() {
+    let program = Program::named("failures.c");
+    for vendor in VENDORS {
+        let calls = counted(&run(&mut program.on(vendor)).ok(), "calls");
+        let mut errors = 0;
+        for call in 1..=calls {
+            let finished = run(program.on(vendor).env("TEST_GPU_FAIL_CALL", call.to_string()));
+            if !finished.status.success() {
+                one_error(finished, &["error 999 from"]);
+                errors += 1;
+            }
+        }
+        assert!(errors > calls / 2, "{errors} of {calls}");
+    }
+}

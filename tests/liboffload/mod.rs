@@ -1,0 +1,204 @@
+//! `libLLVMOffload`, its headers, and `davit selftest`.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::common::{davit, libdir};
+use davit_gpu_rig::Vendor;
+use davit_testkit::{
+    Finished, TempDir, compiler, limited, llvm, repository, run, scratch, sources,
+};
+
+fn our_header() -> PathBuf {
+    libdir().join("include/offload/OffloadAPI.h")
+}
+
+fn llvm_header() -> PathBuf {
+    llvm("include/offload/OffloadAPI.h")
+}
+
+/// Builds `./program` against the header, and the source's `LIB` part as an image beside it.
+fn build(source: &Path, header: &Path, libraries: &Path) -> TempDir {
+    let folder = scratch();
+    let cc = || {
+        let mut cc = compiler(source);
+        cc.arg("-I").arg(header.parent().unwrap()).arg("-I").arg(libdir().join("include"));
+        cc.current_dir(&folder);
+        cc
+    };
+    let link = ["-Wl,--as-needed", "-lLLVMOffload", "-lomptarget", "-o", "program"];
+    let mut found_there = std::ffi::OsString::from("-Wl,-rpath-link,");
+    found_there.push(libraries);
+    run(cc().arg("-L").arg(libraries).arg(found_there).args(link)).ok();
+    if fs::read_to_string(source).unwrap().contains("#ifdef LIB") {
+        let image = format!("lib{}.so", source.file_stem().unwrap().display());
+        run(cc().args(["-DLIB", "-shared", "-fPIC", "-o", &image])).ok();
+    }
+    folder
+}
+
+fn program(folder: &TempDir) -> Command {
+    let mut command = limited("./program");
+    command.current_dir(folder).env("LD_LIBRARY_PATH", libdir());
+    command
+}
+
+#[test]
+fn programs_built_against_llvm_22_pass() {
+    for source in sources("tests/liboffload") {
+        println!("{}", source.display());
+        run(&mut program(&build(&source, &llvm_header(), &llvm("lib")))).ok();
+    }
+}
+
+fn run_newer(name: &str) -> Finished {
+    let source = repository("tests/liboffload/newer").join(name);
+    run(&mut program(&build(&source, &our_header(), libdir()))).ok()
+}
+
+#[test]
+fn newer_queries_and_rpc_callbacks_work() {
+    assert_eq!(run_newer("queries_and_callbacks.c").stderr, "");
+}
+
+#[test]
+fn a_failure_that_no_one_waits_for_is_printed() {
+    run_newer("unwatched_failure.c").complained(&["failed: destroyed\n", "failed: shut down\n"]);
+}
+
+#[test]
+fn memory_is_unpinned_at_once() {
+    let source = repository("tests/liboffload/newer/unregister_at_once.c");
+    let folder = build(&source, &our_header(), libdir());
+    let mut command = program(&folder);
+    Vendor::Cuda.attach(&mut command, &[libdir()]).env("TEST_GPU_TRACE", "calls");
+    let trace = run(&mut command).ok().stderr;
+    assert_eq!(trace.matches("cuMemHostUnregister").count(), 2, "{trace}");
+}
+
+#[test]
+fn calls_are_traced_on_request() {
+    let folder = build(&repository("tests/liboffload/use_outside_init.c"), &our_header(), libdir());
+    run(program(&folder).env("OFFLOAD_TRACE", "1")).ok().complained(&[
+        "---> olInit()-> OL_SUCCESS\n",
+        "---> olShutDown()-> OL_ERRC_UNINITIALIZED\n     *Error Details* olInit has not",
+        ", .PropName = 0, .PropSize = 4, ",
+    ]);
+    assert_eq!(run(program(&folder).env("OFFLOAD_TRACE", " Off")).ok().stderr, "");
+}
+
+/// The identifiers with a prefix in a preprocessed header.
+fn names(header: &Path, prefix: &str) -> BTreeSet<String> {
+    let text = run(Command::new("cc").args(["-E", "-P"]).arg(header)).ok().stdout;
+    let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+    words.filter(|word| word.starts_with(prefix)).map(str::to_owned).collect()
+}
+
+/// LLVM's names of functions, and of types but for those that only its own tracing uses.
+fn functions_and_types(header: &Path) -> (BTreeSet<String>, BTreeSet<String>) {
+    let is_public = |name: &String| !name.ends_with("_params_t") && !name.ends_with("_impl_t");
+    names(header, "ol").into_iter().filter(is_public).partition(|name| !name.starts_with("ol_"))
+}
+
+#[test]
+fn our_header_has_llvms_values_layouts_and_signatures() {
+    let (functions, types) = functions_and_types(&llvm_header());
+    assert_eq!(functions.len(), 70);
+    let mut body = String::new();
+    for constant in
+        names(&llvm_header(), "OL_").iter().map(String::as_str).chain(["OL_VERSION_PATCH"])
+    {
+        body += &format!("printf(\"{constant} %ld\\n\", (long){constant});\n");
+    }
+    for name in functions.iter().chain(&types) {
+        body += &format!("printf(\"{name} %s\\n\", typeid({name}).name());\n");
+    }
+    for name in &types {
+        body += &format!("printf(\"{name} %zu %zu\\n\", sizeof({name}), alignof({name}));\n");
+    }
+    for name in ["code_location", "dimensions", "error_struct", "kernel_launch_size_args"] {
+        body += &format!("describe<ol_{name}_t>();\n");
+    }
+    let folder = scratch();
+    let source = folder.path().join("describe.cpp");
+    let prelude =
+        "#include <OffloadAPI.h>\n#include <stdio.h>\n#include <string.h>\n#include <typeinfo>
+        template <typename T> void describe() {
+          T value;
+          for (size_t at = 0; at < sizeof value; at++) ((char *)&value)[at] = at;
+          __builtin_dump_struct(&value, [](const char *format, auto... parts) {
+            // Strings are shown by address, which spells the field's offset.
+            printf(strstr(format, \"%.32s\") ? \"%s%s %s = %p\\n\" : format, parts...);
+          });
+        }";
+    fs::write(&source, format!("{prelude}\nint main() {{\n{body}}}\n")).unwrap();
+    let [theirs, ours] = [llvm_header(), our_header()]
+        .map(|header| run(&mut program(&build(&source, &header, libdir()))).ok().stdout);
+    assert!(theirs.contains("DynSharedMemory") && theirs.contains("OL_ERRC_SYMBOL_KIND 24"));
+    assert_eq!(theirs, ours);
+}
+
+#[test]
+fn the_library_exports_exactly_what_our_header_declares() {
+    let mut nm = Command::new(llvm("bin/llvm-nm"));
+    let listing =
+        run(nm.args(["-Dj", "--defined-only"]).arg(libdir().join("libLLVMOffload.so.22.1")))
+            .ok()
+            .stdout;
+    let exports = listing.lines().filter(|line| !line.starts_with("VERS1.0"));
+    let exports: BTreeSet<_> =
+        exports.map(|line| line.strip_suffix("@@VERS1.0").unwrap().to_owned()).collect();
+    assert_eq!(exports, functions_and_types(&our_header()).0);
+}
+
+#[test]
+fn llvms_device_lister_runs_on_it() {
+    let mut lister = davit();
+    let listing = run(lister.arg("run").arg(llvm("bin/llvm-offload-device-info"))).ok().stdout;
+    assert!(listing.contains("CPU-3"), "{listing}");
+}
+
+fn assert_squares(finished: Finished) {
+    let printed = finished.ok().stdout;
+    assert!(printed.contains("work-item 3 of group 1 heard 9\n"), "{printed}");
+    assert!(
+        printed.ends_with("\nsquares: [0, 1, 4, 9]\n") && printed.lines().count() == 5,
+        "{printed}"
+    );
+}
+
+#[test]
+fn the_examples_run() {
+    let folder = build(&repository("examples/host.c"), &our_header(), libdir());
+    let image = folder.path().join("squares.so");
+    let source = fs::read_to_string(repository("examples/squares.c")).unwrap();
+    fs::write(&image, davit_testkit::cpu_image(&source)).unwrap();
+    assert_squares(run(program(&folder).arg(&image)));
+
+    let example = |name| {
+        let mut cargo = Command::new(env!("CARGO"));
+        cargo
+            .args(["run", "-q", "--locked", "-p", "davit", "--example", name])
+            .current_dir(repository(""));
+        cargo
+    };
+    assert_squares(run(example("rpc").arg(&image)));
+    assert!(run(&mut example("overlap")).ok().stdout.contains("ended with 7 after"));
+}
+
+#[test]
+fn selftest_prints_a_table() {
+    let table = run(davit().arg("selftest")).ok().stdout;
+    let row = table.lines().find(|line| line.starts_with("rpc callbacks")).unwrap();
+    assert!(
+        row.ends_with("ok       ok       ok       ok") && table.ends_with(", 0 failed\n"),
+        "{table}"
+    );
+    let one = run(davit().args(["selftest", "--device", "2"])).ok().stdout;
+    assert!(one.starts_with("device 2: ") && !one.contains("device 1"), "{one}");
+    run(davit().args(["selftest", "--device", "999"]))
+        .exited_with(1)
+        .complained(&["no device 999"]);
+}

@@ -1,0 +1,239 @@
+//! `davit check`: each mistake and its correction, valid programs, and the command's own promises.
+
+use std::fs;
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use crate::common::{davit, libdir};
+use davit_testkit::{
+    Finished, Release, TempDir, for_each_in_parallel, repository, run, scratch, sources,
+};
+use serde_json::{Value, json};
+
+struct Built {
+    folder: TempDir,
+    program: PathBuf,
+    release: Release,
+}
+
+fn build(source: &Path, flags: &[&str]) -> Built {
+    build_with(Release::Clang22, source, flags)
+}
+
+fn build_with(release: Release, source: &Path, flags: &[&str]) -> Built {
+    let folder = scratch();
+    let program = folder.path().join("program");
+    let mut command = release.compiler(source, libdir());
+    command.args(flags).arg("-o").arg(&program);
+    run(command.args(is_fortran(source).then_some("-cpp")).current_dir(&folder)).ok();
+    Built { folder, program, release }
+}
+
+fn is_fortran(source: &Path) -> bool {
+    source.extension().is_some_and(|extension| extension == "f90")
+}
+
+fn mistake(name: &str, flags: &[&str]) -> Built {
+    build(&repository("tests/mistakes").join(name), flags)
+}
+
+impl Built {
+    fn check(&self, options: &[&str], arguments: &[&str]) -> (Finished, Vec<Value>) {
+        let path = self.folder.path().join("findings.json");
+        let mut command = davit();
+        command.args(["check", "--json"]).arg(&path).args(options).arg(&self.program);
+        command.env("LD_LIBRARY_PATH", self.release.library_path());
+        let finished = run(command.args(arguments).current_dir(repository("")));
+        let report: Value = serde_json::from_slice(&fs::read(path).unwrap()).unwrap();
+        (finished, report["findings"].as_array().unwrap().clone())
+    }
+
+    #[track_caller]
+    fn is_clean(&self) {
+        let (finished, findings) = self.check(&[], &[]);
+        assert!(findings.is_empty(), "{}", finished.stderr);
+        finished.ok();
+    }
+}
+
+fn check_pairs(release: Release, sources: &[PathBuf]) {
+    for_each_in_parallel(sources, |source| {
+        let text = fs::read_to_string(source).unwrap();
+        let expected: Vec<_> = text.lines().next().unwrap().split(' ').skip(1).collect();
+        let (finished, findings) = build_with(release, source, &[]).check(&[], &[]);
+        let context = format!("{}\n{}", source.display(), finished.stderr);
+        let [finding] = &findings[..] else { panic!("not one finding in {context}") };
+        let found =
+            ["severity", "kind", "variable"].map(|key| finding[key].as_str().unwrap_or("-"));
+        assert_eq!(found[..], expected, "{context}");
+        let line = text.lines().nth(finding["line"].as_u64().unwrap() as usize - 1).unwrap();
+        assert!(line.contains("// AT") || line.contains("! AT"), "{context}");
+        assert_eq!(repository("").join(finding["file"].as_str().unwrap()), *source);
+        assert!(finished.stderr.contains(line.trim().get(..20).unwrap_or("AT")), "{context}");
+        finished.exited_with(if expected[0] == "error" { 23 } else { 0 });
+        build_with(release, source, &["-DFIXED"]).is_clean();
+    });
+}
+
+#[test]
+fn each_mistake_is_found_and_each_fix_is_clean() {
+    check_pairs(Release::Clang22, &sources("tests/mistakes"));
+}
+
+/// These depend on how a compiler lists members, passes parameters and names globals.
+#[test]
+fn mistakes_are_named_in_programs_from_llvm_19_and_23() {
+    let sources = ["unmapped_member.c", "unmapped_pointer.c", "global_changed.cpp"]
+        .map(|name| repository("tests/mistakes").join(name));
+    check_pairs(Release::Clang19, &sources);
+    check_pairs(Release::Clang23, &sources);
+}
+
+#[test]
+fn a_variable_that_two_libraries_define_is_clean() {
+    let name = "inline_variable_in_two_libraries";
+    let source = repository(&format!("tests/openmp/modules/{name}.cpp"));
+    let (library, built) = (build(&source, &["-DLIB", "-shared", "-fPIC"]), build(&source, &[]));
+    fs::rename(library.program, built.folder.path().join(format!("lib{name}.so"))).unwrap();
+    let mut command = davit();
+    command.arg("check").arg(&built.program).current_dir(&built.folder);
+    run(&mut command).ok().complained(&["no findings in 5 regions"]);
+}
+
+#[test]
+fn every_kind_has_a_pair_and_is_documented() {
+    let refusal = run(davit().args(["check", "--allow", "typo", "true"])).exited_with(2).stderr;
+    let kinds = refusal.split_once("the kinds are ").unwrap().1.lines().next().unwrap();
+    let pairs: String =
+        sources("tests/mistakes").iter().map(|s| fs::read_to_string(s).unwrap()).collect();
+    let manual = fs::read_to_string(repository("docs/check.md")).unwrap();
+    for kind in kinds.split(", ") {
+        assert!(
+            pairs.contains(&format!(" {kind} ")) && manual.contains(&format!("`{kind}`")),
+            "{kind}"
+        );
+    }
+}
+
+#[test]
+fn valid_programs_are_clean_however_they_are_optimized() {
+    for source in sources("tests/mistakes/valid") {
+        for flags in [&["-O0"][..], &["-O3", "-march=native"]] {
+            build(&source, flags).is_clean();
+        }
+    }
+}
+
+#[test]
+fn one_element_is_enough_on_either_side_at_any_size_and_alignment() {
+    let (finished, findings) = mistake("command/every_edge.c", &[]).check(&[], &[]);
+    let places: Vec<_> = findings.iter().map(|f| (f["kind"].clone(), f["count"].clone())).collect();
+    let cases: u64 = finished.stdout.trim().parse().unwrap();
+    assert_eq!(places, vec![(json!("out-of-bounds"), json!(cases)); 4], "{}", finished.stderr);
+}
+
+#[test]
+fn kinds_can_be_allowed_and_the_exit_status_chosen() {
+    let built = mistake("section_too_short.c", &[]);
+    built.check(&["--error-exitcode", "7"], &[]).0.exited_with(7);
+    let (finished, findings) = built.check(&["--allow", "stale-read, Out_Of_Bounds"], &[]);
+    assert_eq!(findings, [] as [Value; 0]);
+    finished.ok().complained(&["apart from 1 allowed"]);
+    run(davit().args(["check", "--json", "/no/such/folder.json"]).arg(&built.program))
+        .exited_with(1)
+        .complained(&["cannot write /no/such/folder.json"]);
+    run(davit().args(["check", "./no-such-program"])).exited_with(127);
+}
+
+#[test]
+fn reports_quote_an_awkward_path_as_text() {
+    let folder = scratch();
+    let source = folder.path().join("é \"x\" #1.c");
+    fs::copy(repository("tests/mistakes/section_too_short.c"), &source).unwrap();
+    let built = build(&source, &["-I", repository("tests/mistakes").to_str().unwrap()]);
+    let path = folder.path().join("out.sarif");
+    let (finished, findings) = built.check(&["--sarif", path.to_str().unwrap()], &[]);
+    finished.complained(&["writes `data[60]`", "in this region", "map(tofrom: data[0:61])"]);
+    assert_eq!(findings[0]["file"], source.to_str().unwrap());
+    assert_eq!(findings[0]["history"][0]["event"], "mapped `tofrom`");
+
+    let sarif: Value = serde_json::from_slice(&fs::read(path).unwrap()).unwrap();
+    let result = &sarif["runs"][0]["results"][0];
+    assert_eq!([&result["ruleId"], &result["level"]], ["out-of-bounds", "error"]);
+    let place = &result["locations"][0]["physicalLocation"];
+    assert!(
+        place["artifactLocation"]["uri"].as_str().unwrap().ends_with("/%C3%A9%20%22x%22%20%231.c")
+    );
+    assert_eq!(place["region"]["startLine"], findings[0]["line"]);
+}
+
+#[test]
+fn without_debug_information_it_says_what_that_would_add() {
+    let (finished, findings) = mistake("section_too_short.c", &["-g0"]).check(&[], &[]);
+    finished.exited_with(23).complained(&["build with -g", "the region at line 6 in `main`"]);
+    assert_eq!(findings[0]["kind"], "out-of-bounds");
+}
+
+#[test]
+fn a_program_that_never_offloads_is_not_called_clean() {
+    let finished = run(davit().args(["check", "sh", "-c", "exit 3"])).exited_with(3);
+    assert!(!finished.complained(&["never offloaded"]).stderr.contains("no findings"));
+    let built = mistake("section_too_short.c", &["-DFIXED"]);
+    run(davit().arg("check").arg(&built.program).env("OMP_TARGET_OFFLOAD", "disabled"))
+        .ok()
+        .complained(&["never offloaded"]);
+}
+
+#[test]
+fn the_program_behaves_as_it_would_alone() {
+    let built = mistake("command/behaviours.c", &[]);
+    assert_eq!(built.check(&[], &["print"]).0.ok().stdout, "0 1 2 3 4 5 ");
+    built.check(&[], &["wait"]).0.ok();
+    built.check(&[], &["exit"]).0.exited_with(9);
+    built.check(&[], &["fork"]).0.complained(&["a forked child cannot use"]);
+
+    let (finished, findings) = built.check(&[], &["repeat-and-crash"]);
+    assert_eq!(findings.iter().map(|f| &f["count"]).collect::<Vec<_>>(), [500]);
+    assert_eq!(finished.complained(&["seen 500 times", "signal 11"]).status.signal(), Some(11));
+}
+
+#[test]
+fn the_checker_outlives_whatever_the_heap_and_the_loader_do_meanwhile() {
+    let (source, folder) = (repository("tests/mistakes/command/beside_the_checker.c"), scratch());
+    let library = folder.path().join("library.so");
+    run(Command::new("cc").args(["-DLIB", "-shared", "-fPIC", "-o"]).arg(&library).arg(&source))
+        .ok();
+    let built = build(&source, &[library.to_str().unwrap()]);
+    for (task, status, kinds) in [
+        ("loader", 0, &[][..]),
+        ("realloc", 0, &["freed-while-mapped"]),
+        ("mremap", 0, &["freed-while-mapped"]),
+        ("heap", 23, &["device-crash"]),
+    ] {
+        let (finished, findings) = built.check(&[], &[task]);
+        assert_eq!(Vec::from_iter(findings.iter().map(|it| &it["kind"])), kinds, "{finished:?}");
+        finished.exited_with(status);
+    }
+}
+
+#[test]
+fn the_worker_dies_with_the_program() {
+    let built = mistake("command/behaviours.c", &[]);
+    // Only the worker keeps the pipe open once the program has been killed in a region.
+    let mut command = davit();
+    command.arg("check").arg(&built.program).arg("killed").stderr(Stdio::null());
+    let output = command.output().unwrap();
+    let worker = String::from_utf8(output.stdout).unwrap();
+    assert!(worker.trim().parse::<u32>().is_ok(), "{worker:?}");
+    let status = fs::read_to_string(format!("/proc/{}/status", worker.trim())).unwrap_or_default();
+    assert!(!status.contains("(running)") && !status.contains("(sleeping)"), "{status}");
+}
+
+#[test]
+fn the_processes_of_a_script_are_checked_and_folded() {
+    let built = mistake("results_discarded.c", &[]);
+    run(davit().args(["check", "sh", "-c", "\"$0\" && \"$0\""]).arg(&built.program))
+        .ok()
+        .complained(&["seen 2 times", "1 warning in 2 regions"]);
+}

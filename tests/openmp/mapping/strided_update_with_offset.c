@@ -1,0 +1,13 @@
+// target update of a[1:3:2] moves elements 1, 3 and 5 and no others.
+// Compilers: clang 22, clang 23. clang 19 sends a strided section of one dimension as contiguous.
+#include "../../check.h"
+int main(void) {
+  int a[8] = {0};
+#pragma omp target data map(to : a)
+  {
+#pragma omp target
+    for (int i = 0; i < 8; i++) a[i] = 1;
+#pragma omp target update from(a[1 : 3 : 2])
+  }
+  for (int i = 0; i < 8; i++) CHECK(a[i] == (i == 1 || i == 3 || i == 5));
+}

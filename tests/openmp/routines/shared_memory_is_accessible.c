@@ -1,0 +1,11 @@
+// Under unified_shared_memory a device can reach host storage, so omp_target_is_accessible is true.
+// Compilers: clang 22, clang 23. LLVM 19 has no such routine to link with.
+#include "../../check.h"
+#pragma omp requires unified_shared_memory
+int main(void) {
+  int a[4] = {0}, *p = a;
+#pragma omp target
+  p[1] = 2;
+  CHECK(a[1] == 2);
+  CHECK(omp_target_is_accessible(a, sizeof a, 0));
+}
