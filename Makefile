@@ -11,7 +11,7 @@ demo: build
 	demo/run target/release/davit
 
 test: tools
-	cargo test --workspace --locked
+	cargo test --workspace --locked --no-fail-fast
 
 bench: build
 	scripts/install-tools llvm

@@ -13,4 +13,4 @@ soak:
 
 valgrind:
 	scripts/install-tools llvm valgrind
-	$(LONG_RUN) every_c_program
+	cargo test --locked -p davit-cli --test programs -- --ignored valgrind::all

@@ -1,5 +1,5 @@
 //! What the tests of the `davit` command share.
-#![allow(dead_code, reason = "each test file uses a part")]
+#![allow(dead_code, reason = "each test binary uses a part")]
 
 pub mod tools;
 
@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
 
-use davit_testkit::{Finished, Release, TempDir, limited, repository, run, scratch};
+use davit_testkit::{Finished, Release, TempDir, build, limited, repository, run, scratch};
 
 /// The `davit` command, under a time limit, with its cache in the build folder.
 pub fn davit() -> Command {
@@ -20,6 +20,17 @@ pub fn davit() -> Command {
 pub fn libdir() -> &'static Path {
     static FOLDER: OnceLock<PathBuf> = OnceLock::new();
     FOLDER.get_or_init(|| run(davit().arg("libdir")).path())
+}
+
+pub fn is_fortran(source: &Path) -> bool {
+    source.extension().is_some_and(|extension| extension == "f90")
+}
+
+/// A source with `#ifdef LIB` is also built as a library beside the program. This gives the flags.
+pub fn library_flags(source: &Path) -> Option<[String; 5]> {
+    let library = format!("lib{}.so", source.file_stem().unwrap().display());
+    let has_library = std::fs::read_to_string(source).unwrap().contains("#ifdef LIB");
+    has_library.then(|| ["-DLIB", "-shared", "-fPIC", "-o", &library].map(String::from))
 }
 
 /// A program of `tests/errors`, in a folder of its own.
@@ -37,8 +48,8 @@ impl Built {
 
     fn within(folder: TempDir, source: &str, flags: &[&str]) -> Self {
         let source = repository("tests/errors").join(source);
-        let mut build = Release::Clang22.compiler(&source, libdir());
-        run(build.args(flags).args(["-o", "program"]).current_dir(&folder)).ok();
+        let mut compiler = Release::Clang22.compiler(&source, libdir());
+        build(compiler.args(flags).args(["-o", "program"]).current_dir(&folder));
         Self(folder)
     }
 

@@ -14,7 +14,7 @@ use serde_json::Value;
 pub fn build(source: &str, flags: &[&str], output: &Path) {
     let mut command = compiler(&repository("tests").join(source));
     command.args(OPENMP_FLAGS).args(flags).arg("-L").arg(libdir()).arg("-o").arg(output);
-    run(command.current_dir(output.parent().unwrap())).ok();
+    davit_testkit::build(command.current_dir(output.parent().unwrap()));
 }
 
 /// The same, once for all the tests that run it.

@@ -88,3 +88,10 @@ fn failing_each_call_in_turn_ends_in_the_right_result_or_in_one_message() {
         assert!(errors > calls / 2, "{errors} of {calls}");
     }
 }
+
+#[test]
+fn offloading_after_the_driver_has_ended_is_explained() {
+    let source = repository("tests/openmp/process/offload_from_destructor_function.c");
+    let program = Program::build(Release::Clang22, &source, &[]);
+    run(&mut program.on(Vendor::Hip)).exited_with(1).complained(&["its driver has shut down"]);
+}

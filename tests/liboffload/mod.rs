@@ -1,5 +1,7 @@
 //! `libLLVMOffload`, its headers, and `davit selftest`.
 
+mod rig;
+
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -7,50 +9,11 @@ use std::process::Command;
 
 use crate::common::{davit, libdir};
 use davit_gpu_rig::Vendor;
-use davit_testkit::{
-    Finished, TempDir, compiler, limited, llvm, repository, run, scratch, sources,
-};
+use davit_testkit::{Finished, llvm, repository, run, scratch};
+use rig::{build, llvm_header, program};
 
 fn our_header() -> PathBuf {
     libdir().join("include/offload/OffloadAPI.h")
-}
-
-fn llvm_header() -> PathBuf {
-    llvm("include/offload/OffloadAPI.h")
-}
-
-/// Builds `./program` against the header, and the source's `LIB` part as an image beside it.
-fn build(source: &Path, header: &Path, libraries: &Path) -> TempDir {
-    let folder = scratch();
-    let cc = || {
-        let mut cc = compiler(source);
-        cc.arg("-I").arg(header.parent().unwrap()).arg("-I").arg(libdir().join("include"));
-        cc.current_dir(&folder);
-        cc
-    };
-    let link = ["-Wl,--as-needed", "-lLLVMOffload", "-lomptarget", "-o", "program"];
-    let mut found_there = std::ffi::OsString::from("-Wl,-rpath-link,");
-    found_there.push(libraries);
-    run(cc().arg("-L").arg(libraries).arg(found_there).args(link)).ok();
-    if fs::read_to_string(source).unwrap().contains("#ifdef LIB") {
-        let image = format!("lib{}.so", source.file_stem().unwrap().display());
-        run(cc().args(["-DLIB", "-shared", "-fPIC", "-o", &image])).ok();
-    }
-    folder
-}
-
-fn program(folder: &TempDir) -> Command {
-    let mut command = limited("./program");
-    command.current_dir(folder).env("LD_LIBRARY_PATH", libdir());
-    command
-}
-
-#[test]
-fn programs_built_against_llvm_22_pass() {
-    for source in sources("tests/liboffload") {
-        println!("{}", source.display());
-        run(&mut program(&build(&source, &llvm_header(), &llvm("lib")))).ok();
-    }
 }
 
 fn run_newer(name: &str) -> Finished {
@@ -180,7 +143,7 @@ fn the_examples_run() {
     let example = |name| {
         let mut cargo = Command::new(env!("CARGO"));
         cargo
-            .args(["run", "-q", "--locked", "-p", "davit", "--example", name])
+            .args(["run", "-q", "--locked", "--workspace", "--example", name])
             .current_dir(repository(""));
         cargo
     };

@@ -1,93 +1,23 @@
-//! `davit check`: each mistake and its correction, valid programs, and the command's own promises.
+//! The promises of the `davit check` command. `each_program.rs` has each mistake and its correction.
+
+mod rig;
 
 use std::fs;
 use std::os::unix::process::ExitStatusExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, Stdio};
 
-use crate::common::{davit, libdir};
-use davit_testkit::{
-    Finished, Release, TempDir, for_each_in_parallel, repository, run, scratch, sources,
-};
+use crate::common::davit;
+use davit_testkit::{Release, repository, run, scratch, sources};
+use rig::Built;
 use serde_json::{Value, json};
 
-struct Built {
-    folder: TempDir,
-    program: PathBuf,
-    release: Release,
-}
-
 fn build(source: &Path, flags: &[&str]) -> Built {
-    build_with(Release::Clang22, source, flags)
-}
-
-fn build_with(release: Release, source: &Path, flags: &[&str]) -> Built {
-    let folder = scratch();
-    let program = folder.path().join("program");
-    let mut command = release.compiler(source, libdir());
-    command.args(flags).arg("-o").arg(&program);
-    run(command.args(is_fortran(source).then_some("-cpp")).current_dir(&folder)).ok();
-    Built { folder, program, release }
-}
-
-fn is_fortran(source: &Path) -> bool {
-    source.extension().is_some_and(|extension| extension == "f90")
+    Built::new(Release::Clang22, source, flags)
 }
 
 fn mistake(name: &str, flags: &[&str]) -> Built {
     build(&repository("tests/mistakes").join(name), flags)
-}
-
-impl Built {
-    fn check(&self, options: &[&str], arguments: &[&str]) -> (Finished, Vec<Value>) {
-        let path = self.folder.path().join("findings.json");
-        let mut command = davit();
-        command.args(["check", "--json"]).arg(&path).args(options).arg(&self.program);
-        command.env("LD_LIBRARY_PATH", self.release.library_path());
-        let finished = run(command.args(arguments).current_dir(repository("")));
-        let report: Value = serde_json::from_slice(&fs::read(path).unwrap()).unwrap();
-        (finished, report["findings"].as_array().unwrap().clone())
-    }
-
-    #[track_caller]
-    fn is_clean(&self) {
-        let (finished, findings) = self.check(&[], &[]);
-        assert!(findings.is_empty(), "{}", finished.stderr);
-        finished.ok();
-    }
-}
-
-fn check_pairs(release: Release, sources: &[PathBuf]) {
-    for_each_in_parallel(sources, |source| {
-        let text = fs::read_to_string(source).unwrap();
-        let expected: Vec<_> = text.lines().next().unwrap().split(' ').skip(1).collect();
-        let (finished, findings) = build_with(release, source, &[]).check(&[], &[]);
-        let context = format!("{}\n{}", source.display(), finished.stderr);
-        let [finding] = &findings[..] else { panic!("not one finding in {context}") };
-        let found =
-            ["severity", "kind", "variable"].map(|key| finding[key].as_str().unwrap_or("-"));
-        assert_eq!(found[..], expected, "{context}");
-        let line = text.lines().nth(finding["line"].as_u64().unwrap() as usize - 1).unwrap();
-        assert!(line.contains("// AT") || line.contains("! AT"), "{context}");
-        assert_eq!(repository("").join(finding["file"].as_str().unwrap()), *source);
-        assert!(finished.stderr.contains(line.trim().get(..20).unwrap_or("AT")), "{context}");
-        finished.exited_with(if expected[0] == "error" { 23 } else { 0 });
-        build_with(release, source, &["-DFIXED"]).is_clean();
-    });
-}
-
-#[test]
-fn each_mistake_is_found_and_each_fix_is_clean() {
-    check_pairs(Release::Clang22, &sources("tests/mistakes"));
-}
-
-/// These depend on how a compiler lists members, passes parameters and names globals.
-#[test]
-fn mistakes_are_named_in_programs_from_llvm_19_and_23() {
-    let sources = ["unmapped_member.c", "unmapped_pointer.c", "global_changed.cpp"]
-        .map(|name| repository("tests/mistakes").join(name));
-    check_pairs(Release::Clang19, &sources);
-    check_pairs(Release::Clang23, &sources);
 }
 
 #[test]
@@ -113,15 +43,6 @@ fn every_kind_has_a_pair_and_is_documented() {
             pairs.contains(&format!(" {kind} ")) && manual.contains(&format!("`{kind}`")),
             "{kind}"
         );
-    }
-}
-
-#[test]
-fn valid_programs_are_clean_however_they_are_optimized() {
-    for source in sources("tests/mistakes/valid") {
-        for flags in [&["-O0"][..], &["-O3", "-march=native"]] {
-            build(&source, flags).is_clean();
-        }
     }
 }
 

@@ -4,7 +4,6 @@
 mod failures;
 mod sequences;
 mod soak;
-mod valgrind;
 
 use std::path::Path;
 use std::process::Command;

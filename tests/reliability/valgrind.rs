@@ -1,41 +1,52 @@
 //! The C programs of the other tests, under valgrind's memcheck.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::Mutex;
 
-use davit_testkit::{
-    Release, compiler, for_each_in_parallel, openmp_programs, repository, run, scratch, sources,
-};
+use davit_testkit::{Release, TempDir, build, openmp_programs, repository, run, scratch, sources};
+use libtest_mimic::Trial;
 
-use super::build_with_liboffload;
-use crate::common::libdir;
+use crate::common::{libdir, library_flags};
+use crate::{liboffload, test_name, trial};
+
+/// A little of everything, for `make test`.
+const FEW: [&str; 2] = [
+    "tests/reliability/openmp_under_failure.c",
+    "tests/openmp/regions/region_after_host_hard_pause.c",
+];
+
+/// The long run is listed only on request, so that it does not bury the skips of a usual run.
+pub fn trials(with_long_run: bool) -> Vec<Trial> {
+    let named = |prefix: &str, source: PathBuf| {
+        trial(format!("{prefix}::{}", test_name(&source)), move || is_clean(&source))
+    };
+    let mut trials = Vec::from(FEW.map(|path| named("valgrind", repository(path))));
+    if with_long_run {
+        let mut programs = [openmp_programs(), sources("tests/liboffload")].concat();
+        programs
+            .retain(|it| it.extension().unwrap() == "c" && Release::Clang22.obstacle(it).is_none());
+        trials.extend(
+            programs.into_iter().map(|it| named("valgrind::all", it).with_ignored_flag(true)),
+        );
+    }
+    trials
+}
+
+fn built(source: &Path) -> TempDir {
+    if source.starts_with(repository("tests/liboffload")) {
+        return liboffload::each_program::built(source);
+    }
+    let (folder, cc) = (scratch(), || Release::Clang22.compiler(source, libdir()));
+    // valgrind cannot read all of clang's DWARF 5.
+    build(cc().args(["-gdwarf-4", "-o", "program"]).current_dir(&folder));
+    if let Some(flags) = library_flags(source) {
+        build(cc().arg("-gdwarf-4").args(flags).current_dir(&folder));
+    }
+    folder
+}
 
 fn is_clean(source: &Path) {
-    let (folder, text) = (scratch(), fs::read_to_string(source).unwrap());
-    let is_openmp = !source.starts_with(repository("tests/liboffload"));
-    if is_openmp && !Release::Clang22.builds(source) {
-        return;
-    }
-    let cc = || {
-        let mut cc =
-            if is_openmp { Release::Clang22.compiler(source, libdir()) } else { compiler(source) };
-        // valgrind cannot read all of clang's DWARF 5.
-        cc.arg("-gdwarf-4").arg("-I").arg(libdir().join("include")).current_dir(&folder);
-        cc
-    };
-    if is_openmp {
-        run(cc().args(["-o", "program"])).ok();
-    } else {
-        build_with_liboffload(cc().arg("-lomptarget"), &folder);
-    }
-    if text.contains("#ifdef LIB") {
-        let name = format!("lib{}.so", source.file_stem().unwrap().display());
-        let mut cc = cc();
-        cc.arg("-I").arg(libdir().join("include/offload"));
-        run(cc.args(["-DLIB", "-shared", "-fPIC", "-o", &name])).ok();
-    }
+    let folder = built(source);
     let mut command = Command::new("timeout");
     command.args([
         "-s",
@@ -59,28 +70,4 @@ fn is_clean(source: &Path) {
     command.arg("./program").current_dir(&folder).env("LD_LIBRARY_PATH", libdir());
     let report = run(command.env("OMP_TARGET_OFFLOAD", "mandatory")).ok().stderr;
     assert!(!report.contains("definitely lost"), "{report}");
-    println!("clean: {}", source.file_name().unwrap().display());
-}
-
-#[test]
-fn a_little_of_everything_is_clean() {
-    is_clean(&repository("tests/reliability/openmp_under_failure.c"));
-}
-
-#[test]
-fn regions_after_a_hard_pause_are_clean() {
-    is_clean(&repository("tests/openmp/regions/region_after_host_hard_pause.c"));
-}
-
-#[test]
-#[ignore = "make valgrind"]
-fn every_c_program_is_clean() {
-    let mut programs = [openmp_programs(), sources("tests/liboffload")].concat();
-    programs.retain(|source| source.extension().is_some_and(|extension| extension == "c"));
-    let unclean = Mutex::new(Vec::new());
-    for_each_in_parallel(&programs, |source| {
-        let has_failed = std::panic::catch_unwind(|| is_clean(source)).is_err();
-        unclean.lock().unwrap().extend(has_failed.then(|| source.clone()));
-    });
-    assert_eq!(unclean.into_inner().unwrap(), [] as [PathBuf; 0]);
 }

@@ -83,7 +83,7 @@ fn the_example_runs_on_each_device() {
     let image = folder.path().join("matrix.spv");
     fs::write(&image, spirv(&repository("examples/matrix.c"), &[])).unwrap();
     let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(["build", "-q", "--locked", "-p", "davit", "--example", "matrix"]);
+    cargo.args(["build", "-q", "--locked", "--workspace", "--example", "matrix"]);
     run(cargo.current_dir(repository(""))).ok();
     let mut command =
         limited(Path::new(env!("CARGO_TARGET_TMPDIR")).join("../debug/examples/matrix"));

@@ -55,7 +55,7 @@ impl Program {
                 _ => cc.args(["-shared", "-fPIC", "-o", &format!("{module}.so")]),
             };
             cc.args((module + 1..MODULES).map(|library| format!("./{library}.so")));
-            run(cc.current_dir(&folder)).ok();
+            davit_testkit::build(cc.current_dir(&folder));
         }
         Self { folder, release }
     }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-use davit_testkit::{Release, llvm, repository, run, scratch, tool};
+use davit_testkit::{Release, build, llvm, repository, run, scratch, tool};
 
 use crate::{VENDORS, Vendor};
 
@@ -54,19 +54,15 @@ pub fn twin(source: &Path, vendor: Vendor, folder: &Path) -> PathBuf {
         folder.join(source.file_name().expect("a file")).with_extension(format!("{vendor:?}.so"));
     let mut cc = Command::new("cc");
     cc.args(["-O1", "-shared", "-fPIC", "-I"]).arg(repository("include"));
-    run(cc
-        .arg(format!("-DDAVIT_PORT_LANES={}", [32, 64][vendor as usize]))
-        .arg(source)
-        .arg("-o")
-        .arg(&output))
-    .ok();
+    cc.arg(format!("-DDAVIT_PORT_LANES={}", [32, 64][vendor as usize]));
+    build(cc.arg(source).arg("-o").arg(&output));
     output
 }
 
 fn runtime(mut compiler: Command, flags: &[&str], source: &str, name: &str) -> PathBuf {
     let (source, object) =
         (repository("tests/gpu/runtime").join(source), crate::libraries().join(name));
-    run(compiler.args(flags).args(["-w", "-c", "-o"]).arg(&object).arg(source)).ok();
+    build(compiler.args(flags).args(["-w", "-c", "-o"]).arg(&object).arg(source));
     object
 }
 

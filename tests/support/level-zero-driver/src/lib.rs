@@ -170,6 +170,6 @@ pub fn spirv(source: &Path, flags: &[&str]) -> Vec<u8> {
     compiler.args(["--target=spirv64", "-O2", "-c", "-I"]).arg(repository("include")).args(flags);
     let is_opencl = source.extension().is_some_and(|extension| extension == "cl");
     compiler.arg(if is_opencl { "-cl-std=CL3.0" } else { "-ffreestanding" }).arg(source);
-    run(compiler.arg("-o").arg(folder.path().join("image"))).ok();
+    davit_testkit::build(compiler.arg("-o").arg(folder.path().join("image")));
     fs::read(folder.path().join("image")).expect("the compiler wrote it")
 }

@@ -1,13 +1,16 @@
 //! Builds and runs the programs of davit's tests. A missing tool is a failure, never a skip.
 
+mod cache;
 mod release;
 
 use std::ffi::OsStr;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+pub use cache::{build, try_build};
 pub use release::Release;
 pub use tempfile::TempDir;
 
@@ -20,13 +23,17 @@ pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(3).expect("a workspace").join(path)
 }
 
+/// The folder of the tools that `make test` installs, other than system packages.
+fn tools_folder() -> &'static Path {
+    static FOLDER: OnceLock<PathBuf> = OnceLock::new();
+    FOLDER.get_or_init(|| {
+        run(Command::new(repository("scripts/install-tools")).arg("--where")).path()
+    })
+}
+
 /// A path among the tools that `make test` installs.
 pub fn tool(path: &str) -> PathBuf {
-    static TOOLS: OnceLock<PathBuf> = OnceLock::new();
-    let tools = TOOLS.get_or_init(|| {
-        run(Command::new(repository("scripts/install-tools")).arg("--where")).path()
-    });
-    let tool = tools.join(path);
+    let tool = tools_folder().join(path);
     assert!(tool.exists(), "{} is missing: run `make tools`", tool.display());
     tool
 }
@@ -80,7 +87,7 @@ pub fn cpu_image(source: &str) -> Vec<u8> {
     std::fs::write(folder.path().join("image.c"), source).expect("the folder is writable");
     let mut cc = Command::new("cc");
     cc.args(["-O2", "-Wall", "-Werror", "-shared", "-fPIC", "image.c", "-o", "image.so", "-I"]);
-    run(cc.arg(repository("include")).current_dir(&folder)).ok();
+    build(cc.arg(repository("include")).current_dir(&folder));
     std::fs::read(folder.path().join("image.so")).expect("cc wrote the image")
 }
 
@@ -156,13 +163,19 @@ impl Finished {
     }
 }
 
-/// Does some work on each item, on two threads.
+/// Does some work on each item, on every core. A panic is passed on once all items have been tried.
 pub fn for_each_in_parallel<T: Sync>(items: &[T], work: impl Fn(&T) + Sync) {
-    let next = AtomicUsize::new(0);
-    let share =
-        || std::iter::from_fn(|| items.get(next.fetch_add(1, Ordering::Relaxed))).for_each(&work);
-    std::thread::scope(|scope| {
-        scope.spawn(share);
-        share();
-    });
+    let (next, failures) = (AtomicUsize::new(0), AtomicUsize::new(0));
+    let take_items = || {
+        while let Some(item) = items.get(next.fetch_add(1, Ordering::Relaxed)) {
+            if catch_unwind(AssertUnwindSafe(|| work(item))).is_err() {
+                failures.fetch_add(1, Ordering::Relaxed);
+            }
+        }
+    };
+    // At least two, since some callers test what happens at the same time.
+    let threads = std::thread::available_parallelism().map_or(2, |cores| cores.get().max(2));
+    std::thread::scope(|scope| (0..threads).for_each(|_| _ = scope.spawn(take_items)));
+    let failures = failures.into_inner();
+    assert!(failures == 0, "{failures} of {} items failed, as shown above", items.len());
 }

@@ -19,14 +19,18 @@ pub enum Release {
 }
 
 impl Release {
-    /// Whether a test program is for this release. One with a line that starts `// Compilers:` is
-    /// only for those that the line names before its full stop.
-    pub fn builds(self, source: &Path) -> bool {
+    /// All of them, oldest first.
+    pub const ALL: [Self; 3] = [Self::Clang19, Self::Clang22, Self::Clang23];
+
+    /// Why a test program cannot pass when this release builds it, if it cannot. The program says
+    /// so in a line such as `// Compilers: clang 22, clang 23. The reason why no other will do.`
+    pub fn obstacle(self, source: &Path) -> Option<String> {
         let text = std::fs::read_to_string(source).expect("the source exists");
-        match text.lines().find_map(|line| line.strip_prefix("// Compilers:")?.split('.').next()) {
-            Some(names) => names.contains(&format!("clang {}", self as u32)),
-            None => self == Self::Clang22 || source.extension().is_some_and(|e| e != "f90"),
-        }
+        let line = text.lines().find_map(|line| line.strip_prefix("// Compilers:"))?;
+        let Some((names, reason)) = line.split_once(". ") else {
+            panic!("the `Compilers:` line of {} gives no reason", source.display())
+        };
+        (!names.contains(&format!("clang {}", self as u32))).then(|| reason.into())
     }
 
     /// The command that builds an OpenMP program for the CPU device. C and C++ are linked with

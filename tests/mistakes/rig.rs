@@ -1,0 +1,37 @@
+//! Builds a program, and runs it under `davit check`.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use davit_testkit::{Finished, Release, TempDir, build, repository, run, scratch};
+use serde_json::Value;
+
+use crate::common::{davit, is_fortran, libdir};
+
+pub struct Built {
+    pub folder: TempDir,
+    pub program: PathBuf,
+    release: Release,
+}
+
+impl Built {
+    pub fn new(release: Release, source: &Path, flags: &[&str]) -> Self {
+        let folder = scratch();
+        let program = folder.path().join("program");
+        let mut compiler = release.compiler(source, libdir());
+        compiler.args(flags).args(is_fortran(source).then_some("-cpp"));
+        build(compiler.arg("-o").arg(&program).current_dir(&folder));
+        Self { folder, program, release }
+    }
+
+    /// How the command ended, and the findings of its JSON report.
+    pub fn check(&self, options: &[&str], arguments: &[&str]) -> (Finished, Vec<Value>) {
+        let path = self.folder.path().join("findings.json");
+        let mut command = davit();
+        command.args(["check", "--json"]).arg(&path).args(options).arg(&self.program);
+        command.env("LD_LIBRARY_PATH", self.release.library_path());
+        let finished = run(command.args(arguments).current_dir(repository("")));
+        let report: Value = serde_json::from_slice(&fs::read(path).unwrap()).unwrap();
+        (finished, report["findings"].as_array().unwrap().clone())
+    }
+}
