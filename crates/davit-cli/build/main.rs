@@ -38,7 +38,9 @@ fn main() {
         return println!("cargo::error=the davit command can be built only for {TRIPLE}");
     }
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
-    let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
+    // Read at run time: cargo reuses this script when the checkout is copied with its build folder.
+    let package = PathBuf::from(env::var_os("CARGO_MANIFEST_DIR").expect("cargo sets it"));
+    let workspace = package.join("../..");
     // clippy runs nothing, so it need not wait for the libraries.
     if cfg!(clippy) {
         println!("cargo::rerun-if-changed=build");
