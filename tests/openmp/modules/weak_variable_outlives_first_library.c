@@ -1,5 +1,4 @@
 // When the library whose copy of a variable is mapped is closed, the others still share it.
-// Compilers: clang 22. The others are not known to register a weak variable.
 // Needs -rdynamic, to be one variable on the host.
 #include "../../check.h"
 __attribute__((weak)) long counter;
