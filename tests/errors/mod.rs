@@ -45,6 +45,13 @@ fn misuse_is_named_and_ends_the_program_or_falls_back() {
 }
 
 #[test]
+fn a_region_never_runs_the_kernel_of_another_lambda() {
+    let finished = Built::from("lambdas.cpp", &[]).under("", "").exited_with(1);
+    assert_eq!(says_once(finished, &["numbered the lambdas", "`inline`"]).stdout, "");
+    assert_eq!(Built::from("lambdas.cpp", &["-DINLINE"]).under("", "").ok().stdout, "2\n");
+}
+
+#[test]
 fn without_debug_information_the_advice_is_to_add_it() {
     says_once(
         Built::from("misuse.c", &["-g0"]).under("", "extend").exited_with(1),

@@ -6,6 +6,7 @@ use davit::Program;
 
 use super::homes::Guests;
 use super::kernel::TargetKernel;
+use super::lambdas::Misnumbered;
 use super::linking::Links;
 use super::variables::{Variables, global_mapping};
 use super::{Module, Reach, Source, held_address};
@@ -22,6 +23,8 @@ pub(crate) struct Image {
     pub(super) module: u64,
     /// By the position of their entries, found when first launched.
     kernels: Box<[OnceLock<davit::Result<TargetKernel>>]>,
+    /// Found when the first kernel that is named after a lambda is launched.
+    misnumbered: OnceLock<Misnumbered>,
     /// On the CPU. Dropped before the program is unloaded.
     _attached: Option<davit_teams::LoadedImage>,
     pub program: Program,
@@ -78,6 +81,7 @@ impl Image {
             // SAFETY: the field is dropped before the program.
             _attached: start.and_then(|it| unsafe { cpu::attach(it.address) }),
             kernels: module.entries.iter().map(|_| OnceLock::new()).collect(),
+            misnumbered: OnceLock::new(),
             functions: indirect_functions(source, &program).map_err(unusable)?,
             program,
             variables,
@@ -139,10 +143,20 @@ impl Image {
             None => {
                 let reach = Reach::of(&self.finish_linking(on)?);
                 let name = module.entries[index].name.to_string_lossy();
+                if Misnumbered::concerns(&name) {
+                    self.misnumbered.get_or_init(|| self.find_misnumbered(module)).check(&name)?;
+                }
                 self.kernels[index].get_or_init(|| TargetKernel::find(&self.program, &name, reach))
             }
         };
         kernel.as_ref().map_err(|cause| module.unusable_on(on, cause))
+    }
+
+    fn find_misnumbered(&self, module: &Module) -> Misnumbered {
+        let kernels = module.entries.iter().filter(|entry| entry.kind == EntryKind::Kernel);
+        let names = kernels.map(|entry| entry.name.to_string_lossy().into_owned());
+        let is_missing = |cause: davit::Error| cause.kind() == davit::ErrorKind::NotFound;
+        Misnumbered::among(names, |name| !self.program.kernel(name).is_err_and(is_missing))
     }
 }
 

@@ -7,6 +7,7 @@ mod gpu_image;
 mod homes;
 mod image;
 pub(crate) mod kernel;
+mod lambdas;
 mod linking;
 pub(crate) mod registry;
 mod shared_variables;
