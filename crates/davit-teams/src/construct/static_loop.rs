@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 use std::ops::Range;
 
-use crate::schedule::Member;
+use crate::schedule::{Member, dynamic_chunk};
 use crate::team::{if_formed, start_loop_alone, with_thread};
 
 /// The type of a loop variable. Its values are handled as 64 bits, and wrap.
@@ -63,7 +63,7 @@ pub extern "C" fn init<T: Counter>(
     site: usize,
     _: c_int,
     schedule: c_int,
-    has_last: Option<&mut c_int>,
+    mut has_last: Option<&mut c_int>,
     lower: &mut T,
     upper: &mut T,
     stride: &mut T::Step,
@@ -71,17 +71,22 @@ pub extern "C" fn init<T: Counter>(
     chunk: T::Step,
 ) {
     // A league may have millions of teams that each make these two calls, so they are kept short.
-    let member = match schedule {
-        STATIC => start_loop_alone().then_some(Member::ALONE),
-        DISTRIBUTE => if_formed(|thread| thread.in_league()),
-        _ => None,
-    };
-    match (member, has_last) {
-        (Some(member), Some(has_last)) if step.into() == 1 => {
-            *has_last = narrow(member, None, lower, upper, stride, 1).into();
+    if step.into() == 1
+        && *lower <= *upper
+        && let Some(has_last) = has_last.as_deref_mut()
+    {
+        if schedule == STATIC && start_loop_alone() {
+            *has_last = narrow(Member::ALONE, None, lower, upper, stride, 1).into();
+            return;
         }
-        (_, has_last) => init_any(site, 0, schedule, has_last, lower, upper, stride, step, chunk),
+        if schedule == DISTRIBUTE
+            && let Some(team) = if_formed(|thread| thread.in_league())
+        {
+            *has_last = narrow(team, None, lower, upper, stride, 1).into();
+            return;
+        }
     }
+    init_any(site, 0, schedule, has_last, lower, upper, stride, step, chunk);
 }
 
 #[inline(never)]
@@ -98,10 +103,11 @@ extern "C" fn init_any<T: Counter>(
     chunk: T::Step,
 ) {
     let schedule = without_modifiers(schedule);
-    let member = with_thread(|thread| match schedule {
-        DISTRIBUTE | DISTRIBUTE_CHUNKED => thread.in_league(),
-        _ => thread.in_loop(),
-    });
+    let member = match schedule {
+        DISTRIBUTE | DISTRIBUTE_CHUNKED => with_thread(|thread| thread.in_league()),
+        _ if start_loop_alone() => Member::ALONE,
+        _ => with_thread(|thread| thread.in_loop()),
+    };
     let chunk = (!matches!(schedule, STATIC | DISTRIBUTE)).then(|| chunk.into());
     let is_last = narrow(member, chunk, lower, upper, stride, step.into());
     if let Some(has_last) = has_last {
@@ -121,13 +127,18 @@ fn narrow<T: Counter>(
 ) -> bool {
     let (first, count) = (lower.widen(), iterations(*lower, *upper, step));
     let (mut span, mut is_last) = (count.max(1), count > 0);
-    if member.count > 1 && count > 0 {
+    // A member that is alone keeps the whole loop as one chunk. But for `schedule(static, 1)` on a
+    // combined construct, clang ignores the upper bound and runs one iteration for each stride.
+    if (member.count > 1 || chunk == Some(1)) && count > 0 {
         let own;
         if let Some(chunk) = chunk {
             (own, span, is_last) = first_chunk(member, count, chunk);
         } else {
             own = member.block(count);
             is_last = own.end == count && !own.is_empty();
+            // In a combined construct clang adds this to the lower bound, and runs the block again if
+            // the sum is within it. The whole loop's length, which libomp gives, could overflow.
+            span = own.end - own.start;
         }
         let value =
             |iteration: u64| T::narrow(first.wrapping_add(iteration.wrapping_mul(step as u64)));
@@ -137,12 +148,15 @@ fn narrow<T: Counter>(
     is_last
 }
 
-/// A member's first chunk, the iterations from there to its next, and whether it has the last one. The
-/// compiler's code clamps each chunk to the loop's end, after it has added the stride.
+/// A member's first chunk, the iterations from there to its next, and whether it has the last one.
+///
+/// The compiler's code adds the stride in the loop variable's type. So a member with no second chunk
+/// is sent just past the loop's end, where a whole round of chunks might overflow.
 fn first_chunk(member: Member, count: u64, chunk: i64) -> (Range<u64>, u64, bool) {
-    let chunk = (chunk.max(1) as u64).min(count);
-    let (chunks, number, members) =
-        (count.div_ceil(chunk), u64::from(member.number), u64::from(member.count));
-    let own = if number < chunks { number * chunk..(number + 1) * chunk } else { count..count };
-    (own, chunk * chunks.min(members), number == (chunks - 1) % members)
+    let (chunk, number, members) =
+        (chunk.max(1) as u64, u64::from(member.number), u64::from(member.count));
+    let start = number.saturating_mul(chunk).min(count);
+    let to_next = chunk.saturating_mul(members).min(count - start);
+    let last_chunk = (count - 1) / chunk;
+    (dynamic_chunk(count, chunk, start), to_next.max(1), number == last_chunk % members)
 }
