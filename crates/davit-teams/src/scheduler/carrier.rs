@@ -50,6 +50,8 @@ pub struct Carrier {
     pub(super) progress_at_tick: AtomicU32,
     /// A whole tick has passed with no progress.
     pub(super) is_stalled: AtomicBool,
+    /// Between the last two ticks, the running thread changed no register either.
+    pub(super) is_spinning: AtomicBool,
     /// The progress at the last round that began stalled, and how many in a row began with the same.
     pub(super) stalled_rounds: Cell<(u32, u32)>,
     /// Calls of [`poll`](Self::poll) since the last progress or yield.
@@ -73,6 +75,7 @@ thread_local! {
             progress: AtomicU32::new(0),
             progress_at_tick: AtomicU32::new(0),
             is_stalled: AtomicBool::new(false),
+            is_spinning: AtomicBool::new(false),
             stalled_rounds: Cell::new((0, 0)),
             polls: Cell::new(0),
             timer: Timer::new(),

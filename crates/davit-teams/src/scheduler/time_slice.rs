@@ -5,6 +5,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::ffi::{c_int, c_void};
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use davit_process::pool::fork_count;
@@ -12,7 +13,7 @@ use davit_process::signals::Mask;
 
 use super::carrier::Carrier;
 use super::handler::Handler;
-use super::x86_64::Interrupted;
+use super::x86_64::{FloatModes, Interrupted};
 use crate::image;
 
 /// The kernel rounds it up to its own tick, which is 1 to 10 ms.
@@ -31,11 +32,22 @@ pub struct Timer {
     id: Cell<Option<(libc::timer_t, u32)>>,
     is_running: Cell<bool>,
     unblocked: RefCell<Option<Mask>>,
+    /// Those of the thread that started it. The kernel resets the modes for a signal handler, and a team
+    /// that the handler starts must not inherit that.
+    float_modes: Cell<Option<FloatModes>>,
+    /// [`Interrupted::registers`] at the last tick.
+    registers: AtomicU64,
 }
 
 impl Timer {
     pub const fn new() -> Self {
-        Self { id: Cell::new(None), is_running: Cell::new(false), unblocked: RefCell::new(None) }
+        Self {
+            id: Cell::new(None),
+            is_running: Cell::new(false),
+            unblocked: RefCell::new(None),
+            float_modes: Cell::new(None),
+            registers: AtomicU64::new(0),
+        }
     }
 
     #[inline]
@@ -84,6 +96,7 @@ impl Timer {
                 self.id.set(is_made.then(|| (id, fork_count())));
             }
         }
+        self.float_modes.set(Some(FloatModes::current()));
         self.unblocked.replace(Some(Mask::set(libc::SIGURG, false)));
         self.set_interval(TICK_NANOSECONDS);
     }
@@ -109,12 +122,21 @@ unsafe extern "C" fn on_tick(_: c_int, info: *mut libc::siginfo_t, context: *mut
     };
     let carrier = Carrier::current();
     let progress = carrier.progress.load(Relaxed);
-    if carrier.progress_at_tick.swap(progress, Relaxed) == progress {
-        carrier.is_stalled.store(true, Relaxed);
-        // There it is as if the image had called the runtime. Elsewhere the thread may be inside this
-        // crate or `malloc`, and yields at its next call or tick instead.
-        if image::is_device_code(at.instruction) && !at.is_stepping {
+    let has_same_registers = carrier.timer.registers.swap(at.registers, Relaxed) == at.registers;
+    if carrier.progress_at_tick.swap(progress, Relaxed) != progress {
+        return;
+    }
+    carrier.is_stalled.store(true, Relaxed);
+    // In an image's own code, it is as if the image had called the runtime. Elsewhere the thread may be
+    // inside this crate or `malloc`, and yields at its next call or tick instead.
+    if image::is_device_code(at.instruction) && !at.is_stepping {
+        carrier.is_spinning.fetch_or(has_same_registers, Relaxed);
+        carrier.timer.float_modes.get().inspect(|modes| modes.apply());
+        // SAFETY: `errno` is this thread's own. Starting the rest of a team makes system calls.
+        unsafe {
+            let errno = *libc::__errno_location();
             carrier.yield_now();
+            *libc::__errno_location() = errno;
         }
     }
 }

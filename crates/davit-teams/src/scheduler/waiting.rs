@@ -199,28 +199,43 @@ impl Carrier {
         self.running.set(base);
     }
 
-    /// Starts threads that have not begun, until the wait is over, or else perhaps one team.
+    /// Starts threads that have not begun, until the wait is over, and teams if the carrier stays stalled.
     fn start_unstarted(&self, wait: &Wait<'_>) -> bool {
         let find = |kind| {
             self.portions().find(|portion| portion.kind() == kind && portion.has_unstarted())
         };
-        let mut has_run = false;
-        while let Some(portion) = find(Kind::Threads).filter(|_| !has_run || !wait.is_over()) {
+        let (batch, mut started) = (self.batch_size(), 0);
+        while let Some(portion) = find(Kind::Threads).filter(|_| started < batch || !wait.is_over())
+        {
             self.start_fiber(portion);
-            has_run = true;
+            started += 1;
         }
         if self.is_stalled.load(Relaxed) {
             self.is_stalled.store(false, Relaxed);
             let (progress, rounds) = self.stalled_rounds.get();
             let rounds =
                 if progress == self.progress.load(Relaxed) { rounds.saturating_add(1) } else { 0 };
-            if let Some(portion) = find(Kind::Teams).filter(|_| rounds >= ROUNDS_BEFORE_NEXT_TEAM) {
+            let teams = if rounds >= ROUNDS_BEFORE_NEXT_TEAM { batch } else { 0 };
+            for portion in (0..teams).map_while(|_| find(Kind::Teams)) {
                 self.start_fiber(portion);
-                has_run = true;
+                started += 1;
             }
             self.stalled_rounds.set((self.progress.load(Relaxed), rounds));
         }
-        has_run
+        started > 0
+    }
+
+    /// How many members to start in one round.
+    ///
+    /// A thread that was preempted may only be slow, so usually one is enough. But each thread that
+    /// spins uses up a whole tick in every round, so `n` of them would need `n²/2` ticks to meet.
+    /// Doubling their number makes that linear.
+    fn batch_size(&self) -> usize {
+        if !self.is_spinning.load(Relaxed) {
+            return 1;
+        }
+        self.is_spinning.store(false, Relaxed);
+        self.fibers.borrow().len().max(1)
     }
 
     fn start_fiber(&self, portion: &Portion) {

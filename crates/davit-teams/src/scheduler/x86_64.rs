@@ -77,6 +77,8 @@ pub struct Interrupted {
     pub stack_pointer: usize,
     /// A tool such as `davit check` is in the middle of a single step.
     pub is_stepping: bool,
+    /// A hash of its general-purpose registers.
+    pub registers: u64,
 }
 
 impl Interrupted {
@@ -91,6 +93,8 @@ impl Interrupted {
             instruction: register(libc::REG_RIP),
             stack_pointer: register(libc::REG_RSP),
             is_stepping: register(libc::REG_EFL) & TRAP_FLAG != 0,
+            registers: (libc::REG_R8..=libc::REG_RSP)
+                .fold(0, |hash: u64, number| hash.rotate_left(7) ^ register(number) as u64),
         }
     }
 }
