@@ -36,6 +36,9 @@ int main(int argc, char **argv) {
   } else if (IS("limit")) {
 #pragma omp target teams thread_limit(number) reduction(+ : count) // limit
     count++;
+  } else if (IS("target_limit")) {
+#pragma omp target parallel thread_limit(number) reduction(+ : count) // target_limit
+    count += omp_get_num_threads();
   } else if (IS("recursion")) {
 #pragma omp target parallel num_threads(8) reduction(+ : count) // recursion
     {

@@ -35,6 +35,7 @@ fn a_negative_or_absurd_size_is_an_error_and_a_large_one_is_capped_with_a_warnin
     says("teams -3", 1, "num_teams(-3), which is negative");
     says("threads -1", 1, "num_threads(-1), which is negative");
     says("limit -7", 1, "thread_limit(-7), which is negative");
+    says("target_limit -7", 1, "thread_limit(-7), which is negative");
     says("threads 2000000000", 1, "at most 1024 threads");
     assert_eq!(
         says("threads 30000", 0, "warning: the region asks for num_threads(30000)").stdout,

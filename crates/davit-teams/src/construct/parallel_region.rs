@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use davit_process::pool::BELL;
 
+use super::teams::not_negative;
 use super::x86_64::Microtask;
 use crate::host::Awaited;
 use crate::scheduler::{Carrier, Fork, Members, Portion, context};
@@ -15,6 +16,9 @@ use crate::team::{Opening, Team, Thread, Unformed};
 
 /// Whether any image creates tasks. If none does, no thread need stay to the end of its region.
 pub static MAY_HAVE_TASKS: AtomicBool = AtomicBool::new(false);
+
+/// In a team of up to this size, every thread stays for tasks even if the team has created none yet.
+const MAX_TEAM_THAT_AWAITS_TASKS: u32 = 64;
 
 /// The largest team that a thread can fork. Within an active region, also the count of the threads that
 /// such nested teams have added, and the most that it may reach.
@@ -101,6 +105,11 @@ impl Region<'_, '_> {
         let Region { parent, microtask, .. } = *region;
         let (pushed, icvs, (available, nested)) =
             (parent.pushed.take(), parent.icvs(), available_threads(parent));
+        if pushed.threads == 0 {
+            // The `thread_limit` of a `target` construct reaches the device only as this bound.
+            let bound = parent.team.league.request.threads.cast_signed();
+            not_negative(parent.carrier, "thread_limit", bound);
+        }
         let mut full_size = available.min(match pushed.threads {
             _ if region.unformed.has_met_loop.get() => 1,
             0 if icvs.fills_thread_limit => available,
@@ -179,6 +188,15 @@ struct Threads<'a> {
 }
 
 impl Threads<'_> {
+    /// Whether a thread that has ended stays to run the tasks that others may still create. Tasks that
+    /// spin until each other starts need a thread each. But a thread that stays costs a stack, so a large
+    /// team that has shown no sign of tasks keeps only one on each worker.
+    fn stays_for_tasks(&self, portion: &Portion) -> bool {
+        self.team.size() <= MAX_TEAM_THAT_AWAITS_TASKS
+            || self.team.has_created_tasks()
+            || portion.is_last_on_worker()
+    }
+
     /// What every thread does after the region's code. The barrier there needs no thread to wait but the
     /// primary one, so the others end and leave their stacks to the next.
     #[inline]
@@ -203,8 +221,7 @@ impl Members for Threads<'_> {
             thread.run(|| {
                 self.microtask.call(member.number);
                 self.end(&thread);
-                // One thread on each core stays for the tasks that the others may still create.
-                if self.may_have_tasks && portion.is_last_on_worker() {
+                if self.may_have_tasks && self.stays_for_tasks(portion) {
                     let is_over = || {
                         team.ended.load(Acquire) == team.size() && thread.are_team_tasks_complete()
                     };

@@ -134,6 +134,10 @@ impl<'a> Team<'a> {
         self.size.load(Relaxed)
     }
 
+    pub fn has_created_tasks(&self) -> bool {
+        self.queues.get().is_some()
+    }
+
     /// It, and the teams around it, out to the initial one.
     #[inline]
     pub fn and_outer(&self) -> impl Iterator<Item = &Self> {
