@@ -4,10 +4,9 @@
 
 #[path = "../../crates/davit-hal/src/image/mod.rs"]
 mod image;
-#[path = "../../crates/davit-omp/src/symbols.rs"]
-mod symbols;
 
 use davit_hal::*;
+use davit_omp::symbols;
 use image::cuda_hip::{FunctionAddress, cubin, hsaco, ptx};
 use image::{Format, elf, shared_object};
 

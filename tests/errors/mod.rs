@@ -216,22 +216,23 @@ fn damaged_and_foreign_images_are_refused() {
 }
 
 #[test]
-fn every_known_abi_version_runs_and_a_newer_one_is_refused_by_name() {
+fn abi_versions_that_no_supported_compiler_emits_are_refused_by_name() {
     let (program, source) = (Built(scratch()), repository("tests/errors/other_abis.c"));
     let build = |flags: &[&str]| {
         run(compiler(&source).args(flags).arg("-L").arg(libdir()).current_dir(&program.0)).ok()
     };
     build(&["-DLIB", "-shared", "-fPIC", "-o", "image"]);
     build(&["-lomptarget", "-o", "program"]);
-    for version in ["1", "2", "4"] {
-        run(&mut program.command(&["image", "1", version])).ok();
+    let launch = |version| run(&mut program.command(&["image", "1", version]));
+    launch("3").ok();
+    let help = "LLVM 19, 22 or 23";
+    for version in ["1", "2", "4", "6"] {
+        let cause = format!("kernel arguments of version {version}");
+        says_once(launch(version).exited_with(1), &[&cause, help]);
     }
+    says_once(launch("0").exited_with(1), &["only older compilers", help]);
     says_once(
-        run(&mut program.command(&["image", "1", "6"])).exited_with(1),
-        &["kernel arguments of version 6"],
-    );
-    says_once(
-        run(&mut program.command(&["image", "2", "1"])).exited_with(1),
+        run(&mut program.command(&["image", "2", "3"])).exited_with(1),
         &["entries of version 2"],
     );
 }

@@ -86,10 +86,8 @@ impl Wire<'_> for davit_omp::Convention {
     }
 
     fn take(input: &mut &[u8]) -> Option<Self> {
-        let (tag, all) = (
-            u8::take(input)?,
-            [Self::NoEnvironment, Self::EnvironmentFirst, Self::Packed, Self::Indirect],
-        );
+        let (tag, all) =
+            (u8::take(input)?, [Self::NoEnvironment, Self::EnvironmentFirst, Self::Indirect]);
         all.into_iter().find(|&it| it as u8 == tag)
     }
 }

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use anyhow::{Context, Result, bail, ensure};
+use davit_llvm::elf::Elf;
 use object::elf::{self, FileHeader64};
-use object::read::elf::{Dyn, FileHeader, SectionHeader, SectionTable, Sym};
+use object::read::elf::{FileHeader, Sym};
 use object::{LittleEndian as LE, ReadCache};
 
 use crate::libraries::SONAMES;
@@ -64,41 +65,34 @@ impl Executable {
         Ok(Self(file))
     }
 
-    fn sections(&self) -> Result<SectionTable<'_, FileHeader64<LE>, &ReadCache<fs::File>>> {
-        Ok(FileHeader64::parse(&self.0)?.sections(LE, &self.0)?)
-    }
-
-    fn dynamic_strings(&self, tags: &[elf::DynamicTag]) -> Result<Vec<String>> {
-        let sections = self.sections()?;
-        let Some((entries, strings)) = sections.dynamic(LE, &self.0)? else { return Ok(vec![]) };
-        let strings = sections.strings(LE, &self.0, strings)?;
-        let chosen = entries.iter().filter(|entry| tags.contains(&entry.d_tag(LE)));
-        chosen.map(|entry| Ok(String::from_utf8_lossy(entry.string(LE, strings)?).into())).collect()
+    fn elf(&self) -> Result<Elf<'_, &ReadCache<fs::File>>> {
+        Ok(Elf::parse(&self.0)?)
     }
 
     /// The libraries that it names.
     pub fn needed(&self) -> Result<Vec<String>> {
-        self.dynamic_strings(&[elf::DT_NEEDED])
+        Ok(self.elf()?.needed()?.into_iter().map(|it| String::from_utf8_lossy(it).into()).collect())
     }
 
     /// The libraries that it has the system loader run, even when that only lists its needs.
     pub fn auditors(&self) -> Result<Vec<String>> {
-        self.dynamic_strings(&[elf::DT_AUDIT, elf::DT_DEPAUDIT])
+        let file = self.elf()?;
+        let all = [file.dynamic_strings(elf::DT_AUDIT)?, file.dynamic_strings(elf::DT_DEPAUDIT)?];
+        Ok(all.iter().flatten().map(|(_, name)| String::from_utf8_lossy(name).into()).collect())
     }
 
     /// The bytes of a section; none if it is absent.
     pub fn section(&self, name: &str) -> Result<&[u8]> {
-        let found = self.sections()?.section_by_name(LE, name.as_bytes());
-        Ok(found.map_or(Ok(&[][..]), |(_, section)| section.data(LE, &self.0))?)
+        Ok(self.elf()?.section(name)?)
     }
 
     pub fn has_section(&self, name: &str) -> Result<bool> {
-        Ok(self.sections()?.section_by_name(LE, name.as_bytes()).is_some())
+        Ok(self.elf()?.sections.section_by_name(LE, name.as_bytes()).is_some())
     }
 
     /// The chosen symbols that it defines for others, and those that it cannot do without.
     pub fn exports_and_imports(&self, is_chosen: fn(&str) -> bool) -> Result<[Vec<String>; 2]> {
-        let table = self.sections()?.symbols(LE, &self.0, elf::SHT_DYNSYM)?;
+        let table = self.elf()?.symbols(elf::SHT_DYNSYM)?;
         let mut lists = [Vec::new(), Vec::new()];
         for symbol in table.iter().filter(|it| !(it.is_undefined(LE) && it.is_weak())) {
             // A name too long for the reader is none of a runtime's.

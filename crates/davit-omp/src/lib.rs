@@ -47,7 +47,7 @@ pub mod routines;
 pub mod setting;
 mod source;
 mod startup;
-mod symbols;
+pub mod symbols;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -61,12 +61,12 @@ pub use diagnostics::refuse;
 pub use events::{Construct, ConstructKind, Convention, Entry, EntryKind, Launch};
 pub use host::exit::end_without_memory;
 pub use host::loaded::libraries as loaded_libraries;
-pub use host::signature::clang_releases;
+pub use host::signature::comment_section;
 pub use host::{libomp, rank};
 pub use info_log::{dump_tables, set_info_flags};
 pub use mapping::{Change, ChangeKind, Item, Lifetime, MapType, Mapping, PlainList, Role};
 pub use module::BIND_VARIABLE;
-pub use module::registry::{compiler_release, register, unregister};
+pub use module::registry::{dialect_at, register, unregister};
 pub use requires::{is_unified, require, require_separate_memory};
 pub use source::{Label, Location, Site, is_fortran_file};
 pub use startup::{device_count, guard_names_against_fork};

@@ -2,13 +2,15 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use davit_llvm::entries::Requires;
+
 use crate::Site;
 use crate::diagnostics::Failure;
 use crate::setting::is_offloading_disabled;
 
-const REVERSE_OFFLOAD: u64 = 2;
-const UNIFIED_ADDRESS: u64 = 4;
-const UNIFIED_SHARED_MEMORY: u64 = 8;
+const REVERSE_OFFLOAD: u64 = Requires::REVERSE_OFFLOAD.bits() as u64;
+const UNIFIED_ADDRESS: u64 = Requires::UNIFIED_ADDRESS.bits() as u64;
+const UNIFIED_SHARED_MEMORY: u64 = Requires::UNIFIED_SHARED_MEMORY.bits() as u64;
 
 /// The clauses that OpenMP wants in every compilation unit with device code, or in none.
 const CLAUSES: [(u64, &str); 3] = [
@@ -27,10 +29,11 @@ pub fn is_unified() -> bool {
 }
 
 /// Notes the `requires` directive of one compilation unit.
-pub fn require(bits: u64) {
-    let implied = if bits & UNIFIED_SHARED_MEMORY != 0 { UNIFIED_ADDRESS } else { 0 };
-    let present = (bits | implied) as u32;
-    note(present.into(), (!present).into());
+pub fn require(mut clauses: Requires) {
+    if clauses.contains(Requires::UNIFIED_SHARED_MEMORY) {
+        clauses |= Requires::UNIFIED_ADDRESS;
+    }
+    note(clauses.bits().into(), clauses.complement().bits().into());
 }
 
 /// Notes a module whose compiler reported no `requires`. clang reports only unified shared memory,

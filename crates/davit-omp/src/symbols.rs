@@ -5,28 +5,29 @@ use std::collections::HashMap;
 use std::ffi::{CStr, CString};
 
 use davit::{Error, ErrorKind};
+use davit_llvm::elf::Elf;
 use object::LittleEndian as LE;
 use object::elf::{self, Dyn64, FileHeader64, ProgramHeader64, Sym64};
-use object::read::elf::{Dyn, FileHeader, SectionHeader, SectionTable, Sym, SymbolTable};
+use object::read::elf::{FileHeader, SectionHeader, SectionTable, Sym, SymbolTable};
 
 fn damaged(cause: object::Error) -> Error {
     Error::new(ErrorKind::InvalidImage, format!("the image is damaged: {cause}"))
 }
 
 fn sections(image: &[u8]) -> object::Result<SectionTable<'_, FileHeader64<LE>>> {
-    FileHeader64::parse(image)?.sections(LE, image)
+    Ok(Elf::parse(image)?.sections)
 }
 
 /// The dynamic symbol table, and where it starts in the image.
 fn dynamic_symbols(image: &[u8]) -> object::Result<(SymbolTable<'_, FileHeader64<LE>>, usize)> {
-    let sections = sections(image)?;
-    let symbols = sections.symbols(LE, image, elf::SHT_DYNSYM)?;
-    Ok((symbols, sections.section(symbols.section())?.sh_offset(LE) as usize))
+    let file = Elf::parse(image)?;
+    let symbols = file.symbols(elf::SHT_DYNSYM)?;
+    Ok((symbols, file.sections.section(symbols.section())?.sh_offset(LE) as usize))
 }
 
 /// The full symbol table or, in a stripped image, the dynamic one. An image that is not ELF has none.
 fn all_symbols(image: &[u8]) -> SymbolTable<'_, FileHeader64<LE>> {
-    let table = |kind| sections(image).ok()?.symbols(LE, image, kind).ok();
+    let table = |kind| Elf::parse(image).ok()?.symbols(kind).ok();
     let mut tables = [elf::SHT_SYMTAB, elf::SHT_DYNSYM].into_iter().filter_map(table);
     tables.find(|table| !table.is_empty()).unwrap_or_default()
 }
@@ -41,9 +42,12 @@ fn c_name(name: &[u8]) -> CString {
 }
 
 /// A symbol that a CPU image uses but does not define.
-pub(crate) struct Import {
+pub struct Import {
+    /// Its name, without a version.
     pub name: CString,
+    /// Whether the static linker saw that it is a function.
     pub is_function: bool,
+    /// Its position among the dynamic symbols.
     index: usize,
     /// Where its entry is in the image.
     offset: usize,
@@ -58,8 +62,8 @@ impl Import {
         symbol.st_value.set(LE, address as u64);
     }
 
-    /// The unrelocated address of each word that the loader stores it in, with what it adds. Code
-    /// that is position-independent refers to an import in no other way.
+    /// The unrelocated address and the addend of each of its dynamic relocations, such as its GOT
+    /// slot. Position-independent code refers to an import in no other way.
     pub fn slots(&self, image: &[u8]) -> davit::Result<Vec<(usize, isize)>> {
         let mut slots = Vec::new();
         let sections = sections(image).map_err(damaged)?;
@@ -74,7 +78,7 @@ impl Import {
 }
 
 /// The imports of a CPU image that are not bound yet.
-pub(crate) fn imports(image: &[u8]) -> davit::Result<Vec<Import>> {
+pub fn imports(image: &[u8]) -> davit::Result<Vec<Import>> {
     let read = || {
         let (symbols, start) = dynamic_symbols(image)?;
         let undefined = symbols.enumerate().skip(1).filter(|(_, symbol)| symbol.is_undefined(LE));
@@ -93,38 +97,30 @@ pub(crate) fn imports(image: &[u8]) -> davit::Result<Vec<Import>> {
 }
 
 /// The libraries that a CPU image was linked with: its `DT_NEEDED` entries.
-pub(crate) fn needed_libraries(image: &[u8]) -> davit::Result<Vec<CString>> {
-    let read = || {
-        let sections = sections(image)?;
-        let Some((entries, strings)) = sections.dynamic(LE, image)? else { return Ok(Vec::new()) };
-        let strings = sections.strings(LE, image, strings)?;
-        let needed = entries.iter().filter(|entry| entry.d_tag(LE) == elf::DT_NEEDED);
-        needed.map(|entry| entry.string(LE, strings).map(c_name)).collect()
-    };
-    read().map_err(damaged)
+pub fn needed_libraries(image: &[u8]) -> davit::Result<Vec<CString>> {
+    let names = Elf::parse(image).and_then(|file| file.needed()).map_err(damaged)?;
+    Ok(names.into_iter().map(c_name).collect())
 }
 
-/// Keeps the system loader from opening one of a CPU image's libraries, unless the image asks for a
-/// version of it, which the loader checks.
-pub(super) fn drop_needed_library(image: &mut [u8], name: &CStr) -> davit::Result<()> {
+/// Keeps the system loader from opening one of a CPU image's libraries, unless the image needs a
+/// symbol version from it (`DT_VERNEED`), which the loader checks.
+pub fn drop_needed_library(image: &mut [u8], name: &CStr) -> davit::Result<()> {
     let find = || {
-        let sections = sections(image)?;
-        let dynamic = sections.iter().find(|section| section.sh_type(LE) == elf::SHT_DYNAMIC);
-        let Some((dynamic, (entries, strings))) = dynamic.zip(sections.dynamic(LE, image)?) else {
-            return Ok(None);
-        };
-        let strings = sections.strings(LE, image, strings)?;
-        if let Some((mut versions, _)) = sections.gnu_verneed(LE, image)? {
+        let (image, name) = (&*image, name.to_bytes());
+        let file = Elf::parse(image)?;
+        if let Some((mut versions, strings)) = file.sections.gnu_verneed(LE, image)? {
+            let strings = file.sections.strings(LE, image, strings)?;
             while let Some((needed, _)) = versions.next()? {
-                if needed.file(LE, strings)? == name.to_bytes() {
+                if needed.file(LE, strings)? == name {
                     return Ok(None);
                 }
             }
         }
-        let position = entries.iter().position(|entry| {
-            entry.d_tag(LE) == elf::DT_NEEDED && entry.string(LE, strings) == Ok(name.to_bytes())
-        });
-        Ok(position.map(|at| dynamic.sh_offset(LE) as usize + at * size_of::<Dyn64<LE>>()))
+        let entry = file.dynamic_strings(elf::DT_NEEDED)?.into_iter().find(|entry| entry.1 == name);
+        let dynamic = file.sections.iter().find(|section| section.sh_type(LE) == elf::SHT_DYNAMIC);
+        Ok(dynamic.zip(entry).map(|(dynamic, (position, _))| {
+            dynamic.sh_offset(LE) as usize + position * size_of::<Dyn64<LE>>()
+        }))
     };
     if let Some(offset) = find().map_err(damaged)? {
         // The loader ignores this tag in a shared object.
@@ -134,11 +130,11 @@ pub(super) fn drop_needed_library(image: &mut [u8], name: &CStr) -> davit::Resul
 }
 
 /// The name of the symbol that [`export_load_address`] defines.
-pub(super) const LOAD_ADDRESS: &str = "";
+pub const LOAD_ADDRESS: &str = "";
 
 /// Makes the null entry of a CPU image's dynamic symbols stand for its first byte. Device functions
 /// are hidden, so an image may have no other symbol by which to tell where it was loaded.
-pub(super) fn export_load_address(image: &mut [u8]) -> davit::Result<()> {
+pub fn export_load_address(image: &mut [u8]) -> davit::Result<()> {
     let (symbols, start) = dynamic_symbols(image).map_err(damaged)?;
     if !symbols.is_empty() {
         let symbol = entry_at::<Sym64<LE>>(image, start);
@@ -148,9 +144,9 @@ pub(super) fn export_load_address(image: &mut [u8]) -> davit::Result<()> {
     Ok(())
 }
 
-/// Lets the [slots](Import::slots) of a CPU image be written after it is loaded: none becomes
-/// read-only, and all lie within the symbol of [`export_load_address`].
-pub(super) fn keep_slots_writable(image: &mut [u8]) -> davit::Result<()> {
+/// Lets the [slots](Import::slots) of a CPU image be written after it is loaded: it loses its
+/// `PT_GNU_RELRO`, and all of them lie within the symbol of [`export_load_address`].
+pub fn keep_slots_writable(image: &mut [u8]) -> davit::Result<()> {
     let header = FileHeader64::<LE>::parse(&*image).map_err(damaged)?;
     let (start, count) =
         (header.e_phoff(LE) as usize, header.program_headers(LE, &*image).map_err(damaged)?.len());
@@ -174,7 +170,7 @@ pub(super) fn keep_slots_writable(image: &mut [u8]) -> davit::Result<()> {
 
 /// The unrelocated addresses of the functions and variables that had external linkage, hidden ones
 /// included.
-pub(super) fn definitions(image: &[u8]) -> HashMap<Vec<u8>, usize> {
+pub fn definitions(image: &[u8]) -> HashMap<Vec<u8>, usize> {
     let symbols = all_symbols(image);
     let (mut found, mut is_in_file) = (HashMap::new(), true);
     for symbol in symbols.iter().filter(|symbol| !symbol.is_undefined(LE)) {
@@ -195,13 +191,13 @@ pub(super) fn definitions(image: &[u8]) -> HashMap<Vec<u8>, usize> {
 }
 
 /// Whether an image has a symbol of that name, of any linkage and whether defined or not.
-pub(super) fn mentions(image: &[u8], name: &str) -> bool {
+pub fn mentions(image: &[u8], name: &str) -> bool {
     let symbols = all_symbols(image);
     symbols.iter().any(|symbol| symbols.symbol_name(LE, symbol) == Ok(name.as_bytes()))
 }
 
 /// The names of the weak symbols that an image defines, other than thread-local ones.
-pub(super) fn weak_definitions(image: &[u8]) -> Vec<&[u8]> {
+pub fn weak_definitions(image: &[u8]) -> Vec<&[u8]> {
     let symbols = all_symbols(image);
     let weak = symbols.iter().filter(|symbol| {
         symbol.is_weak() && !symbol.is_undefined(LE) && symbol.st_type() != elf::STT_TLS
@@ -210,7 +206,7 @@ pub(super) fn weak_definitions(image: &[u8]) -> Vec<&[u8]> {
 }
 
 /// The mangled names of the static variables of inline functions and templates, and of their guards.
-pub(super) fn weak_static_locals(image: &[u8]) -> Vec<CString> {
+pub fn weak_static_locals(image: &[u8]) -> Vec<CString> {
     let is_the_programs = |name: &&[u8]| {
         let function = name.strip_prefix(b"_ZZ").or_else(|| name.strip_prefix(b"_ZGVZ"));
         // flang's runtime is linked into each image, with state that is that image's own.
@@ -220,8 +216,8 @@ pub(super) fn weak_static_locals(image: &[u8]) -> Vec<CString> {
 }
 
 /// Whether a CPU image has constructors or destructors of the program's.
-pub(super) fn has_constructors_or_destructors(image: &[u8]) -> davit::Result<bool> {
-    // The compiler's start file puts one function in each list, and is what imports this.
+pub fn has_constructors_or_destructors(image: &[u8]) -> davit::Result<bool> {
+    // `crtbeginS.o` puts one function in each array, and is what imports this.
     let has_start_file = imports(image)?.iter().any(|import| import.name == c"__cxa_finalize");
     let start_file_bytes = u64::from(has_start_file) * size_of::<usize>() as u64;
     Ok(sections(image).map_err(damaged)?.iter().any(|section| {

@@ -10,12 +10,13 @@ pub(crate) const NO_TARGET: usize = usize::MAX;
 /// The target of a pointer into the image's own code or constants.
 pub(crate) const IMAGE: usize = usize::MAX - 1;
 
-/// By their numbers in the format.
-pub(crate) const CONVENTIONS: [Convention; 4] = [
-    Convention::NoEnvironment,
-    Convention::EnvironmentFirst,
-    Convention::Packed,
-    Convention::Indirect,
+/// By their numbers in the format. Number 2 was that of development snapshots of clang 23: such a
+/// recording opens, but cannot be replayed.
+pub(crate) const CONVENTIONS: [Option<Convention>; 4] = [
+    Some(Convention::NoEnvironment),
+    Some(Convention::EnvironmentFirst),
+    None,
+    Some(Convention::Indirect),
 ];
 
 /// A launch. Addresses are those that the device had when it was recorded.

@@ -6,6 +6,8 @@ use std::ffi::CString;
 use std::time::{Duration, Instant};
 
 use davit::Device;
+use davit_llvm::Dialect;
+use davit_llvm::launch::LaunchFlags;
 use davit_omp::events::{self, Event, Observer};
 use davit_omp::{Entry, EntryKind, Launch, StandaloneKernel};
 
@@ -85,7 +87,7 @@ impl<'a> Replay<'a> {
         });
         let entries = callees.chain([entry(EntryKind::Kernel, &description.kernel, key, 0)]);
         // SAFETY: the caller's promise; the image and the names are never freed.
-        unsafe { davit_omp::register(key, vec![image], entries.collect()) };
+        unsafe { davit_omp::register(key, Dialect::UNKNOWN, vec![image], entries.collect()) };
         let recorded = Some(description.device).filter(|&it| it < davit_omp::device_count());
         // SAFETY: the module stays registered.
         let kernel = unsafe { StandaloneKernel::find(key, device.or(recorded).unwrap_or(0)) }?;
@@ -137,12 +139,13 @@ impl<'a> Replay<'a> {
         let it = &self.description;
         let launch = Launch {
             key: 0,
-            convention: CONVENTIONS[it.convention],
+            convention: CONVENTIONS[it.convention]
+                .ok_or("a development snapshot of clang built it")?,
             teams: it.teams,
             threads: it.threads,
             trip_count: it.trip_count,
             shared_bytes: it.shared_bytes,
-            flags: it.flags,
+            flags: LaunchFlags::from_bits_retain(it.flags),
         };
         let began = Instant::now();
         // SAFETY: the parameters are those that the kernel was recorded with.

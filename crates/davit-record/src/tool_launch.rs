@@ -65,9 +65,9 @@ pub(crate) fn from_layout(file: &[u8], launch: &ToolLaunch<'_>) -> Result<Descri
 /// The tool's list of arguments has a place for the launch environment.
 pub(crate) fn environment_position(description: &Description) -> Option<usize> {
     match CONVENTIONS[description.convention] {
-        Convention::NoEnvironment => None,
-        Convention::EnvironmentFirst => Some(0),
-        Convention::Packed | Convention::Indirect => Some(description.parameters.len()),
+        Some(Convention::NoEnvironment) => None,
+        Some(Convention::EnvironmentFirst) => Some(0),
+        Some(Convention::Indirect) | None => Some(description.parameters.len()),
     }
 }
 

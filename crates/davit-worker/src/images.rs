@@ -9,8 +9,8 @@ use davit_check::device_side::{self, DeviceSide, Request};
 use davit_check::protocol::{Call, Passing, Reply};
 use davit_check::record::Frame;
 use davit_check::stack;
-use object::read::elf::{Dyn, FileHeader};
-use object::{LittleEndian, ReadCache, ReadRef, elf};
+use davit_llvm::elf::Elf;
+use object::{ReadCache, ReadRef};
 
 use crate::lock;
 
@@ -199,7 +199,7 @@ impl Images {
 /// # Safety
 /// Runs their constructors.
 unsafe fn open_needed<'a>(object: impl ReadRef<'a>, unopened: &mut Vec<String>) {
-    for name in needed(object).unwrap_or_default() {
+    for name in Elf::parse(object).and_then(|file| file.needed()).unwrap_or_default() {
         let is_it = |path: &String| path.rsplit('/').next().map(str::as_bytes) == Some(name);
         let Some(position) = unopened.iter().position(is_it) else { continue };
         let path = unopened.swap_remove(position);
@@ -212,12 +212,4 @@ unsafe fn open_needed<'a>(object: impl ReadRef<'a>, unopened: &mut Vec<String>) 
             libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_GLOBAL);
         }
     }
-}
-
-fn needed<'a>(object: impl ReadRef<'a>) -> Option<Vec<&'a [u8]>> {
-    let sections = elf::FileHeader64::parse(object).ok()?.sections(LittleEndian, object).ok()?;
-    let (entries, strings) = sections.dynamic(LittleEndian, object).ok()??;
-    let strings = sections.strings(LittleEndian, object, strings).ok()?;
-    let needed = entries.iter().filter(|entry| entry.d_tag(LittleEndian) == elf::DT_NEEDED);
-    needed.map(|entry| entry.string(LittleEndian, strings).ok()).collect()
 }

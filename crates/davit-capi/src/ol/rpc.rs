@@ -7,12 +7,3 @@ pub(super) fn register(platform: &Platform, callback: RpcFunction) {
     // SAFETY: both interfaces have the caller pass a function that follows LLVM's protocol.
     unsafe { platform.register_rpc_function(callback) }
 }
-
-#[unsafe(no_mangle)]
-extern "C" fn davit___tgt_register_rpc_callback(callback: Option<RpcFunction>) {
-    let Some(callback) = callback else { return };
-    crate::guard(
-        || (),
-        || davit::platforms().iter().for_each(|platform| register(platform, callback)),
-    );
-}

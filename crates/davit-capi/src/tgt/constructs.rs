@@ -1,226 +1,116 @@
-//! The calls that the compiler emits for data constructs and regions, old forms included.
+//! The calls that the compiler emits for data constructs and regions.
 //!
 //! A `nowait` call is made from the construct's own task, whose dependences libomp has already
-//! met. It finishes before it returns, and libomp's helper threads give the overlap; only a region
-//! on a GPU is left running, for libomp to poll.
+//! met. It finishes before it returns, and libomp's hidden helper threads give the overlap; only a
+//! region on a GPU is left running, for libomp to poll.
 
-use std::ptr::null;
+use davit_llvm::dialect;
+use davit_llvm::launch::{KernelArguments, LaunchFlags, team_count};
+use davit_llvm::map::{MapArrays, MapWord};
+use davit_omp::{Construct, ConstructKind, Launch, MapType, Site};
 
-use davit_omp::{Construct, ConstructKind, Convention, Launch, MapType, Site};
+use super::arrays::Arrays;
+use super::{entry_points, list};
 
-use super::entry_points;
-use super::list::{Arrays, Mapper};
-
-#[repr(C)]
-struct KernelArguments {
-    version: u32,
-    count: u32,
-    arrays: Arrays,
-    trip_count: u64,
-    // Version 1 ends here.
-    flags: u64,
-    teams: [u32; 3],
-    threads: [u32; 3],
-    shared_bytes: u32,
-}
-
-const NEWEST_VERSION: u32 = 5;
-const NOWAIT: u64 = 1;
+/// What makes the caller of `__tgt_target_kernel` run the region's host version.
 const RUN_ON_HOST: i32 = -1;
 
+/// Takes the fast path for an update of one plain range, and says whether it could.
 #[inline(always)]
-unsafe fn data(
-    kind: ConstructKind,
-    nowait: bool,
-    site: usize,
-    device: i64,
-    count: i32,
-    arrays: Arrays,
-) {
-    const TO: u64 = MapType::TO.0 as u64;
-    const FROM: u64 = MapType::FROM.0 as u64;
-    let construct = &Construct { kind, site: Site(site), device, nowait };
-    // SAFETY: the arrays are the compiler's.
-    unsafe {
-        match kind {
-            ConstructKind::Update
-                if count == 1
-                    && arrays.mappers.is_null()
-                    && matches!(*arrays.types, TO | FROM)
-                    && davit_omp::simple_update(
-                        device,
-                        *arrays.begins,
-                        *arrays.sizes,
-                        *arrays.types == TO,
-                    ) => {}
-            _ => listed(construct, count.max(0) as usize, &arrays),
-        }
+fn update_quickly(device: i64, arrays: &Arrays) -> bool {
+    const TO: MapWord = MapWord::of(MapType::TO);
+    const FROM: MapWord = MapWord::of(MapType::FROM);
+    if arrays.count() != 1 || arrays.has_mappers() {
+        return false;
+    }
+    let only = arrays.argument(0);
+    // SAFETY: the compiler's arrays describe valid host memory.
+    matches!(only.word, TO | FROM)
+        && unsafe { davit_omp::simple_update(device, only.begin, only.bytes, only.word == TO) }
+}
+
+#[inline(always)]
+fn data(construct: &Construct, arrays: &Arrays) {
+    if !(construct.kind == ConstructKind::Update && update_quickly(construct.device, arrays)) {
+        planned_data(construct, arrays);
     }
 }
 
 #[inline(never)]
-unsafe fn listed(construct: &Construct, count: usize, arrays: &Arrays) {
-    // SAFETY: the arrays are the compiler's.
+fn planned_data(construct: &Construct, arrays: &Arrays) {
+    // SAFETY: the compiler's arrays describe valid host memory.
     unsafe {
         davit_omp::data_construct(
             construct,
             #[inline(always)]
-            |list| arrays.decode(count, construct.kind, construct.site, list),
-            |item, address| arrays.give_back(item, address),
+            |items| list::decode(arrays, construct.kind, construct.site, items),
+            |item, address| list::give_back(arrays, item, address),
         );
     }
 }
 
-/// A region without `teams` arrives as -1.
-fn team_count(teams: u32) -> u32 {
-    if teams == u32::MAX { 1 } else { teams }
-}
-
+/// # Safety
+/// The arguments are those that the compiler made for the region of this key.
 #[inline(never)]
-unsafe fn region(
-    site: usize,
-    device: i64,
-    teams: i32,
-    threads: i32,
-    key: usize,
-    arguments: *const KernelArguments,
-) -> i32 {
-    // SAFETY: only the fields that the block's version has are read, and the arrays are the
-    // compiler's.
-    unsafe {
-        let (version, mut count, arrays) =
-            ((*arguments).version, (*arguments).count as usize, &(*arguments).arrays);
-        let convention = match version {
-            3 => Convention::EnvironmentFirst,
-            ..3 => Convention::NoEnvironment,
-            4 => Convention::Packed,
-            NEWEST_VERSION => Convention::Indirect,
-            _ => refuse_version(version, Site(site)),
-        };
-        if version >= 4 {
-            // The last element is the place for the launch environment.
-            count = count.saturating_sub(1);
-        }
-        let trip_count = (*arguments).trip_count;
-        let mut launch = if version >= 2 {
-            let KernelArguments { flags, teams, threads, shared_bytes, .. } = *arguments;
-            Launch { key, convention, teams, threads, trip_count, shared_bytes, flags }
-        } else {
-            let (teams, threads) = ([teams as u32, 0, 0], [threads.max(0) as u32, 0, 0]);
-            Launch { key, convention, teams, threads, trip_count, shared_bytes: 0, flags: 0 }
-        };
-        launch.teams[0] = team_count(launch.teams[0]);
-        let (kind, nowait) = (ConstructKind::Region, launch.flags & NOWAIT != 0);
-        let construct = Construct { kind, site: Site(site), device, nowait };
-        let plain = arrays.plain(count);
-        let list = |kind, list: &mut _| arrays.decode(count, kind, construct.site, list);
-        let ran = davit_omp::target_region(&construct, &launch, plain.as_ref(), list);
-        if ran { 0 } else { RUN_ON_HOST }
-    }
+unsafe fn region(site: Site, device: i64, key: usize, arguments: *const KernelArguments) -> i32 {
+    // SAFETY: the block starts with its version, whatever that is.
+    let version = unsafe { (*arguments).version };
+    let Some(convention) = dialect::convention(version) else { refuse_version(version, site) };
+    // SAFETY: in a known version, the block has this layout.
+    let &KernelArguments {
+        count, arrays, trip_count, flags, mut teams, threads, shared_bytes, ..
+    } = unsafe { &*arguments };
+    teams[0] = team_count(teams[0]);
+    let launch = Launch { key, convention, teams, threads, trip_count, shared_bytes, flags };
+    let nowait = flags.contains(LaunchFlags::NOWAIT);
+    let construct = Construct { kind: ConstructKind::Region, site, device, nowait };
+    // SAFETY: the arrays are the compiler's, and their items are those that the kernel expects.
+    let ran = unsafe {
+        let arrays = &Arrays::new(arrays, convention.item_count(count));
+        let decode = |kind, items: &mut _| list::decode(arrays, kind, construct.site, items);
+        davit_omp::target_region(&construct, &launch, list::for_fast_path(arrays), decode)
+    };
+    if ran { 0 } else { RUN_ON_HOST }
 }
 
 #[cold]
 fn refuse_version(version: u32, site: Site) -> ! {
     let what = format!(
-        "the program passes kernel arguments of version {version}, and davit knows up to {NEWEST_VERSION}"
+        "the program passes kernel arguments of version {version}, which davit does not support"
     );
-    davit_omp::refuse(what, super::NEWER_COMPILER, site)
+    davit_omp::refuse(what, &super::supported(), site)
 }
 
-/// The launch calls from before there was an argument block.
-unsafe fn old_region(
-    site: usize,
-    device: i64,
-    key: usize,
-    count: u32,
-    arrays: Arrays,
-    teams: i32,
-    threads: i32,
-) -> i32 {
-    let arguments = KernelArguments {
-        version: 1,
-        count,
-        arrays,
-        trip_count: 0,
-        flags: 0,
-        teams: [0; 3],
-        threads: [0; 3],
-        shared_bytes: 0,
-    };
-    // SAFETY: the arrays are the compiler's.
-    unsafe { region(site, device, teams, threads, key, &arguments) }
-}
-
-/// The three forms of each data call. The dependence lists that follow in the `nowait` forms are
-/// always empty, so they are not declared.
+/// Defines the entry points of data constructs. The dependence lists that follow in the `nowait`
+/// forms are always empty, so they are not declared.
 macro_rules! data_calls {
-    ($($kind:ident: $plain:ident, $nowait:ident, $old:ident;)*) => {$(entry_points! {
-        fn $plain(
+    ($($name:ident: $kind:ident, nowait = $nowait:literal;)*) => {$(entry_points! {
+        fn $name(
             site: usize, device: i64, count: i32, bases: *mut usize, begins: *const usize,
-            sizes: *const usize, types: *const u64, names: *const usize, mappers: *const Option<Mapper>,
+            sizes: *const usize, types: *const MapWord, names: *const usize, mappers: *const usize,
         ) {
-            // SAFETY: the arrays are the compiler's, with `count` items each.
-            unsafe { data(ConstructKind::$kind, false, site, device, count, Arrays { bases, begins, sizes, types, names, mappers }) };
-        }
-
-        fn $nowait(
-            site: usize, device: i64, count: i32, bases: *mut usize, begins: *const usize,
-            sizes: *const usize, types: *const u64, names: *const usize, mappers: *const Option<Mapper>,
-        ) {
-            // SAFETY: the arrays are the compiler's, with `count` items each.
-            unsafe { data(ConstructKind::$kind, true, site, device, count, Arrays { bases, begins, sizes, types, names, mappers }) };
-        }
-
-        fn $old(device: i64, count: i32, bases: *mut usize, begins: *const usize, sizes: *const usize, types: *const u64) {
-            // SAFETY: the arrays are the same, and names and mappers are optional.
-            unsafe { $plain(0, device, count, bases, begins, sizes, types, null(), null()) };
+            let arrays = MapArrays { bases, begins, sizes, types, names, mappers };
+            // SAFETY: the arrays are the compiler's, with `count` elements each.
+            let arrays = unsafe { Arrays::new(arrays, count.max(0) as usize) };
+            data(&Construct { kind: ConstructKind::$kind, site: Site(site), device, nowait: $nowait }, &arrays);
         }
     })*};
 }
 
 data_calls! {
-    Enter: __tgt_target_data_begin_mapper, __tgt_target_data_begin_nowait_mapper, __tgt_target_data_begin;
-    Exit: __tgt_target_data_end_mapper, __tgt_target_data_end_nowait_mapper, __tgt_target_data_end;
-    Update: __tgt_target_data_update_mapper, __tgt_target_data_update_nowait_mapper, __tgt_target_data_update;
+    __tgt_target_data_begin_mapper: Enter, nowait = false;
+    __tgt_target_data_begin_nowait_mapper: Enter, nowait = true;
+    __tgt_target_data_end_mapper: Exit, nowait = false;
+    __tgt_target_data_end_nowait_mapper: Exit, nowait = true;
+    __tgt_target_data_update_mapper: Update, nowait = false;
+    __tgt_target_data_update_nowait_mapper: Update, nowait = true;
 }
 
 entry_points! {
-    fn __tgt_target_kernel(site: usize, device: i64, teams: i32, threads: i32, key: usize, arguments: *const KernelArguments) -> i32 {
-        // SAFETY: the argument block and its arrays are the compiler's.
-        unsafe { region(site, device, teams, threads, key, arguments) }
-    }
-
-    fn __tgt_target_teams_mapper(
-        site: usize, device: i64, key: usize, count: u32, bases: *mut usize, begins: *const usize,
-        sizes: *const usize, types: *const u64, names: *const usize, mappers: *const Option<Mapper>,
-        teams: i32, threads: i32,
-    ) -> i32 {
-        // SAFETY: the arrays are the compiler's, with `count` items each.
-        unsafe { old_region(site, device, key, count, Arrays { bases, begins, sizes, types, names, mappers }, teams, threads) }
-    }
-
-    fn __tgt_target_mapper(
-        site: usize, device: i64, key: usize, count: u32, bases: *mut usize, begins: *const usize,
-        sizes: *const usize, types: *const u64, names: *const usize, mappers: *const Option<Mapper>,
-    ) -> i32 {
-        // SAFETY: the arrays are passed on as they came.
-        unsafe { __tgt_target_teams_mapper(site, device, key, count, bases, begins, sizes, types, names, mappers, -1, 0) }
-    }
-
-    fn __tgt_target_teams(
-        device: i64, key: usize, count: u32, bases: *mut usize, begins: *const usize,
-        sizes: *const usize, types: *const u64, teams: i32, threads: i32,
-    ) -> i32 {
-        // SAFETY: the arrays are passed on as they came.
-        unsafe { __tgt_target_teams_mapper(0, device, key, count, bases, begins, sizes, types, null(), null(), teams, threads) }
-    }
-
-    fn __tgt_target(
-        device: i64, key: usize, count: u32, bases: *mut usize, begins: *const usize,
-        sizes: *const usize, types: *const u64,
-    ) -> i32 {
-        // SAFETY: the arrays are passed on as they came.
-        unsafe { __tgt_target_teams(device, key, count, bases, begins, sizes, types, -1, 0) }
+    // The block repeats the teams and the threads, with all their dimensions.
+    fn __tgt_target_kernel(site: usize, device: i64, _teams: i32, _threads: i32, key: usize, arguments: *const KernelArguments) -> i32 {
+        // SAFETY: the compiler passes the block that it made for this region.
+        unsafe { region(Site(site), device, key, arguments) }
     }
 
     fn __tgt_target_nowait_query(handle: Option<&mut usize>) {

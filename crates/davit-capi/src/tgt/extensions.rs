@@ -1,14 +1,17 @@
-//! Questions about devices, and LLVM's allocators of memory that the host reaches too.
+//! Queries about devices, LLVM's allocators of pinned and managed memory, and RPC callbacks.
 
 use std::ffi::{CStr, c_char, c_int};
 
-use davit::MemoryKind;
+use davit::{MemoryKind, RpcFunction};
 use davit_omp::routines::{host_memory, queries};
 
 use super::entry_points;
 
+/// `omp_invalid_device`.
 const INVALID_DEVICE: c_int = -2;
+/// What libomp passes for `omp_pause_resource_all`.
 const ALL_DEVICES: c_int = -11;
+/// `omp_access_cgroup`.
 const CONTENTION_GROUP: c_int = 0;
 
 entry_points! {
@@ -40,6 +43,14 @@ entry_points! {
         // SAFETY: the format takes a length and that much text.
         unsafe { libc::printf(c"%.*s".as_ptr(), text.len() as c_int, text.as_ptr()) };
         true.into()
+    }
+
+    fn __tgt_register_rpc_callback(callback: Option<RpcFunction>) {
+        let Some(callback) = callback else { return };
+        for platform in davit::platforms() {
+            // SAFETY: the interface has the caller pass a function that follows LLVM's protocol.
+            unsafe { platform.register_rpc_function(callback) };
+        }
     }
 
     fn llvm_omp_target_alloc_host(bytes: usize, device: c_int) -> usize {

@@ -6,14 +6,17 @@ use std::cell::Cell;
 use std::mem::ManuallyDrop;
 
 use davit::Grid;
+use davit_llvm::launch::{StubArguments, StubLayout};
 use davit_omp::Site;
 
 use super::{array, entry_points};
 
+/// CUDA's `dim3`.
 #[repr(C)]
 #[derive(Clone, Copy)]
 struct Dimensions([u32; 3]);
 
+/// What is between the angle brackets.
 struct Configuration {
     groups: Dimensions,
     group_size: Dimensions,
@@ -21,6 +24,7 @@ struct Configuration {
     stream: usize,
 }
 
+/// A configuration that has been pushed, and those pushed before it.
 struct Pending(Configuration, Option<Box<Pending>>);
 
 thread_local! {
@@ -29,66 +33,43 @@ thread_local! {
     static PENDING: ManuallyDrop<Cell<Option<Box<Pending>>>> = const { ManuallyDrop::new(Cell::new(None)) };
 }
 
-/// What both layouts of a launch's arguments start with, though nothing marks which it is. Up to
-/// clang 22, `count` is the size of a C struct of them, and `data` points to that. From 23 on it is
-/// their number, and `data` points to pointers to the members of such a struct.
-#[repr(C)]
-struct Header {
-    count: u32,
-    data: *const u8,
-}
-
-const FIRST_WITH_POINTERS: u32 = 23;
-
-/// Whether the file that holds a kernel's host stub was built by clang 23 or later.
-fn is_built_with_pointers(stub: usize) -> bool {
-    let releases = davit_omp::clang_releases(stub);
-    let is_new = |&release: &u32| release >= FIRST_WITH_POINTERS;
-    match (releases.iter().any(is_new), releases.iter().all(is_new)) {
-        (true, true) => true,
-        (false, false) => false,
-        _ => davit_omp::refuse(
-            "cannot tell whether a kernel's arguments are laid out as clang 22 or as clang 23 does"
-                .into(),
-            "build the whole executable or library with one clang, and keep its `.comment` section",
-            Site::NONE,
-        ),
-    }
-}
-
-/// The arguments as a C struct, given the size of the kernel's parameters if that is known.
+/// The arguments of the kernel whose host stub is at `stub`, as a C struct. `parameter_bytes` is the
+/// size of its parameters, if the driver gives that.
 ///
 /// # Safety
-/// The header is what `stub` passed, and all that it points to outlives the result.
-unsafe fn block<'a>(stub: usize, header: Option<&Header>, needed: Option<usize>) -> &'a [u8] {
-    let Some(&Header { count: count @ 1.., data }) = header.filter(|_| needed != Some(0)) else {
+/// `passed` is what that stub passed, and all that it points to outlives the result.
+unsafe fn block<'a>(
+    stub: usize,
+    passed: Option<&StubArguments>,
+    parameter_bytes: Option<usize>,
+) -> &'a [u8] {
+    let Some(&StubArguments { count, data }) = passed else { return &[] };
+    if count == 0 || parameter_bytes == Some(0) {
         return &[];
-    };
-    let (count, pointers) = (count as usize, data.cast::<[usize; 2]>());
-    // A struct is no smaller than the parameters, and they are no more than their bytes. So only an
-    // equal count is in doubt, and as a number it would mean that every member is one byte.
-    let may_list_bytes = || {
-        count < size_of::<[usize; 2]>() || {
-            // SAFETY: in either layout, at least `count` bytes are there.
-            let [first, second] = unsafe { pointers.read_volatile() };
-            second == first.wrapping_add(1)
-        }
-    };
-    let has_pointers = match needed {
-        Some(bytes) if count != bytes => count < bytes,
-        _ => (needed.is_none() || may_list_bytes()) && is_built_with_pointers(stub),
-    };
-    match (has_pointers, needed) {
+    }
+    let implied = parameter_bytes.and_then(|bytes| StubLayout::implied_by(count, bytes));
+    match (implied.unwrap_or_else(|| layout_of_module(stub)), parameter_bytes) {
         // SAFETY: the struct has this size.
-        (false, _) => unsafe { array(data, count) },
-        // SAFETY: there is a first pointer, which is to the start of the struct.
-        (true, Some(bytes)) => unsafe { array(*data.cast(), bytes) },
-        (true, None) => davit_omp::refuse(
-            "a launch from clang 23 needs the kernel's parameter sizes, which the driver does not give".into(),
+        (StubLayout::Struct, _) => unsafe { array(data, count as usize) },
+        // SAFETY: there is a first pointer, and it is to the start of the struct.
+        (StubLayout::Pointers, Some(bytes)) => unsafe { array(*data.cast(), bytes) },
+        (StubLayout::Pointers, None) => davit_omp::refuse(
+            "a launch from this clang needs the kernel's parameter sizes, which the driver does not give".into(),
             "update the driver (CUDA gives them from 12.4), or build for this very GPU",
             Site::NONE,
         ),
     }
+}
+
+fn layout_of_module(stub: usize) -> StubLayout {
+    let dialect = davit_omp::dialect_at(stub);
+    dialect.stubs().unwrap_or_else(|| {
+        davit_omp::refuse(
+            format!("cannot tell how a kernel's arguments are laid out, since it may have been built by {dialect}"),
+            "build the whole executable or library with one clang, and keep its `.comment` section",
+            Site::NONE,
+        )
+    })
 }
 
 entry_points! {
@@ -108,7 +89,7 @@ entry_points! {
         0
     }
 
-    fn llvmLaunchKernel(key: usize, groups: Dimensions, group_size: Dimensions, arguments: Option<&Header>, shared_bytes: usize) -> u32 {
+    fn llvmLaunchKernel(key: usize, groups: Dimensions, group_size: Dimensions, arguments: Option<&StubArguments>, shared_bytes: usize) -> u32 {
         // clang's `dim3` leaves the dimensions that are not given at 0.
         let [groups, group_size] = [groups, group_size].map(|Dimensions([x, y, z])| [x, y.max(1), z.max(1)]);
         // SAFETY: the key and the arguments are those of the kernel's stub, which waits meanwhile.

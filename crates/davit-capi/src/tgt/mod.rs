@@ -1,20 +1,22 @@
-//! libomptarget's interface. Each release's layouts are converted here, and nowhere else.
+//! libomptarget's interface. It follows the pointers that the compiler passes, in the layouts that
+//! `davit-llvm` declares, and calls `davit-omp`.
 
+mod arrays;
 mod captures;
 mod constructs;
 mod device_side;
-mod entry_table;
 mod extensions;
+mod flang;
 mod interop;
+mod items;
 mod kernel_language;
 mod list;
+mod mappers;
 pub(crate) mod ompt;
 mod registration;
 mod replay;
 mod routines;
 mod sections;
-mod shape;
-mod subscripts;
 mod tasks;
 
 /// Defines entry points of libomptarget, each exported as `davit_NAME` and run inside the guard.
@@ -45,7 +47,8 @@ macro_rules! behind_libomp {
 }
 use behind_libomp;
 
-/// The mapping table may be half changed, so going on could give wrong results.
+/// Ends the program after a panic. The mapping table may be half changed, so going on could give
+/// wrong results.
 pub(crate) fn end_after_panic<T>() -> T {
     davit_omp::refuse(
         "davit has a bug".into(),
@@ -57,10 +60,13 @@ pub(crate) fn end_after_panic<T>() -> T {
 /// A C array, which may be null if it is empty.
 ///
 /// # Safety
-/// Unless null, the pointer leads to `length` values.
+/// Unless null, `start` points to `length` values, which stay valid and unchanged for `'a`.
 unsafe fn array<'a, T>(start: *const T, length: usize) -> &'a [T] {
-    // SAFETY: the caller's promise.
+    // SAFETY: it is not null, and the caller vouches for the rest.
     if start.is_null() { &[] } else { unsafe { std::slice::from_raw_parts(start, length) } }
 }
 
-const NEWER_COMPILER: &str = "update davit, or build with LLVM 23 or older";
+/// The help for a program from a compiler that davit does not support.
+fn supported() -> String {
+    format!("build it with {}, or update davit", davit_llvm::Dialect::UNKNOWN)
+}

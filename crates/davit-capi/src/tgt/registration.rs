@@ -1,82 +1,61 @@
-//! The descriptor that each executable and library registers.
+//! The descriptor that each executable and library registers, from which its dialect is decided.
 
 use std::ffi::CStr;
-use std::sync::atomic::{AtomicBool, Ordering};
 
+use davit_llvm::dialect::{Dialect, Evidence};
+use davit_llvm::entries::{Descriptor, Span, Table};
+use davit_llvm::source::is_region;
 use davit_omp::{Entry, EntryKind, Site};
 
-use super::entry_table::{
-    ENTRY_VERSION, INDIRECT_FUNCTION, OPENMP, REQUIRES, VIRTUAL_TABLE, entries,
-};
 use super::{array, entry_points};
 
-/// Before LLVM 19 a module has no entry for its `requires`, so the lack of one says nothing.
-static REQUIRES_COME_BY_CALL: AtomicBool = AtomicBool::new(false);
-
-#[repr(C)]
-struct Descriptor {
-    image_count: i32,
-    images: *const Image,
-    entries_begin: *const u8,
-    entries_end: *const u8,
+/// # Safety
+/// The linker made the span, for a module that stays loaded while the bytes are in use.
+unsafe fn bytes_of(span: &Span) -> &'static [u8] {
+    // SAFETY: both ends are those of one section of that module.
+    unsafe { array(span.start, (span.end as usize).saturating_sub(span.start as usize)) }
 }
 
-#[repr(C)]
-struct Image {
-    start: *const u8,
-    end: *const u8,
-    entries_begin: *const u8,
-    entries_end: *const u8,
-}
-
-unsafe fn bytes_between(start: *const u8, end: *const u8) -> &'static [u8] {
-    // SAFETY: the linker wrote both ends of one section.
-    unsafe { array(start, (end as usize).saturating_sub(start as usize)) }
-}
-
+/// # Safety
+/// The linker made the descriptor, for a module that unregisters it before it is unloaded.
 unsafe fn register(descriptor: &Descriptor) {
-    let (mut converted, mut has_requires) = (Vec::new(), false);
     // SAFETY: a descriptor and all that it points to last as long as its module.
-    unsafe {
-        for entry in entries(bytes_between(descriptor.entries_begin, descriptor.entries_end)) {
-            if entry.version > ENTRY_VERSION {
-                let what = format!(
-                    "the program has offload entries of version {}, and davit knows up to {ENTRY_VERSION}",
-                    entry.version
-                );
-                davit_omp::refuse(what, super::NEWER_COMPILER, Site::NONE);
-            }
-            if entry.language != OPENMP {
-                continue;
-            }
-            if entry.flags & REQUIRES != 0 {
-                has_requires = true;
-                davit_omp::require(entry.data);
-            } else if entry.address != 0 && !entry.name.is_null() {
-                let kind = match entry.flags {
-                    flags if flags & VIRTUAL_TABLE != 0 => EntryKind::VirtualTable,
-                    flags if flags & INDIRECT_FUNCTION != 0 => EntryKind::IndirectFunction,
-                    _ if entry.bytes == 0 => EntryKind::Kernel,
-                    _ => EntryKind::Variable,
-                };
-                let name = CStr::from_ptr(entry.name);
-                converted.push(Entry { kind, address: entry.address, bytes: entry.bytes, name });
-            }
-        }
-        if !has_requires && !converted.is_empty() && !REQUIRES_COME_BY_CALL.load(Ordering::Relaxed)
-        {
-            davit_omp::require_separate_memory();
-        }
+    let (table, images) = unsafe {
         let images = array(descriptor.images, descriptor.image_count.max(0) as usize);
-        let images = images.iter().map(|image| bytes_between(image.start, image.end)).collect();
-        davit_omp::register(std::ptr::from_ref(descriptor) as usize, images, converted);
+        let images: Vec<_> = images.iter().map(|image| bytes_of(&image.code)).collect();
+        (bytes_of(&descriptor.entries), images)
+    };
+    let table = Table::parse(table).unwrap_or_else(|newer| {
+        davit_omp::refuse(format!("the program has {newer}"), &super::supported(), Site::NONE)
+    });
+    table.requires.iter().copied().for_each(davit_omp::require);
+    if table.requires.is_empty() && !table.entries.is_empty() {
+        davit_omp::require_separate_memory();
     }
+    let entries = table.entries.iter().map(|entry| {
+        // SAFETY: an entry's name is a C string in its module.
+        let name = unsafe { CStr::from_ptr(entry.name as _) };
+        Entry { kind: entry.kind, address: entry.address, bytes: entry.bytes, name }
+    });
+    let entries: Vec<_> = entries.collect();
+
+    let key = std::ptr::from_ref(descriptor) as usize;
+    let has_stub =
+        |entry: &Entry| entry.kind == EntryKind::Kernel && !is_region(entry.name.to_bytes());
+    let evidence = Evidence {
+        entries: table.layout,
+        images: &images,
+        has_stubs: entries.iter().any(has_stub),
+    };
+    let dialect = Dialect::decide(&evidence, || davit_omp::comment_section(key));
+    // SAFETY: the images are the program's own code, and they and the names last as long as the module.
+    unsafe { davit_omp::register(key, dialect, images, entries) };
 }
 
 entry_points! {
     fn __tgt_register_lib(descriptor: Option<&Descriptor>) {
         if let Some(descriptor) = descriptor {
-            // SAFETY: the descriptor is the one that the linker made for a loaded module.
+            // SAFETY: the caller is the constructor that the linker made along with the descriptor.
             unsafe { register(descriptor) };
             super::ompt::module_registered();
         }
@@ -87,11 +66,13 @@ entry_points! {
         super::ompt::module_unregistered();
     }
 
-    fn __tgt_register_requires(bits: u64) {
-        REQUIRES_COME_BY_CALL.store(true, Ordering::Relaxed);
-        davit_omp::require(bits);
-    }
-
     // For the calls that start or stop the runtime, which starts on first use and never stops.
     fn nothing_to_do() {}
+
+    // For the calls that only older compilers emit. They stay exported so that such a program gets
+    // this message, and not the system loader's.
+    fn from_an_old_compiler() {
+        let what = "the program calls libomptarget in a way that only older compilers do";
+        davit_omp::refuse(what.into(), &super::supported(), Site::NONE)
+    }
 }

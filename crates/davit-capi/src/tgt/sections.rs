@@ -1,41 +1,44 @@
 //! Turning a strided item of `target update` into a section of host memory.
 
+use davit_llvm::strided::{MAX_RECORDS, Record, Shape, Subscripts, Unknown};
 use davit_omp::{Item, MapType, Role, Section, Site};
 
-use super::list::{Argument, Arrays};
-use super::shape::{MAX_RECORDS, Record, Shape, Unknown};
-use super::subscripts::Subscripts;
+use super::arrays::{Argument, Arrays};
 
 const USE_A_POINTER: &str =
     "update it through a plain pointer to the array, in a directive of its own";
 
-/// For a member of a struct, clang passes the struct's base and loses the member's offset.
-/// But the struct's own item runs from the first element of its lowest member to that of its
-/// highest.
+/// The address of the first element of a strided member of a struct, if it is certain.
+///
+/// clang passes the struct's base and loses the member's offset. But the struct's own item runs from
+/// the first element of its lowest listed member to that of its highest.
 fn first_of_member(
+    arrays: &Arrays,
     parent: &Argument,
-    siblings: &[Argument],
+    member: &Argument,
     element_bytes: usize,
 ) -> Option<usize> {
-    let end = parent.begin + parent.bytes;
-    if siblings.iter().any(Argument::is_strided) {
+    let siblings = || {
+        let members = arrays.starting_at(0).filter(|it| it.word.parent() == member.word.parent());
+        members.filter(|other| other.position != member.position)
+    };
+    if siblings().any(|sibling| sibling.word.is_strided()) {
         None
-    } else if siblings.iter().all(|sibling| sibling.begin != parent.begin) {
+    } else if siblings().all(|sibling| sibling.begin != parent.begin) {
         Some(parent.begin)
+    } else if siblings().all(|sibling| sibling.end() != parent.end()) {
+        Some(parent.end() - element_bytes)
     } else {
-        siblings
-            .iter()
-            .all(|sibling| sibling.begin + sibling.bytes != end)
-            .then(|| end - element_bytes)
+        None
     }
 }
 
-/// # Safety
-/// The arrays are as the compiler made them, with `count` elements, and this one is strided.
+/// The section of the strided argument at this position. If the compiler has left out something that
+/// cannot be worked out, it ends the program.
 #[inline(never)]
-pub(super) unsafe fn decode(arrays: &Arrays, count: usize, position: usize, site: Site) -> Section {
-    // SAFETY: the caller's promise.
-    let argument = unsafe { arrays.argument(position) };
+pub(super) fn decode(arrays: &Arrays, position: usize, site: Site) -> Section {
+    let argument = arrays.argument(position);
+    assert!(argument.word.is_strided());
     let text = argument.name.text();
     let refuse = |cause: &str, help: &str| -> ! {
         let name = text.as_ref().map_or("a strided section".into(), |name| format!("`{name}`"));
@@ -53,11 +56,12 @@ pub(super) unsafe fn decode(arrays: &Arrays, count: usize, position: usize, site
     if position > 0 && argument.bytes == 1 {
         refuse_shape();
     }
-    let release = || davit_omp::compiler_release(site);
+    // A data construct has no key, but its `ident_t` is a constant of the module that holds it.
+    let encoding = davit_omp::dialect_at(site.0).sections();
     let subscripts = text.as_deref().and_then(Subscripts::of);
-    // SAFETY: the item's address is that of its records, and none is asked for after the last.
+    // SAFETY: a strided item's address is that of its records, and none is asked for after the last.
     let record = |index| unsafe { (argument.begin as *const Record).add(index).read_unaligned() };
-    let shape = match Shape::read(record, argument.bytes, release, subscripts.as_ref()) {
+    let shape = match Shape::read(record, argument.bytes, encoding, subscripts.as_ref()) {
         Ok(shape) => shape,
         Err(Unknown::Shape) => refuse_shape(),
         Err(Unknown::Rank) => refuse(
@@ -76,23 +80,15 @@ pub(super) unsafe fn decode(arrays: &Arrays, count: usize, position: usize, site
             refuse("the start", "build with clang 23; or write each step as a number and build with -g; or start at index 0 of a pointer to the first row")
         })
     };
-    let begin = match argument.parent().filter(|&parent| parent < count) {
+    let begin = match arrays.parent_of(&argument) {
         // As for a `link` variable, the base is where the array's address is kept.
         _ if argument.map_type().has(MapType::POINTER_AND_OBJECT) => {
-            // SAFETY: the caller's promise.
+            // SAFETY: the type has `POINTER_AND_OBJECT`, and an update is no exit.
             unsafe { argument.item_through_pointer(Role::Map) }.base.wrapping_add(offset())
         }
         None => argument.base.wrapping_add(offset()),
-        Some(parent) => {
-            // SAFETY: the caller's promise.
-            let all: Vec<_> = (0..count).map(|other| unsafe { arrays.argument(other) }).collect();
-            let is_sibling = |other: &Argument| {
-                other.parent() == Some(parent) && other.position != argument.position
-            };
-            let siblings: Vec<_> = all.iter().copied().filter(is_sibling).collect();
-            first_of_member(&all[parent], &siblings, shape.element_bytes)
-                .unwrap_or_else(|| refuse("the address", USE_A_POINTER))
-        }
+        Some(parent) => first_of_member(arrays, &parent, &argument, shape.element_bytes)
+            .unwrap_or_else(|| refuse("the address", USE_A_POINTER)),
     };
     let mut section =
         Section::new(Item { begin, bytes: shape.element_bytes, ..argument.item(Role::Map) });

@@ -1,6 +1,7 @@
 //! The words of each finding: what happened, how bad it is, and the clause that would fix it.
 
 use davit_check::record::{Action, Fault, Origin, Past, Record};
+use davit_llvm::map::MapType;
 
 use super::finding::{Kind, Severity};
 use super::variable::{Variable, stem};
@@ -31,12 +32,9 @@ fn verb(is_write: bool) -> (&'static str, &'static str) {
 pub fn event(past: &Past) -> String {
     let what = match past.action {
         Action::Mapped { map_type } => {
-            const IMPLICIT: u16 = 0x200;
-            let how = if map_type & IMPLICIT != 0 { "implicitly " } else { "" };
-            &format!(
-                "{how}mapped `{}`",
-                ["alloc", "to", "from", "tofrom"][usize::from(map_type & 3)]
-            )
+            let map_type = MapType::from_bits_retain(map_type);
+            let how = if map_type.has(MapType::IMPLICIT) { "implicitly " } else { "" };
+            &format!("{how}mapped `{}`", map_type.keyword())
         }
         Action::Loaded => "loaded as a `declare target` variable",
         Action::Retained => "mapped again, which only adds a reference",

@@ -1,7 +1,6 @@
 //! `davit doctor`: what davit finds on this machine and in a program, and what is wrong.
 
 mod compilers;
-mod images;
 mod loader;
 mod machine;
 mod program;

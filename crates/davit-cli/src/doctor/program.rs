@@ -5,10 +5,11 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use davit_llvm::container;
 use serde_json::{Value, json};
 
+use super::Report;
 use super::loader::{Library, Listing};
-use super::{Report, images};
 use crate::display;
 use crate::executable::{Executable, locate, other_versions, versions};
 use crate::libraries::CORE;
@@ -150,7 +151,7 @@ fn show_runtime(
 /// `None` for a module with no device code.
 fn show_images(report: &mut Report, module: &Module) -> Result<Option<Value>> {
     let name = module.path.display();
-    let Some(images) = images::read(module.file.section(images::SECTION)?) else {
+    let Some(images) = container::images(module.file.section(container::SECTION)?) else {
         report.error(format!("the device code of {name} is damaged"), "link it again");
         return Ok(None);
     };

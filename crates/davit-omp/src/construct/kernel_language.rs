@@ -2,14 +2,12 @@
 //! block of arguments that needs no mapping.
 
 use davit::{Arguments, Grid};
+use davit_llvm::launch::LaunchFlags;
 
 use crate::diagnostics::Failure;
 use crate::events::{self, Event, KernelRun};
 use crate::module::kernel::KernelCache;
 use crate::{Construct, ConstructKind, Convention, Launch, Site, startup};
-
-/// The bit of a launch's flags that marks a kernel language.
-const KERNEL_LANGUAGE: u64 = 2;
 
 /// Runs a kernel on device 0, as LLVM does, and waits. `arguments` is told the size of the kernel's
 /// parameters, if that is known. There is no host version to fall back on, and a `<<<...>>>` launch
@@ -41,7 +39,7 @@ pub unsafe fn launch_kernel<'a>(
             threads: grid.group_size,
             trip_count: 0,
             shared_bytes: grid.shared_bytes as u32,
-            flags: KERNEL_LANGUAGE,
+            flags: LaunchFlags::KERNEL_LANGUAGE,
         };
         let device = device.number;
         let run = KernelRun { device, kernel, launch, parameters: &[] };

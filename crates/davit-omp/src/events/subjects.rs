@@ -2,6 +2,10 @@
 
 use std::ffi::CStr;
 
+pub use davit_llvm::entries::EntryKind;
+pub use davit_llvm::launch::Convention;
+use davit_llvm::launch::LaunchFlags;
+
 use crate::Site;
 
 /// Which directive, or which half of `target data`.
@@ -30,20 +34,6 @@ pub struct Construct {
     pub nowait: bool,
 }
 
-/// Where a kernel takes the pointer to its launch environment, and how a CPU kernel takes its
-/// parameters.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Convention {
-    /// There is no such pointer. Each parameter is a word.
-    NoEnvironment,
-    /// It comes first. Each parameter is a word.
-    EnvironmentFirst,
-    /// It comes last. A CPU kernel takes one pointer to all the words.
-    Packed,
-    /// It comes last. A CPU kernel takes one pointer to a list of pointers to the words.
-    Indirect,
-}
-
 /// What the program asks of a launch.
 #[derive(Clone, Copy, Debug)]
 pub struct Launch {
@@ -60,20 +50,7 @@ pub struct Launch {
     /// Dynamic shared memory for each team.
     pub shared_bytes: u32,
     /// The flags of the compiler's argument block.
-    pub flags: u64,
-}
-
-/// What an entry of a module stands for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum EntryKind {
-    /// A region; the address is the key that it is launched by.
-    Kernel,
-    /// A `declare target` variable, or the pointer through which device code reaches one.
-    Variable,
-    /// A function that device code may call through its host address.
-    IndirectFunction,
-    /// A table of virtual functions.
-    VirtualTable,
+    pub flags: LaunchFlags,
 }
 
 /// Something that exists both on the host and in a module's images.

@@ -1,78 +1,8 @@
 //! The list items of a construct, in a form that no longer depends on the compiler's release.
 
-use std::ops::BitOr;
+pub use davit_llvm::map::MapType;
 
 use crate::Label;
-
-/// The map type and modifiers of an item. The bits are the compilers' own.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct MapType(pub u16);
-
-impl MapType {
-    /// `alloc` or `release`.
-    pub const NONE: Self = Self(0);
-    /// Copy to the device.
-    pub const TO: Self = Self(0x1);
-    /// Copy to the host.
-    pub const FROM: Self = Self(0x2);
-    /// Copy or attach whatever the reference count.
-    pub const ALWAYS: Self = Self(0x4);
-    /// Unmap whatever the reference count.
-    pub const DELETE: Self = Self(0x8);
-    /// The item names an object and the pointer to attach to it.
-    pub const POINTER_AND_OBJECT: Self = Self(0x10);
-    /// The kernel takes the item's device address.
-    pub const PARAMETER: Self = Self(0x20);
-    /// The program wants the item's device address back.
-    pub const RETURN: Self = Self(0x40);
-    /// The region gets a copy of its own.
-    pub const PRIVATE: Self = Self(0x80);
-    /// The item is a value, not storage.
-    pub const LITERAL: Self = Self(0x100);
-    /// No clause names the item, so a part of it being present is enough.
-    pub const IMPLICIT: Self = Self(0x200);
-    /// Make a device copy even under unified shared memory.
-    pub const CLOSE: Self = Self(0x400);
-    /// The item only spans the members of a struct that other items name. This bit is davit's.
-    pub const MEMBERS: Self = Self(0x800);
-    /// The item must be mapped already.
-    pub const PRESENT: Self = Self(0x1000);
-    /// Use the second reference count, which `exit data` cannot touch.
-    pub const HOLD: Self = Self(0x2000);
-    /// The item only attaches a pointer.
-    pub const ATTACH: Self = Self(0x4000);
-    /// A pointer to nothing mapped becomes null, instead of keeping its value.
-    pub const NULLIFY: Self = Self(0x8000);
-
-    /// Whether any of these bits is set.
-    #[inline]
-    pub fn has(self, bits: Self) -> bool {
-        self.0 & bits.0 != 0
-    }
-
-    /// Only these bits.
-    #[inline]
-    #[must_use]
-    pub fn only(self, bits: Self) -> Self {
-        Self(self.0 & bits.0)
-    }
-
-    /// All but these bits.
-    #[inline]
-    #[must_use]
-    pub fn without(self, bits: Self) -> Self {
-        Self(self.0 & !bits.0)
-    }
-}
-
-impl BitOr for MapType {
-    type Output = Self;
-
-    #[inline]
-    fn bitor(self, other: Self) -> Self {
-        Self(self.0 | other.0)
-    }
-}
 
 /// What an item asks of the table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

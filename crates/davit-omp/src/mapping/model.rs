@@ -452,7 +452,7 @@ fn construct() -> impl Strategy<Value = (Directive, Vec<Clause>)> {
                         map_type = map_type.without(MapType::DELETE);
                     }
                     if directive == Update && motion == 0 {
-                        map_type = map_type | MapType::TO;
+                        map_type |= MapType::TO;
                     }
                     Clause { first, length, map_type, pointer }
                 };

@@ -4,22 +4,22 @@ use std::sync::Mutex;
 use std::sync::atomic::Ordering;
 
 use davit::{Allocation, ErrorKind, Limit, MemoryKind, Program, Result};
+use davit_llvm::environment::{DeviceEnvironment, MEMORY_POOL};
 
 use super::Source;
-use crate::device::gpu::{DEVICE_ENVIRONMENT, SETTINGS};
+use crate::device::gpu::SETTINGS;
 use crate::device::transfer::write_words;
 use crate::device::{self, Device, find_symbol};
 use crate::diagnostics::Failure;
 use crate::{Site, lock, requires};
 
-/// The heap of LLVM 19's device runtime.
-const MEMORY_POOL: &str = "__omp_rtl_device_memory_pool";
 const WORD: usize = size_of::<usize>();
 
-/// Loads an image and fills in its device environment. The memory must last as long as the program.
+/// Loads an image and fills in its device environment. The allocations that this points to are
+/// returned, and must be kept for as long as the program is.
 ///
 /// # Safety
-/// Runs the image's constructors.
+/// The image is trusted code, since its constructors run.
 pub(super) unsafe fn load(source: &Source, device: &Device) -> Result<(Program, Vec<Allocation>)> {
     set_limits(device);
     let mut memory = Vec::new();
@@ -34,10 +34,12 @@ pub(super) unsafe fn load(source: &Source, device: &Device) -> Result<(Program, 
             // SAFETY: the variable is an address and a size.
             unsafe { write_words(device.device, pool.address, &[allocate(bytes)?, bytes]) }?;
         }
-        let Some(variable) = find_symbol(program, DEVICE_ENVIRONMENT)? else { return Ok(()) };
+        let Some(variable) = find_symbol(program, DeviceEnvironment::SYMBOL)? else {
+            return Ok(());
+        };
         let pairs = source.indirect_calls(program)?;
         let table = if pairs.is_empty() { 0 } else { allocate(size_of_val(&pairs[..]))? };
-        let environment = environment(device, table, pairs.len());
+        let environment = environment(device, table, pairs.len()).words();
         // SAFETY: the table was made for the pairs, and no more is written than the variable holds.
         unsafe {
             write_words(device.device, table, pairs.as_flattened())?;
@@ -48,7 +50,7 @@ pub(super) unsafe fn load(source: &Source, device: &Device) -> Result<(Program, 
             )
         }
     };
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller trusts the image.
     let program = unsafe { device.device.load_with(&source.image, set_up) }?;
     if requires::is_unified() && !device.device.info().reaches_host_memory {
         Failure::new(
@@ -66,21 +68,26 @@ fn default_pool_bytes(device: davit::Device) -> usize {
     (device.info().memory_bytes / 64).min(bytes)
 }
 
-fn environment(device: &Device, table: usize, pairs: usize) -> [usize; 6] {
+fn environment(
+    device: &Device,
+    indirect_calls: usize,
+    indirect_call_count: usize,
+) -> DeviceEnvironment {
     let info = device.device.info();
-    let halves = |low: u32, high: usize| low as usize | high << 32;
-    let warps =
-        info.compute_units as usize * (info.items_per_unit / info.lanes.max(1)).max(1) as usize;
-    [
-        halves(SETTINGS.debug_mask, device::numbered_count()),
-        halves(device.number as u32, SETTINGS.shared_bytes as usize),
-        info.timer_hz as usize,
-        table,
-        pairs,
-        warps,
-    ]
+    let warps_per_unit = (info.items_per_unit / info.lanes.max(1)).max(1);
+    DeviceEnvironment {
+        debug_mask: SETTINGS.debug_mask,
+        device_count: device::numbered_count() as u32,
+        device_number: device.number as u32,
+        shared_bytes: SETTINGS.shared_bytes,
+        timer_hz: info.timer_hz as usize,
+        indirect_calls,
+        indirect_call_count,
+        hardware_parallelism: info.compute_units as usize * warps_per_unit as usize,
+    }
 }
 
+/// Gives the driver the sizes of the stack and the heap, once for each device.
 fn set_limits(device: &Device) {
     // Held throughout, so that no other thread launches a kernel before the limits are set.
     static SETTING: Mutex<()> = Mutex::new(());

@@ -3,6 +3,7 @@
 use std::sync::OnceLock;
 
 use davit::Program;
+use davit_llvm::environment::LIFECYCLE_KERNELS;
 
 use super::homes::Guests;
 use super::kernel::TargetKernel;
@@ -13,10 +14,6 @@ use super::{Module, Reach, Source, held_address};
 use crate::device::{Device, cpu};
 use crate::diagnostics::{Failure, describe_mapping};
 use crate::{EntryKind, Lifetime, Mapping, symbols};
-
-/// The kernels that run a GPU image's constructors and destructors.
-const LIFECYCLE_KERNELS: [&str; 4] =
-    ["nvptx$device$init", "nvptx$device$fini", "amdgcn.device.init", "amdgcn.device.fini"];
 
 /// The fields are dropped in order, so the image's destructors can still use the images after it.
 pub(crate) struct Image {
@@ -146,7 +143,8 @@ impl Image {
                 if Misnumbered::concerns(&name) {
                     self.misnumbered.get_or_init(|| self.find_misnumbered(module)).check(&name)?;
                 }
-                self.kernels[index].get_or_init(|| TargetKernel::find(&self.program, &name, reach))
+                self.kernels[index]
+                    .get_or_init(|| TargetKernel::find(&self.program, &name, module.dialect, reach))
             }
         };
         kernel.as_ref().map_err(|cause| module.unusable_on(on, cause))

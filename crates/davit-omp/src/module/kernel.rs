@@ -3,6 +3,7 @@
 use std::ptr::NonNull;
 
 use davit::{Arguments, Grid, Program};
+use davit_llvm::Dialect;
 
 use super::{Reach, registry};
 use crate::device::Device;
@@ -20,10 +21,16 @@ pub(crate) struct TargetKernel {
 }
 
 impl TargetKernel {
-    pub fn find(program: &Program, name: &str, reach: Reach) -> davit::Result<Self> {
+    pub fn find(
+        program: &Program,
+        name: &str,
+        dialect: Dialect,
+        reach: Reach,
+    ) -> davit::Result<Self> {
         let kernel = program.kernel(name)?;
         let is_gpu = !program.device().capabilities().runs_host_code;
-        let on_grid = is_gpu.then(|| GridKernel::new(kernel.clone()).map(Box::new)).transpose()?;
+        let on_grid =
+            is_gpu.then(|| GridKernel::new(kernel.clone(), dialect).map(Box::new)).transpose()?;
         Ok(Self { kernel, on_grid, reach })
     }
 

@@ -18,6 +18,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{OnceLock, PoisonError, RwLock};
 
 use davit::{Direction, Error, ErrorKind, Program, Transfer};
+use davit_llvm::Dialect;
+use davit_llvm::entries::is_reference;
 
 use crate::device::{Device, find_symbol};
 use crate::diagnostics::Failure;
@@ -35,6 +37,8 @@ pub(crate) struct Module {
     pub key: usize,
     /// `None` for a tool's module on the heap.
     pub object: Option<Object>,
+    /// The releases of LLVM that may have built it.
+    pub dialect: Dialect,
     pub has_data: bool,
     images: Vec<&'static [u8]>,
     entries: Vec<Entry>,
@@ -44,7 +48,6 @@ pub(crate) struct Module {
     /// Set by unregistering, after which the images and names may be unmapped at any moment.
     is_retired: RwLock<bool>,
     kernel_indices: OnceLock<HashMap<usize, usize>>,
-    compiler_release: OnceLock<Option<u32>>,
 }
 
 /// A copy of what loading needs, which stays valid whatever happens to the module.
@@ -86,13 +89,13 @@ fn held_address(program: &Program, name: &str) -> davit::Result<Option<usize>> {
     Ok(Some(address))
 }
 
-/// Whether a symbol is the pointer through which device code reaches a `link` or shared variable.
-fn is_reference(name: &str) -> bool {
-    name.ends_with("_decl_tgt_ref_ptr")
-}
-
 impl Module {
-    pub fn new(key: usize, images: Vec<&'static [u8]>, entries: Vec<Entry>) -> Self {
+    pub fn new(
+        key: usize,
+        dialect: Dialect,
+        images: Vec<&'static [u8]>,
+        entries: Vec<Entry>,
+    ) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let variables = entries.iter().filter(|entry| entry.kind == EntryKind::Variable);
         let initial_values = variables
@@ -102,13 +105,13 @@ impl Module {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             key,
             object: loaded::object_at(key),
+            dialect,
             has_data: entries.iter().any(|entry| entry.kind != EntryKind::Kernel),
             images,
             entries,
             initial_values,
             is_retired: RwLock::new(false),
             kernel_indices: OnceLock::new(),
-            compiler_release: OnceLock::new(),
         }
     }
 
@@ -185,21 +188,6 @@ impl Module {
             let data = data.map(|entry| (*entry, entry.name.to_string_lossy().into())).collect();
             Ok(Source { image: Self::image_for(images, device)?.to_vec(), data })
         })
-    }
-
-    /// The newest clang that signed one of the images.
-    pub fn compiler_release(&self, caller: usize) -> Option<u32> {
-        const SIGNATURE: &[u8] = b"clang version ";
-        let release =
-            |text: &[u8]| str::from_utf8(text.strip_prefix(SIGNATURE)?).ok()?.parse().ok();
-        let newest = |images: &[&[u8]]| {
-            images
-                .iter()
-                .flat_map(|image| image.windows(SIGNATURE.len() + 2))
-                .filter_map(release)
-                .max()
-        };
-        *self.compiler_release.get_or_init(|| self.with_images(caller, newest)?)
     }
 
     /// The position of the kernel that is launched by this key.

@@ -9,6 +9,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use davit_llvm::Dialect;
+
 use super::{Image, Module};
 use crate::device::Device;
 use crate::diagnostics::Failure;
@@ -63,10 +65,15 @@ pub(crate) fn epoch() -> u64 {
 /// # Safety
 /// The images are trusted code. They and the entries' names stay valid until `key` has been
 /// unregistered and, if they are part of a library, until that is unloaded.
-pub unsafe fn register(key: usize, images: Vec<&'static [u8]>, entries: Vec<Entry>) {
+pub unsafe fn register(
+    key: usize,
+    dialect: Dialect,
+    images: Vec<&'static [u8]>,
+    entries: Vec<Entry>,
+) {
     super::drivers::open_drivers(&images);
     super::default_device::bind_default_device(&images);
-    let module = Arc::new(Module::new(key, images, entries));
+    let module = Arc::new(Module::new(key, dialect, images, entries));
     // A library that is loaded again may come back to the same address.
     unload_where(|old| old.is_gone() || old.is_retired() && old.holds(key));
     let mut records = lock();
@@ -254,9 +261,11 @@ pub(crate) fn module_of_kernel(key: usize) -> Option<(Arc<Module>, usize)> {
         .map(|(module, index)| (module.clone(), index))
 }
 
-/// The major version of the clang that built a construct, where its module's images tell.
-pub fn compiler_release(site: Site) -> Option<u32> {
-    modules().iter().find(|module| module.holds(site.0))?.compiler_release(site.0)
+/// The dialect of the module that holds an address; [`Dialect::UNKNOWN`] if none does.
+pub fn dialect_at(address: usize) -> Dialect {
+    let records = lock();
+    let holder = records.iter().rfind(|record| record.module.holds(address));
+    holder.map_or(Dialect::UNKNOWN, |record| record.module.dialect)
 }
 
 /// In a forked child, forgets the loads of threads that it does not have.

@@ -6,6 +6,8 @@
 use std::ffi::c_int;
 use std::ops::Range;
 
+use davit_llvm::environment::{Configuration, Mode};
+
 use super::dispatch;
 use super::parallel::{fork_if, request_policy, request_threads};
 use super::static_loop::Counter;
@@ -13,34 +15,23 @@ use super::teams::{Habits, Shape, not_negative, run_league};
 use crate::schedule::Member;
 use crate::team::with_thread;
 
-/// The start of a kernel's `_kernel_environment`.
-#[repr(C)]
-pub struct KernelEnvironment {
-    uses_state_machine: u8,
-    may_nest: u8,
-    mode: u8,
-    least_threads: i32,
-    most_threads: i32,
-}
-
 /// The first call of every kernel. In the call that the launch made, it runs the whole league, by
 /// calling the kernel again for each team, and then has that first call return.
-pub extern "C" fn target_init<const HAS_BARRIERS: bool>(environment: &KernelEnvironment) -> c_int {
+pub extern "C" fn target_init<const HAS_BARRIERS: bool>(environment: &Configuration) -> c_int {
     const RUN_THE_BODY: c_int = -1;
     const RETURN: c_int = 0;
-    const GENERIC: u8 = 1;
     /// What the compiler writes when no clause limits the threads.
     const UNLIMITED: i32 = 256;
     with_thread(|thread| {
         let (league, carrier) = (thread.team.league, thread.carrier);
         let (Some(kernel), request) = (league.kernel, league.request) else { return RUN_THE_BODY };
         let teams = not_negative(carrier, "num_teams", request.teams as c_int);
-        let thread_limit = match (request.threads, environment.most_threads) {
+        let thread_limit = match (request.threads, environment.max_threads) {
             (0, UNLIMITED | ..0) => 0,
             (0, most) => most as u32,
             (threads, _) => not_negative(carrier, "thread_limit or num_threads", threads as c_int),
         };
-        let is_spmd = environment.mode & GENERIC == 0;
+        let is_spmd = !matches!(environment.mode(), Some(Mode::Generic | Mode::GenericAsSpmd));
         let useful_teams = match request.trip_count {
             // Its threads take the cores, so further teams would only add more of them.
             _ if is_spmd && thread_limit > 0 => {

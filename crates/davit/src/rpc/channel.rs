@@ -7,43 +7,31 @@ use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
-use super::port::{Header, Packet};
+use davit_llvm::Dialect;
+use davit_llvm::rpc::{CLIENT, Header, Process};
+
+use super::port::Packet;
 use super::{Backoff, fault, on_server_thread};
 use crate::{
     Allocation, Device, DeviceKind, Direction, Error, ErrorKind, MemoryKind, Result, Symbol,
     Transfer, lock,
 };
 
-const CLIENT: &str = "__llvm_rpc_client";
 /// Defined by `davit/rpc.h`: how many packets the image expects each port to have.
 const LANES: &str = "__davit_rpc_lanes";
-const CLIENT_BYTES_22: usize = 552;
-const CLIENT_BYTES_23: usize = 2096;
-/// A doorbell of zeros is disabled.
-const DOORBELL_BYTES: usize = 64;
 const MAX_PORTS: u32 = 1024;
-/// How long a launch waits for those that a failed call has spoiled, which may be waiting for it.
+/// How long a launch waits for the launches that were in progress when a call failed. The wait is
+/// bounded because their kernels may be waiting for this one.
 const RECOVERY_PATIENCE: Duration = Duration::from_secs(1);
 
-/// The server's side, in the layout of LLVM 23's `rpc::Process`, which C callbacks follow.
-#[repr(C)]
-pub(super) struct Process {
-    pub(super) ports: u32,
-    doorbell: usize,
-    inbox: usize,
-    outbox: usize,
-    headers: usize,
-    packets: usize,
-    pub(super) locks: [AtomicU32; 512],
-}
-
+/// One program's RPC buffer, and the state of the launches that use it.
 pub(crate) struct Channel {
     pub(super) device: Device,
     pub(super) process: Process,
     pub(super) lanes: u32,
     /// Launches whose kernel has not ended.
     running: AtomicUsize,
-    /// Odd while the server is in a call.
+    /// Incremented as the server enters and leaves each call, so it is odd during one.
     pub(super) calls: AtomicU64,
     faults: Mutex<Faults>,
     /// Signalled when the broken ports are forgotten.
@@ -74,20 +62,14 @@ impl Channel {
             found => found,
         };
         let Some(client) = variable(CLIENT)? else { return Ok(None) };
-        if ![CLIENT_BYTES_22, CLIENT_BYTES_23].contains(&client.bytes) {
-            let message = format!(
-                "`{CLIENT}` has {} bytes, but LLVM 22's has {CLIENT_BYTES_22} and LLVM 23's {CLIENT_BYTES_23}",
-                client.bytes
-            );
+        // A program is loaded by its image alone, so only the variable's size can tell its layout.
+        let Some(layout) = Dialect::UNKNOWN.rpc_client(client.bytes) else {
+            let (bytes, releases) = (client.bytes, Dialect::UNKNOWN);
+            let message = format!("`{CLIENT}` has {bytes} bytes, which is no layout of {releases}");
             return Err(Error::new(ErrorKind::IncompatibleImage, message));
-        }
+        };
         let channel = Self::new(device, lanes(device, variable(LANES)?)?)?;
-
-        let Process { ports, doorbell, inbox, outbox, headers, packets, .. } = channel.process;
-        let mut object = vec![ports as usize];
-        object.extend((client.bytes == CLIENT_BYTES_23).then_some(doorbell));
-        object.extend([outbox, inbox, headers, packets]);
-        object.resize(client.bytes / size_of::<usize>(), 0);
+        let object = channel.process.client(layout);
         let (to, from, bytes) = (client.address, object.as_ptr() as usize, client.bytes);
         // SAFETY: both have this size, and no kernel of the program has run.
         unsafe { device.copy_raw(&Transfer { direction: Direction::ToDevice, to, from, bytes }) }?;
@@ -102,23 +84,12 @@ impl Channel {
             .saturating_mul(callers_per_unit)
             .clamp(16, MAX_PORTS)
             .next_multiple_of(16);
-        let count = ports as usize;
-        let flags = count * size_of::<u32>();
-        let packets_at = DOORBELL_BYTES + 2 * flags + count * size_of::<Header>();
-        let bytes = packets_at + count * lanes as usize * size_of::<Packet>();
+        let bytes = Process::buffer_bytes(ports, lanes);
         let memory = device.allocate(MemoryKind::Host, bytes, size_of::<Packet>())?;
         let start = memory.address();
         // SAFETY: the host reaches all of this new memory.
         unsafe { (start as *mut u8).write_bytes(0, bytes) };
-        let process = Process {
-            ports,
-            doorbell: start,
-            outbox: start + DOORBELL_BYTES,
-            inbox: start + DOORBELL_BYTES + flags,
-            headers: start + DOORBELL_BYTES + 2 * flags,
-            packets: start + packets_at,
-            locks: [const { AtomicU32::new(0) }; _],
-        };
+        let process = Process::new(start, ports);
         let (running, calls, faults, recovered) = Default::default();
         Ok(Self { device, process, lanes, running, calls, faults, recovered, _memory: memory })
     }
@@ -140,7 +111,8 @@ impl Channel {
         self.end_launch(launch).and(outcome)
     }
 
-    /// Ports are mended only when no launch is in progress, so after a failure it lets that happen.
+    /// Gives a launch its number. Broken ports are reset only while no launch is in progress, so after
+    /// a failure it first waits for that.
     fn begin_launch(&self) -> u64 {
         let is_broken = |faults: &mut Faults| faults.holds_launches;
         let (mut faults, _) = self
@@ -166,7 +138,8 @@ impl Channel {
         ended.and_then(|(_, failure)| failure).map_or(Ok(()), Err)
     }
 
-    /// A kernel may end without waiting for the answer to its last call.
+    /// Waits until the server has answered every call that was begun, since a kernel may end without
+    /// waiting for the answer to its last.
     fn wait_for_pending_calls(&self) {
         let mut backoff = Backoff::default();
         for index in 0..self.process.ports {

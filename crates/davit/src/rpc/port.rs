@@ -5,7 +5,9 @@ use std::ffi::c_void;
 use std::fmt;
 use std::sync::atomic::Ordering;
 
-use super::channel::{Channel, Process};
+use davit_llvm::rpc::{Header, ServerPort};
+
+use super::channel::Channel;
 use super::fault;
 use crate::{Device, Result};
 
@@ -21,32 +23,13 @@ pub(super) fn reserve<T>(stream: &mut Vec<T>, more: usize) -> Result<()> {
     davit_hal::heap::reserve(stream, more, "a kernel's call")
 }
 
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub(super) struct Header {
-    lanes: u64,
-    opcode: u32,
-}
-
-/// LLVM 23's `rpc::Server::Port`, which a C callback reads and changes.
-#[repr(C)]
-struct RawPort {
-    process: *const Process,
-    host_lanes: u64,
-    lanes: u32,
-    index: u32,
-    flag: u32,
-    just_received: bool,
-    has_turn: bool,
-}
-
 /// A call from a kernel, as an RPC callback sees it.
 ///
 /// Work-items that run in lockstep make a call together, each as a *lane* with its own [`Packet`].
 /// Values are given and taken in lane order. A callback starts with a receive, and mirrors each of
 /// the kernel's steps.
 pub struct Port<'a> {
-    raw: RawPort,
+    raw: ServerPort,
     channel: &'a Channel,
     header: Header,
 }
@@ -63,7 +46,7 @@ impl<'a> Port<'a> {
         header.lanes &= u64::MAX >> (u64::BITS - channel.lanes);
         channel.process.locks[index as usize / 32].store(1 << (index % 32), Ordering::Relaxed);
         let (process, lanes) = (&raw const channel.process, channel.lanes);
-        let raw = RawPort {
+        let raw = ServerPort {
             process,
             host_lanes: 1,
             lanes,

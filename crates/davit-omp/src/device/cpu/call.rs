@@ -20,13 +20,9 @@ pub struct RegionLaunch {
 pub fn arguments(convention: Convention, words: &mut Vec<u64>) -> &[u64] {
     /// A CPU kernel does not use its launch environment.
     const NO_ENVIRONMENT: u64 = 0;
-    let list = match convention {
-        Convention::EnvironmentFirst => return words,
-        Convention::NoEnvironment => return &words[1..],
-        Convention::Packed => {
-            words.push(NO_ENVIRONMENT);
-            1
-        }
+    match convention {
+        Convention::EnvironmentFirst => words,
+        Convention::NoEnvironment => &words[1..],
         Convention::Indirect => {
             words.push(NO_ENVIRONMENT);
             let count = words.len();
@@ -34,9 +30,8 @@ pub fn arguments(convention: Convention, words: &mut Vec<u64>) -> &[u64] {
             words.reserve(count);
             let start = words.as_ptr() as u64;
             words.extend((1..count as u64).map(|index| start + 8 * index));
-            count
+            words[0] = words[count..].as_ptr() as u64;
+            &words[..1]
         }
-    };
-    words[0] = words[list..].as_ptr() as u64;
-    &words[..1]
+    }
 }

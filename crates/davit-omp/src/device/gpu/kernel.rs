@@ -1,56 +1,59 @@
 //! A region's kernel on a grid: its shape, its shared memory and its launch environment.
 
 use davit::{Arguments, Direction, Error, ErrorKind, Grid, Kernel, Result, Transfer};
+use davit_llvm::Dialect;
+use davit_llvm::environment::{
+    DeviceEnvironment, KernelEnvironment, Mode, NO_LAUNCH_ENVIRONMENT, RecordPerTeamLaunch,
+    Records, SharedRecordsLaunch,
+};
+use davit_llvm::launch::Fallback;
 
-use super::policy::{self, Environment, Limits, Mode};
+use super::policy::{self, Limits};
 use super::settings::SETTINGS;
 use super::workspace::Workspace;
 use crate::device::Device;
 use crate::events::{self, Event};
 use crate::{Convention, Launch};
 
-/// The variable that tells LLVM's device runtime of its device.
-pub(crate) const DEVICE_ENVIRONMENT: &str = "__omp_rtl_device_environment";
-/// What LLVM's device runtime takes for a launch that has no environment.
-const NO_ENVIRONMENT: u64 = u64::MAX;
-/// The buffers that follow an environment start at multiples of this.
+/// The buffers that follow a launch environment start at multiples of this.
 const BUFFER_ALIGN: usize = 256;
-
-/// What bits 2 and 3 of a launch's flags ask for when shared memory is short.
-const FALL_BACK_TO_NONE: u64 = 1;
-const FALL_BACK_TO_GLOBAL: u64 = 2;
 
 pub(crate) struct GridKernel {
     kernel: Kernel,
     /// `None` for a kernel that uses no device runtime.
-    environment: Option<Environment>,
+    environment: Option<KernelEnvironment>,
     limits: Limits,
 }
 
+/// Reads a kernel's environment from the device, if it has one.
+fn read_environment(kernel: &Kernel, dialect: Dialect) -> Result<Option<KernelEnvironment>> {
+    let name = KernelEnvironment::symbol(kernel.name());
+    let Some(symbol) = crate::device::find_symbol(kernel.program(), &name)? else {
+        return Ok(None);
+    };
+    let unknown = || {
+        let message = format!("`{name}` is not in the layout of {}", Dialect::UNKNOWN);
+        Error::new(ErrorKind::IncompatibleImage, message)
+    };
+    let layout = dialect.kernel_environment(symbol.bytes).ok_or_else(unknown)?;
+    let mut copy = vec![0_u8; symbol.bytes];
+    let (to, from, bytes) = (copy.as_mut_ptr() as usize, symbol.address, symbol.bytes);
+    let transfer = Transfer { direction: Direction::ToHost, to, from, bytes };
+    // SAFETY: both sides have this many bytes.
+    unsafe { kernel.program().device().copy_raw(&transfer) }?;
+    KernelEnvironment::parse(layout, &copy).ok_or_else(unknown).map(Some)
+}
+
 impl GridKernel {
-    pub fn new(kernel: Kernel) -> Result<Self> {
+    /// `dialect` is that of the kernel's module.
+    pub fn new(kernel: Kernel, dialect: Dialect) -> Result<Self> {
         let device = kernel.program().device();
-        let name = format!("{}_kernel_environment", kernel.name());
-        let environment = match crate::device::find_symbol(kernel.program(), &name)? {
-            Some(symbol) => {
-                let mut copy = [0; Environment::MAX_BYTES + 1];
-                let (from, bytes) = (symbol.address, symbol.bytes.min(copy.len()));
-                let to = copy.as_mut_ptr() as usize;
-                // SAFETY: both sides have this many bytes.
-                unsafe {
-                    device.copy_raw(&Transfer { direction: Direction::ToHost, to, from, bytes })
-                }?;
-                let unknown = || format!("`{name}` is not in the layout of LLVM 19 to 23");
-                let parsed = Environment::parse(&copy[..bytes]);
-                Some(parsed.ok_or_else(|| Error::new(ErrorKind::IncompatibleImage, unknown()))?)
-            }
-            None => None,
-        };
+        let environment = read_environment(&kernel, dialect)?;
         // LLVM 22 has no device runtime for SPIR-V. What stands in for it has no workers to set
         // aside, so every further thread would run the body again.
         let is_serial = device.capabilities().compiles_spirv
             && environment.is_some_and(|environment| environment.mode == Mode::Generic)
-            && crate::device::find_symbol(kernel.program(), DEVICE_ENVIRONMENT)?.is_none();
+            && crate::device::find_symbol(kernel.program(), DeviceEnvironment::SYMBOL)?.is_none();
         let threads = if is_serial { 1 } else { kernel.max_group_items() };
         let limits = Limits::new(device, threads);
         Ok(Self { kernel, environment, limits })
@@ -93,38 +96,41 @@ impl GridKernel {
         launch: &Launch,
         words: &mut Vec<u64>,
     ) -> Result<()> {
-        let environment = self.environment.unwrap_or_default();
+        let environment = self.environment.unwrap_or(KernelEnvironment::bare(launch.convention));
         let (groups, group_size) = policy::shape(launch, &environment, &self.limits, &SETTINGS)
             .map_err(|cause| Error::new(ErrorKind::InvalidSize, cause))?;
         let shared_bytes = launch.shared_bytes.max(SETTINGS.shared_bytes) as usize;
         let mut grid = Grid::new(groups, group_size).with_shared_bytes(shared_bytes);
-        let is_recent = matches!(launch.convention, Convention::Packed | Convention::Indirect);
-        let hidden = match environment.records {
-            _ if launch.convention == Convention::NoEnvironment => NO_ENVIRONMENT,
-            Some(records) => {
-                old_environment(workspace, environment.record_bytes as usize * records as usize)?
+        let record_bytes = environment.record_bytes as usize;
+        let dyn_ptr = match environment.records {
+            _ if launch.convention == Convention::NoEnvironment => NO_LAUNCH_ENVIRONMENT,
+            Records::Shared(count) => {
+                with_shared_records(workspace, record_bytes * count as usize)?
             }
-            None if is_recent || environment.mode != Mode::Bare => self.new_environment(
-                workspace,
-                environment.record_bytes as usize,
-                launch,
-                &mut grid,
-            )?,
-            None => NO_ENVIRONMENT,
+            Records::PerTeam => {
+                self.with_record_per_team(workspace, record_bytes, launch, &mut grid)?
+            }
         };
-        words[0] = hidden;
-        if is_recent {
-            words.push(hidden);
-        }
-        let arguments = &words[usize::from(launch.convention != Convention::EnvironmentFirst)..];
+        let arguments = match launch.convention {
+            Convention::NoEnvironment => &words[1..],
+            Convention::EnvironmentFirst => {
+                words[0] = dyn_ptr;
+                &words[..]
+            }
+            Convention::Indirect => {
+                words.push(dyn_ptr);
+                &words[1..]
+            }
+        };
         // SAFETY: the caller's promise; the workspace keeps the environment until it has waited.
         unsafe {
             workspace.staging.queue().launch_raw(&self.kernel, &grid, Arguments::Words(arguments))
         }
     }
 
-    /// From LLVM 23 on: a record for each team, and a stand-in for shared memory that is short.
-    fn new_environment(
+    /// Makes a launch environment with a reduction record for each team. If the device has too little
+    /// shared memory and the launch has a fallback, that takes the place of the grid's.
+    fn with_record_per_team(
         &self,
         workspace: &mut Workspace,
         record_bytes: usize,
@@ -132,16 +138,13 @@ impl GridKernel {
         grid: &mut Grid,
     ) -> Result<u64> {
         if record_bytes == 0 && grid.shared_bytes == 0 {
-            return Ok(NO_ENVIRONMENT);
+            return Ok(NO_LAUNCH_ENVIRONMENT);
         }
         let room = self.kernel.program().device().info().shared_memory_bytes;
         let is_short = grid.shared_bytes + self.kernel.shared_bytes() > room;
-        let (fallback, dynamic_bytes) = match launch.flags >> 2 & 3 {
-            FALL_BACK_TO_NONE if is_short => (FALL_BACK_TO_NONE, 0),
-            FALL_BACK_TO_GLOBAL if is_short => (FALL_BACK_TO_GLOBAL, grid.shared_bytes),
-            _ => (0, grid.shared_bytes),
-        };
-        if fallback != 0 {
+        let fallback = if is_short { launch.flags.fallback() } else { Fallback::Abort };
+        let dynamic_bytes = if fallback == Fallback::Null { 0 } else { grid.shared_bytes };
+        if fallback != Fallback::Abort {
             grid.shared_bytes = 0;
         }
         let for_each_team =
@@ -149,27 +152,30 @@ impl GridKernel {
         let records_bytes =
             for_each_team(record_bytes).min(isize::MAX as usize).next_multiple_of(BUFFER_ALIGN);
         let global_bytes =
-            if fallback == FALL_BACK_TO_GLOBAL { for_each_team(dynamic_bytes) } else { 0 };
+            if fallback == Fallback::GlobalMemory { for_each_team(dynamic_bytes) } else { 0 };
         let start =
             workspace.launch_memory((BUFFER_ALIGN + records_bytes).saturating_add(global_bytes))?;
-        let place =
-            |offset: usize, bytes: usize| if bytes == 0 { 0 } else { (start + offset) as u64 };
-        let (records, global) =
-            (place(BUFFER_ALIGN, records_bytes), place(BUFFER_ALIGN + records_bytes, global_bytes));
-        // The third word starts with a counter, which must be zero.
-        write(workspace, start, &[records, global, (dynamic_bytes as u64) << 32, fallback])
+        let address = |offset: usize, bytes: usize| if bytes == 0 { 0 } else { start + offset };
+        let environment = RecordPerTeamLaunch {
+            records: address(BUFFER_ALIGN, records_bytes),
+            dynamic_bytes: dynamic_bytes as u32,
+            fallback,
+            fallback_memory: address(BUFFER_ALIGN + records_bytes, global_bytes),
+        };
+        write(workspace, start, &environment.words())
     }
 }
 
-/// Up to LLVM 22: two counters that must be zero, and the records of a reduction.
-fn old_environment(workspace: &mut Workspace, records_bytes: usize) -> Result<u64> {
+/// Makes a launch environment with reduction records that the teams share.
+fn with_shared_records(workspace: &mut Workspace, records_bytes: usize) -> Result<u64> {
     if records_bytes == 0 {
-        return Ok(NO_ENVIRONMENT);
+        return Ok(NO_LAUNCH_ENVIRONMENT);
     }
     let start = workspace.launch_memory(BUFFER_ALIGN + records_bytes)?;
-    write(workspace, start, &[0, (start + BUFFER_ALIGN) as u64])
+    write(workspace, start, &SharedRecordsLaunch { records: start + BUFFER_ALIGN }.words())
 }
 
+/// Queues the upload of a launch environment, and gives its address.
 fn write(workspace: &mut Workspace, start: usize, environment: &[u64]) -> Result<u64> {
     // SAFETY: the address is that of the workspace's launch memory, which has room for it.
     unsafe { workspace.staging.write_words(start, environment) }.map(|()| start as u64)

@@ -13,7 +13,7 @@ pub(crate) mod workspace;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
-pub(crate) use kernel::{DEVICE_ENVIRONMENT, GridKernel};
+pub(crate) use kernel::GridKernel;
 pub(crate) use settings::SETTINGS;
 pub(crate) use shutdown::shut_down;
 use workspace::Workspace;

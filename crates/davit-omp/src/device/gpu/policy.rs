@@ -2,73 +2,11 @@
 //! have been tuned.
 #![forbid(unsafe_code)]
 
+use davit_llvm::environment::{KernelEnvironment, Mode};
+use davit_llvm::launch::LaunchFlags;
+
 use super::settings::Settings;
 use crate::Launch;
-
-/// The launch's flag that asks for its grid exactly as it is given.
-const EXACT_GRID: u64 = 1 << 6;
-
-/// How a kernel uses its threads.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) enum Mode {
-    /// It uses no device runtime, and gets the grid that it asks for.
-    #[default]
-    Bare,
-    /// One thread of an extra warp runs the region, and the others wait for parallel work.
-    Generic,
-    /// It was written as generic, and the optimizer has every thread run it.
-    GenericAsSpmd,
-    /// Every thread runs the region.
-    Spmd,
-    /// As `Spmd`, and each thread runs at most one iteration.
-    NoLoop,
-}
-
-/// What the compiler says of a kernel, in the variable `KERNEL_kernel_environment`.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Environment {
-    pub mode: Mode,
-    min_threads: Option<u32>,
-    max_threads: Option<u32>,
-    max_teams: Option<u32>,
-    /// The size of one team's record in a reduction across teams.
-    pub record_bytes: u32,
-    /// How many records there must be. From LLVM 23 on it is `None`: each team has its own.
-    pub records: Option<u32>,
-}
-
-impl Environment {
-    pub const MAX_BYTES: usize = 48;
-
-    pub fn parse(bytes: &[u8]) -> Option<Self> {
-        let positive = |at: usize| {
-            let value = i32::from_le_bytes(*bytes[at..].first_chunk()?);
-            (value > 0).then_some(value as u32)
-        };
-        let records = match bytes.len() {
-            Self::MAX_BYTES => Some(positive(24).unwrap_or(0)),
-            40 => None,
-            _ => return None,
-        };
-        let mode = match bytes[2] {
-            0 => Mode::Bare,
-            1 => Mode::Generic,
-            2 => Mode::Spmd,
-            3 => Mode::GenericAsSpmd,
-            6 => Mode::NoLoop,
-            _ => return None,
-        };
-        let (min_threads, max_threads, max_teams) = (positive(4), positive(8), positive(16));
-        Some(Self {
-            mode,
-            min_threads,
-            max_threads,
-            max_teams,
-            record_bytes: positive(20).unwrap_or(0),
-            records,
-        })
-    }
-}
 
 /// What a device and its driver allow one kernel, and what suits the device.
 #[derive(Clone, Copy, Debug)]
@@ -102,17 +40,18 @@ fn given(value: u32) -> Option<u32> {
     (value as i32 > 0).then_some(value)
 }
 
-/// The teams and the threads of each along every dimension, or why there can be none.
+/// The number of teams and of threads in a team, along each dimension; or why no grid will do.
 pub(super) fn shape(
     launch: &Launch,
-    kernel: &Environment,
+    kernel: &KernelEnvironment,
     limits: &Limits,
     settings: &Settings,
 ) -> Result<([u32; 3], [u32; 3]), String> {
-    if kernel.mode == Mode::Bare || launch.flags & EXACT_GRID != 0 {
+    if kernel.mode == Mode::Bare || launch.flags.contains(LaunchFlags::EXACT_GRID) {
         let exact = |counts: [u32; 3]| counts.map(|count| given(count).unwrap_or(1));
         return Ok((exact(launch.teams), exact(launch.threads)));
     }
+    // In generic mode the main thread has a warp to itself, beside the threads that were asked for.
     let main_warp = if kernel.mode == Mode::Generic { limits.lanes } else { 0 };
     let asked_threads = given(launch.threads[0]);
     let mut threads = asked_threads
@@ -123,36 +62,36 @@ pub(super) fn shape(
         .min(kernel.max_threads.unwrap_or(u32::MAX))
         .min(limits.max_threads);
 
-    let (trips, usual) = (launch.trip_count, u64::from(limits.default_teams));
+    let (trips, default_teams) = (launch.trip_count, u64::from(limits.default_teams));
     let asked_teams = given(launch.teams[0]);
     if kernel.mode == Mode::Spmd && asked_teams.is_none() && asked_threads.is_none() && trips > 0 {
         // A short loop fills more of the device with more teams of fewer threads.
-        let enough = trips.div_ceil(usual).min(threads.into()).next_power_of_two() as u32;
+        let enough = trips.div_ceil(default_teams).min(threads.into()).next_power_of_two() as u32;
         threads =
             threads.min(enough.max(settings.fewest_threads).max(kernel.min_threads.unwrap_or(1)));
     }
-    let most = u64::from(limits.max_teams).min(limits.max_items / u64::from(threads));
+    let max_teams = u64::from(limits.max_teams).min(limits.max_items / u64::from(threads));
     let chunks = trips.div_ceil(threads.into());
     let teams = match (asked_teams, kernel.mode) {
         (Some(asked), _) => asked.into(),
-        (None, Mode::NoLoop) if chunks > most => {
+        (None, Mode::NoLoop) if chunks > max_teams => {
             return Err(format!(
                 "it was built to give each of its {trips} iterations a thread, and the device has \
-                 at most {most} teams of {threads}; build without -fopenmp-assume-teams-oversubscription"
+                 at most {max_teams} teams of {threads}; build without -fopenmp-assume-teams-oversubscription"
             ));
         }
         (None, Mode::NoLoop) => chunks.max(1),
         (None, mode) => {
             let useful = match trips {
-                0 => usual,
+                0 => default_teams,
                 _ if mode == Mode::Spmd => chunks,
                 _ => trips,
             };
             let cap = settings.max_teams.min(kernel.max_teams.unwrap_or(u32::MAX));
-            useful.min(if settings.reuses_teams { usual } else { u64::MAX }).min(cap.into())
+            useful.min(if settings.reuses_teams { default_teams } else { u64::MAX }).min(cap.into())
         }
     };
-    Ok(([teams.min(most) as u32, 1, 1], [threads, 1, 1]))
+    Ok(([teams.min(max_teams) as u32, 1, 1], [threads, 1, 1]))
 }
 
 #[cfg(test)]
@@ -172,7 +111,15 @@ mod tests {
     fn launch(teams: u32, threads: u32, trip_count: u64) -> Launch {
         let (teams, threads, convention) =
             ([teams, 0, 0], [threads, 0, 0], Convention::EnvironmentFirst);
-        Launch { key: 0, convention, teams, threads, trip_count, shared_bytes: 0, flags: 0 }
+        Launch {
+            key: 0,
+            convention,
+            teams,
+            threads,
+            trip_count,
+            shared_bytes: 0,
+            flags: LaunchFlags::empty(),
+        }
     }
 
     fn size(
@@ -181,9 +128,13 @@ mod tests {
         limits: &Limits,
         settings: &Settings,
     ) -> Option<(u32, u32)> {
-        let (teams, threads) =
-            shape(&launch, &Environment { mode, ..Environment::default() }, limits, settings)
-                .ok()?;
+        let (teams, threads) = shape(
+            &launch,
+            &KernelEnvironment { mode, ..KernelEnvironment::bare(launch.convention) },
+            limits,
+            settings,
+        )
+        .ok()?;
         Some((teams[0], threads[0]))
     }
 

@@ -1,10 +1,9 @@
-//! What the source text of a strided item says that its records do not. Programs have it with `-g`.
-#![forbid(unsafe_code)]
+//! What the source text of a strided item says that its descriptors do not. Programs have it with `-g`.
 
 /// The subscripts at the end of an expression such as `s[k].m[1:2:2][i]`.
 #[derive(Debug, PartialEq, Eq)]
-pub(super) struct Subscripts {
-    /// One for each subscript from the first section on; `None` if it is no literal.
+pub struct Subscripts {
+    /// The step of each subscript from the first section on; `None` if it is not a literal.
     pub steps: Vec<Option<usize>>,
     /// Whether an index other than 0 comes before that section. clang leaves it out of the records,
     /// and out of the base too unless it selects a pointer.
@@ -16,7 +15,7 @@ impl Subscripts {
     pub fn of(expression: &str) -> Option<Self> {
         let (mut steps, mut has_leading_index) = (Vec::new(), false);
         let (mut depth, mut start) = (0_usize, 0);
-        // Of the subscript's own colons, and not those of `c ? a : b` or `space::name`.
+        // Counts the colons that separate a subscript's parts, not those of `c ? a : b` or `space::name`.
         let (mut colons, mut conditions) = (0, 0);
         let is_scope = |at: usize| {
             let name = expression.get(at..).and_then(|rest| rest.strip_prefix("::"));

@@ -1,0 +1,157 @@
+//! User-defined mappers: calling the function that the compiler made for one, and taking the
+//! components that it pushes.
+
+use std::ops::Range;
+
+use davit_llvm::map::MapWord;
+use davit_omp::{ConstructKind, Item, Label, MapType, Role, Section, Site};
+
+use super::arrays::{Argument, Arrays};
+use super::{entry_points, items};
+
+/// The planner numbers a construct's items with 32 bits.
+const MAX_ITEMS: usize = 1 << 31;
+
+/// Takes a handle, and an argument's base, begin, size, map type and name.
+type Function = unsafe extern "C" fn(&mut Expansion<'_>, usize, usize, usize, MapWord, usize);
+
+/// An argument that has a mapper, in the construct that lists it.
+pub(super) struct Mapped<'a> {
+    function: Function,
+    argument: &'a Argument,
+    kind: ConstructKind,
+    site: Site,
+}
+
+impl<'a> Mapped<'a> {
+    /// `None` if this argument of the arrays has no mapper.
+    #[inline(always)]
+    pub fn of(
+        arrays: &Arrays,
+        argument: &'a Argument,
+        kind: ConstructKind,
+        site: Site,
+    ) -> Option<Self> {
+        let address = arrays.mapper(argument.position as usize);
+        // SAFETY: each element of the compiler's array of mappers is null or such a function.
+        let function = unsafe { std::mem::transmute::<usize, Option<Function>>(address) }?;
+        Some(Self { function, argument, kind, site })
+    }
+
+    /// Adds the items of a contiguous argument.
+    #[inline(never)]
+    pub fn expand(&self, items: &mut Vec<Item>) {
+        let Self { function, argument: outer, kind, site } = *self;
+        let Argument { base, begin, bytes, word, name, .. } = *outer;
+        if bytes == 0 || bytes > isize::MAX as usize {
+            // There is no element to apply it to, or the planner will refuse the size.
+            return items::push(outer, kind, items);
+        }
+        // On exit, the storage may have been freed.
+        if kind != ConstructKind::Exit {
+            davit_omp::check_extent(&outer.item(Role::Map), site);
+        }
+        let expansion = &mut Expansion { outer, kind, site, items, components: 0, covered: 0..0 };
+        // SAFETY: the compiler made the function for an array of this argument's type.
+        unsafe { function(expansion, base, begin, bytes, word, name.0) };
+
+        // The components do not say which of them the kernel or the program wants the address of.
+        let map_type = outer.map_type().only(MapType::PARAMETER | MapType::RETURN);
+        if !map_type.is_empty() && kind != ConstructKind::Exit {
+            let item = if outer.map_type().has(MapType::POINTER_AND_OBJECT) {
+                // SAFETY: the type has `POINTER_AND_OBJECT`, and this is no exit.
+                unsafe { outer.item_through_pointer(Role::Lookup) }
+            } else {
+                outer.item(Role::Lookup)
+            };
+            items.push(Item { map_type, ..item });
+        }
+    }
+
+    /// Adds the items of a strided argument, whose elements are those of `section`.
+    #[inline(never)]
+    pub fn expand_rows(&self, section: &Section, items: &mut Vec<Item>) {
+        davit_omp::check_extent(&section.whole(), self.site);
+        let word = self.argument.word.contiguous();
+        for row in section.rows() {
+            let (base, begin, bytes) = (row.begin, row.begin, row.bytes);
+            let argument = &Argument { base, begin, bytes, word, ..*self.argument };
+            Mapped { argument, ..*self }.expand(items);
+        }
+    }
+}
+
+/// The handle that a mapper pushes its components to.
+struct Expansion<'a> {
+    /// The argument that has the mapper.
+    outer: &'a Argument,
+    kind: ConstructKind,
+    site: Site,
+    items: &'a mut Vec<Item>,
+    components: i64,
+    /// The storage that the first component maps: the whole array, if the argument is one.
+    covered: Range<usize>,
+}
+
+impl Expansion<'_> {
+    /// Makes room for one more component, or ends the program.
+    #[cold]
+    fn grow(&mut self) {
+        let (count, more) = (self.items.len(), items::MAX_PER_ARGUMENT);
+        let cause = if count + more > MAX_ITEMS {
+            format!("the limit of a construct is {MAX_ITEMS}")
+        } else if davit_hal::heap::reserve(self.items, more, "items").is_err() {
+            "the host has no memory for more".into()
+        } else {
+            return;
+        };
+        let name = self.outer.name.text().map_or("a list item".into(), |name| format!("`{name}`"));
+        let what = format!("the mapper of {name} has given {count} items, and {cause}");
+        davit_omp::refuse(what, "map the array in parts, or without a mapper", self.site)
+    }
+
+    /// Whether a component only allocates what the first one has. A mapper pushes such a component for
+    /// each element of an array.
+    fn is_redundant(&mut self, map_type: MapType, begin: usize, bytes: usize) -> bool {
+        let end = begin.wrapping_add(bytes);
+        if self.components == 1 {
+            self.covered = begin..end;
+            return false;
+        }
+        let only_allocates = self.outer.map_type().contains(map_type)
+            && !map_type.has(MapType::TO | MapType::FROM | MapType::POINTER_AND_OBJECT);
+        only_allocates && self.covered.start <= begin && end <= self.covered.end
+    }
+
+    /// Mappers pass on only `to` and `from`, so the clause's modifiers are added here. They also
+    /// mark whole arrays implicit, which would let the extension of a mapping go unreported.
+    fn component_type(&self, own: MapType, begin: usize) -> MapType {
+        let mut inherited = MapType::ALWAYS | MapType::DELETE | MapType::CLOSE | MapType::HOLD;
+        if begin.wrapping_sub(self.outer.begin) < self.outer.bytes {
+            inherited |= MapType::PRESENT | MapType::IMPLICIT;
+        }
+        own.without(MapType::PARAMETER | MapType::RETURN | MapType::IMPLICIT)
+            | self.outer.map_type().only(inherited)
+    }
+}
+
+entry_points! {
+    fn __tgt_mapper_num_components(expansion: &Expansion<'_>) -> i64 {
+        expansion.components
+    }
+
+    fn __tgt_push_mapper_component(expansion: &mut Expansion<'_>, base: usize, begin: usize, bytes: usize, word: MapWord, name: usize) {
+        // Membership of a struct is found by address, so `MEMBER_OF` is dropped, and its 16 bits may overflow.
+        let map_type = expansion.component_type(word.map_type(), begin);
+        let name = if name == 0 { expansion.outer.name } else { Label(name) };
+        expansion.components += 1;
+        if expansion.is_redundant(map_type, begin, bytes) {
+            return;
+        }
+        if expansion.items.len() + items::MAX_PER_ARGUMENT > expansion.items.capacity().min(MAX_ITEMS) {
+            expansion.grow();
+        }
+        let component = Argument { base, begin, bytes, word: MapWord::of(map_type), name, ..*expansion.outer };
+        items::push(&component, expansion.kind, expansion.items);
+    }
+}
