@@ -4,11 +4,11 @@
 
 int main(void) {
   const int sizes[] = {2, 3, 12};
-  for (int size = 0; size < 3; size++) {
-    int threads = sizes[size], ended = 0, started = 0;
+  for (int round = 0; round < 6; round++) {
+    int threads = sizes[round / 2], creator = round % 2, ended = 0, started = 0;
 #pragma omp target map(ended, started)
 #pragma omp parallel num_threads(threads)
-    if (omp_get_thread_num() > 0) {
+    if (omp_get_thread_num() != creator) {
       __atomic_fetch_add(&ended, 1, __ATOMIC_RELAXED);
     } else {
       while (__atomic_load_n(&ended, __ATOMIC_RELAXED) < threads - 1) sched_yield();

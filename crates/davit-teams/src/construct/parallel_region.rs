@@ -171,6 +171,10 @@ impl Region<'_, '_> {
         let Formed { primary, opening, fork, threads, nested, .. } = unsafe { &*formed };
         if primary.team_size() > 1 {
             threads.end(primary);
+            // Joining would run the remaining threads on top of this one, which could then take no task.
+            if threads.may_have_tasks && threads.all_stay_for_tasks() {
+                threads.stay_for_tasks(primary);
+            }
             fork.join(|is_over| primary.wait_running_tasks(Awaited::End, 0, None, is_over));
         }
         primary.complete_team_tasks();
@@ -188,13 +192,19 @@ struct Threads<'a> {
 }
 
 impl Threads<'_> {
-    /// Whether a thread that has ended stays to run the tasks that others may still create. Tasks that
+    /// Whether each thread that has ended stays to run the tasks that others may still create. Tasks that
     /// spin until each other starts need a thread each. But a thread that stays costs a stack, so a large
     /// team that has shown no sign of tasks keeps only one on each worker.
-    fn stays_for_tasks(&self, portion: &Portion) -> bool {
-        self.team.size() <= MAX_TEAM_THAT_AWAITS_TASKS
-            || self.team.has_created_tasks()
-            || portion.is_last_on_worker()
+    fn all_stay_for_tasks(&self) -> bool {
+        self.team.size() <= MAX_TEAM_THAT_AWAITS_TASKS || self.team.has_created_tasks()
+    }
+
+    /// Runs the team's tasks until every thread has ended and no task is left.
+    fn stay_for_tasks(&self, thread: &Thread<'_>) {
+        let team = self.team;
+        let is_over =
+            || team.ended.load(Acquire) == team.size() && thread.are_team_tasks_complete();
+        thread.wait_running_tasks(Awaited::End, 0, None, &is_over);
     }
 
     /// What every thread does after the region's code. The barrier there needs no thread to wait but the
@@ -221,11 +231,9 @@ impl Members for Threads<'_> {
             thread.run(|| {
                 self.microtask.call(member.number);
                 self.end(&thread);
-                if self.may_have_tasks && self.stays_for_tasks(portion) {
-                    let is_over = || {
-                        team.ended.load(Acquire) == team.size() && thread.are_team_tasks_complete()
-                    };
-                    thread.wait_running_tasks(Awaited::End, 0, None, &is_over);
+                if self.may_have_tasks && (self.all_stay_for_tasks() || portion.is_last_on_worker())
+                {
+                    self.stay_for_tasks(&thread);
                 }
             });
         }
