@@ -3,8 +3,9 @@
 use std::ffi::c_int;
 use std::marker::PhantomData;
 
-/// Signals that a thread raises by what it does itself. Blocking one would not redirect it to
-/// another thread, but kill the process or lose it. `SIGPROF` samples whichever thread is running.
+/// The synchronous signals, which a thread raises by what it does itself. Blocking one would not
+/// redirect it to another thread, but kill the process or lose it. `SIGPROF` samples whichever
+/// thread is running.
 const OWN: [c_int; 10] = [
     libc::SIGSEGV,
     libc::SIGBUS,
@@ -49,7 +50,9 @@ impl Mask {
 
 impl Drop for Mask {
     fn drop(&mut self) {
-        self.before.inspect(|before| _ = change(libc::SIG_SETMASK, before));
+        if let Some(before) = &self.before {
+            change(libc::SIG_SETMASK, before);
+        }
     }
 }
 

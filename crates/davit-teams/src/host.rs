@@ -43,7 +43,8 @@ pub struct Origin<'a> {
     pub kernel: &'a str,
 }
 
-/// What a thread waits for, from the least telling in a deadlock to the most.
+/// What a thread waits for. A deadlock's message names the greatest of these, which is the
+/// likeliest cause.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 #[allow(missing_docs, reason = "each is spelled out in its message")]
 pub enum Awaited {
@@ -78,7 +79,7 @@ pub enum Problem<'a> {
     NoStack(usize, io::Error),
     /// Every thread of the region waits for another.
     Deadlock {
-        /// The most telling of their waits.
+        /// The wait that is the likeliest cause.
         awaited: Awaited,
         /// The address of that construct's `ident_t`, or 0.
         site: usize,

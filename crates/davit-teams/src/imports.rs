@@ -30,7 +30,9 @@ pub enum Binding {
 
 /// What an image's imports show of its code. Each fact selects among variants of an entry point.
 pub struct Imports {
+    /// It can ask for a thread's number or a team's size.
     can_tell_size: bool,
+    /// It has loops that ask the runtime for each chunk.
     is_uneven: bool,
     has_barriers: bool,
     has_ordered: bool,
@@ -89,6 +91,7 @@ impl Imports {
         }
     }
 
+    /// The entry points that have a variant for each kind of image.
     fn variant(&self, name: &str) -> Option<Address> {
         Some(match (name, self.is_uneven, self.has_barriers) {
             ("fork_call", ..) if self.can_tell_size => variadic::<ForkThreads<true>> as _,
@@ -137,6 +140,8 @@ extern "C" fn constant<const VALUE: c_int>() -> c_int {
 /// A function that only rearranges its arguments for another.
 macro_rules! adapter {
     (|$($parameter:tt: $type:ty),*| $(-> $result:ty)? $body:block) => {{
+        /// # Safety
+        /// As for the function that the body calls.
         unsafe extern "C" fn adapter($($parameter: $type),*) $(-> $result)? {
             #[allow(unused_unsafe, reason = "some of the functions are safe")]
             // SAFETY: the two have one contract.

@@ -2,20 +2,24 @@
 //!
 //! A CPU image imports the host runtime's entry points, but a region must not enter libomp, just as
 //! one on a GPU does not: libomp caps a league at the number of cores, and would share its threads
-//! and ICVs between host and device. So the loader's client asks [`Imports`] where each import goes,
-//! and runs each kernel with [`run`].
+//! and ICVs between host and device. So the code that loads an image asks [`Imports`] which
+//! function each of its imports should be bound to, and runs each kernel with [`run`].
 //!
 //! Teams and threads are *logical*, so a kernel gets the shape that it asks for on any machine. The
 //! system threads of `davit_process::pool` carry them, under these invariants:
 //!
 //! - A logical thread stays on one system thread, and keeps its `errno`, floating-point modes and
 //!   C++ exceptions when it is switched out.
-//! - It runs to its end on the stack that it finds. Only if it waits does the next one need another.
-//! - It is switched out only in a call of this crate, or by a timer while it is in an image's own
-//!   code and holds no lock of the system's. So no Rust lock or `RefCell` may be held across a call
+//! - It runs on the stack that its predecessor has finished with. The next one needs a new stack only
+//!   if this one has to wait.
+//! - It is switched out only in a call of this crate, or preempted by a timer while it is in an image's
+//!   own code and holds no pthread or stdio lock. So no Rust lock or `RefCell` may be held across a call
 //!   into an image.
-//! - Whatever a thread waits for is a condition that it polls, and whoever makes one true rings the
-//!   pool's bell. That is how a wait that can never end is told from a long one.
+//! - Every wait is a condition that the thread polls, and whoever makes one true then calls
+//!   `pool::WAITERS.notify_all()`. If all threads of a launch sleep with no notification in
+//!   between, none can ever go on. That detects a deadlock without a time-out.
+//! - Most regions are serial or run one loop on one thread. So a region starts *unformed*, and its
+//!   `Team` and `Thread` are built only when its code first needs them. See `team::Unformed`.
 //!
 //! Each module uses only those above it:
 //!

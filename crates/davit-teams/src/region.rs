@@ -33,11 +33,12 @@ pub fn run(request: &Request<'_>, kernel: &(impl Fn() + Sync)) {
     carrier.enter(&session, None, || {
         kernel();
         if context().get() != unformed {
-            // SAFETY: only forming it changes the context for good, and the next line takes that back.
+            // SAFETY: a changed context means that it was formed, and the outer one is restored below.
             unsafe { initial.end() };
         }
     });
     context().set(outer);
+    // Every I/O statement of Fortran takes a pthread mutex, so a region that took none has not printed.
     if session.took_system_lock.load(Relaxed) {
         image::flush_fortran_output();
     }
@@ -68,7 +69,7 @@ struct Formed<'a> {
 
 impl Initial<'_> {
     /// # Safety
-    /// The address is that of one that is not yet formed, which stays there until `end`.
+    /// `address` points to an `Initial` that is not yet formed, and that does not move until `end`.
     unsafe fn form(address: *const Unformed) {
         // SAFETY: the caller's promise.
         let Initial { request, kernel, ref formed, .. } =
@@ -111,6 +112,7 @@ unsafe extern "C" {
     fn __fpending(stream: *mut libc::FILE) -> usize;
 }
 
+/// The bytes in the buffer of C's standard output.
 #[inline]
 fn unwritten_output() -> usize {
     // SAFETY: the C library never frees its standard streams, and this only subtracts two fields.

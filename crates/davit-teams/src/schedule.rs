@@ -25,7 +25,10 @@ impl Member {
     #[inline]
     pub fn static_chunk(self, iterations: u64, chunk: u64, round: u64) -> Option<Range<u64>> {
         let range = if chunk == 0 || self.count == 1 {
-            (round == 0).then(|| self.block(iterations))?
+            if round > 0 {
+                return None;
+            }
+            self.block(iterations)
         } else {
             let index = round.checked_mul(self.count.into())?.checked_add(self.number.into())?;
             dynamic_chunk(iterations, chunk, index.checked_mul(chunk)?)
@@ -53,7 +56,7 @@ pub fn guided_size(left: u64, threads: u32, least: u64) -> u64 {
     left.div_ceil(2 * u64::from(threads)).max(least)
 }
 
-/// How a `taskloop` asks to be cut.
+/// A `taskloop`'s `num_tasks`, `grainsize` or `grainsize(strict)` clause.
 #[derive(Clone, Copy, Debug)]
 pub enum Grain {
     Tasks(u64),

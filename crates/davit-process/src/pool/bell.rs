@@ -4,32 +4,32 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
 use super::sync::{AtomicU32, fence, sleep_if, wake_all};
 
-/// Set while a thread may be asleep. The other bits count the rings that found it set.
+/// Set while a thread may be asleep. The other bits count the notifications that found it set.
 const LISTENING: u32 = 1;
 
 /// A sleeper calls [`listen`](Self::listen), polls once more, and then calls [`sleep`](Self::sleep).
 /// Whoever changes what others poll calls [`ring`](Self::ring) afterwards, which costs no system
-/// call unless one of them listens.
+/// call unless one of them is about to sleep.
 #[repr(align(128))]
 pub struct Bell(pub(super) AtomicU32);
 
-/// The state of the bell when a thread began to listen. Threads with equal tickets have heard no
-/// ring since the first of them took its own.
+/// The count when a thread prepared to wait. If two threads have equal tickets, there was no
+/// notification between their calls.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Ticket(u32);
 
 impl Ticket {
-    /// Whether it was taken after a ring that came after the other was taken.
+    /// Whether there was a notification after the other ticket was taken, and before this one.
     pub fn is_after(self, other: Self) -> bool {
         self.0.wrapping_sub(other.0).cast_signed() > 0
     }
 }
 
 impl Bell {
-    /// Wakes every thread that listens.
+    /// Wakes every thread that has prepared to wait.
     #[inline]
     pub fn ring(&self) {
-        // With the fence in `listen`: either the listener's poll sees the change, or this sees it.
+        // With the fence in `prepare_wait`: either the waiter's poll sees the change, or this sees it.
         fence(SeqCst);
         let word = self.0.load(Relaxed);
         if word & LISTENING != 0
@@ -46,7 +46,8 @@ impl Bell {
         Ticket(word | LISTENING)
     }
 
-    /// Sleeps, unless the bell has rung since the ticket was taken. It may return for no reason.
+    /// Sleeps, unless there has been a notification since the ticket was taken. It may return for
+    /// no reason.
     pub fn sleep(&self, ticket: Ticket) {
         sleep_if(&self.0, ticket.0);
     }

@@ -1,4 +1,4 @@
-//! Dealing many items out to the parts of a job.
+//! Work stealing over a range of items, for the parts of a job.
 #![forbid(unsafe_code)]
 
 use std::ops::Range;
@@ -14,7 +14,7 @@ const BATCHES: u64 = 64;
 struct Taken(AtomicU64);
 
 /// Each part owns one block of the items, so the same items go to the same core from one job to the
-/// next. A part that has finished its block helps with those of the parts 1, 2, 4 and so on further.
+/// next. A part that has finished its block steals from those of the parts 1, 2, 4 and so on further.
 pub struct Deal {
     items: u64,
     /// By part.
@@ -22,7 +22,7 @@ pub struct Deal {
 }
 
 impl Deal {
-    /// Deals out the numbers below `items`.
+    /// Cuts the numbers below `items` into a block for each part.
     pub fn new(items: u64, parts: u32) -> Self {
         Self { items, taken: (0..parts).map(|_| Taken::default()).collect() }
     }

@@ -11,7 +11,7 @@ use super::share::Share;
 
 /// Work for several threads.
 pub trait Job: Sync {
-    /// Runs on a worker. It must see to all parts of the share, by a [`Handout`] of its own.
+    /// Runs on a worker. It runs the share's first part, and passes on the others with a [`Handout`].
     fn work(&self, share: Share);
 }
 
@@ -30,7 +30,7 @@ pub trait Workers {
     fn start(&self, slot: u32) -> bool;
 }
 
-/// The parts of a job that one thread answers for, but has not begun itself.
+/// The parts of a job that one thread has posted to workers or kept for later, and must see finished.
 pub struct Handout<'a, W: Workers> {
     workers: &'a W,
     job: &'a dyn Job,
@@ -68,7 +68,8 @@ impl<'a, W: Workers> Handout<'a, W> {
     #[inline]
     fn post(&mut self, share: Share) -> bool {
         let slot = share.span().first;
-        // SAFETY: the promise made to `new` stands in for the lifetime.
+        // SAFETY: the job outlives the handout, which lasts until no worker uses it, as `new` was
+        // promised.
         let job = unsafe { std::mem::transmute::<&'a dyn Job, &'static dyn Job>(self.job) };
         let mailbox = self.workers.mailbox(slot);
         match mailbox.post(Post { job, share }) {

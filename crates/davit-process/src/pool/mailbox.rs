@@ -36,10 +36,10 @@ pub struct Mailbox<T> {
 }
 
 // SAFETY: the message is written only while RESERVED, by the thread that reserved it, and read only
-// while TAKEN, by the worker. The moves between release and acquire.
+// while TAKEN, by the worker. Each change of owner is a release and an acquire.
 unsafe impl<T: Send> Sync for Mailbox<T> {}
 
-/// What a post found.
+/// The state in which a post found the mailbox's worker.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Worker {
     Awake,
@@ -48,7 +48,7 @@ pub enum Worker {
     Absent,
 }
 
-/// What a worker saw when it last looked.
+/// The mailbox's state at one moment.
 #[derive(Clone, Copy)]
 pub struct Snapshot(u32);
 

@@ -13,8 +13,8 @@ pub fn block(total: u64, parts: u32, index: u32) -> Range<u64> {
     start..start + each + u64::from(index < extra)
 }
 
-/// Consecutive slots of the pool, counted round. A thread that holds a span stands in for its first
-/// slot, and may hand work to the others.
+/// Consecutive slots of the pool, modulo its width. A thread that holds a span does the work of its
+/// first slot itself, and may hand work to the others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Span {
     /// The first slot.

@@ -10,6 +10,7 @@ use crate::team::with_thread;
 const PARALLEL: c_int = 1;
 const TASKGROUP: c_int = 4;
 
+/// `__kmpc_cancel`.
 pub extern "C" fn cancel(_: usize, _: c_int, kind: c_int) -> c_int {
     with_thread(|thread| {
         if !thread.team.settings().allows_cancellation {
@@ -18,7 +19,9 @@ pub extern "C" fn cancel(_: usize, _: c_int, kind: c_int) -> c_int {
         match kind {
             PARALLEL => thread.team.is_cancelled.store(true, Relaxed),
             TASKGROUP => {
-                _ = thread.frame().group().inspect(|it| it.is_cancelled.store(true, Relaxed))
+                if let Some(group) = thread.frame().group() {
+                    group.is_cancelled.store(true, Relaxed);
+                }
             }
             _ => thread.team.is_workshare_cancelled.store(true, Relaxed),
         }
@@ -26,6 +29,8 @@ pub extern "C" fn cancel(_: usize, _: c_int, kind: c_int) -> c_int {
     })
 }
 
+/// `__kmpc_cancellationpoint`.
+///
 /// A thread may loop on this until another cancels.
 pub extern "C" fn cancellation_point(_: usize, _: c_int, kind: c_int) -> c_int {
     with_thread(|thread| {
@@ -43,6 +48,8 @@ pub extern "C" fn cancellation_point(_: usize, _: c_int, kind: c_int) -> c_int {
     })
 }
 
+/// `__kmpc_cancel_barrier`.
+///
 /// A barrier after which the thread leaves its region, if that has been cancelled.
 pub extern "C" fn cancel_barrier(site: usize) -> c_int {
     with_thread(|thread| {

@@ -15,11 +15,25 @@ use crate::team::{Dispatch, Sharing, Thread, Workshare, with_thread};
 
 /// Reads libomp's `sched_type`. The codes for `ordered` and for "no merge" differ by multiples of 32.
 fn decode(thread: &Thread<'_>, schedule: c_int, chunk: u64) -> (ScheduleKind, u64) {
+    const STATIC_CHUNKED: c_int = 33;
+    const DYNAMIC: c_int = 35;
+    const GUIDED: c_int = 36;
+    const RUNTIME: c_int = 37;
+    const GUIDED_ITERATIVE: c_int = 42;
+    const GUIDED_ANALYTICAL: c_int = 43;
+    const STATIC_STEAL: c_int = 44;
+    const STATIC_SIMD: c_int = 45;
+    const GUIDED_SIMD: c_int = 46;
+    const RUNTIME_SIMD: c_int = 47;
     match without_modifiers(schedule) % 32 + 32 {
-        33 | 45 => (ScheduleKind::Static, chunk.max(1)),
-        35 | 44 => (ScheduleKind::Dynamic, chunk),
-        36 | 42 | 43 | 46 => (ScheduleKind::Guided, chunk),
-        37 | 47 => (thread.icvs().schedule.kind, thread.icvs().schedule.chunk.into()),
+        STATIC_CHUNKED | STATIC_SIMD => (ScheduleKind::Static, chunk.max(1)),
+        DYNAMIC | STATIC_STEAL => (ScheduleKind::Dynamic, chunk),
+        GUIDED | GUIDED_ITERATIVE | GUIDED_ANALYTICAL | GUIDED_SIMD => {
+            (ScheduleKind::Guided, chunk)
+        }
+        RUNTIME | RUNTIME_SIMD => {
+            (thread.icvs().schedule.kind, thread.icvs().schedule.chunk.into())
+        }
         _ => (ScheduleKind::Static, 0),
     }
 }
@@ -76,6 +90,7 @@ fn claim(thread: &Thread<'_>) -> Option<Range<u64>> {
     claimed
 }
 
+/// `__kmpc_dispatch_init_*`.
 pub extern "C" fn init<T: Counter>(
     _: usize,
     _: c_int,
@@ -92,6 +107,7 @@ pub extern "C" fn init<T: Counter>(
     });
 }
 
+/// `__kmpc_dispatch_next_*`.
 pub extern "C" fn next<T: Counter>(
     _: usize,
     _: c_int,
@@ -151,6 +167,7 @@ pub fn run_unmarked(
     thread.loops().unmarked = None;
 }
 
+/// `__kmpc_ordered`.
 pub extern "C" fn ordered(site: usize) {
     with_thread(|thread| {
         if let Some((shared, iteration)) =
@@ -161,6 +178,7 @@ pub extern "C" fn ordered(site: usize) {
     });
 }
 
+/// `__kmpc_end_ordered`.
 pub extern "C" fn end_ordered(site: usize) {
     with_thread(|thread| {
         if let Some((shared, iteration)) = current_iteration(thread) {
@@ -169,6 +187,8 @@ pub extern "C" fn end_ordered(site: usize) {
     });
 }
 
+/// `__kmpc_dispatch_fini_*`.
+///
 /// Called after each iteration of an `ordered` loop, which need not have met the `ordered` region.
 pub extern "C" fn end_iteration(site: usize) {
     end_ordered(site);

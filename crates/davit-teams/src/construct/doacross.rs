@@ -20,6 +20,8 @@ pub struct Dimension {
     step: i64,
 }
 
+/// `__kmpc_doacross_init`.
+///
 /// # Safety
 /// There are `count` dimensions.
 pub unsafe extern "C" fn init(_: usize, _: c_int, count: c_int, dimensions: *const Dimension) {
@@ -60,6 +62,8 @@ unsafe fn locate(thread: &Thread<'_>, indices: *const i64) -> Option<(Arc<Worksh
     Some((Arc::clone(shared), (number / 64) as usize, 1 << (number % 64)))
 }
 
+/// `__kmpc_doacross_wait`.
+///
 /// # Safety
 /// There is an index for each loop of the nest.
 pub unsafe extern "C" fn wait(site: usize, _: c_int, indices: *const i64) {
@@ -73,6 +77,8 @@ pub unsafe extern "C" fn wait(site: usize, _: c_int, indices: *const i64) {
     });
 }
 
+/// `__kmpc_doacross_post`.
+///
 /// # Safety
 /// There is an index for each loop of the nest.
 pub unsafe extern "C" fn post(_: usize, _: c_int, indices: *const i64) {
@@ -83,6 +89,7 @@ pub unsafe extern "C" fn post(_: usize, _: c_int, indices: *const i64) {
     }
 }
 
+/// `__kmpc_doacross_fini`.
 pub extern "C" fn fini() {
     with_thread(|thread| thread.loops().doacross = None);
 }

@@ -9,22 +9,27 @@ use crate::scheduler::Carrier;
 use crate::sync::Lock;
 use crate::team::{Thread, is_known_alone, with_thread};
 
+/// `__kmpc_barrier`.
 pub extern "C" fn barrier(site: usize) {
     if !is_known_alone() {
         with_thread(|thread| thread.barrier(site));
     }
 }
 
+/// `__kmpc_flush`.
+///
 /// Compilers call it around each atomic that is not relaxed, so also in loops that wait for one.
 pub extern "C" fn flush() {
     fence(SeqCst);
     Carrier::current().poll();
 }
 
+/// `__kmpc_master`.
 pub extern "C" fn master() -> c_int {
     masked(0, 0, 0)
 }
 
+/// `__kmpc_masked`.
 pub extern "C" fn masked(_: usize, _: c_int, filter: c_int) -> c_int {
     with_thread(|thread| {
         thread.team_size();
@@ -32,8 +37,10 @@ pub extern "C" fn masked(_: usize, _: c_int, filter: c_int) -> c_int {
     })
 }
 
+/// `__kmpc_single`.
 pub extern "C" fn single() -> c_int {
     with_thread(|thread| {
+        // Threads meet the constructs in the same order, so the first to raise the team's count wins.
         let met = thread.singles.replace(thread.singles.get() + 1);
         let claim = |claimed| (claimed == met).then_some(met + 1);
         (thread.team_size() == 1
@@ -42,6 +49,8 @@ pub extern "C" fn single() -> c_int {
     })
 }
 
+/// `__kmpc_copyprivate`.
+///
 /// # Safety
 /// `copy` copies one thread's list of variables into another's.
 pub unsafe extern "C" fn copyprivate(
@@ -65,6 +74,8 @@ pub unsafe extern "C" fn copyprivate(
     });
 }
 
+/// `__kmpc_critical` and `__kmpc_critical_with_hint`.
+///
 /// `name` is the start of a variable in the image, so it excludes all teams and launches on the device.
 pub extern "C" fn critical(site: usize, _: c_int, name: &Lock) {
     with_thread(|thread| {
@@ -73,6 +84,7 @@ pub extern "C" fn critical(site: usize, _: c_int, name: &Lock) {
     });
 }
 
+/// `__kmpc_end_critical`.
 pub extern "C" fn end_critical(_: usize, _: c_int, name: &Lock) {
     name.release();
     Carrier::current().poll();
@@ -89,6 +101,8 @@ fn reduction_lock<'a>(thread: &Thread<'a>) -> Option<&'a Lock> {
     }
 }
 
+/// `__kmpc_reduce` and `__kmpc_reduce_nowait`.
+///
 /// Each thread combines its own results as it finishes. A tree would need the first to wait for the
 /// last, and so a stack for each.
 pub extern "C" fn reduce(site: usize) -> c_int {
@@ -99,12 +113,15 @@ pub extern "C" fn reduce(site: usize) -> c_int {
     COMBINE_NOW
 }
 
+/// `__kmpc_end_reduce` and `__kmpc_end_reduce_nowait`.
 pub extern "C" fn end_reduce<const WAITS: bool>(site: usize) {
     if is_known_alone() {
         return;
     }
     with_thread(|thread| {
-        reduction_lock(thread).inspect(|lock| lock.release());
+        if let Some(lock) = reduction_lock(thread) {
+            lock.release();
+        }
         if WAITS {
             thread.barrier(site);
         }

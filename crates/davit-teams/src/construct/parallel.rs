@@ -13,7 +13,7 @@ use crate::scheduler::context;
 use crate::settings::MAX_THREADS;
 use crate::team::{Pushed, Team, Thread, with_thread};
 
-/// No machine or GPU has teams of this size, so it is a mistake and not a wish to be capped.
+/// No machine or GPU has teams of this size, so such a request is an error and is not capped.
 const ABSURD_THREADS: u32 = 1_000_000;
 /// The `severity` of a clause or an `error` directive that only warns.
 pub const WARNING: c_int = 1;
@@ -31,10 +31,13 @@ pub fn request_threads(thread: &Thread<'_>, value: c_int) {
     thread.pushed.set(Pushed { threads, ..thread.pushed.get() });
 }
 
+/// `__kmpc_push_num_threads`.
 pub extern "C" fn push_num_threads(_: usize, _: c_int, threads: c_int) {
     with_thread(|thread| request_threads(thread, threads));
 }
 
+/// `__kmpc_push_num_threads_strict`.
+///
 /// # Safety
 /// The message is a C string or null.
 pub unsafe extern "C" fn push_num_threads_strict(
@@ -55,6 +58,8 @@ pub unsafe extern "C" fn push_num_threads_strict(
     });
 }
 
+/// `__kmpc_error`.
+///
 /// The `error` directive.
 ///
 /// # Safety
@@ -86,10 +91,13 @@ pub fn request_policy(thread: &Thread<'_>, number: c_int) {
     thread.pushed.set(Pushed { policy, ..thread.pushed.get() });
 }
 
+/// `__kmpc_push_proc_bind`.
 pub extern "C" fn push_proc_bind(_: usize, _: c_int, policy: c_int) {
     with_thread(|thread| request_policy(thread, policy));
 }
 
+/// `__kmpc_set_thread_limit`.
+///
 /// For a `target` construct within device code, which runs where it is. Its limit can only shrink
 /// the teams that follow.
 pub extern "C" fn set_thread_limit(_: usize, _: c_int, limit: c_int) {
@@ -114,6 +122,8 @@ impl<const CAN_TELL_SIZE: bool> Forker for ForkThreads<CAN_TELL_SIZE> {
     }
 }
 
+/// `__kmpc_fork_call_if`.
+///
 /// # Safety
 /// The function takes the argument, unless that is null.
 pub unsafe extern "C" fn fork_call_if(
@@ -154,8 +164,10 @@ struct Serialized {
     outer: *const (),
 }
 
+/// `__kmpc_serialized_parallel`.
 pub extern "C" fn serialized_parallel() {
     with_thread(|parent| {
+        // The clauses were meant for this region, and the outer team's size must be known within it.
         parent.pushed.take();
         parent.team_size();
         // SAFETY: `end_serialized_parallel` frees both boxes, before the parent goes on.
@@ -171,6 +183,8 @@ pub extern "C" fn serialized_parallel() {
     });
 }
 
+/// `__kmpc_end_serialized_parallel`.
+///
 /// # Safety
 /// The calling thread is that of a region that `serialized_parallel` began.
 pub unsafe extern "C" fn end_serialized_parallel() {

@@ -20,8 +20,8 @@ pub static MAY_HAVE_TASKS: AtomicBool = AtomicBool::new(false);
 /// In a team of up to this size, every thread stays for tasks even if the team has created none yet.
 const MAX_TEAM_THAT_AWAITS_TASKS: u32 = 64;
 
-/// The largest team that a thread can fork. Within an active region, also the count of the threads that
-/// such nested teams have added, and the most that it may reach.
+/// The largest team that a thread can fork. Within an active region, it also gives the counter of
+/// the threads that nested teams have added to the contention group, and that counter's limit.
 #[inline(always)]
 pub fn available_threads<'a>(thread: &Thread<'a>) -> (u32, Option<(&'a AtomicU32, u32)>) {
     thread.team_size();
@@ -59,6 +59,7 @@ pub fn fork(parent: &Thread<'_>, microtask: &Microtask, can_tell_size: bool) {
             parent.carrier.start_time_slices();
         }
         microtask.call(0);
+        // It ran no loop, so the threads that `thread_limit` asks for have yet to run.
         if !region.unformed.has_met_loop.get()
             && !region.is_formed.get()
             && region.parent.icvs().fills_thread_limit
@@ -178,7 +179,9 @@ impl Region<'_, '_> {
             fork.join(|is_over| primary.wait_running_tasks(Awaited::End, 0, None, is_over));
         }
         primary.complete_team_tasks();
-        nested.inspect(|added| _ = added.fetch_sub(opening.full_size - 1, Relaxed));
+        if let Some(added) = nested {
+            added.fetch_sub(opening.full_size - 1, Relaxed);
+        }
         // SAFETY: the other threads have ended, and the caller takes the carrier's context back.
         unsafe { formed.drop_in_place() };
     }
@@ -192,9 +195,9 @@ struct Threads<'a> {
 }
 
 impl Threads<'_> {
-    /// Whether each thread that has ended stays to run the tasks that others may still create. Tasks that
-    /// spin until each other starts need a thread each. But a thread that stays costs a stack, so a large
-    /// team that has shown no sign of tasks keeps only one on each worker.
+    /// Whether each thread that has ended stays to run the tasks that others may still create.
+    /// Tasks that spin until each other starts need a thread each. But a thread that stays costs a
+    /// stack, so a large team that has shown no sign of tasks keeps only one on each worker.
     fn all_stay_for_tasks(&self) -> bool {
         self.team.size() <= MAX_TEAM_THAT_AWAITS_TASKS || self.team.has_created_tasks()
     }
@@ -207,8 +210,8 @@ impl Threads<'_> {
         thread.wait_running_tasks(Awaited::End, 0, None, &is_over);
     }
 
-    /// What every thread does after the region's code. The barrier there needs no thread to wait but the
-    /// primary one, so the others end and leave their stacks to the next.
+    /// What every thread does after the region's code. Only the primary thread has to wait at the
+    /// implicit barrier there, so the others may end and leave their stacks to the next.
     #[inline]
     fn end(&self, thread: &Thread<'_>) {
         if self.team.is_cancelled.load(Relaxed) {

@@ -1,4 +1,5 @@
-//! Loops with a static schedule, `distribute` and `sections`: one call tells a thread all its iterations.
+//! Loops with a static schedule, `distribute` and `sections`: one call tells a thread all its
+//! iterations.
 
 use std::ffi::c_int;
 use std::ops::Range;
@@ -52,11 +53,14 @@ pub fn without_modifiers(schedule: c_int) -> c_int {
     schedule & !(3 << 29)
 }
 
-/// libomp's `sched_type`. Any other that comes here has a chunk size.
+/// Values of libomp's `sched_type`. Every other one that comes here is a thread's schedule with a
+/// chunk size.
 const STATIC: c_int = 34;
 const DISTRIBUTE_CHUNKED: c_int = 91;
 const DISTRIBUTE: c_int = 92;
 
+/// `__kmpc_for_static_init_*` and `__kmpc_distribute_static_init_*`.
+///
 /// Narrows the bounds to the caller's first chunk, and gives the stride to its next.
 #[allow(clippy::too_many_arguments, reason = "the compiler's call has them")]
 pub extern "C" fn init<T: Counter>(
@@ -89,6 +93,7 @@ pub extern "C" fn init<T: Counter>(
     init_any(site, 0, schedule, has_last, lower, upper, stride, step, chunk);
 }
 
+/// The slow path of [`init`].
 #[inline(never)]
 #[allow(clippy::too_many_arguments, reason = "`init` jumps here with its own")]
 extern "C" fn init_any<T: Counter>(
@@ -115,7 +120,7 @@ extern "C" fn init_any<T: Counter>(
     }
 }
 
-/// Says whether the member has the last iteration.
+/// Narrows the bounds to a member's first chunk, and says whether the member has the last iteration.
 #[inline(always)]
 fn narrow<T: Counter>(
     member: Member,

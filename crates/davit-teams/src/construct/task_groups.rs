@@ -8,6 +8,7 @@ use crate::host::{Awaited, Problem};
 use crate::tasking::{Reduction, ReductionInput, TaskGroup};
 use crate::team::with_thread;
 
+/// `__kmpc_taskgroup`.
 pub extern "C" fn begin() {
     with_thread(|thread| {
         let group = TaskGroup::within(thread.frame().group());
@@ -15,6 +16,7 @@ pub extern "C" fn begin() {
     });
 }
 
+/// `__kmpc_end_taskgroup` and `__kmpc_task_reduction_modifier_fini`.
 pub extern "C" fn end(site: usize) {
     with_thread(|thread| {
         let frame = thread.frame();
@@ -28,6 +30,8 @@ pub extern "C" fn end(site: usize) {
     });
 }
 
+/// `__kmpc_taskred_init`.
+///
 /// Gives the innermost taskgroup its reductions, and returns the handle that its tasks name it by.
 ///
 /// # Safety
@@ -48,6 +52,8 @@ pub unsafe extern "C" fn add_reductions(
     })
 }
 
+/// `__kmpc_taskred_modifier_init`.
+///
 /// `reduction(task, ...)`: each thread gets a group that reduces into that thread's private variables.
 ///
 /// # Safety
@@ -64,6 +70,8 @@ pub unsafe extern "C" fn begin_with_reductions(
     unsafe { add_reductions(0, count, inputs) }
 }
 
+/// `__kmpc_task_reduction_get_th_data`.
+///
 /// The calling thread's copy of a list item, for a task with `in_reduction`.
 ///
 /// # Safety

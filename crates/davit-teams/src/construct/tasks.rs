@@ -52,6 +52,7 @@ unsafe fn take(raw: *mut RawTask) -> Arc<Task> {
     unsafe { Arc::from_raw(Block::owner_of(raw).read().cast()) }
 }
 
+/// `__kmpc_omp_task_alloc` and `__kmpc_omp_target_task_alloc`.
 pub extern "C" fn allocate(
     _: usize,
     _: c_int,
@@ -74,6 +75,8 @@ fn start(thread: &Thread<'_>, task: Arc<Task>) {
     }
 }
 
+/// `__kmpc_omp_task`.
+///
 /// # Safety
 /// The task came from `allocate` and is filled in. It is submitted once, or by itself as it runs.
 pub unsafe extern "C" fn submit(_: usize, _: c_int, raw: *mut RawTask) -> c_int {
@@ -85,7 +88,9 @@ pub unsafe extern "C" fn submit(_: usize, _: c_int, raw: *mut RawTask) -> c_int 
     0
 }
 
-/// Compilers leave the further list, of items that cannot alias, empty.
+/// `__kmpc_omp_task_with_deps`.
+///
+/// The call has a second list, `noalias_dep_list`, which compilers leave empty.
 ///
 /// # Safety
 /// The task came from `allocate`, is filled in and is submitted once. There are `count` dependences.
@@ -121,6 +126,8 @@ fn wait_for(thread: &Thread<'_>, site: usize, list: &[Dependence]) {
     }
 }
 
+/// `__kmpc_omp_wait_deps` and `__kmpc_omp_taskwait_deps_51`.
+///
 /// For `taskwait depend`, and before an undeferred task.
 ///
 /// # Safety
@@ -143,6 +150,8 @@ struct Undeferred {
     outer: Option<NonNull<Frame>>,
 }
 
+/// `__kmpc_omp_task_begin_if0`.
+///
 /// # Safety
 /// The task came from `allocate` and is filled in. `end_undeferred` follows on the same thread.
 pub unsafe extern "C" fn begin_undeferred(_: usize, _: c_int, raw: *mut RawTask) {
@@ -153,6 +162,8 @@ pub unsafe extern "C" fn begin_undeferred(_: usize, _: c_int, raw: *mut RawTask)
     });
 }
 
+/// `__kmpc_omp_task_complete_if0`.
+///
 /// # Safety
 /// The running task is one that `begin_undeferred` began.
 pub unsafe extern "C" fn end_undeferred() {
@@ -167,6 +178,7 @@ pub unsafe extern "C" fn end_undeferred() {
     });
 }
 
+/// `__kmpc_omp_taskwait`.
 pub extern "C" fn taskwait(site: usize) -> c_int {
     with_thread(|thread| {
         let task = thread.frame().task();
@@ -178,6 +190,7 @@ pub extern "C" fn taskwait(site: usize) -> c_int {
     0
 }
 
+/// `__kmpc_omp_taskyield`.
 pub extern "C" fn taskyield() -> c_int {
     with_thread(|thread| {
         if !thread.run_ready_task(Some(thread.frame().task())) {
@@ -187,6 +200,8 @@ pub extern "C" fn taskyield() -> c_int {
     0
 }
 
+/// `__kmpc_task_allow_completion_event`.
+///
 /// The event of a `detach` clause.
 ///
 /// # Safety
@@ -199,6 +214,8 @@ pub unsafe extern "C" fn create_event(_: usize, _: c_int, raw: *mut RawTask) -> 
     Arc::into_raw(Arc::clone(&task)) as usize | OUR_EVENT
 }
 
+/// `omp_fulfill_event`.
+///
 /// # Safety
 /// The event has not been fulfilled.
 pub unsafe extern "C" fn fulfill_event(event: usize) {
@@ -214,6 +231,8 @@ pub unsafe extern "C" fn fulfill_event(event: usize) {
 /// Copies the `firstprivate` variables into a new task, and tells it whether it has the last iteration.
 type Duplicate = unsafe extern "C" fn(to: *mut RawTask, from: *mut RawTask, is_last: c_int);
 
+/// `__kmpc_taskloop`.
+///
 /// # Safety
 /// As for [`taskloop_with_modifier`].
 #[allow(clippy::too_many_arguments, reason = "the compiler's call has them")]
@@ -249,6 +268,8 @@ pub unsafe extern "C" fn taskloop(
     }
 }
 
+/// `__kmpc_taskloop_5`.
+///
 /// # Safety
 /// The pattern came from `allocate` and is filled in, and the bounds are within its block.
 #[allow(clippy::too_many_arguments, reason = "the compiler's call has them")]
@@ -290,8 +311,9 @@ pub unsafe extern "C" fn taskloop_with_modifier(
                 let task = take(raw);
                 task.body().block.counterpart(block, lower).write(value(part.start));
                 task.body().block.counterpart(block, upper).write(value(part.end - 1));
-                duplicate
-                    .inspect(|duplicate| duplicate(raw, block.raw(), (part.end == count).into()));
+                if let Some(duplicate) = duplicate {
+                    duplicate(raw, block.raw(), (part.end == count).into());
+                }
                 task
             };
             if is_deferred != 0 { start(thread, task) } else { thread.run_task(task) }

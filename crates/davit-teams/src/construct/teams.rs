@@ -11,7 +11,7 @@ use crate::team::{League, Pushed, Team, Thread, with_thread};
 
 /// With no `num_teams`, a loop whose iterations differ in cost gets this many teams for each core.
 const TEAMS_PER_CORE_IF_UNEVEN: u32 = 16;
-/// Up to this many teams can wait for each other, which each needs a stack for.
+/// Up to this many teams can wait for each other. Each one that waits needs a stack.
 const MAX_RESIDENT_TEAMS: u32 = 1024;
 /// Teams with barriers run at the same time only as far as their threads need no more stacks than
 /// this. Each stack takes two of the 65,530 mappings that Linux allows a process.
@@ -50,6 +50,7 @@ pub fn with_thread_limit(outer: u32, icvs: Icvs, clause: u32) -> (u32, Icvs) {
     }
 }
 
+/// `__kmpc_push_num_teams`.
 pub extern "C" fn push_num_teams(_: usize, _: c_int, teams: c_int, thread_limit: c_int) {
     with_thread(|thread| {
         let teams = not_negative(thread.carrier, "num_teams", teams);
@@ -58,6 +59,7 @@ pub extern "C" fn push_num_teams(_: usize, _: c_int, teams: c_int, thread_limit:
     });
 }
 
+/// `__kmpc_push_num_teams_51`.
 pub extern "C" fn push_num_teams_between(
     site: usize,
     _: c_int,
@@ -65,12 +67,9 @@ pub extern "C" fn push_num_teams_between(
     most: c_int,
     thread_limit: c_int,
 ) {
-    push_num_teams(
-        site,
-        0,
-        if least.min(most) < 0 { least.min(most) } else { least.max(most) },
-        thread_limit,
-    );
+    // The upper bound is used, unless either is negative and must be reported.
+    let teams = if least.min(most) < 0 { least.min(most) } else { least.max(most) };
+    push_num_teams(site, 0, teams, thread_limit);
 }
 
 /// `__kmpc_fork_teams`, for an image with these [`Habits`].
@@ -135,7 +134,7 @@ pub fn run_league(thread: &Thread<'_>, shape: &Shape, body: impl Fn() + Sync) {
 struct Teams<'a, F> {
     league: &'a League<'a>,
     icvs: Icvs,
-    /// Those of the whole league.
+    /// The cores of the whole league.
     cores: u32,
     body: F,
 }
@@ -151,6 +150,7 @@ impl<F: Fn() + Sync> Members for Teams<'_, F> {
             let icvs = Icvs { threads: (share as u32).max(1), ..self.icvs };
             let team = Team::new(self.league, number, None);
             let thread = Thread::new(&team, 0, carrier, cores, icvs);
+            // One `Team` and `Thread` serve team after team, for as long as none leaves state behind.
             next = thread.run(|| {
                 loop {
                     (self.body)();

@@ -34,7 +34,11 @@ impl Microtask {
     }
 }
 
-/// It has unwind tables, so debuggers and profilers see through it.
+/// Calls a microtask with any number of arguments. It has unwind tables, so debuggers and profilers see
+/// through it.
+///
+/// # Safety
+/// The microtask's function takes its `count` words, and `rest` points to those after the third.
 #[unsafe(naked)]
 unsafe extern "C" fn invoke(numbers: &mut [c_int; 2], microtask: &Microtask) {
     naked_asm!(
@@ -76,6 +80,9 @@ pub trait Forker {
 }
 
 /// `void (ident_t *, int count, function, ...)`: builds a `Microtask` on the stack, and forks it.
+///
+/// # Safety
+/// It is called with that C signature, and the function takes the `count` words that follow it.
 #[unsafe(naked)]
 pub unsafe extern "C" fn variadic<F: Forker>() {
     naked_asm!(

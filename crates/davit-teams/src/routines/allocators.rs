@@ -50,6 +50,8 @@ struct Header {
 
 const MARK: usize = usize::from_le_bytes(*b"davitomp");
 
+/// The allocator behind a handle that `init` gave; `None` for a predefined one or the host's.
+///
 /// # Safety
 /// A handle of ours has not been destroyed, and is not while the result is in use.
 unsafe fn own<'a>(handle: usize) -> Option<&'a Allocator> {
@@ -58,6 +60,8 @@ unsafe fn own<'a>(handle: usize) -> Option<&'a Allocator> {
         .then(|| unsafe { &*((handle - OURS) as *const Allocator) })
 }
 
+/// `omp_init_allocator`.
+///
 /// # Safety
 /// There are `count` traits.
 pub unsafe extern "C" fn init(_space: usize, count: c_int, traits: *const Trait) -> usize {
@@ -91,6 +95,8 @@ pub unsafe extern "C" fn init(_space: usize, count: c_int, traits: *const Trait)
         | OURS
 }
 
+/// `omp_destroy_allocator`.
+///
 /// # Safety
 /// The allocator is not used again, nor is memory that it gave.
 pub unsafe extern "C" fn destroy(handle: usize) {
@@ -115,6 +121,8 @@ fn from_heap(alignment: usize, bytes: usize, allocator: usize) -> Option<usize> 
     }
 }
 
+/// `omp_aligned_alloc`.
+///
 /// # Safety
 /// The allocator has not been destroyed.
 pub unsafe extern "C" fn aligned_alloc(alignment: usize, bytes: usize, handle: usize) -> usize {
@@ -145,6 +153,8 @@ pub unsafe extern "C" fn aligned_alloc(alignment: usize, bytes: usize, handle: u
     }
 }
 
+/// `omp_aligned_calloc`.
+///
 /// # Safety
 /// The allocator has not been destroyed.
 pub unsafe extern "C" fn aligned_calloc(
@@ -171,22 +181,28 @@ unsafe fn header_of<'a>(block: usize) -> Option<&'a Header> {
     Some(unsafe { &*(block as *const Header).sub(1) }).filter(|header| header.mark == MARK)
 }
 
+/// `omp_free`.
+///
 /// # Safety
 /// The block is null, or live and from an allocator that has not been destroyed.
 pub unsafe extern "C" fn free(block: usize) {
+    if block == 0 {
+        return;
+    }
     // SAFETY: the caller's promise.
     unsafe {
-        match (block != 0).then(|| header_of(block)) {
-            None => {}
-            Some(None) => host().free(block),
-            Some(Some(&Header { start, bytes, allocator, .. })) => {
-                own(allocator).inspect(|it| _ = it.used_bytes.fetch_sub(bytes, Relaxed));
-                libc::free(start.cast());
-            }
+        let Some(&Header { start, bytes, allocator, .. }) = header_of(block) else {
+            return host().free(block);
+        };
+        if let Some(allocator) = own(allocator) {
+            allocator.used_bytes.fetch_sub(bytes, Relaxed);
         }
+        libc::free(start.cast());
     }
 }
 
+/// `omp_realloc`.
+///
 /// # Safety
 /// As for [`free`] and [`aligned_alloc`].
 pub unsafe extern "C" fn realloc(old: usize, bytes: usize, handle: usize) -> usize {

@@ -16,10 +16,12 @@ pub struct UserLock {
     lock: Lock,
 }
 
+/// `omp_init_lock` and its variants.
 pub extern "C" fn init(user: &UserLock) {
     user.lock.reset();
 }
 
+/// `omp_set_lock`.
 pub extern "C" fn set(user: &UserLock) {
     with_thread(|thread| {
         thread.team_size();
@@ -27,6 +29,7 @@ pub extern "C" fn set(user: &UserLock) {
     });
 }
 
+/// `omp_test_lock`.
 pub extern "C" fn test(user: &UserLock) -> c_int {
     with_thread(|thread| {
         let has_it = user.lock.try_acquire(thread.carrier);
@@ -37,6 +40,7 @@ pub extern "C" fn test(user: &UserLock) -> c_int {
     })
 }
 
+/// `omp_unset_lock`.
 pub extern "C" fn unset(user: &UserLock) {
     user.lock.release();
     with_thread(|thread| thread.carrier.poll());
@@ -58,14 +62,18 @@ fn count(thread: &Thread<'_>, user: &UserLock, change: i32) -> Option<u32> {
 /// Sets a nestable lock, and gives its count; 0 if `acquire` fails.
 fn nest(user: &UserLock, acquire: impl FnOnce() -> bool) -> c_int {
     with_thread(|thread| {
-        let first_time = || {
-            let address = std::ptr::from_ref(user) as usize;
-            acquire().then(|| thread.frame().details().nested_locks.push((address, 1))).map(|()| 1)
-        };
-        count(thread, user, 1).or_else(first_time).unwrap_or(0) as c_int
+        if let Some(count) = count(thread, user, 1) {
+            return count as c_int;
+        }
+        if !acquire() {
+            return 0;
+        }
+        thread.frame().details().nested_locks.push((std::ptr::from_ref(user) as usize, 1));
+        1
     })
 }
 
+/// `omp_set_nest_lock`.
 pub extern "C" fn set_nested(user: &UserLock) {
     nest(user, || {
         set(user);
@@ -73,10 +81,12 @@ pub extern "C" fn set_nested(user: &UserLock) {
     });
 }
 
+/// `omp_test_nest_lock`.
 pub extern "C" fn test_nested(user: &UserLock) -> c_int {
     nest(user, || test(user) != 0)
 }
 
+/// `omp_unset_nest_lock`.
 pub extern "C" fn unset_nested(user: &UserLock) {
     with_thread(|thread| match count(thread, user, -1) {
         None => thread

@@ -1,7 +1,7 @@
 //! The C library's locks and sleeps, as device code calls them.
 //!
-//! Logical threads share system threads. A lock of the system's belongs to the system thread, so a
-//! logical one that holds one must not be switched out for another that may want it. And one that sleeps
+//! Logical threads share system threads. A pthread or stdio lock belongs to the system thread, so a
+//! logical one that holds one must not be preempted for another that may want it. And one that sleeps
 //! is usually waiting for another, which should get its turn first.
 
 use std::ffi::{c_int, c_uint};
@@ -87,8 +87,8 @@ pub unsafe extern "C-unwind" fn once(control: *mut libc::pthread_once_t, body: u
         fn pthread_once(control: *mut libc::pthread_once_t, body: usize) -> c_int;
     }
     counted(1, 0);
-    // No guard does the next step: this library's unwinder is not the one that C++ throws with. After
-    // an exception, the thread is only switched out where it must wait.
+    // A drop guard cannot undo the count, since this library's unwinder is not the one that C++ throws
+    // with. So after an exception the count stays raised, and the thread is no longer preempted.
     // SAFETY: the caller's promise.
     let status = unsafe { pthread_once(control, body) };
     counted(-1, 0);

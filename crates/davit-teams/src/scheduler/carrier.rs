@@ -22,10 +22,10 @@ use crate::host::{Origin, Problem, host};
 #[derive(Clone, Copy)]
 pub(super) struct Running {
     pub stack: Bounds,
-    /// Null on the base.
+    /// What suspends its fiber; null if it runs on the base stack.
     pub yielder: *const Yielder,
-    /// How many locks of the system's it holds. They belong to the system thread, so it is not
-    /// switched out while it has one, unless it must wait.
+    /// How many pthread and stdio locks it holds. They belong to the system thread, so it is not
+    /// preempted while it has one.
     pub system_locks: u32,
 }
 
@@ -34,37 +34,40 @@ impl Running {
         Self { stack: Bounds { lowest: 0, top: 0, bytes: 0 }, yielder: null(), system_locks: 0 };
 }
 
-/// The atomics are shared only with this thread's signal handlers.
+/// A system thread that runs logical threads. The atomics are shared only with its own signal handlers.
 pub struct Carrier {
     /// Null outside [`enter`](Self::enter).
     session: Cell<*const Session<'static>>,
     /// Its slot in the pool; `None` on the launching thread.
     pub(super) slot: Cell<Option<u32>>,
     pub(super) running: Cell<Running>,
-    /// The newest of the portions that it answers for, which are linked.
+    /// The head of a linked list of the portions that it runs, newest first.
     pub(super) portions: Cell<*const Portion>,
     /// The fibers that are waiting, in order of arrival.
     pub(super) fibers: RefCell<VecDeque<Fiber>>,
-    /// Counts logical threads that began, and waits.
+    /// Incremented whenever a logical thread starts, or begins to wait.
     pub(super) progress: AtomicU32,
+    /// `progress` at the timer's last tick.
     pub(super) progress_at_tick: AtomicU32,
     /// A whole tick has passed with no progress.
     pub(super) is_stalled: AtomicBool,
     /// Between the last two ticks, the running thread changed no register either.
     pub(super) is_spinning: AtomicBool,
-    /// The progress at the last round that began stalled, and how many in a row began with the same.
+    /// `progress` at the last stalled round of scheduling, and how many such rounds in a row saw
+    /// that value.
     pub(super) stalled_rounds: Cell<(u32, u32)>,
     /// Calls of [`poll`](Self::poll) since the last progress or yield.
     pub(super) polls: Cell<u32>,
     pub(super) timer: Timer,
     #[allow(clippy::vec_box, reason = "a fiber moves its stack about, and should be small")]
     pub(super) spare_stacks: RefCell<Vec<Box<Stack>>>,
+    /// The base stack, and the signal stack unless the thread had one already.
     base: RefCell<Option<(Stack, Option<SignalStack>)>>,
     id: Cell<u32>,
 }
 
 thread_local! {
-    // `release` stands in for its destructor.
+    // `release` is its destructor. Registering a Rust destructor would take the system loader's lock.
     static CARRIER: ManuallyDrop<Carrier> = const {
         ManuallyDrop::new(Carrier {
             session: Cell::new(null()),
@@ -95,7 +98,7 @@ extern "C" fn release(_: *mut c_void) {
 }
 
 impl Carrier {
-    /// The calling thread's.
+    /// The calling system thread's carrier.
     #[inline(always)]
     pub fn current() -> &'static Self {
         // SAFETY: it is never dropped, and the reference cannot leave its thread: `Self` is not `Sync`.
@@ -152,7 +155,7 @@ impl Carrier {
         Stack::new(bytes, guard).unwrap_or_else(|cause| self.stop(&Problem::NoStack(bytes, cause)))
     }
 
-    /// Shows the session that it is in, if any.
+    /// Calls `look` with the session that it is working for, if there is one.
     #[inline(always)]
     pub fn with_session<T>(&self, look: impl FnOnce(&Session<'_>) -> T) -> Option<T> {
         // SAFETY: `enter` takes the pointer back before the session ends.
@@ -171,7 +174,7 @@ impl Carrier {
         self.with_session(|session| host().warn(problem, session.origin));
     }
 
-    /// Switches out a thread that makes no progress, from now until the carrier leaves its session.
+    /// Turns on preemption, until the carrier leaves its session.
     #[inline]
     pub fn start_time_slices(&self) {
         self.timer.start();
@@ -183,7 +186,7 @@ impl Carrier {
         self.polls.set(0);
     }
 
-    /// Notes that the running thread has taken (1) or released (-1) a lock of the system's.
+    /// Notes that the running thread has taken (1) or released (-1) a pthread or stdio lock.
     pub fn count_system_lock(&self, change: i32) {
         let running = self.running.get();
         let system_locks = running.system_locks.saturating_add_signed(change);

@@ -1,4 +1,7 @@
-//! Spreading a group of logical threads over carriers.
+//! Fork and join: spreading a group of logical threads over carriers.
+//!
+//! The *members* of a group are the threads of a team, or the teams of a league. The pool cuts the group
+//! into *parts*, at most one for each core. A [`Portion`] is all the parts that one carrier runs.
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::ops::Range;
@@ -11,8 +14,8 @@ use super::carrier::Carrier;
 use super::session::Session;
 use super::x86_64::FloatModes;
 
-/// How long a carrier whose threads all wait leaves a part to a worker that was running when it was
-/// posted. One that has not come by then has lost its core to some other thread.
+/// How long a carrier whose threads are all blocked waits for a spinning worker to pick up a part,
+/// before it takes the part back. A worker that has not come by then has been descheduled.
 const PATIENCE: Duration = Duration::from_micros(30);
 /// The same for a worker that had to be woken. Taking the part sooner would keep all of a long region
 /// on one core.
@@ -23,9 +26,11 @@ const PATIENCE_WITH_SLEEPERS: Duration = Duration::from_millis(1);
 pub enum Kind {
     /// They wait for each other, so the next one starts whenever one waits.
     Threads,
-    /// They should not, so the next one starts only when one ends or the carrier stays stalled.
+    /// They rarely wait for each other, so the next one starts only when one ends or the carrier
+    /// stays stalled.
     Teams,
-    /// They cannot, since the program does not know how many there are or they are too many.
+    /// They cannot wait for each other, since the program did not choose their number or they are too
+    /// many. They are never preempted for each other.
     IndependentTeams,
 }
 
@@ -50,7 +55,7 @@ struct Group {
     kind: Kind,
     count: u32,
     parts: u32,
-    /// Teams may take very different times, so they are dealt. Threads stay in their blocks.
+    /// Teams may take very different times, so carriers steal them. Threads stay in their blocks.
     deal: Option<Deal>,
     float_modes: FloatModes,
 }
@@ -70,13 +75,13 @@ impl Job for Group {
     }
 }
 
-/// The members of a group that one carrier answers for.
+/// The members of a group that one carrier must run, or else hand to a worker.
 pub struct Portion {
     group: &'static Group,
     carrier: &'static Carrier,
     /// The part that it is working on, and that part's slots.
     part: Cell<(u32, Span)>,
-    /// The members of that part that have not begun.
+    /// `next..end` are the members of that part that have not begun.
     next: Cell<u32>,
     end: Cell<u32>,
     /// `None` if it has only one part.
@@ -84,6 +89,7 @@ pub struct Portion {
     /// How many fibers are running its members.
     fibers: Cell<u32>,
     is_on_worker: bool,
+    /// The next in the carrier's list.
     older: Cell<*const Portion>,
 }
 
@@ -121,13 +127,16 @@ impl Portion {
         portion
     }
 
+    /// Unlinks it from the carrier.
     #[inline]
     fn close(&self) {
         // Fibers end in any order, so it need not be the newest.
         let is_link = |link: &&Cell<*const Self>| std::ptr::eq(link.get(), self);
         let older_links = self.carrier.portions().map(|portion| &portion.older);
         let mut links = [&self.carrier.portions].into_iter().chain(older_links);
-        links.find(is_link).inspect(|link| link.set(self.older.get()));
+        if let Some(link) = links.find(is_link) {
+            link.set(self.older.get());
+        }
     }
 
     #[inline]
@@ -156,11 +165,14 @@ impl Portion {
     /// The next member to run on this carrier.
     #[inline(always)]
     pub fn claim(&self) -> Option<Member> {
-        let number = self.has_unstarted().then(|| self.take_next())?;
-        Some(Member { number, cores: self.part.get().1 })
+        if !self.has_unstarted() {
+            return None;
+        }
+        Some(Member { number: self.take_next(), cores: self.part.get().1 })
     }
 
-    /// The number of the next member, if it has these cores too.
+    /// Claims the next member only if it has the same cores, so that its predecessor's state can be
+    /// reused.
     #[inline(always)]
     pub fn claim_on(&self, cores: Span) -> Option<u32> {
         (self.has_unstarted() && self.part.get().1.first == cores.first).then(|| self.take_next())
@@ -203,9 +215,13 @@ impl Portion {
     /// Takes back a part that no worker has picked up. All claimed members must have begun. Threads
     /// that are bound to places run in them, however long that takes.
     pub(super) fn take_back(&self) -> bool {
-        let handout = self.handout.as_ref().filter(|_| !affinity::get().is_bound());
-        let share = handout.and_then(|handout| handout.borrow_mut().take_back());
-        share.inspect(|&share| self.begin_part(share)).is_some()
+        let Some(handout) = &self.handout else { return false };
+        if affinity::get().is_bound() {
+            return false;
+        }
+        let Some(share) = handout.borrow_mut().take_back() else { return false };
+        self.begin_part(share);
+        true
     }
 
     /// How long to wait before `take_back`, if its threads may need a part that is still posted.

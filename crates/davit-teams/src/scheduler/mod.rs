@@ -7,7 +7,8 @@
 //! thread waits it resumes the fibers in turn.
 //!
 //! A thread that spins on an atomic never waits in that sense. So a carrier with more than one logical
-//! thread also runs a timer, which switches out a thread that has made no progress for a whole tick.
+//! thread also runs a timer, which preempts a thread when a whole tick has passed with no *progress*: no
+//! thread has started and none has begun to wait. The carrier is then said to be *stalled*.
 
 mod carrier;
 mod fork;
@@ -23,5 +24,5 @@ pub use carrier::Carrier;
 pub use fork::{Fork, Kind, Member, Members, Portion};
 pub use session::{OPEN_EVENTS, Session};
 pub use waiting::Poll;
-/// A word for the layer above, which is kept for each logical thread.
+/// One pointer of storage for each logical thread, in which `team` keeps the running OpenMP thread.
 pub use x86_64::thread_word as context;

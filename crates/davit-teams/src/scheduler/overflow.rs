@@ -10,12 +10,12 @@ use super::stack::{Guard, Stack};
 use super::x86_64::{Interrupted, RED_ZONE};
 use crate::host::Problem;
 
-/// The program's own handler runs on it too.
+/// Generous, since a fault that is no overflow runs the program's own handler on this stack.
 pub const SIGNAL_STACK_BYTES: usize = 512 << 10;
 
 static FAULTS: Handler = Handler::new(libc::SIGSEGV);
 
-/// The stack on which one thread's overflow is reported.
+/// One thread's `sigaltstack`, on which its overflow is reported.
 pub struct SignalStack(Stack);
 
 impl SignalStack {
@@ -50,12 +50,16 @@ fn current() -> libc::stack_t {
     stack
 }
 
+/// The handler of `SIGSEGV`.
+///
+/// # Safety
+/// The arguments are those that the kernel gives a handler with `SA_SIGINFO`.
 unsafe extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
     // SAFETY: the kernel passes both structures.
     unsafe {
         let (carrier, is_fault) = (Carrier::current(), (*info).si_code > 0);
         let stack = carrier.running.get().stack;
-        // A frame lies between the stack pointer and the stack's end only if it does not fit.
+        // This range is empty unless the stack pointer has gone below the stack's lowest address.
         let past_the_end =
             Interrupted::new(context).stack_pointer.saturating_sub(RED_ZONE)..stack.lowest;
         if is_fault && past_the_end.contains(&((*info).si_addr() as usize)) {

@@ -8,9 +8,11 @@ use std::sync::OnceLock;
 use corosensei::stack::valgrind::ValgrindStackRegistration;
 
 const PAGE: usize = 4096;
-/// Beside what the user asked for: room for this crate's frames and for a signal's.
+/// Added to the size that the user asked for: room for this crate's frames and for a signal's.
 const HEADROOM: usize = 64 << 10;
 
+/// The size of the `PROT_NONE` guard below a stack.
+///
 /// Compilers do not probe a large frame page by page, so only a guard wider than the frame catches
 /// its overflow. A guard costs addresses but no memory.
 #[derive(Clone, Copy)]
@@ -22,6 +24,7 @@ pub enum Guard {
 }
 
 impl Guard {
+    /// Under `ulimit -v` addresses are scarce, so every guard is narrow.
     fn bytes(self) -> usize {
         static ARE_ADDRESSES_LIMITED: OnceLock<bool> = OnceLock::new();
         let is_limited = ARE_ADDRESSES_LIMITED.get_or_init(|| {

@@ -21,7 +21,7 @@ const TICK_NANOSECONDS: i64 = 1_000_000;
 
 static TICKS: Handler = Handler::new(libc::SIGURG);
 
-/// What tells our signals from the program's.
+/// The `sigval` that tells our signals from the program's.
 fn mark() -> *mut c_void {
     (&raw const TICKS).cast_mut().cast()
 }
@@ -111,6 +111,10 @@ impl Timer {
     }
 }
 
+/// The handler of `SIGURG`. It may switch to another logical thread before it returns.
+///
+/// # Safety
+/// The arguments are those that the kernel gives a handler with `SA_SIGINFO`.
 unsafe extern "C" fn on_tick(_: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
     // SAFETY: the kernel passes both structures, and a timer's signal has a value.
     let at = unsafe {
@@ -131,7 +135,9 @@ unsafe extern "C" fn on_tick(_: c_int, info: *mut libc::siginfo_t, context: *mut
     // inside this crate or `malloc`, and yields at its next call or tick instead.
     if image::is_device_code(at.instruction) && !at.is_stepping {
         carrier.is_spinning.fetch_or(has_same_registers, Relaxed);
-        carrier.timer.float_modes.get().inspect(|modes| modes.apply());
+        if let Some(modes) = carrier.timer.float_modes.get() {
+            modes.apply();
+        }
         // SAFETY: `errno` is this thread's own. Starting the rest of a team makes system calls.
         unsafe {
             let errno = *libc::__errno_location();

@@ -25,7 +25,7 @@ pub enum Poll {
     Ready,
     /// Only a thread of the same launch can make it true.
     Blocked,
-    /// A thread of another launch can.
+    /// A thread of another launch can, so the wait is no part of a deadlock.
     BlockedFromOutside,
 }
 
@@ -70,7 +70,7 @@ struct ThreadState {
 }
 
 impl ThreadState {
-    /// Leaves the carrier with no C++ exception in flight.
+    /// Saves the running thread's state, and leaves the carrier with no C++ exception in flight.
     #[inline]
     fn take(carrier: &Carrier) -> Self {
         // SAFETY: both places are the calling system thread's, which runs one logical thread at a time.
@@ -94,14 +94,16 @@ impl ThreadState {
         self.float_modes.apply();
         // SAFETY: as in `take`; a logical thread never changes its system thread.
         unsafe {
-            self.exceptions.inspect(|&(place, state)| place.write(state));
+            if let Some((place, state)) = self.exceptions {
+                place.write(state);
+            }
             *libc::__errno_location() = self.errno;
         }
     }
 }
 
 impl Carrier {
-    /// Returns once the condition holds. Whoever makes it true must then ring the pool's bell. `site`
+    /// Returns once the condition holds. Whoever makes it true must then notify `WAITERS`. `site`
     /// is the construct's `ident_t`, for the message if it never can.
     #[inline]
     pub fn wait(&self, awaited: Awaited, site: usize, poll: &dyn Fn() -> Poll) {
@@ -123,7 +125,8 @@ impl Carrier {
         self.wait_until(Awaited::End, 0, is_ready);
     }
 
-    /// For the calls that a thread makes in a loop when it waits by its own means.
+    /// Yields now and then. It is for the calls that a spin loop may make, such as `flush` or
+    /// `omp_test_lock`.
     #[inline]
     pub fn poll(&self) {
         self.polls.set(self.polls.get() + 1);
@@ -142,10 +145,12 @@ impl Carrier {
     #[cold]
     pub fn yield_now(&self) {
         self.polls.set(0);
-        if self.running.get().system_locks == 0 && self.with_session(|it| (it.on_yield)()).is_some()
-        {
-            self.switch_out(&Wait { poll: &|| Poll::Ready, awaited: Awaited::End, site: 0 });
+        if self.running.get().system_locks > 0 {
+            return;
         }
+        let Some(on_yield) = self.with_session(|session| session.on_yield) else { return };
+        on_yield();
+        self.switch_out(&Wait { poll: &|| Poll::Ready, awaited: Awaited::End, site: 0 });
     }
 
     #[inline(never)]
@@ -159,7 +164,8 @@ impl Carrier {
         state.put_back(self);
     }
 
-    /// Runs on the base: at least one round of the other threads, and more until the wait is over.
+    /// The scheduler, which runs on the base stack: at least one round of the other threads, and
+    /// more until the wait is over.
     fn schedule(&self, wait: &Wait<'_>) {
         let mut backoff = Backoff::within_a_job();
         loop {
@@ -173,6 +179,7 @@ impl Carrier {
         }
     }
 
+    /// Gives a turn to each fiber whose wait is over, and says whether there was one.
     fn resume_ready(&self) -> bool {
         let (waiting, mut has_run) = (self.fibers.borrow().len(), false);
         for _ in 0..waiting {
@@ -199,7 +206,8 @@ impl Carrier {
         self.running.set(base);
     }
 
-    /// Starts threads that have not begun, until the wait is over, and teams if the carrier stays stalled.
+    /// Starts threads that have not begun, until the wait is over, and teams if the carrier stays
+    /// stalled.
     fn start_unstarted(&self, wait: &Wait<'_>) -> bool {
         let find = |kind| {
             self.portions().find(|portion| portion.kind() == kind && portion.has_unstarted())
@@ -268,10 +276,14 @@ impl Carrier {
         is_over
     }
 
+    /// Sleeps until a notification, or reports a deadlock if this is the launch's last carrier to sleep.
     #[cold]
     fn sleep(&self, own: &Wait<'_>) {
         let ticket = BELL.listen();
-        self.portions().for_each(|portion| _ = portion.is_finished());
+        // This collects the workers that have finished, so that `awaited_slots` is up to date.
+        for portion in self.portions() {
+            portion.is_finished();
+        }
         // Before the polls: an event that is fulfilled in between has made some wait ready.
         let mut may_end = OPEN_EVENTS.load(Acquire) > 0;
         let mut most_telling = Default::default();
@@ -283,10 +295,12 @@ impl Carrier {
             }
         }
         self.with_session(|session| {
-            let workers = self.portions().flat_map(Portion::awaited_slots);
-            let blamed = (!may_end)
-                .then(|| session.note_sleeper(ticket, self.slot.get(), workers, most_telling));
-            if let Some((awaited, site)) = blamed.flatten() {
+            let (slot, workers) =
+                (self.slot.get(), self.portions().flat_map(Portion::awaited_slots));
+            if !may_end
+                && let Some((awaited, site)) =
+                    session.note_sleeper(ticket, slot, workers, most_telling)
+            {
                 self.stop(&Problem::Deadlock { awaited, site });
             }
         });

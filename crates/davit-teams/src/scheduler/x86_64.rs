@@ -24,8 +24,9 @@ global_asm!(
 #[inline(always)]
 pub fn thread_word() -> &'static Cell<*const ()> {
     let address: *const Cell<*const ()>;
-    // SAFETY: this is the psABI's sequence for a descriptor. Before 2.40, glibc does not keep the vector
-    // registers on a thread's first call. The reference cannot leave its thread, as a cell is not `Sync`.
+    // SAFETY: this is the psABI's sequence for a descriptor. Before 2.40, glibc does not keep the
+    // vector registers on a thread's first call. The reference cannot leave its thread, as a cell
+    // is not `Sync`.
     unsafe {
         asm!(
             "lea rax, [rip + davit_context@TLSDESC]",
@@ -44,7 +45,9 @@ pub fn thread_word() -> &'static Cell<*const ()> {
 /// The floating-point modes: rounding, flushing to zero, and which exceptions trap or have occurred.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct FloatModes {
+    /// MXCSR.
     sse: u32,
+    /// The x87 control word.
     x87: u16,
 }
 

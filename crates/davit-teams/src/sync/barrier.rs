@@ -1,4 +1,5 @@
-//! The counting of a team's barrier. How threads wait is up to the caller. It is model-checked with loom.
+//! The counting of a team's barrier. How threads wait is up to the caller. It is model-checked with
+//! loom.
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
@@ -12,6 +13,7 @@ const ONE_DEPARTED: u32 = 1 << 16;
 #[repr(align(64))]
 struct Line(AtomicU32);
 
+/// A centralized barrier: the last thread to arrive starts a new generation.
 #[derive(Default)]
 pub struct Barrier {
     count: Line,
@@ -40,6 +42,7 @@ impl Barrier {
         self.add(ONE_DEPARTED, threads)
     }
 
+    /// Says whether some thread is waiting, and no other is left to come.
     #[inline]
     fn add(&self, amount: u32, threads: u32) -> bool {
         let count = self.count.0.fetch_add(amount, AcqRel) + amount;

@@ -20,8 +20,8 @@ pub struct RawTask {
 /// The compiler does not say how its private variables are aligned. This suits any vector type.
 const ALIGNMENT: usize = 64;
 
-/// A word for the owner, padding, the `RawTask`, the private variables, and then the addresses of the
-/// shared ones.
+/// One allocation that holds, in order: padding, its own start address, a word for the owner, the
+/// `RawTask`, the private variables, and the addresses of the shared ones.
 pub struct Block {
     raw: NonNull<RawTask>,
     layout: Layout,
@@ -91,6 +91,8 @@ impl Block {
         raw.cast::<*const ()>().wrapping_sub(1)
     }
 
+    /// Calls the task's body.
+    ///
     /// # Safety
     /// The compiler's code has filled the task in, and no other thread is running it.
     pub unsafe fn run(&self) {

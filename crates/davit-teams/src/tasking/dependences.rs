@@ -48,6 +48,7 @@ struct Item {
 }
 
 impl Item {
+    /// Whether a task with this access may run together with the latest ones.
     fn is_joined_by(&self, access: Access) -> bool {
         access == self.access && access != Access::Out
     }

@@ -17,7 +17,7 @@ impl TaskGroup {
         Self { outer, ..Self::default() }
     }
 
-    /// Whether all its tasks are complete. Those of a group within it are before that group's task is.
+    /// Whether all its tasks are complete. A nested group drains before the task that began it ends.
     pub fn is_drained(&self) -> bool {
         self.incomplete.load(Acquire) == 0
     }
@@ -74,7 +74,9 @@ impl Reduction {
                 }
                 copy.write_bytes(0, bytes);
                 let original = if original == 0 { shared } else { original };
-                initialize.inspect(|initialize| initialize(copy as usize, original));
+                if let Some(initialize) = initialize {
+                    initialize(copy as usize, original);
+                }
             }
             slot.store(copy as usize, Relaxed);
         }
@@ -91,7 +93,9 @@ impl Reduction {
             // SAFETY: `copy_for` made the copy, and no task uses it any more.
             unsafe {
                 combine(shared, copy);
-                finalize.inspect(|finalize| finalize(copy));
+                if let Some(finalize) = finalize {
+                    finalize(copy);
+                }
                 libc::free(copy as _);
             }
         }

@@ -17,12 +17,13 @@ use crate::scheduler::{Carrier, Session, context};
 /// Many target regions are serial, and most parallel regions in a league have one thread and only run a
 /// loop. So those are formed only if their code calls the runtime for anything else.
 pub struct Unformed {
+    /// Its thread has taken a whole worksharing loop for itself, so the team can no longer grow.
     pub has_met_loop: Cell<bool>,
-    /// Forms it, and makes its thread the carrier's context.
+    /// Builds its `Team` and `Thread`, and makes that thread the carrier's context.
     form: unsafe fn(*const Self),
 }
 
-/// Set in a carrier's context that is the address of an `Unformed`, not of a `Thread`.
+/// The tag bit of a context that points to an `Unformed`, not to a `Thread`.
 const UNFORMED: usize = 1;
 
 impl Unformed {
@@ -53,7 +54,7 @@ pub fn with_thread<T>(work: impl FnOnce(&Thread<'_>) -> T) -> T {
     }
 }
 
-/// The same, unless that would take making a `Thread` first.
+/// Like [`with_thread`], but gives `None` instead of building a `Thread`.
 #[inline(always)]
 pub fn if_formed<T>(work: impl FnOnce(&Thread<'_>) -> T) -> Option<T> {
     // SAFETY: as in `with_thread`.
@@ -66,14 +67,16 @@ fn formed_thread() -> Option<*const ()> {
     (!context.is_null() && Unformed::of(context).is_none()).then_some(context)
 }
 
-/// Whether the calling thread is in a region that has not been formed, and now never needs another thread.
+/// Whether the calling thread is in a region that has not been formed, and now never needs another
+/// thread.
 #[inline(always)]
 pub fn is_known_alone() -> bool {
     // SAFETY: the context is set only to a region that is running.
     Unformed::of(context().get()).is_some_and(|it| unsafe { (*it).has_met_loop.get() })
 }
 
-/// Starts a worksharing loop if the calling thread's region has not been formed, and says whether it did.
+/// Starts a worksharing loop if the calling thread's region has not been formed, and says whether
+/// it did.
 #[inline(always)]
 pub fn start_loop_alone() -> bool {
     // SAFETY: the context is set only to a region that is running.
@@ -82,7 +85,7 @@ pub fn start_loop_alone() -> bool {
 
 /// Gives the calling thread's team its full size, if that is still open.
 pub fn close_open_team() {
-    with_thread(|thread| _ = thread.team_size());
+    with_thread(|thread| thread.team_size());
 }
 
 /// The initial thread of device code that no region called: an image's constructor, or a thread that
@@ -133,11 +136,13 @@ impl Stray {
     }
 }
 
+/// The slow path of [`with_thread`], for an unformed region or none.
 #[inline(never)]
 fn with_new_thread<T>(work: impl FnOnce(&Thread<'_>) -> T) -> T {
     let context = context();
     if let Some(region) = Unformed::of(context.get()) {
-        // SAFETY: the context is set only to a region that is running, and forming it leaves a thread there.
+        // SAFETY: the context is set only to a region that is running, and forming it leaves a
+        // thread there.
         return work(unsafe {
             ((*region).form)(region);
             &*context.get().cast()

@@ -7,7 +7,8 @@ use std::sync::Arc;
 use crate::settings::Icvs;
 use crate::tasking::{Dependences, Explicit, Task, TaskGroup};
 
-/// Only its own thread reaches it. What most tasks never need is made on first use.
+/// One task's ICVs, children and taskgroups. Only the thread that runs the task reaches it.
+/// What most tasks never need is made on first use.
 pub struct Frame {
     icvs: Cell<Icvs>,
     task: OnceCell<Arc<Task>>,
@@ -18,7 +19,7 @@ pub struct Frame {
 pub struct Details {
     /// The innermost taskgroup around the code that is running.
     pub group: Option<Arc<TaskGroup>>,
-    /// Those of its children.
+    /// The `depend` clauses of its children.
     pub dependences: Dependences,
     /// The address and the nesting count of each nestable lock that it owns.
     pub nested_locks: Vec<(usize, u32)>,
@@ -34,7 +35,7 @@ impl Frame {
         Self { icvs: task.body().icvs.into(), task: task.into(), details: OnceCell::new() }
     }
 
-    /// Its node, for it to have children.
+    /// Its node in the graph of tasks. An implicit task gets one when it first needs it.
     pub fn task(&self) -> &Arc<Task> {
         self.task.get_or_init(Arc::default)
     }
@@ -68,7 +69,9 @@ impl Frame {
 
     /// For when all its children are complete.
     pub fn forget_dependences(&self) {
-        self.details.get().inspect(|it| it.borrow_mut().dependences = Dependences::default());
+        if let Some(details) = self.details.get() {
+            details.borrow_mut().dependences = Dependences::default();
+        }
     }
 
     #[inline(always)]
@@ -80,7 +83,7 @@ impl Frame {
         let mut icvs = self.icvs.get();
         change(&mut icvs);
         self.icvs.set(icvs);
-        // So that it is no longer plain.
+        // Having a node makes `is_plain` false, so that no later team inherits the change.
         self.task();
     }
 }

@@ -45,7 +45,8 @@ pub struct Request<'a> {
 /// The teams of a `teams` construct, or the one team of a region outside any.
 pub struct League<'a> {
     pub request: &'a Request<'a>,
-    /// Calls the kernel, until the league of flang's that does so for each team has been formed.
+    /// Calls the kernel again, which flang's kernels need once for each team. Only the outermost
+    /// league of a launch has it.
     pub kernel: Option<&'a (dyn Fn() + Sync)>,
     pub count: u32,
     /// `thread-limit-var` of each team.
@@ -76,7 +77,7 @@ pub struct Team<'a> {
     number: AtomicU32,
     /// The team and the number of the thread that forked it.
     pub parent: Option<(&'a Team<'a>, u32)>,
-    /// Set before any thread but the first exists. See [`Opening`].
+    /// It changes only while the first thread is the only one. See [`Opening`].
     size: AtomicU32,
     /// The threads that nested teams add to it, if it is the outermost active one.
     pub nested_threads: AtomicU32,
@@ -85,7 +86,7 @@ pub struct Team<'a> {
     /// The threads that have reached its end. Counted only if it may have tasks.
     pub ended: AtomicU32,
     pub is_cancelled: AtomicBool,
-    /// Whether the current loop or `sections` is. The barrier at its end clears this.
+    /// Whether the current loop or `sections` is cancelled. The barrier at its end clears this.
     pub is_workshare_cancelled: AtomicBool,
     /// How many `single` constructs have been claimed.
     pub singles: AtomicU64,
@@ -163,7 +164,10 @@ impl<'a> Team<'a> {
     #[inline(always)]
     pub fn icvs_for_region(&self, of_task: Icvs) -> Icvs {
         let nested = &self.settings().nested_threads;
-        match (!nested.is_empty()).then(|| nested.get(self.level())).flatten() {
+        if nested.is_empty() {
+            return of_task;
+        }
+        match nested.get(self.level()) {
             Some(&threads) => Icvs { threads, fills_thread_limit: false, ..of_task },
             None => of_task,
         }

@@ -41,11 +41,14 @@ impl Pushed {
 pub struct Opening<'a> {
     pub fork: &'a Fork,
     pub members: &'a dyn Members,
+    /// The team's size unless it just starts a loop.
     pub full_size: u32,
+    /// Its size if it does.
     pub loop_size: u32,
     pub policy: Option<Policy>,
 }
 
+/// One OpenMP thread of a team. Only its own carrier reaches it.
 pub struct Thread<'a> {
     pub team: &'a Team<'a>,
     pub number: u32,
@@ -124,7 +127,8 @@ impl<'a> Thread<'a> {
         self.opening.set(Some(opening));
     }
 
-    /// The size of its team, for anything but starting a loop.
+    /// The size of its team. If that was still open, this settles it and starts the other threads, so
+    /// some callers ignore the result.
     #[inline(always)]
     pub fn team_size(&self) -> u32 {
         self.settle(|opening| opening.full_size)
@@ -179,7 +183,10 @@ impl<'a> Thread<'a> {
         let portion = unsafe {
             opening.fork.start(opening.members, Kind::Threads, size, size.min(cores.count), cores)
         };
-        portion.claim().inspect(|first| self.cores.set(first.cores));
+        // The first member is this thread, which is running already.
+        if let Some(first) = portion.claim() {
+            self.cores.set(first.cores);
+        }
     }
 
     /// The slots for a team of its own. Parts are spread evenly over a span, so a policy that keeps

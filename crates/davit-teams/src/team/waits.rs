@@ -58,8 +58,10 @@ impl Thread<'_> {
     /// Runs one task that is ready, if there is one. With an ancestor, only its descendants count.
     #[inline]
     pub fn run_ready_task(&self, ancestor: Option<&Task>) -> bool {
-        let take = |queues: &Arc<Queues>| queues.take(self.queues().1, ancestor);
-        self.team.queues.get().and_then(take).map(|task| self.run_task(task)).is_some()
+        let Some(queues) = self.team.queues.get() else { return false };
+        let Some(task) = queues.take(self.queues().1, ancestor) else { return false };
+        self.run_task(task);
+        true
     }
 
     /// Runs tasks, or waits for some, until the condition holds.
