@@ -12,4 +12,4 @@ test-install:
 # Adds what is new in the public interfaces to promises/.
 promises:
 	scripts/install-tools llvm
-	ADD_PROMISES=1 cargo test --locked -p davit-cli --test end_to_end promises::
+	ADD_PROMISES=1 cargo test --locked -p davit-cli --bin davit --test end_to_end promises::

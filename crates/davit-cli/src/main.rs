@@ -14,6 +14,8 @@ mod job;
 mod libraries;
 mod output;
 mod profile;
+#[cfg(test)]
+mod promises;
 mod record;
 mod replay;
 mod run;

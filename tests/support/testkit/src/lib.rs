@@ -1,6 +1,7 @@
 //! Builds and runs the programs of davit's tests. A missing tool is a failure, never a skip.
 
 mod cache;
+mod promises;
 mod release;
 
 use std::ffi::OsStr;
@@ -11,6 +12,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 pub use cache::{build, try_build};
+pub use promises::assert_promised;
 pub use release::Release;
 pub use tempfile::TempDir;
 
