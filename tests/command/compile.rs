@@ -52,7 +52,7 @@ fn each_language_compiles_and_links_in_steps_without_a_warning() {
 fn the_variable_chooses_the_compiler() {
     let (folder, old) = (scratch(), tool("clang19/usr/lib/llvm-19"));
     let mut command = davit_in(&folder, &["cc"]);
-    command.env("CC", format!(" env {} -O1", old.join("bin/clang").display()));
+    command.env("CC", format!(" env 'A=b c' \"{}\" -O1", old.join("bin/clang").display()));
     quietly(command.env("LD_LIBRARY_PATH", old.join("lib")).arg(repository(SOURCE)));
     runs_on_davit(&folder);
 

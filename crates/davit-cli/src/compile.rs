@@ -3,9 +3,10 @@
 
 mod find;
 
+use std::borrow::Cow;
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Write};
-use std::os::unix::ffi::OsStrExt;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::process::CommandExt;
 use std::process::ExitCode;
 
@@ -31,7 +32,7 @@ pub struct FlagsOptions {
     compile: bool,
 }
 
-/// Becomes the compiler. The user's arguments come last, so that they override ours.
+/// Replaces this process with the compiler. The user's arguments come last, so that they override ours.
 pub fn compile(language: Language, Options { arguments }: Options) -> Result<ExitCode> {
     let compiler = Compiler::find(language)?;
     let words = with_response_files(&arguments);
@@ -56,18 +57,16 @@ pub fn print_flags(options: &FlagsOptions) -> Result<()> {
     if !options.compile {
         flags.extend(link_flags(&compiler)?);
     }
-    let quoted: Vec<_> = flags.iter().map(|flag| quoted(flag.as_bytes())).collect();
+    let quoted = flags.iter().map(|flag| quoted(flag.as_bytes())).collect::<Result<Vec<_>>>()?;
     Ok(io::stdout().write_all(&[&quoted.join(&b' ')[..], b"\n"].concat())?)
 }
 
-fn quoted(word: &[u8]) -> Vec<u8> {
+/// `$(davit flags)` does not remove quotes, so they are only for words that need them. `shlex`
+/// alone would also quote `=`, `,` and letters outside ASCII.
+fn quoted(word: &[u8]) -> Result<Cow<'_, [u8]>> {
     let is_plain =
-        |byte: &u8| byte.is_ascii_alphanumeric() || *byte > 127 || b"-_=+/.,@%".contains(byte);
-    if word.iter().all(is_plain) {
-        return word.to_vec();
-    }
-    [&b"'"[..], &word.split(|&byte| byte == b'\'').collect::<Vec<_>>().join(&br"'\''"[..]), b"'"]
-        .concat()
+        |byte: &u8| byte.is_ascii_alphanumeric() || !byte.is_ascii() || b"-_=+/.,@%".contains(byte);
+    Ok(if word.iter().all(is_plain) { word.into() } else { shlex::bytes::try_quote(word)? })
 }
 
 /// The arguments, with the words of each `@file` after it. They are only searched for flags.
@@ -75,13 +74,13 @@ fn with_response_files(arguments: &[OsString]) -> Vec<OsString> {
     let mut words = arguments.to_vec();
     for file in arguments.iter().filter_map(|argument| argument.as_bytes().strip_prefix(b"@")) {
         let text = std::fs::read(OsStr::from_bytes(file)).unwrap_or_default();
-        let inner = text.split(|byte| byte.is_ascii_whitespace() || b"\"'".contains(byte));
-        words.extend(inner.map(|word| OsStr::from_bytes(word).into()));
+        words.extend(shlex::bytes::Shlex::new(&text).map(OsString::from_vec));
     }
     words
 }
 
-/// Linker flags count as input, so they would also turn `-v` alone into a link.
+/// Whether the command links. The compiler counts linker flags as input, so adding ours to `-v`
+/// alone would turn that into a link.
 fn links(words: &[OsString]) -> bool {
     const STOPS_EARLIER: [&str; 9] =
         ["-c", "-S", "-E", "-M", "-MM", "-fsyntax-only", "--precompile", "--analyze", "--compile"];

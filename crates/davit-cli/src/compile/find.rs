@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, fs};
@@ -24,16 +24,29 @@ pub enum Language {
 impl Language {
     /// The subcommand that compiles it.
     pub fn command(self) -> &'static str {
-        ["cc", "c++", "fortran"][self as usize]
+        match self {
+            Self::C => "cc",
+            Self::Cxx => "c++",
+            Self::Fortran => "fortran",
+        }
     }
 
+    /// The environment variable that names its compiler.
     pub fn variable(self) -> &'static str {
-        ["CC", "CXX", "FC"][self as usize]
+        match self {
+            Self::C => "CC",
+            Self::Cxx => "CXX",
+            Self::Fortran => "FC",
+        }
     }
 
     /// The compiler's names, before any `-VERSION`.
     fn names(self) -> &'static [&'static str] {
-        [&["clang"][..], &["clang++"], &["flang", "flang-new"]][self as usize]
+        match self {
+            Self::C => &["clang"],
+            Self::Cxx => &["clang++"],
+            Self::Fortran => &["flang", "flang-new"],
+        }
     }
 
     fn is_compiler(self, file: &OsStr) -> bool {
@@ -113,7 +126,7 @@ impl Compiler {
         self.folder.join("clang-linker-wrapper").exists()
     }
 
-    /// The error completes "..., which".
+    /// Asks the compiler for its version. The error completes the sentence "CC is ..., which".
     fn probe(language: Language, words: Vec<OsString>) -> Result<Self, String> {
         let (release, triple, folder) = Default::default();
         let unknown = Self { language, words, release, triple, folder };
@@ -149,12 +162,15 @@ impl Compiler {
     }
 }
 
-/// A path, which may have spaces in it, or a command such as `ccache clang`.
+/// The words of a variable such as `CC`: a path, which may have spaces in it, or a command such as
+/// `ccache clang`, quoted as for a shell.
 fn split(setting: &OsStr) -> Vec<OsString> {
     let whole = OsStr::from_bytes(setting.as_bytes().trim_ascii());
     if whole.as_bytes().contains(&b'/') && Path::new(whole).is_file() {
         return vec![whole.into()];
     }
-    let words = whole.as_bytes().split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
-    words.map(|word| OsStr::from_bytes(word).into()).collect()
+    shlex::bytes::split(whole.as_bytes()).map_or_else(
+        || vec![whole.into()],
+        |words| words.into_iter().map(OsString::from_vec).collect(),
+    )
 }
