@@ -1,5 +1,6 @@
-//! `davit install`, `doctor` and `completions`, and the cache folder.
+//! `davit install`, `doctor` and `completions`, the archive, and the cache folder.
 
+mod archive;
 mod cache;
 mod completions;
 mod doctor;
@@ -8,7 +9,7 @@ mod prefix;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use davit_testkit::{Release, limited, repository, run};
+use davit_testkit::{Release, limited, repository};
 
 use crate::common;
 
@@ -19,7 +20,7 @@ const REGION: &str = "tests/openmp/mapping/strided_update_with_offset.c";
 /// Builds that program for LLVM's runtime.
 fn build(output: &Path, flags: &[&str]) -> PathBuf {
     let mut compiler = Release::Clang22.compiler(&repository(REGION), common::libdir());
-    run(compiler.args(flags).arg("-o").arg(output)).ok();
+    davit_testkit::build(compiler.args(flags).arg("-o").arg(output));
     output.into()
 }
 
