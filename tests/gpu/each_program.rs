@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
-use davit_gpu_rig::{VENDORS, counted};
-use davit_testkit::{Release, run, sources};
-use libtest_mimic::Trial;
+use davit_gpu_rig::{VENDORS, Vendor, counted, fat_binary};
+use davit_testkit::{Release, build, repository, run, sources};
+use libtest_mimic::{Completion, Failed, Trial};
 
 use super::rig::Program;
+use crate::common::libdir;
 use crate::{chosen, skipped, test_name, trial};
 
 /// The folders of `tests/openmp` that test the host's side. The others test the CPU device's own
@@ -71,7 +72,26 @@ pub fn trials() -> Vec<Trial> {
             }));
         }
     }
+    trials.push(Trial::ignorable_test("gpu::library_starts_the_driver", library_starts_the_driver));
     trials
+}
+
+/// A known failure. Exit handlers that are registered before `main` run with their own library's
+/// destructors. Once a library that needs davit has been opened after the driver, as the twin is
+/// here, the loader finalizes the driver first.
+fn library_starts_the_driver() -> Result<Completion, Failed> {
+    let source = repository("tests/gpu/library_starts_the_driver.c");
+    let program = built(&source);
+    let mut link = fat_binary(Release::Clang22, &source, libdir());
+    link.args(["-Wl,--no-as-needed", "./liblibrary_starts_the_driver.so", "-o"]).arg(&program.path);
+    build(link.current_dir(&program.folder));
+    assert_eq!(counted(&run(&mut program.on(Vendor::Cuda)).ok(), "launches"), 1);
+    let finished = run(&mut program.on(Vendor::Hip));
+    if finished.status.success() {
+        return Err("it passes, so it is no longer a known failure".into());
+    }
+    finished.complained(&["after the runtime's exit handler"]);
+    Ok(Completion::ignored_with("known failure: davit calls HIP after HIP's exit handler"))
 }
 
 fn built(source: &Path) -> Program {
