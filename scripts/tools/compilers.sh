@@ -5,7 +5,7 @@ debian flang-22 libllvm19
 if [ ! -e "$TOOLS/clang19/.installed" ]; then
   rm -rf "$TOOLS/clang19"
   mkdir -p "$TOOLS/clang19/packages"
-  as_root apt-get update -qq
+  update_apt
   (
     cd "$TOOLS/clang19/packages"
     apt-get download -qq clang-19 clang-tools-19 libclang-cpp19 libclang1-19 libclang-common-19-dev \

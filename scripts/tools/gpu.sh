@@ -11,7 +11,7 @@ conda_forge hip hip-runtime-amd=6.3
 # AMD's headers. The package is only unpacked, so that other tests find no HIP on the system.
 if [ ! -d "$TOOLS/hip-headers" ]; then
   download=$(mktemp -d)
-  apt-cache show libamdhip64-dev >/dev/null 2>&1 || as_root apt-get update -qq
+  update_apt
   (cd "$download" && apt-get download -qq libamdhip64-dev && dpkg -x ./*.deb tree)
   mv "$download/tree/usr/include" "$TOOLS/hip-headers"
   rm -rf "$download"
