@@ -2,12 +2,14 @@
 //! [`guard`]. The thin library of each SONAME jumps here: its `NAME` is our `davit_NAME`, as listed
 //! in `exports/`.
 
-mod heap;
 mod ol;
 mod tgt;
 mod tools;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+
+#[global_allocator]
+static HEAP: davit_process::heap::Allocator = davit_process::heap::Allocator;
 
 /// Runs the body of an entry point. A panic, which has printed its message, gives `on_panic`.
 #[inline(always)]

@@ -4,7 +4,6 @@
 #[unsafe(link_section = ".init_array")]
 static INSTALL_AT_LOAD: extern "C" fn() = {
     extern "C" fn install() {
-        davit_omp::guard_names_against_fork();
         davit_omp::events::on_start(start);
     }
     install

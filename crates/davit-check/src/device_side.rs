@@ -4,13 +4,12 @@
 //! a region's state must be in one place. The two are built apart, so only C types cross.
 
 use std::ffi::c_void;
-use std::sync::Mutex;
 
+use davit_process::lock::{Mutex, Rank};
 use davit_omp::Site;
 use davit_omp::cpu_device::{self, IndirectCalls, LoadedImage};
 pub use davit_omp::cpu_device::{Request, arguments};
 
-use crate::lock;
 
 /// A call of a kernel. It may be made once for each team, on several threads.
 pub type Body = unsafe extern "C" fn(context: *const c_void);
@@ -57,8 +56,8 @@ unsafe extern "C" fn bind(image: *mut u8, bytes: usize, device: usize) -> bool {
 }
 
 unsafe extern "C" fn redirect(device: usize, pairs: *const [usize; 2], count: usize) {
-    static TABLE: Mutex<Option<IndirectCalls>> = Mutex::new(None);
-    let mut table = lock(&TABLE);
+    static TABLE: Mutex<Option<IndirectCalls>> = Mutex::new(Rank::CheckSession, None);
+    let mut table = TABLE.lock();
     *table = None;
     // SAFETY: the worker passes a slice of its own.
     *table = Some(IndirectCalls::add(

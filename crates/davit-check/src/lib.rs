@@ -6,9 +6,8 @@
 //! | a worker for each device | `davit-worker` | holds device memory, runs and watches kernels |
 //! | the `davit` command | `davit-cli` | turns [`record`]s into reports |
 //!
-//! This crate is an implementation detail of davit and promises no stable interface. Locks nest in
-//! this order: a device's session, the ledger, the journal. The system loader is never called
-//! under the last two, since it frees memory under its own lock.
+//! This crate is an implementation detail of davit and promises no stable interface. The checked
+//! program's `free` takes the ledger's lock, so nothing else is locked under that one.
 
 mod checker;
 pub mod device_side;
@@ -22,7 +21,6 @@ pub mod stack;
 mod strict;
 mod wire;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// Names the folder that records are written to. Checking is on if it is set.
 pub const FOLDER_VARIABLE: &str = "DAVIT_INTERNAL_CHECK";
@@ -42,7 +40,3 @@ pub fn finish() {
     checker::finish();
 }
 
-/// A panic under the lock has been reported already, so poison is ignored.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{env, fs, io};
 
-use davit_omp::rank::{Launcher, Rank};
+use davit_process::mpi::{Launcher, Rank};
 
 const RUNNING: &str = "running";
 const DONE: &str = "done";

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use davit_hal::ownership;
+use davit_process::ownership;
 
 use crate::files::{self, Content};
 
@@ -56,7 +56,7 @@ pub fn installed() -> Option<PathBuf> {
 
 /// The cache folder, which may not exist yet.
 pub fn cache() -> Result<PathBuf> {
-    let cache = davit_hal::cache_folder().context(
+    let cache = davit_process::cache::folder().context(
         "there is no home folder to hold davit's libraries; \
          set DAVIT_CACHE_DIR to a writable folder",
     )?;

@@ -11,6 +11,7 @@ use std::process::{Command, ExitCode};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{env, fmt, io};
 
+use davit_process::setting::{DAVIT_BIND_DEVICE, OMP_DEFAULT_DEVICE};
 use anyhow::{Result, ensure};
 
 use crate::executable::{check_runtime_version, locate};
@@ -78,7 +79,7 @@ impl Program {
         command.env("LD_LIBRARY_PATH", joined(search));
         if self.bind_device {
             // The runtime replaces the 0 when it sees which devices the program has code for.
-            command.env(davit_omp::BIND_VARIABLE, "1").env("OMP_DEFAULT_DEVICE", "0");
+            command.env(DAVIT_BIND_DEVICE.name, "1").env(OMP_DEFAULT_DEVICE.name, "0");
         }
         keep_inherited_sigpipe(&mut command);
         Ok(command)

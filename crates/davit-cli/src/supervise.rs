@@ -45,7 +45,7 @@ pub fn forwarding_signals<T>(child: i32, wait: impl FnOnce() -> T) -> T {
             libc::sigaction(signal, &action, std::ptr::null_mut());
         }
         // When one rank fails, a launcher warns the others and soon kills them: time to report.
-        if davit_omp::rank::Rank::current().is_some() {
+        if davit_process::mpi::Rank::current().is_some() {
             libc::signal(libc::SIGTERM, libc::SIG_IGN);
         }
         status

@@ -1,4 +1,4 @@
-//! The cache folder, and what is kept in it between runs: the programs that drivers have built, and
+//! What is kept in the cache folder between runs: the programs that drivers have built, and
 //! CPU images for debuggers.
 //!
 //! An entry holds its whole key, so two programs are never confused, and a checksum, since drivers
@@ -14,38 +14,17 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::SystemTime;
 
+use davit_process::ownership::{exposure, folder_exposure};
+
 use crate::Result;
-use crate::ownership::{exposure, folder_exposure};
 
 /// The entries that were used longest ago are removed beyond this.
 const MAX_BYTES: u64 = 1 << 30;
 
-/// Where davit keeps what it can make again. It may not exist yet.
-pub fn cache_folder() -> Option<PathBuf> {
-    let setting = |name| {
-        std::env::var_os(name)
-            .filter(|value| !value.as_encoded_bytes().trim_ascii().is_empty())
-            .map(PathBuf::from)
-    };
-    let folder = setting("DAVIT_CACHE_DIR")
-        .or_else(|| Some(setting("XDG_CACHE_HOME")?.join("davit")))
-        .unwrap_or_else(|| "~/.cache/davit".into());
-    expand_home(&folder)
-}
-
-/// Replaces a leading `~`, which a shell leaves in quotes and in `--flag=~`. `None` if that needs
-/// a home folder and there is none.
-pub fn expand_home(path: &Path) -> Option<PathBuf> {
-    match path.strip_prefix("~") {
-        Ok(rest) => Some(std::env::home_dir()?.join(rest)),
-        Err(_) => Some(path.into()),
-    }
-}
-
 /// A folder in the cache, unless another user can write it.
 fn private_folder(name: &str) -> Option<PathBuf> {
     let is_private = |folder: &PathBuf| folder_exposure(folder).is_none();
-    let cache = std::path::absolute(cache_folder()?).ok().filter(is_private)?;
+    let cache = std::path::absolute(davit_process::cache::folder()?).ok().filter(is_private)?;
     Some(cache.join(name)).filter(is_private)
 }
 

@@ -22,13 +22,10 @@ mod kernel;
 mod layer;
 mod level_zero;
 mod opencl;
-pub mod ownership;
 mod spirv_common;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use backend::{Device, Marker, Platform, Program, Stage, Stream};
-pub use cache::{cache_folder, expand_home};
 pub use capabilities::{Capabilities, Groups};
 pub use command::{Command, Direction, Grid, Launch, StridedTransfer, Transfer};
 pub use error::{Error, ErrorKind, Result};
@@ -52,7 +49,3 @@ pub fn cpu_device() -> Box<dyn Device> {
     cpu::device(0)
 }
 
-/// A panic under the lock has been reported already, so poison is ignored.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

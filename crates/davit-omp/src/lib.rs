@@ -9,9 +9,7 @@
 //!   The steady state allocates nothing, and threads on unrelated data do not contend.
 //! - Nothing starts before it is needed: a device gets a number, and an image is loaded, on first use.
 //! - Tools learn what happens from one stream of typed [`events`].
-//! - Locks nest in this order: a device's shared variables, the pinned ranges, the registry, a
-//!   device's explicit allocations, the shards of its table, then `davit`'s memory pool. None but the
-//!   first two is held across a call into the system loader, a kernel, a large copy or an observer.
+//! - Every lock has a rank in [`davit_process::lock::Rank`], which states the order and why.
 //!
 //! # Modules
 //!
@@ -19,9 +17,9 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `host` | The process: its loaded objects, its libomp, its MPI rank, and ending it. |
+//! | `host` | The program's libomp. |
 //! | `symbols` | Reading and editing the symbol tables of ELF images. |
-//! | `setting` | The forms of OpenMP's environment variables. |
+//! | `setting` | `OMP_TARGET_OFFLOAD`. |
 //! | `source` | Names and places in the user's source. |
 //! | `mapping` | A device's table of mappings, and the planner over it. |
 //! | `events` | The event stream, and the constructs and launches that it describes. |
@@ -55,29 +53,21 @@ pub use construct::{
     List, Section, StandaloneKernel, attaches_always, check_extent, data_construct, launch_kernel,
     resume_region, simple_update, target_region,
 };
-pub use davit_process::stderr;
+pub use davit_process::{mpi as rank, stderr};
+use davit_process::thread::current as this_thread;
 pub use device::{MAX_DEVICES, cpu as cpu_device};
 pub use diagnostics::refuse;
 pub use events::{Construct, ConstructKind, Convention, Entry, EntryKind, Launch};
-pub use host::exit::end_without_memory;
-pub use host::loaded::libraries as loaded_libraries;
 pub use host::signature::comment_section;
-pub use host::{libomp, rank};
+pub use host::libomp;
 pub use info_log::{dump_tables, set_info_flags};
 pub use mapping::{Change, ChangeKind, Item, Lifetime, MapType, Mapping, PlainList, Role};
-pub use module::BIND_VARIABLE;
 pub use module::registry::{dialect_at, register, unregister};
 pub use requires::{is_unified, require, require_separate_memory};
 pub use source::{Label, Location, Site, is_fortran_file};
-pub use startup::{device_count, guard_names_against_fork};
+pub use startup::device_count;
 
 /// A panic under the lock has been reported already, so poison is ignored.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Tells the calling thread from all other live ones; never 0.
-fn this_thread() -> usize {
-    // SAFETY: it has no preconditions.
-    unsafe { libc::pthread_self() as usize }
 }

@@ -24,6 +24,49 @@ pub fn current() -> usize {
     unsafe { libc::pthread_self() as usize }
 }
 
+/// Ends the calling thread, with no unwinding and no destructors, as the end of the process would. A
+/// thread that joins it goes on. The locks that it holds stay taken.
+///
+/// # Safety
+/// No other thread uses anything on this one's stack.
+pub unsafe fn end_at_once() -> ! {
+    loop {
+        // SAFETY: nothing runs on this stack afterwards. `pthread_exit` would unwind it.
+        unsafe { libc::syscall(libc::SYS_exit, 0) };
+    }
+}
+
+/// Waits a little longer each time, from a few nanoseconds to a millisecond. It is for polling what
+/// cannot wake a thread, such as a flag that a device writes.
+#[derive(Default)]
+pub struct Backoff(u32);
+
+impl Backoff {
+    const SPINS: u32 = 64;
+    const YIELDS: u32 = Self::SPINS + 256;
+
+    /// Lets a moment pass.
+    pub fn pause(&mut self) {
+        self.0 = self.0.saturating_add(1);
+        match self.0 {
+            ..Self::SPINS => std::hint::spin_loop(),
+            Self::SPINS..Self::YIELDS => std::thread::yield_now(),
+            count => {
+                let micros = u64::from(count - Self::YIELDS).saturating_mul(4).clamp(1, 1000);
+                std::thread::sleep(std::time::Duration::from_micros(micros));
+            }
+        }
+    }
+}
+
+/// Polls with [`Backoff`] for as long as it takes.
+pub fn poll_until(mut is_over: impl FnMut() -> bool) {
+    let mut backoff = Backoff::default();
+    while !is_over() {
+        backoff.pause();
+    }
+}
+
 /// Starts a thread that takes none of the program's signals. Debuggers show the name, which has at
 /// most 15 bytes.
 pub fn spawn<F: FnOnce() + Send + 'static>(name: &'static CStr, body: F) -> io::Result<Thread> {

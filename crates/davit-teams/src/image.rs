@@ -4,9 +4,10 @@ use std::ffi::{c_char, c_int};
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
-use std::sync::{Mutex, OnceLock};
+use std::sync::{OnceLock};
 
-use davit_process::lock;
+use davit_process::lock::{Mutex};
+
 
 /// `BeginFlush` and `EndIoStatement` in flang's runtime, which are what `FLUSH` compiles to.
 type FortranFlush = (
@@ -66,7 +67,7 @@ impl LoadedImage {
         unsafe {
             use std::mem::transmute;
             let flush = find("_FortranAioBeginFlush").zip(find("_FortranAioEndIoStatement"));
-            *lock(&slot.fortran) = flush.map(|(begin, end)| {
+            *slot.fortran.lock() = flush.map(|(begin, end)| {
                 let begin = transmute::<usize, unsafe extern "C" fn(_, _, _) -> _>(begin);
                 (begin, transmute::<usize, unsafe extern "C" fn(_) -> _>(end))
             });
@@ -80,7 +81,7 @@ impl LoadedImage {
 
 impl Drop for LoadedImage {
     fn drop(&mut self) {
-        *lock(&self.0.fortran) = None;
+        *self.0.fortran.lock() = None;
         self.0.end.store(0, Relaxed);
         self.0.start.store(0, Release);
     }
@@ -104,7 +105,7 @@ pub(crate) fn exception_state() -> Option<ExceptionState> {
 pub(crate) fn flush_fortran_output() {
     const UNITS: [c_int; 2] = [6, 0];
     for slot in slots() {
-        if let Some((begin, end)) = *lock(&slot.fortran) {
+        if let Some((begin, end)) = *slot.fortran.lock() {
             // SAFETY: the image stays loaded while the lock is held, and this is one whole statement.
             UNITS.into_iter().for_each(|unit| _ = unsafe { end(begin(unit, std::ptr::null(), 0)) });
         }

@@ -1,32 +1,13 @@
 //! OpenMP's internal control variables (ICVs): those of a task, and those of a whole device.
 #![forbid(unsafe_code)]
 
-use std::sync::Mutex;
 use std::sync::atomic::AtomicU32;
+
+pub use davit_process::setting::{Schedule, ScheduleKind};
+use davit_process::lock::{Mutex};
 
 /// The most threads in a team, as on a GPU.
 pub const MAX_THREADS: u32 = 1024;
-
-/// A kind of loop schedule. The numbers are those of `omp_sched_t`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs, reason = "they are OpenMP's names")]
-pub enum ScheduleKind {
-    Static = 1,
-    Dynamic = 2,
-    Guided = 3,
-    Auto = 4,
-}
-
-/// `run-sched-var`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Schedule {
-    /// Its kind.
-    pub kind: ScheduleKind,
-    /// Only reported: every schedule here is monotonic.
-    pub is_monotonic: bool,
-    /// 0 for the kind's default.
-    pub chunk: u32,
-}
 
 /// The ICVs that each task has a copy of.
 #[derive(Clone, Copy, Debug)]
@@ -59,7 +40,6 @@ pub struct StackSizes {
 }
 
 /// One device's ICVs.
-#[derive(Debug)]
 pub struct Settings {
     /// What the initial task of each region starts with.
     pub task: Icvs,

@@ -6,14 +6,14 @@
 
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
+use davit_process::lock::{Mutex, MutexGuard};
 use davit_check::protocol::{Crash, Reply};
 
 use crate::serve::{self, Worker};
 use crate::x86_64::Interrupted;
-use crate::{images, lock, watch::Watch};
+use crate::{images, watch::Watch};
 
 /// While one thread steps, a page is open to all. So a thread keeps the turn until it has not
 /// trapped for this long, and the others wait in their handlers.
@@ -23,10 +23,10 @@ static IN_DEVICE_CODE: AtomicBool = AtomicBool::new(false);
 /// The thread that is in the middle of a step.
 static STEPPER: AtomicUsize = AtomicUsize::new(0);
 /// The thread that stepped last, and when.
-static LAST_STEP: Mutex<Option<(usize, Instant)>> = Mutex::new(None);
+static LAST_STEP: Mutex<Option<(usize, Instant)>> = Mutex::leaf(None);
 
 fn last_step() -> MutexGuard<'static, Option<(usize, Instant)>> {
-    lock(&LAST_STEP)
+    LAST_STEP.lock()
 }
 
 pub(crate) fn catch() {

@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 use std::ffi::{CString, c_void};
-use std::sync::{Mutex, MutexGuard, OnceLock};
+use std::sync::{OnceLock};
 
+use davit_process::lock::{Mutex, MutexGuard};
 use davit::{Arguments, Error, ErrorKind, Grid, Kernel, Program, Result, SymbolKind};
 use davit_check::device_side::{self, DeviceSide, Request};
 use davit_check::protocol::{Call, Passing, Reply};
@@ -12,12 +13,11 @@ use davit_check::stack;
 use davit_llvm::elf::Elf;
 use object::{ReadCache, ReadRef};
 
-use crate::lock;
 
 /// The numbers of the images, by the paths that the loader knows them by.
 fn numbers() -> MutexGuard<'static, Vec<(String, usize)>> {
-    static NUMBERS: Mutex<Vec<(String, usize)>> = Mutex::new(Vec::new());
-    lock(&NUMBERS)
+    static NUMBERS: Mutex<Vec<(String, usize)>> = Mutex::leaf(Vec::new());
+    NUMBERS.lock()
 }
 
 fn number_of(frame: &Frame) -> Option<usize> {

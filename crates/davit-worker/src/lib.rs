@@ -18,12 +18,7 @@ mod serve;
 mod watch;
 mod x86_64;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use heap::Heap;
 pub use local::{Local, run};
 
-/// A panic under the lock has been reported already, so poison is ignored.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

@@ -2,14 +2,14 @@
 
 use std::ffi::{c_int, c_void};
 use std::io::{self, Read, Write};
-use std::sync::{Mutex, MutexGuard};
 
+use davit_process::lock::{Mutex, MutexGuard, Rank};
 use davit_check::protocol::{Call, Connection, Reply, Request};
 
 use crate::images::Images;
 use crate::memory::Memory;
 use crate::watch::Watch;
-use crate::{faults, images, lock};
+use crate::{faults, images};
 
 pub(crate) trait Transport: Read + Write + Send {}
 impl<T: Read + Write + Send> Transport for T {}
@@ -22,10 +22,10 @@ pub(crate) struct Worker {
 }
 
 static WORKER: Mutex<Worker> =
-    Mutex::new(Worker { connection: None, memory: Memory::new(), watch: None });
+    Mutex::new(Rank::CheckSession, Worker { connection: None, memory: Memory::new(), watch: None });
 
 pub(crate) fn worker() -> MutexGuard<'static, Worker> {
-    lock(&WORKER)
+    WORKER.lock()
 }
 
 /// What must be done with the worker unlocked.

@@ -3,8 +3,8 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{CString, c_char};
-use std::sync::{Mutex, PoisonError};
 
+use davit_process::lock::{Mutex};
 use davit::ErrorKind;
 
 const MAX_RECORDS: usize = 1 << 14;
@@ -72,12 +72,18 @@ pub(super) struct RawError {
     details: *const c_char,
 }
 
+/// The address of each [`RawError`] that has been given out.
+static RECORDS: Mutex<BTreeMap<(Code, CString), usize>> = Mutex::leaf(BTreeMap::new());
+
+pub(super) fn hold_across_fork() -> impl Sized {
+    RECORDS.lock()
+}
+
 #[cold]
 pub(super) fn publish(Failure { code, mut details }: Failure) -> *const RawError {
-    static RECORDS: Mutex<BTreeMap<(Code, CString), usize>> = Mutex::new(BTreeMap::new());
     details.truncate(details.floor_char_boundary(MAX_DETAIL_BYTES));
     let mut key = (code, CString::new(details.replace('\0', " ")).unwrap_or_default());
-    let mut records = RECORDS.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut records = RECORDS.lock();
     if records.len() >= MAX_RECORDS && !records.contains_key(&key) {
         key.1 = c"there were too many different errors to keep; OFFLOAD_TRACE=1 shows each".into();
     }

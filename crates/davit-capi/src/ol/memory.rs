@@ -1,5 +1,6 @@
 //! Allocation, registration, copies and fills.
 
+use davit_process::lock::{Mutex, Rank};
 use davit::{Device, Direction, MemoryKind, Transfer};
 
 use super::abi::{self, Address, Handle, In, Out};
@@ -43,6 +44,13 @@ pub(super) fn free(pointer: Address) -> Outcome {
     })?)
 }
 
+/// Held across the driver's call, so that two threads do not both pin one range.
+static PINNING: Mutex<()> = Mutex::new(Rank::DeviceSetUp, ());
+
+pub(super) fn hold_across_fork() -> impl Sized {
+    PINNING.lock()
+}
+
 pub(super) fn register(
     device: Handle,
     pointer: Address,
@@ -56,11 +64,11 @@ pub(super) fn register(
             return Code::InvalidSize.fail(format!("cannot register {bytes} bytes"));
         };
         let device = place.device()?;
-        // Held across the driver's call, so that two threads do not both pin one range.
-        let all = &mut session::write().ranges.pinned;
+        let _pinning = PINNING.lock();
+        let mut session = session::write();
         let overlaps =
             |p: &&mut Pinned| p.place == place && p.span.start < end && start < p.span.end;
-        if let Some(pinned) = all.iter_mut().find(overlaps) {
+        if let Some(pinned) = session.ranges.pinned.iter_mut().find(overlaps) {
             if start < pinned.span.start || end > pinned.span.end {
                 return Code::InvalidArgument
                     .fail("the range partly overlaps one that is registered");
@@ -68,16 +76,18 @@ pub(super) fn register(
             pinned.users += 1;
             return Ok(pinned.registration.device_address() + (start - pinned.span.start));
         }
+        drop(session);
         // SAFETY: the caller keeps its memory until it unregisters it, and no range overlaps it.
         let registration = unsafe { device.register_raw(start, bytes) }?;
         let address = registration.device_address();
-        all.push(Pinned { place, span: start..end, users: 1, registration });
+        session::write().ranges.pinned.push(Pinned { place, span: start..end, users: 1, registration });
         Ok(address)
     })
 }
 
 pub(super) fn unregister(device: Handle, pointer: Address) -> Outcome {
     let (place, address) = (Place::of(device)?, address(pointer, "the memory")?);
+    let _pinning = PINNING.lock();
     let mut session = session::write();
     let all = &mut session.ranges.pinned;
     let Some(at) = all.iter().position(|p| p.place == place && p.span.contains(&address)) else {

@@ -4,20 +4,22 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
-use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::sync::{Arc, Once};
 
+use davit_process::fork;
+use davit_process::lock::{RwLock, ReadGuard, WriteGuard, Rank};
 use davit::{ErrorKind, Queue};
-use davit_omp::stderr::warn;
+use davit_process::stderr::warn;
 
 use super::abi::{Handle, Kind};
-use super::failure::{Code, Outcome};
+use super::failure::{self, Code, Outcome};
 use super::programs::{ProgramEntry, SymbolEntry};
 use super::queues::{EventEntry, QueueEntry};
 use super::ranges::Ranges;
 
 /// Changed only under the write lock.
 static STARTS: AtomicUsize = AtomicUsize::new(0);
-static SESSION: RwLock<Session> = RwLock::new(Session::EMPTY);
+static SESSION: RwLock<Session> = RwLock::new(Rank::Handles, Session::EMPTY);
 
 /// The fields drop in order: work ends before what it uses goes.
 pub(super) struct Session {
@@ -87,12 +89,12 @@ impl<T> Table<T> {
     }
 }
 
-pub(super) fn read() -> RwLockReadGuard<'static, Session> {
-    SESSION.read().unwrap_or_else(PoisonError::into_inner)
+pub(super) fn read() -> ReadGuard<'static, Session> {
+    SESSION.read()
 }
 
-pub(super) fn write() -> RwLockWriteGuard<'static, Session> {
-    SESSION.write().unwrap_or_else(PoisonError::into_inner)
+pub(super) fn write() -> WriteGuard<'static, Session> {
+    SESSION.write()
 }
 
 #[inline]
@@ -104,6 +106,12 @@ pub(super) fn require_started() -> Outcome {
 }
 
 pub(super) fn start() -> Outcome {
+    static FORK_HANDLERS: Once = Once::new();
+    FORK_HANDLERS.call_once(|| {
+        fork::hold(Rank::DeviceSetUp, super::memory::hold_across_fork);
+        fork::hold(Rank::Handles, write);
+        fork::hold(Rank::Leaf, failure::hold_across_fork);
+    });
     let _session = write();
     STARTS.fetch_add(1, Ordering::Relaxed);
     Ok(())

@@ -4,8 +4,8 @@
 use std::fmt::Debug;
 use std::sync::OnceLock;
 
-use davit_omp::setting::SWITCH;
-use davit_omp::stderr::say;
+use davit_process::setting::OFFLOAD_TRACE;
+use davit_process::stderr::say;
 
 use super::abi::{In, Location};
 use super::failure::Outcome;
@@ -13,8 +13,7 @@ use super::failure::Outcome;
 #[inline]
 pub(super) fn is_on() -> bool {
     static IS_ON: OnceLock<bool> = OnceLock::new();
-    // LLVM traces whatever the value is, so only a plain "off" does not.
-    *IS_ON.get_or_init(|| !matches!(SWITCH.read("OFFLOAD_TRACE"), Ok(None | Some(false))))
+    *IS_ON.get_or_init(|| OFFLOAD_TRACE.get_or_default())
 }
 
 #[cold]

@@ -10,11 +10,10 @@ use crate::strict::{self, Ending, Session};
 static IS_CUT_OFF: AtomicBool = AtomicBool::new(false);
 
 pub(super) fn cut_off_forked_children() {
-    extern "C" fn in_child() {
+    fn in_child() {
         IS_CUT_OFF.store(strict::has_workers() || davit_omp::is_unified(), Ordering::Relaxed);
     }
-    // SAFETY: the handler is a plain function of a library that is never unloaded.
-    unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
+    davit_process::fork::in_child(in_child);
 }
 
 /// Whether this is a forked child, whose workers and ledger are its parent's.

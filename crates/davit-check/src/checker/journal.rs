@@ -6,8 +6,9 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
-use std::sync::{Mutex, OnceLock};
+use std::sync::{OnceLock};
 
+use davit_process::lock::{Mutex};
 use davit_omp::Location;
 
 use super::context;
@@ -16,7 +17,7 @@ use crate::record::{
     COUNTERS, Counter, EXTENSION, FIRST_ID, Fault, Frame, Origin, Past, Record, Subject,
 };
 use crate::wire::Wire;
-use crate::{lock, pages, stack};
+use crate::{pages, stack};
 
 struct Journal {
     path: PathBuf,
@@ -25,9 +26,9 @@ struct Journal {
 
 static JOURNAL: OnceLock<Journal> = OnceLock::new();
 /// The ids of the findings so far, by a hash of what tells them apart.
-static IDS: Mutex<BTreeMap<u64, usize>> = Mutex::new(BTreeMap::new());
+static IDS: Mutex<BTreeMap<u64, usize>> = Mutex::leaf(BTreeMap::new());
 /// The loaded images, by number, for the command to read lines from.
-static IMAGES: Mutex<BTreeMap<usize, Vec<u8>>> = Mutex::new(BTreeMap::new());
+static IMAGES: Mutex<BTreeMap<usize, Vec<u8>>> = Mutex::leaf(BTreeMap::new());
 
 pub(super) fn open(folder: &Path) -> io::Result<()> {
     // A process keeps its number when it becomes another program.
@@ -62,19 +63,19 @@ pub(super) fn count(counter: Counter) {
 pub(crate) fn keep_image(image: &[u8]) -> usize {
     static NEXT: AtomicUsize = AtomicUsize::new(0);
     let (number, image) = (NEXT.fetch_add(1, Ordering::Relaxed), image.to_vec());
-    lock(&IMAGES).insert(number, image);
+    IMAGES.lock().insert(number, image);
     number
 }
 
 pub(crate) fn drop_image(number: usize) {
-    lock(&IMAGES).remove(&number);
+    IMAGES.lock().remove(&number);
 }
 
 /// The worker names an image by its number; the command needs a file.
 fn save_image(frame: &mut Frame) {
     let Ok(number) = frame.object.parse::<usize>() else { return };
     let path = JOURNAL.wait().path.with_extension(format!("{}.image{number}", std::process::id()));
-    if let Some(image) = lock(&IMAGES).get(&number).filter(|_| !path.exists()) {
+    if let Some(image) = IMAGES.lock().get(&number).filter(|_| !path.exists()) {
         // Without the file, the finding only lacks a line.
         let _ = fs::write(&path, image);
     }
@@ -133,7 +134,7 @@ impl Draft {
         // Without -g, all constructs of a file share one description.
         context::with(|now| now.kernel.hash(&mut hasher));
         let mut is_new = false;
-        let id = *lock(&IDS).entry(hasher.finish()).or_insert_with(|| {
+        let id = *IDS.lock().entry(hasher.finish()).or_insert_with(|| {
             is_new = true;
             FIRST_ID + add(Counter::Findings as usize) as usize
         });

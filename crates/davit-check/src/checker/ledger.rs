@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc};
 
+use davit_process::thread;
+use davit_process::lock::{Mutex, Rank};
 use davit_omp::{Label, Site};
 
 use super::changes::Seen;
-use crate::lock;
 use crate::protocol::Route;
 use crate::record::Action;
 
@@ -139,7 +140,7 @@ pub(super) struct Ledger {
     devices: usize,
 }
 
-static LEDGER: Mutex<Ledger> = Mutex::new(Ledger {
+static LEDGER: Mutex<Ledger> = Mutex::new(Rank::CheckLedger, Ledger {
     live: BTreeMap::new(),
     mirrors: BTreeMap::new(),
     ended: VecDeque::new(),
@@ -149,18 +150,13 @@ static LEDGER: Mutex<Ledger> = Mutex::new(Ledger {
 /// The thread that has the ledger, whose own calls of `free` must not ask for it.
 static HOLDER: AtomicUsize = AtomicUsize::new(0);
 
-fn this_thread() -> usize {
-    // SAFETY: it has no preconditions.
-    unsafe { libc::pthread_self() as usize }
-}
-
 pub(super) fn is_held_here() -> bool {
-    HOLDER.load(Ordering::Relaxed) == this_thread()
+    HOLDER.load(Ordering::Relaxed) == thread::current()
 }
 
 pub(super) fn with<T>(work: impl FnOnce(&mut Ledger) -> T) -> T {
-    let mut ledger = lock(&LEDGER);
-    HOLDER.store(this_thread(), Ordering::Relaxed);
+    let mut ledger = LEDGER.lock();
+    HOLDER.store(thread::current(), Ordering::Relaxed);
     let result = work(&mut ledger);
     HOLDER.store(0, Ordering::Relaxed);
     result

@@ -13,11 +13,12 @@ mod spin;
 pub(crate) mod variables;
 
 use std::path::Path;
-use std::sync::{Mutex, MutexGuard, OnceLock};
+use std::sync::{OnceLock};
 
 pub(crate) use session::{Depth, Ending, PIECE, Session, Survey};
 
-use crate::lock;
+use davit_process::lock::{Mutex, MutexGuard, Rank};
+
 use crate::protocol::{DEVICE_SPAN, SHARED};
 
 const MAX_DEVICES: usize = 64;
@@ -43,5 +44,5 @@ pub(crate) fn owner_of(address: usize) -> Option<usize> {
 
 /// Locks a device's session. The first call starts its worker, through the link in `folder`.
 pub(crate) fn session(device: usize, folder: &Path) -> MutexGuard<'static, Session> {
-    lock(SESSIONS[device].get_or_init(|| Mutex::new(Session::start(device, folder))))
+    SESSIONS[device].get_or_init(|| Mutex::new(Rank::CheckSession, Session::start(device, folder))).lock()
 }

@@ -4,11 +4,10 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::Mutex;
 
+use davit_process::lock::{Mutex};
 use davit_hal::Symbol;
 
-use crate::lock;
 
 struct Variable {
     end: usize,
@@ -17,21 +16,21 @@ struct Variable {
 }
 
 /// By address.
-static VARIABLES: Mutex<BTreeMap<usize, Variable>> = Mutex::new(BTreeMap::new());
+static VARIABLES: Mutex<BTreeMap<usize, Variable>> = Mutex::leaf(BTreeMap::new());
 
 pub(crate) fn note(device: usize, image: usize, symbol: &Symbol) {
     let end = symbol.address + symbol.bytes;
-    lock(&VARIABLES).insert(symbol.address, Variable { end, device, image });
+    VARIABLES.lock().insert(symbol.address, Variable { end, device, image });
 }
 
 /// The device that has a variable which holds the whole range.
 pub(crate) fn owner_of(range: &Range<usize>) -> Option<usize> {
-    let variables = lock(&VARIABLES);
+    let variables = VARIABLES.lock();
     // A symbol may span others.
     let mut earlier = variables.range(..=range.start).rev().map(|(_, variable)| variable);
     earlier.find(|variable| range.end <= variable.end).map(|variable| variable.device)
 }
 
 pub(crate) fn forget(image: usize) {
-    lock(&VARIABLES).retain(|_, variable| variable.image != image);
+    VARIABLES.lock().retain(|_, variable| variable.image != image);
 }

@@ -20,7 +20,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use davit_check::record::{self, Counter, Journal};
-use davit_omp::rank::Rank;
+use davit_process::mpi::Rank;
 use finding::{Kind, Report, Severity};
 
 use crate::job::Meeting;

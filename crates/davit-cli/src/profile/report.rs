@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Index;
 use std::process::ExitStatus;
 
-use davit_omp::rank::Rank;
+use davit_process::mpi::Rank;
 use davit_profile::{Activity, Measure, Profile, Tally};
 
 use super::advice::{self, Advice};

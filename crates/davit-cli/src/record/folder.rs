@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use davit_omp::rank::Rank;
+use davit_process::mpi::Rank;
 use davit_record::FileKind;
 
 pub type Files = Vec<(PathBuf, FileKind)>;

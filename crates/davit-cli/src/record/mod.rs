@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
-use davit_omp::rank::Rank;
+use davit_process::mpi::Rank;
 use davit_record::{FileKind, Launches, Request};
 
 use crate::run::Program;

@@ -11,10 +11,9 @@ use std::os::fd::{AsRawFd, FromRawFd};
 use std::os::unix::ffi::OsStringExt;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use crate::cache;
+use davit_process::setting::DAVIT_KEEP_IMAGES;
 
-/// For a debugger that will attach or read a core file, and for profilers.
-const KEEP_VARIABLE: &str = "DAVIT_KEEP_IMAGES";
+use crate::cache;
 
 pub(super) struct ImageFile {
     path: CString,
@@ -25,7 +24,7 @@ impl ImageFile {
     pub(super) fn new(image: &[u8]) -> io::Result<Self> {
         static LOADS: AtomicU64 = AtomicU64::new(0);
         let serial = LOADS.fetch_add(1, Ordering::Relaxed);
-        let kept = (is_keeping_asked_for() || is_traced()).then(|| Self::in_cache(image, serial));
+        let kept = (DAVIT_KEEP_IMAGES.get_or_default() || is_traced()).then(|| Self::in_cache(image, serial));
         kept.flatten().map_or_else(|| Self::in_memory(image, serial), Ok)
     }
 
@@ -62,11 +61,6 @@ impl ImageFile {
         let path = format!("{list}/{}/{serial}{}", folder.as_raw_fd(), file.as_raw_fd());
         Ok(Self { path: CString::new(path)?, _descriptors: Some([file, folder]) })
     }
-}
-
-fn is_keeping_asked_for() -> bool {
-    let value = std::env::var(KEEP_VARIABLE).unwrap_or_default();
-    ["1", "true", "on", "yes"].iter().any(|on| value.trim().eq_ignore_ascii_case(on))
 }
 
 fn is_traced() -> bool {

@@ -13,15 +13,13 @@ mod x86_64;
 use std::any::Any;
 use std::sync::OnceLock;
 
+use davit_process::setting::DAVIT_CPU_DEVICES;
+
 use crate::image::{self, Format};
 use crate::{
     Backend, Capabilities, Command, Device, DeviceInfo, Error, ErrorKind, MemoryKind, Platform,
     Program, Result, Stream,
 };
-
-const COUNT_VARIABLE: &str = "DAVIT_CPU_DEVICES";
-const DEFAULT_COUNT: usize = 4;
-const MAX_COUNT: usize = 64;
 
 pub(crate) struct CpuPlatform;
 
@@ -44,24 +42,16 @@ impl Platform for CpuPlatform {
     }
 
     fn discover(&self) -> Result<Vec<Box<dyn Device>>> {
-        let setting = std::env::var_os(COUNT_VARIABLE).unwrap_or_default();
-        Ok((0..device_count(&setting.to_string_lossy())?).map(device).collect())
+        // A library reports the mistake to its caller, and does not end the program.
+        let count = DAVIT_CPU_DEVICES.try_get().map_err(|mistake| {
+            Error::new(ErrorKind::InvalidArgument, format!("{mistake}; {}", mistake.help()))
+        })?;
+        Ok((0..count.unwrap_or_else(|| DAVIT_CPU_DEVICES.default())).map(device).collect())
     }
 }
 
 pub(crate) fn device(index: usize) -> Box<dyn Device> {
     Box::new(CpuDevice { index, info: OnceLock::new() })
-}
-
-fn device_count(setting: &str) -> Result<usize> {
-    if setting.trim().is_empty() {
-        return Ok(DEFAULT_COUNT);
-    }
-    setting.trim().parse().ok().filter(|count| *count <= MAX_COUNT).ok_or_else(|| {
-        let message =
-            format!("{COUNT_VARIABLE} is {setting:?}; set it to a number from 0 to {MAX_COUNT}");
-        Error::new(ErrorKind::InvalidArgument, message)
-    })
 }
 
 struct CpuDevice {
@@ -138,21 +128,5 @@ impl Device for CpuDevice {
 
     fn create_stream(&self) -> Result<Option<Box<dyn Stream>>> {
         Ok(None)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn device_count_is_read_as_people_type_it() {
-        assert_eq!(device_count(""), Ok(4));
-        assert_eq!(device_count(" 2 "), Ok(2));
-        assert_eq!(device_count("0"), Ok(0));
-        for bad in ["two", "-1", "65", "1.5"] {
-            let message = device_count(bad).unwrap_err().to_string();
-            assert!(message.contains(bad) && message.contains("0 to 64"), "{message}");
-        }
     }
 }

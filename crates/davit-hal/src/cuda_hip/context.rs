@@ -5,12 +5,14 @@
 //! calls for each later operation. No pool's lock is held across a wait.
 
 use std::cell::Cell;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
+
+use davit_process::lock::{Mutex, Rank};
 
 use super::api::{self, Api, Handle};
 use super::driver::Driver;
 use super::library::{Failure, Outcome};
-use crate::{DeviceInfo, Error, Result, lock};
+use crate::{DeviceInfo, Error, Result};
 
 const MAX_IDLE_STREAMS: usize = 64;
 const MAX_IDLE_EVENTS: usize = 1024;
@@ -52,7 +54,7 @@ struct Launches {
 
 impl RawStream {
     pub(super) fn note_launch(&self, name: &Arc<str>) {
-        let launches = &mut *lock(&self.unfinished);
+        let launches = &mut *self.unfinished.lock();
         launches.count += 1;
         launches.kernels.retain(|(_, earlier)| !Arc::ptr_eq(earlier, name));
         if launches.kernels.len() == MAX_SUSPECTS {
@@ -62,11 +64,11 @@ impl RawStream {
     }
 
     pub(super) fn launches(&self) -> u64 {
-        lock(&self.unfinished).count
+        self.unfinished.lock().count
     }
 
     pub(super) fn note_finished(&self, launches: u64) {
-        lock(&self.unfinished).kernels.retain(|&(number, _)| number > launches);
+        self.unfinished.lock().kernels.retain(|&(number, _)| number > launches);
     }
 }
 
@@ -93,7 +95,9 @@ impl Drop for Entered {
 
 impl Context {
     pub(super) fn new(driver: &'static Driver, device: i32, info: DeviceInfo) -> Self {
-        let (handle, owner, streams, events, fault) = Default::default();
+        let (handle, events, fault) = Default::default();
+ let owner = Mutex::new(Rank::BackendObject, None);
+ let streams = Mutex::new(Rank::BackendObject, Streams::default());
         Self { driver, device, info, handle, owner, streams, events, fault }
     }
 
@@ -106,7 +110,7 @@ impl Context {
         if let Some(&handle) = self.handle.get() {
             return Ok(handle);
         }
-        let mut owner = lock(&self.owner);
+        let mut owner = self.owner.lock();
         if let Some(&handle) = self.handle.get() {
             return Ok(handle);
         }
@@ -150,9 +154,9 @@ impl Context {
         }
         let blame = || {
             let mut names = Vec::new();
-            for stream in &lock(&self.streams).all {
+            for stream in &self.streams.lock().all {
                 names
-                    .extend(lock(&stream.unfinished).kernels.iter().map(|(_, n)| format!("`{n}`")));
+                    .extend(stream.unfinished.lock().kernels.iter().map(|(_, n)| format!("`{n}`")));
             }
             names.sort();
             names.dedup();
@@ -176,7 +180,7 @@ impl Context {
 
     /// An idle stream, which is not ordered against the program's default stream.
     pub(super) fn take_stream(&self) -> Result<Arc<RawStream>> {
-        if let Some(stream) = lock(&self.streams).idle.pop() {
+        if let Some(stream) = self.streams.lock().idle.pop() {
             return Ok(stream);
         }
         let _entered = self.enter()?;
@@ -184,14 +188,14 @@ impl Context {
         // SAFETY: the result has a valid place.
         self.check(unsafe { self.api().create_stream(&raw mut handle, api::STREAM_NON_BLOCKING) })?;
         let stream = Arc::new(RawStream { handle, unfinished: Mutex::default() });
-        lock(&self.streams).all.push(stream.clone());
+        self.streams.lock().all.push(stream.clone());
         Ok(stream)
     }
 
     /// Takes back a stream that has no work left.
     pub(super) fn return_stream(&self, stream: Arc<RawStream>) {
         stream.note_finished(u64::MAX);
-        let mut streams = lock(&self.streams);
+        let mut streams = self.streams.lock();
         if streams.idle.len() < MAX_IDLE_STREAMS {
             return streams.idle.push(stream);
         }
@@ -202,7 +206,7 @@ impl Context {
     }
 
     pub(super) fn take_event(&self, timed: bool) -> Result<Handle> {
-        if let Some(event) = lock(&self.events[usize::from(timed)]).pop() {
+        if let Some(event) = self.events[usize::from(timed)].lock().pop() {
             return Ok(event);
         }
         let _entered = self.enter()?;
@@ -213,7 +217,7 @@ impl Context {
 
     /// An event may come back before it is reached: a wait holds on to the record that it saw.
     pub(super) fn return_event(&self, event: Handle, timed: bool) {
-        let mut idle = lock(&self.events[usize::from(timed)]);
+        let mut idle = self.events[usize::from(timed)].lock();
         if idle.len() < MAX_IDLE_EVENTS {
             return idle.push(event);
         }
@@ -225,10 +229,10 @@ impl Context {
     /// Gives back the pools and the context as the process ends. If work is still running, the
     /// driver is left to end it: a kernel may be waiting for the very thread that is exiting.
     pub(super) fn stop(&self) {
-        if self.handle.get().is_none() || *lock(&self.owner) != Some(std::process::id()) {
+        if self.handle.get().is_none() || *self.owner.lock() != Some(std::process::id()) {
             return;
         }
-        let mut streams = lock(&self.streams);
+        let mut streams = self.streams.lock();
         let is_busy = |stream: &Arc<RawStream>| {
             // SAFETY: a stream is destroyed only after it has left this list.
             let queried = unsafe { self.api().query_stream(stream.handle) };
@@ -239,7 +243,7 @@ impl Context {
         }
         let idle = std::mem::take(&mut streams.idle);
         streams.all.retain(|stream| !idle.iter().any(|other| Arc::ptr_eq(other, stream)));
-        let events = self.events.iter().flat_map(|idle| std::mem::take(&mut *lock(idle)));
+        let events = self.events.iter().flat_map(|idle| std::mem::take(&mut *idle.lock()));
         // SAFETY: they have left the pools, so nothing else has them.
         unsafe {
             idle.iter().for_each(|stream| _ = self.api().destroy_stream(stream.handle));

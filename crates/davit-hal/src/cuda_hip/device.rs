@@ -2,7 +2,8 @@
 
 use std::any::Any;
 use std::collections::{HashMap, HashSet};
-use std::sync::Mutex;
+
+use davit_process::lock::{Mutex};
 
 use super::api::{self, status};
 use super::context::Context;
@@ -10,10 +11,7 @@ use super::driver::Pinned;
 use super::library::Outcome;
 use super::program::GpuProgram;
 use super::stream::{GpuStream, execute};
-use crate::{
-    Command, Device, DeviceInfo, Error, ErrorKind, Limit, MemoryKind, NativeHandles, Program,
-    Result, Stream, lock,
-};
+use crate::{Command, Device, DeviceInfo, Error, ErrorKind, Limit, MemoryKind, NativeHandles, Program, Result, Stream};
 
 /// Both drivers align every allocation to at least this.
 const DRIVER_ALIGN: usize = 256;
@@ -71,13 +69,13 @@ impl Device for GpuDevice {
         })?;
         let address = start.next_multiple_of(align);
         if address != start {
-            lock(&self.padded).insert(address, start);
+            self.padded.lock().insert(address, start);
         }
         Ok(address)
     }
 
     unsafe fn free(&self, kind: MemoryKind, address: usize, _: usize, _: usize) {
-        let start = lock(&self.padded).remove(&address).unwrap_or(address);
+        let start = self.padded.lock().remove(&address).unwrap_or(address);
         let (api, _entered) = (self.context.api(), self.context.enter_to_release());
         // SAFETY: the caller's promise. A failure means that the driver or the device is gone, and
         // the memory with it.
@@ -89,7 +87,7 @@ impl Device for GpuDevice {
     unsafe fn register_host(&self, address: usize, bytes: usize) -> Result<usize> {
         let (context, api) = (self.context, self.context.api());
         let _entered = context.enter()?;
-        let mut ranges = lock(&context.driver.pinned);
+        let mut ranges = context.driver.pinned.lock();
         let reach = |host| -> Outcome<usize> {
             let mut device = 0;
             // SAFETY: the result has a valid place, and the driver judges the address.
@@ -130,7 +128,7 @@ impl Device for GpuDevice {
     }
 
     unsafe fn unregister_host(&self, address: usize) -> Result<()> {
-        let mut ranges = lock(&self.context.driver.pinned);
+        let mut ranges = self.context.driver.pinned.lock();
         let Some(range) = ranges.get_mut(&address) else { return Ok(()) };
         range.users -= 1;
         if range.users > 0 || !ranges.remove(&address).is_some_and(|range| range.is_ours) {
@@ -145,7 +143,7 @@ impl Device for GpuDevice {
         let Some(peer) = (peer as &dyn Any).downcast_ref::<Self>() else { return false };
         let (ours, theirs) = (self.context, peer.context);
         let is_sibling = std::ptr::eq(ours.driver, theirs.driver);
-        if is_sibling && ours.device != theirs.device && lock(&self.peers).insert(theirs.device) {
+        if is_sibling && ours.device != theirs.device && self.peers.lock().insert(theirs.device) {
             let _ = try_direct_access(ours, theirs);
         }
         is_sibling

@@ -5,13 +5,14 @@
 //! without reaching the driver, since HIP does not survive them.
 
 use std::collections::HashMap;
-use std::sync::Mutex;
+
+use davit_process::{exit, heap};
+use davit_process::lock::{Mutex, Rank};
 
 use super::api::{Api, Start, status};
 use super::context::Context;
 use super::library::{Failure, Library};
 use super::{Vendor, cuda, hip};
-use crate::foreign::at_exit;
 use crate::{Backend, Error, ErrorKind, Result};
 
 pub(super) struct Driver {
@@ -53,8 +54,9 @@ pub(super) fn open(backend: Backend) -> Result<&'static [Context]> {
         true => Box::new(cuda::Cuda::bind(library, version)?),
         false => Box::new(hip::Hip::bind(library, version)?),
     };
-    let driver = Driver { library, api: Api::bind(library)?, vendor, pinned: Mutex::default() };
-    let driver = crate::heap::forever(driver);
+    let pinned = Mutex::new(Rank::BackendResources, HashMap::new());
+    let driver = Driver { library, api: Api::bind(library)?, vendor, pinned };
+    let driver = heap::forever(driver);
     // SAFETY: the flags must be 0, and the result has a valid place.
     unsafe { start.init(0).and_then(|()| start.device_count(&raw mut count)) }
         .map_err(|failure| cannot_start(backend, failure))?;
@@ -66,8 +68,8 @@ pub(super) fn open(backend: Backend) -> Result<&'static [Context]> {
         let info = found.and_then(|()| driver.vendor.describe(device));
         Ok(Context::new(driver, device, info.map_err(|failure| cannot_start(backend, failure))?))
     });
-    let contexts = crate::heap::forever(contexts.collect::<Result<Vec<_>>>()?);
-    at_exit(stop, contexts);
+    let contexts = heap::forever(contexts.collect::<Result<Vec<_>>>()?);
+    exit::at_exit(|| stop(contexts));
     Ok(contexts)
 }
 
@@ -87,7 +89,7 @@ fn cannot_start(backend: Backend, failure: Failure) -> Error {
     Error::new(ErrorKind::Unavailable, message).with_vendor_code(failure.status.into())
 }
 
-extern "C" fn stop(contexts: &Vec<Context>) {
+fn stop(contexts: &[Context]) {
     contexts.iter().for_each(Context::stop);
     if let Some(context) = contexts.first() {
         context.driver.library.close();

@@ -6,14 +6,16 @@
 use std::any::Any;
 use std::ops::Range;
 use std::ptr::null_mut;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc};
+
+use davit_process::lock::{Mutex, Rank};
 
 use super::api::{self, Handle};
 use super::context::Context;
 use super::cuda;
 use super::library::Outcome;
 use super::stream::GpuStream;
-use crate::{Arguments, Backend, Error, ErrorKind, Grid, Kernel, Launch, Result, lock};
+use crate::{Arguments, Backend, Error, ErrorKind, Grid, Kernel, Launch, Result};
 
 /// The shared memory that a CUDA kernel gets without asking.
 const DEFAULT_SHARED_BYTES: usize = 48 << 10;
@@ -55,7 +57,7 @@ impl GpuKernel {
             },
             max_group_items: attribute(api::FUNCTION_MAX_ITEMS)? as u32,
             shared_bytes: attribute(api::FUNCTION_SHARED_BYTES)? as usize,
-            allowed_shared: Mutex::new(0),
+            allowed_shared: Mutex::new(Rank::BackendResources, 0),
         })
     }
 
@@ -73,7 +75,7 @@ impl GpuKernel {
             return Err(self.refusal(ErrorKind::InvalidSize, cause));
         }
         if total > DEFAULT_SHARED_BYTES {
-            let mut allowed = lock(&self.allowed_shared);
+            let mut allowed = self.allowed_shared.lock();
             if dynamic_bytes > *allowed {
                 // All that there is, since other handles to this kernel share the setting.
                 let _entered = self.context.enter()?;

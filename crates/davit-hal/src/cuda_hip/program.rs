@@ -1,7 +1,8 @@
 //! Loaded modules: their kernels, variables and functions, and their constructors.
 
 use std::ffi::CString;
-use std::sync::Mutex;
+
+use davit_process::lock::{Mutex, Rank};
 
 use super::api::{Handle, status};
 use super::context::Context;
@@ -10,10 +11,7 @@ use super::library::Failure;
 use super::{cuda, stream};
 use crate::foreign::text_in;
 use crate::image::cuda_hip::{FunctionAddress, Prepared};
-use crate::{
-    Backend, Command, Direction, Error, ErrorKind, Kernel, Program, Result, Stage, Symbol,
-    Transfer, lock,
-};
+use crate::{Backend, Command, Direction, Error, ErrorKind, Kernel, Program, Result, Stage, Symbol, Transfer};
 
 const LOG_BYTES: usize = 4096;
 
@@ -47,7 +45,7 @@ impl GpuProgram {
             )
         };
         loaded.map_err(|failure| refusal(context, failure, &text_in(&log)))?;
-        Ok(Self { context, module, image, handler_arrays: Mutex::default() })
+        Ok(Self { context, module, image, handler_arrays: Mutex::new(Rank::BackendResources, Vec::new()) })
     }
 
     fn variable(&self, name: &str) -> Result<Option<Symbol>> {
@@ -108,7 +106,7 @@ impl GpuProgram {
         // SAFETY: the array is new and has room for the handlers, and each bound is a word.
         unsafe {
             self.context.check(self.context.api().allocate(&raw mut start, bytes))?;
-            lock(&self.handler_arrays).push(start);
+            self.handler_arrays.lock().push(start);
             self.write(start, &handlers)?;
             self.write(self.word(&format!("{array}_start"), 0)?, &[start])?;
             self.write(self.word(&format!("{array}_end"), 0)?, &[start + bytes])
@@ -148,7 +146,7 @@ impl Drop for GpuProgram {
         // the device is gone.
         unsafe {
             let _ = api.unload_module(self.module);
-            lock(&self.handler_arrays).iter().for_each(|&array| _ = api.free(array));
+            self.handler_arrays.lock().iter().for_each(|&array| _ = api.free(array));
         }
     }
 }

@@ -1,13 +1,15 @@
 //! Streams and markers, on loan from their device's pools.
 
 use std::any::Any;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc};
 use std::time::Duration;
+
+use davit_process::lock::{Mutex, Rank};
 
 use super::api::{Handle, status};
 use super::context::{Context, RawStream};
 use super::{kernel, transfer};
-use crate::{Command, Error, ErrorKind, Marker, Result, Stream, lock};
+use crate::{Command, Error, ErrorKind, Marker, Result, Stream};
 
 pub(super) struct GpuStream {
     pub(super) context: &'static Context,
@@ -31,7 +33,8 @@ pub(super) unsafe fn execute(context: &'static Context, command: &Command<'_>) -
 
 impl GpuStream {
     pub(super) fn take(context: &'static Context) -> Result<Self> {
-        Ok(Self { context, raw: context.take_stream()?, patterns: Mutex::default() })
+        let patterns = Mutex::new(Rank::BackendResources, Vec::new());
+        Ok(Self { context, raw: context.take_stream()?, patterns })
     }
 
     fn marker(&self, timed: bool) -> Result<GpuMarker> {
@@ -47,7 +50,7 @@ impl GpuStream {
     /// Keeps a pattern until the work submitted so far has finished.
     pub(super) fn keep(&self, pattern: Box<[u8]>) -> Result<()> {
         let marker = self.marker(false).inspect_err(|_| _ = self.finish())?;
-        let mut patterns = lock(&self.patterns);
+        let mut patterns = self.patterns.lock();
         let done =
             patterns.iter().take_while(|(marker, _)| marker.is_reached() == Ok(true)).count();
         patterns.drain(..done);

@@ -1,14 +1,15 @@
 //! A started Level Zero device: its context and its memory.
 
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
+
+use davit_process::lock::{Mutex, Rank};
 
 use super::event::EventPools;
 use super::properties::Properties;
 use super::sys::*;
 use crate::spirv_common::bindings::call;
 use crate::spirv_common::memory::Aligner;
-use crate::{ErrorKind, MemoryKind, Result, lock};
+use crate::{ErrorKind, MemoryKind, Result};
 
 pub(super) struct Context {
     pub(super) handle: Handle,
@@ -25,7 +26,8 @@ impl Context {
         let wanted = typed!(ze_context_desc_t, ZE_STRUCTURE_TYPE_CONTEXT_DESC);
         // SAFETY: the driver is live.
         unsafe { call!(ze, zeContextCreate(properties.driver.handle, &wanted, &mut handle)) }?;
-        let (events, aligner, allocations) = Default::default();
+        let (aligner, allocations) = Default::default();
+        let events = Mutex::new(Rank::BackendObject, EventPools::default());
         Ok(Self { handle, ze, properties, events, aligner, allocations })
     }
 
@@ -100,7 +102,7 @@ impl Drop for Context {
     fn drop(&mut self) {
         // SAFETY: every list and marker held the context, so they are gone, and their work is done.
         unsafe {
-            lock(&self.events).destroy_all(self);
+            self.events.lock().destroy_all(self);
             EXIT.release(|| (self.ze.zeContextDestroy)(self.handle));
         }
     }

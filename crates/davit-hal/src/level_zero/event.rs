@@ -11,7 +11,7 @@ use super::context::Context;
 use super::sys::*;
 use crate::spirv_common::bindings::call;
 use crate::spirv_common::launch::own;
-use crate::{Marker, MemoryKind, Result, lock};
+use crate::{Marker, MemoryKind, Result};
 
 const POOL_EVENTS: u32 = 64;
 
@@ -118,8 +118,8 @@ impl Event {
         context: &Arc<Context>,
         append: impl FnOnce(Handle, usize) -> Result<()>,
     ) -> Result<Self> {
-        let slot = lock(&context.events).take(context)?;
-        append(slot.event, slot.time).inspect_err(|_| lock(&context.events).free.push(slot))?;
+        let slot = context.events.lock().take(context)?;
+        append(slot.event, slot.time).inspect_err(|_| context.events.lock().free.push(slot))?;
         Ok(Self { context: context.clone(), slot, seen_signalled: AtomicBool::new(false) })
     }
 
@@ -173,7 +173,7 @@ impl Drop for Event {
                 status
             });
         }
-        let pools = &mut *lock(&self.context.events);
+        let pools = &mut *self.context.events.lock();
         if is_free { &mut pools.free } else { &mut pools.abandoned }.push(self.slot);
     }
 }

@@ -3,7 +3,9 @@
 //! Where the driver or the loader is too old for in-order lists, a barrier follows every command.
 //! A list takes one caller at a time, so all but a short wait is for an event, outside its lock.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc};
+
+use davit_process::lock::{Mutex, Rank};
 
 use super::context::Context;
 use super::event::Event;
@@ -12,7 +14,7 @@ use super::sys::*;
 use crate::spirv_common::bindings::call;
 use crate::spirv_common::launch::own;
 use crate::spirv_common::memory::{Seeds, driver_fills};
-use crate::{Command, Marker, Result, Stream, StridedTransfer, Transfer, lock};
+use crate::{Command, Marker, Result, Stream, StridedTransfer, Transfer};
 
 /// Short work is over by then, and beside longer work an event costs nothing.
 const SHORT_WAIT_NANOSECONDS: u64 = 200_000;
@@ -39,7 +41,8 @@ impl List {
         unsafe {
             call!(ze, zeCommandListCreateImmediate(context.handle, device, wanted, &mut handle))
         }?;
-        Ok(Self { seeds: Seeds::default(), context, handle, appending: Mutex::default() })
+        let appending = Mutex::new(Rank::CommandList, ());
+        Ok(Self { seeds: Seeds::default(), context, handle, appending })
     }
 
     /// Carries out a command and waits, also for the part of one that fails.
@@ -70,7 +73,7 @@ impl List {
 
     /// Appends one command, which later ones wait for.
     fn append(&self, command: impl FnOnce(&Loader, Handle) -> Result<()>) -> Result<()> {
-        let (ze, _appending) = (self.context.ze, lock(&self.appending));
+        let (ze, _appending) = (self.context.ze, self.appending.lock());
         command(ze, self.handle)?;
         if self.context.properties.driver.has_in_order_lists {
             return Ok(());
@@ -134,7 +137,7 @@ impl List {
 
     fn barrier(&self) -> Result<Event> {
         Event::signalled_by(&self.context, |event, _| {
-            let _appending = lock(&self.appending);
+            let _appending = self.appending.lock();
             // SAFETY: the list is locked, and the event is unused.
             unsafe { call!(self.context.ze, zeCommandListAppendBarrier(self.handle, event, 0, 0)) }
         })
@@ -166,7 +169,7 @@ impl Stream for List {
             return Ok(Box::new(self.barrier()?));
         }
         let event = Event::signalled_by(&self.context, |event, time| {
-            let (ze, _appending) = (self.context.ze, lock(&self.appending));
+            let (ze, _appending) = (self.context.ze, self.appending.lock());
             // SAFETY: the list is locked, and the event and its word are unused.
             unsafe {
                 call!(ze, zeCommandListAppendWriteGlobalTimestamp(self.handle, time, event, 0, 0))

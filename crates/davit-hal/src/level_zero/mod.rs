@@ -11,7 +11,9 @@ mod program;
 mod properties;
 mod sys;
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc};
+
+use davit_process::lock::{Mutex, Rank};
 
 use self::context::Context;
 use self::list::List;
@@ -20,10 +22,7 @@ use self::sys::*;
 use crate::image::intel::{self, Code};
 use crate::spirv_common::bindings::call;
 use crate::spirv_common::device::{IdleQueues, open_loader, register_host};
-use crate::{
-    Backend, Capabilities, Command, Device, DeviceInfo, Error, ErrorKind, MemoryKind,
-    NativeHandles, Platform, Program, Result, Stream, lock,
-};
+use crate::{Backend, Capabilities, Command, Device, DeviceInfo, Error, ErrorKind, MemoryKind, NativeHandles, Platform, Program, Result, Stream};
 
 pub(crate) struct LevelZeroPlatform;
 
@@ -101,11 +100,11 @@ struct LevelZeroDevice {
 impl LevelZeroDevice {
     fn new(properties: Properties) -> Self {
         let properties = Box::leak(Box::new(properties));
-        Self { properties, context: Mutex::default(), idle: IdleQueues::new() }
+        Self { properties, context: Mutex::new(Rank::BackendResources, None), idle: IdleQueues::new() }
     }
 
     fn context(&self) -> Result<Arc<Context>> {
-        let mut slot = lock(&self.context);
+        let mut slot = self.context.lock();
         match &*slot {
             Some(context) => Ok(context.clone()),
             None => Ok(slot.insert(Context::new(self.properties)?.into()).clone()),
@@ -170,7 +169,7 @@ impl Device for LevelZeroDevice {
         self.idle.clear();
         let is_unused =
             |context: &mut Arc<Context>| Arc::get_mut(context).is_some_and(|c| c.is_empty());
-        let unused = lock(&self.context).take_if(is_unused);
+        let unused = self.context.lock().take_if(is_unused);
         drop(unused);
     }
 }

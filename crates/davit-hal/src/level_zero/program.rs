@@ -2,7 +2,9 @@
 
 use std::ffi::CStr;
 use std::ptr::null;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc};
+
+use davit_process::lock::{Mutex, Rank};
 
 use super::context::Context;
 use super::sys::*;
@@ -13,7 +15,7 @@ use crate::spirv_common::bindings::call;
 use crate::spirv_common::launch::Contract;
 use crate::spirv_common::memory::needs_wide_offsets;
 use crate::spirv_common::{build_failure, c_string, no_function_address};
-use crate::{Arguments, Error, ErrorKind, Kernel, Launch, Program, Result, Symbol, cache, lock};
+use crate::{Arguments, Error, ErrorKind, Kernel, Launch, Program, Result, Symbol, cache};
 
 struct Built {
     context: Arc<Context>,
@@ -215,7 +217,7 @@ impl LevelZeroKernel {
         };
         let (device, static_bytes) = (&context.properties.info, facts.localMemSize as usize);
         let contract = Contract::new(signature, device, max_items, static_bytes);
-        Ok(Self { object: Mutex::new(object), contract, takes_words_only })
+        Ok(Self { object: Mutex::new(Rank::BackendObject, object), contract, takes_words_only })
     }
 
     /// # Safety
@@ -224,7 +226,7 @@ impl LevelZeroKernel {
         self.check_form(launch.arguments)?;
         let [x, y, z] = launch.grid.groups;
         let groups = ze_group_count_t { groupCountX: x, groupCountY: y, groupCountZ: z };
-        let mut object = lock(&self.object);
+        let mut object = self.object.lock();
         let (ze, kernel) = (object.ze, object.handle);
         // SAFETY: the caller's promise; the driver copies each value.
         unsafe {
@@ -269,7 +271,7 @@ impl Kernel for LevelZeroKernel {
         // The suggestion divides the number of work-items, so that is a large power of two.
         const ITEMS: u32 = 1 << 24;
         self.contract.best_group_items(shared_bytes, || {
-            let (object, mut size) = (lock(&self.object), [0; 3]);
+            let (object, mut size) = (self.object.lock(), [0; 3]);
             let ([x, y, z], kernel) = (&mut size, object.handle);
             // SAFETY: the kernel is live.
             unsafe { call!(object.ze, zeKernelSuggestGroupSize(kernel, ITEMS, 1, 1, x, y, z)) }?;

@@ -5,7 +5,9 @@
 
 use std::ffi::CStr;
 use std::ptr::{null, null_mut};
-use std::sync::{Mutex, OnceLock};
+use std::sync::{OnceLock};
+
+use davit_process::lock::{Mutex, Rank};
 
 use super::context::Context;
 use super::queue::Queue;
@@ -17,10 +19,7 @@ use crate::spirv_common::bindings::call;
 use crate::spirv_common::launch::Contract;
 use crate::spirv_common::memory::needs_wide_offsets;
 use crate::spirv_common::{build_failure, c_string, no_function_address};
-use crate::{
-    Arguments, Command, DeviceKind, Grid, Kernel, Launch, MemoryKind, Program, Result, Symbol,
-    cache, lock,
-};
+use crate::{Arguments, Command, DeviceKind, Grid, Kernel, Launch, MemoryKind, Program, Result, Symbol, cache};
 
 /// OpenCL suggests only a multiple; groups of about this size suit most GPUs.
 const TYPICAL_GROUP_ITEMS: u32 = 256;
@@ -222,7 +221,7 @@ impl OpenClKernel {
         // SAFETY: the handles are live, and each value has the size that is stated.
         unsafe {
             let kernel = create!(cl, clCreateKernel(program, c_name.as_ptr()))?;
-            let object = Mutex::new(KernelObject { cl, handle: kernel });
+            let object = Mutex::new(Rank::BackendObject, KernelObject { cl, handle: kernel });
             // A kernel may follow pointers that are not among its arguments.
             for kind in &context.properties.memory_kinds {
                 let access = match kind {
@@ -252,7 +251,7 @@ impl OpenClKernel {
         let (cl, usm) = (self.context.cl, &self.context.extensions);
         let local = launch.grid.group_size.map(|size| size as usize);
         let global: [_; 3] = std::array::from_fn(|d| launch.grid.groups[d] as usize * local[d]);
-        let object = lock(&self.object);
+        let object = self.object.lock();
         let kernel = object.handle;
         // SAFETY: the caller's promise; the driver copies each value.
         unsafe {

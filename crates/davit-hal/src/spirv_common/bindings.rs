@@ -6,7 +6,6 @@
 use std::ffi::{CStr, c_void};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::foreign::at_exit;
 use crate::{Error, ErrorKind, Result};
 
 /// Opens a library for good, and gives the lookup of its functions.
@@ -33,10 +32,7 @@ impl Exit {
 
     /// Call it once the driver has started.
     pub(crate) fn watch(&'static self) {
-        extern "C" fn begin(flag: &AtomicBool) {
-            flag.store(true, Ordering::Relaxed);
-        }
-        at_exit(begin, &self.0);
+        davit_process::exit::at_exit(|| self.0.store(true, Ordering::Relaxed));
     }
 
     #[inline]

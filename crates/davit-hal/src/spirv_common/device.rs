@@ -1,10 +1,11 @@
 //! What a device does alike under OpenCL and Level Zero.
 
 use std::ffi::{CStr, c_void};
-use std::sync::Mutex;
+
+use davit_process::lock::{Mutex};
 
 use super::{bindings, lacks};
-use crate::{DeviceInfo, Error, ErrorKind, Result, lock};
+use crate::{DeviceInfo, Error, ErrorKind, Result};
 
 /// Opens a driver's loader for good. `bind` gets the lookup, and fails with a missing name.
 pub(crate) fn open_loader<T>(
@@ -15,7 +16,7 @@ pub(crate) fn open_loader<T>(
         let message = format!("{} is too old: it lacks {name}", library.to_string_lossy());
         Error::new(ErrorKind::Unavailable, message)
     })?;
-    Ok(crate::heap::forever(loader))
+    Ok(davit_process::heap::forever(loader))
 }
 
 /// Neither driver pins memory: a device that has the feature reaches all of it.
@@ -40,16 +41,16 @@ impl<Q> IdleQueues<Q> {
         create: impl FnOnce() -> Result<Q>,
         work: impl FnOnce(&Q) -> Result<()>,
     ) -> Result<()> {
-        let idle = lock(&self.0).pop();
+        let idle = self.0.lock().pop();
         let queue = idle.map_or_else(create, Ok)?;
         work(&queue)?;
-        lock(&self.0).push(queue);
+        self.0.lock().push(queue);
         Ok(())
     }
 
     /// They are destroyed with no lock held.
     pub(crate) fn clear(&self) {
-        let idle = std::mem::take(&mut *lock(&self.0));
+        let idle = std::mem::take(&mut *self.0.lock());
         drop(idle);
     }
 }

@@ -1,10 +1,11 @@
 //! The alignments and fills that the drivers do not offer themselves.
 
 use std::collections::HashMap;
-use std::sync::Mutex;
+
+use davit_process::lock::{Mutex, Rank};
 
 use super::reworded;
-use crate::{DeviceInfo, Direction, Error, ErrorKind, Marker, Result, Transfer, lock};
+use crate::{DeviceInfo, Direction, Error, ErrorKind, Marker, Result, Transfer};
 
 /// The largest alignment that OpenCL promises: that of its widest type.
 const DRIVER_ALIGN: usize = 128;
@@ -32,14 +33,14 @@ impl Aligner {
             .map_err(|cause| reworded(&cause, cause.kind(), refusal(&cause)))?;
         let address = start.next_multiple_of(align);
         if address != start {
-            lock(&self.0).insert(address, start);
+            self.0.lock().insert(address, start);
         }
         Ok(address)
     }
 
     /// The address to give back to the driver.
     pub(crate) fn release(&self, address: usize) -> usize {
-        lock(&self.0).remove(&address).unwrap_or(address)
+        self.0.lock().remove(&address).unwrap_or(address)
     }
 }
 
@@ -55,8 +56,11 @@ pub(crate) fn driver_fills(to: usize, pattern: &[u8], max_bytes: usize) -> bool 
 }
 
 /// Copies of patterns, each kept until the marker after the work that reads it is reached.
-#[derive(Default)]
 pub(crate) struct Seeds(Mutex<Vec<Seed>>);
+
+impl Default for Seeds {
+fn default() -> Self { Self(Mutex::new(Rank::BackendResources, Vec::new())) }
+}
 
 struct Seed {
     /// Absent if marking failed; the bytes then last as long as the stream.
@@ -76,7 +80,7 @@ impl Seeds {
         let seed = pattern.repeat(bytes.min(SEED_BYTES).div_ceil(pattern.len()));
         let (from, mut filled) = (seed.as_ptr() as usize, seed.len());
         let first = copy(&Transfer { direction: Direction::ToDevice, to, from, bytes: filled });
-        let mut seeds = lock(&self.0);
+        let mut seeds = self.0.lock();
         seeds.retain(|seed| seed.marker.as_ref().is_none_or(|m| m.is_reached() != Ok(true)));
         seeds.push(Seed { marker: mark().ok(), _bytes: seed });
         drop(seeds);

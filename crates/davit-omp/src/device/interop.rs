@@ -8,13 +8,14 @@ use std::any::Any;
 use std::collections::BTreeMap;
 use std::ffi::CStr;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 
+use davit_process::lock::{Mutex};
 use davit::{NativeHandles, Queue};
 
 use super::Device;
 use crate::diagnostics::Failure;
-use crate::{Site, lock};
+use crate::{Site};
 
 /// A foreign runtime's number and name, from OpenMP's "Additional Definitions".
 type Runtime = (i32, &'static CStr);
@@ -69,11 +70,11 @@ pub struct Interop {
     on_completion: Mutex<Vec<Box<dyn FnOnce() + Send>>>,
 }
 
-static OBJECTS: Mutex<BTreeMap<usize, Arc<Interop>>> = Mutex::new(BTreeMap::new());
+static OBJECTS: Mutex<BTreeMap<usize, Arc<Interop>>> = Mutex::leaf(BTreeMap::new());
 static OWNED_COUNT: AtomicUsize = AtomicUsize::new(0);
 
 pub(crate) fn hold_across_fork() -> impl Any {
-    lock(&OBJECTS)
+    OBJECTS.lock()
 }
 
 /// The handle of an object for a device. An owner gets the same object each time.
@@ -86,7 +87,7 @@ pub(crate) fn create_on(
     let runtime = runtime(device.device, preferences);
     if owner.is_some() {
         let wanted = (owner, device.number, runtime);
-        let objects = lock(&OBJECTS);
+        let objects = OBJECTS.lock();
         let kept =
             objects.iter().find(|(_, it)| (it.owner, it.device.number, it.runtime) == wanted);
         if let Some((&handle, _)) = kept {
@@ -101,7 +102,7 @@ pub(crate) fn create_on(
     let object = Arc::new(Interop { device, runtime, native, queue, owner, on_completion });
     let handle = NEXT_HANDLE.fetch_add(1, Ordering::Relaxed);
     OWNED_COUNT.fetch_add(owner.is_some().into(), Ordering::Relaxed);
-    lock(&OBJECTS).insert(handle, object);
+    OBJECTS.lock().insert(handle, object);
     Some(handle)
 }
 
@@ -130,7 +131,7 @@ fn vendor(pci_id: u32) -> (isize, &'static CStr) {
 
 /// The object behind a handle. The user is told if it is not null and there is none.
 pub fn find(handle: usize, site: Site) -> Option<Arc<Interop>> {
-    let found = lock(&OBJECTS).get(&handle).cloned();
+    let found = OBJECTS.lock().get(&handle).cloned();
     if found.is_none() && handle != 0 {
         Failure::new(
             format!("the interop object {handle:#x} was destroyed or never initialized"),
@@ -144,7 +145,7 @@ pub fn find(handle: usize, site: Site) -> Option<Arc<Interop>> {
 /// Finishes an object's work and ends it.
 pub fn destroy(handle: usize, site: Site) -> Option<()> {
     find(handle, site)?.synchronize(site);
-    let object = lock(&OBJECTS).remove(&handle)?;
+    let object = OBJECTS.lock().remove(&handle)?;
     OWNED_COUNT.fetch_sub(object.owner.is_some().into(), Ordering::Relaxed);
     Some(())
 }
@@ -154,7 +155,7 @@ pub fn destroy(handle: usize, site: Site) -> Option<()> {
 pub fn synchronize_owned(owner: i32, site: Site) {
     if OWNED_COUNT.load(Ordering::Relaxed) > 0 {
         let is_owned = |object: &&Arc<Interop>| object.owner == Some(owner);
-        let owned: Vec<_> = lock(&OBJECTS).values().filter(is_owned).cloned().collect();
+        let owned: Vec<_> = OBJECTS.lock().values().filter(is_owned).cloned().collect();
         owned.iter().for_each(|object| object.synchronize(site));
     }
 }
@@ -186,12 +187,12 @@ impl Interop {
 
     /// Has the next synchronization call a function, once the foreign work has finished.
     pub fn on_completion(&self, callback: impl FnOnce() + Send + 'static) {
-        lock(&self.on_completion).push(Box::new(callback));
+        self.on_completion.lock().push(Box::new(callback));
     }
 
     /// Waits for the work that the program put on the foreign queue.
     pub fn synchronize(&self, site: Site) {
-        let callbacks = std::mem::take(&mut *lock(&self.on_completion));
+        let callbacks = std::mem::take(&mut *self.on_completion.lock());
         // The queue knows nothing of that work, so it takes a marker to wait for it.
         if let Some(Some(queue)) = self.queue.get()
             && let Err(cause) = queue.record().and_then(|marker| marker.wait())

@@ -11,12 +11,12 @@ pub(crate) mod uid;
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
-use std::sync::{Mutex, MutexGuard, OnceLock};
+use std::sync::{OnceLock};
 
+use davit_process::lock::{Mutex, MutexGuard, Rank};
 use davit::{Arena, Block, ErrorKind, Program, Symbol};
 
 use crate::events::{self, Event};
-use crate::lock;
 use crate::mapping::Table;
 use gpu::Gpu;
 
@@ -61,7 +61,7 @@ impl Device {
             is_gpu,
             gpu: Box::leak(Box::default()),
             ready_in: AtomicU64::new(0),
-            explicit: Mutex::new(ExplicitMemory {
+            explicit: Mutex::new(Rank::ExplicitMemory, ExplicitMemory {
                 arena: Arena::new(device),
                 blocks: HashMap::new(),
             }),
@@ -75,7 +75,7 @@ impl Device {
     }
 
     pub fn explicit_memory(&self) -> MutexGuard<'_, ExplicitMemory> {
-        lock(&self.explicit)
+        self.explicit.lock()
     }
 
     /// Whether a region that ran on the host instead could miss data that is here.

@@ -2,8 +2,8 @@
 
 use std::any::Any;
 use std::collections::BTreeMap;
-use std::sync::Mutex;
 
+use davit_process::lock::{Mutex, Rank};
 use davit::Registration;
 
 use super::Device;
@@ -17,10 +17,10 @@ struct Lock {
 
 /// By device number and first address. One device's ranges are disjoint.
 type Locks = BTreeMap<(usize, usize), Lock>;
-static LOCKS: Mutex<Locks> = Mutex::new(BTreeMap::new());
+static LOCKS: Mutex<Locks> = Mutex::new(Rank::DeviceSetUp, BTreeMap::new());
 
 pub(crate) fn hold_across_fork() -> impl Any {
-    crate::lock(&LOCKS)
+    LOCKS.lock()
 }
 
 /// The last of the device's ranges that overlaps `begin..end`, with its first address.
@@ -40,7 +40,7 @@ fn overlapping<'a>(
 /// The range stays allocated until it is unlocked.
 pub(crate) unsafe fn lock(device: &Device, begin: usize, bytes: usize) -> Option<usize> {
     let end = begin.saturating_add(bytes);
-    let mut locks = crate::lock(&LOCKS);
+    let mut locks = LOCKS.lock();
     match overlapping(&mut locks, device, begin, end) {
         Some((start, lock)) if start <= begin && end <= lock.end => {
             lock.count += 1;
@@ -69,7 +69,7 @@ pub(crate) unsafe fn lock(device: &Device, begin: usize, bytes: usize) -> Option
 }
 
 pub(crate) fn unlock(device: &Device, address: usize) -> Option<()> {
-    let mut locks = crate::lock(&LOCKS);
+    let mut locks = LOCKS.lock();
     let Some((start, lock)) = overlapping(&mut locks, device, address, address.saturating_add(1))
     else {
         return misuse(

@@ -3,25 +3,25 @@
 use std::any::Any;
 use std::collections::BTreeSet;
 use std::fmt::Write;
-use std::sync::Mutex;
 
+use davit_process::exit;
+use davit_process::lock::{Mutex};
 use davit::ErrorKind;
 
 use crate::events::{self, Cause, Event};
-use crate::host::exit;
 use crate::mapping::Refusal;
-use crate::setting::Policy;
+use crate::setting::{Offload, offload};
 use crate::stderr::say;
-use crate::{Item, Label, Lifetime, Location, Mapping, Site, lock};
+use crate::{Item, Label, Lifetime, Location, Mapping, Site};
 
 /// After this many different warnings, the rest are dropped.
 const MAX_WARNINGS: usize = 100;
 
 /// The warnings that have been given, by their site and their help.
-static SEEN: Mutex<BTreeSet<(usize, String)>> = Mutex::new(BTreeSet::new());
+static SEEN: Mutex<BTreeSet<(usize, String)>> = Mutex::leaf(BTreeSet::new());
 
 pub(crate) fn hold_across_fork() -> impl Any {
-    lock(&SEEN)
+    SEEN.lock()
 }
 
 /// One message: what happened, what it collides with, and what to do.
@@ -199,7 +199,7 @@ impl Failure {
     }
 
     fn warn_once(&self, site: Site, scope: Site) {
-        let mut seen = lock(&SEEN);
+        let mut seen = SEEN.lock();
         let is_new = seen.len() < MAX_WARNINGS && seen.insert((scope.0, self.help.clone()));
         drop(seen);
         if is_new {
@@ -213,14 +213,14 @@ impl Failure {
         exit::claim();
         say(&self.render("error", site));
         events::emit(|| Event::Failed { cause: self.cause, message: &self.what, site });
-        exit::flush_and_exit()
+        exit::after_writing_output()
     }
 
     /// Returns if the construct may run on the host instead: offloading is not mandatory, and the
     /// device holds no data that the host would then miss.
     #[cold]
     pub fn fall_back_or_end(&self, site: Site, device_holds_data: bool) {
-        if !self.allows_fallback || device_holds_data || Policy::current() == Policy::Mandatory {
+        if !self.allows_fallback || device_holds_data || offload() == Offload::Mandatory {
             self.end_program(site);
         }
         let what = format!("{}; running on the host instead", self.what);
@@ -230,7 +230,7 @@ impl Failure {
     /// For a routine, which reports failure by its result unless offloading is mandatory.
     #[cold]
     pub fn warn_or_end(&self) {
-        if Policy::current() == Policy::Mandatory {
+        if offload() == Offload::Mandatory {
             self.end_program(Site::NONE);
         }
         self.warn(Site::NONE);

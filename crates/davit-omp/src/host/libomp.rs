@@ -1,16 +1,17 @@
 //! The host's OpenMP runtime: whichever libomp the program brought, found when first needed.
 
-use std::ffi::{CStr, CString, c_int, c_void};
+use std::ffi::{CStr, CString, c_int};
 use std::marker::PhantomData;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use super::loaded;
+use davit_process::loader::{self, Library};
+use davit_process::setting::OMP_DEFAULT_DEVICE;
+
+/// The function by which a libomp is known, whatever its file is called.
+const MARKER: &CStr = c"__kmpc_fork_call";
 
 /// A function of libomp's, of type `F`.
-///
-/// It is looked up with no lock held, because the loader's own lock may be held by a thread that
-/// is waiting for us in a constructor.
 pub struct Function<F> {
     name: &'static CStr,
     address: AtomicUsize,
@@ -38,43 +39,38 @@ impl<F: Copy> Function<F> {
     }
 }
 
-/// The address of one of libomp's own symbols.
+/// The address of one of libomp's own symbols. It is read from libomp's table, so once the library has
+/// been found this needs none of the loader's locks, and may be called in a region.
 #[cold]
 pub(crate) fn symbol(name: &CStr) -> Option<usize> {
-    // SAFETY: the handle is open and the name is a C string.
-    let address = unsafe { libc::dlsym(library()?, name.as_ptr()) };
-    (!address.is_null()).then_some(address as usize)
+    let marker = find_library()?;
+    loader::find_exports(|it| (it.address_of(MARKER) == Some(marker)).then(|| it.address_of(name)))?
 }
 
 /// Loads a library that an image needs, if it is a libomp and the process has none yet.
 pub(crate) fn load_if_it_is(name: &[u8]) {
     let is_libomp = name.starts_with(b"libomp.so") || name.starts_with(b"libiomp5.so");
-    if let Some(name) = CString::new(name).ok().filter(|_| is_libomp && library().is_none()) {
+    if let Some(name) = CString::new(name).ok().filter(|_| find_library().is_none() && is_libomp) {
         // SAFETY: the image is about to load it anyway, and reports a failure then.
-        unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_NOW | libc::RTLD_GLOBAL) };
+        let _open = unsafe { Library::open(&name, libc::RTLD_NOW | libc::RTLD_GLOBAL) };
+        find_library();
     }
 }
 
-fn library() -> Option<*mut c_void> {
-    static HANDLE: AtomicUsize = AtomicUsize::new(0);
-    if let handle @ 1.. = HANDLE.load(Ordering::Relaxed) {
-        return Some(handle as _);
+/// The address of [`MARKER`] in the first libomp that was loaded, which this keeps from being unloaded.
+/// That covers one that a plugin has opened with `RTLD_LOCAL`.
+fn find_library() -> Option<usize> {
+    static FOUND: AtomicUsize = AtomicUsize::new(0);
+    if let marker @ 1.. = FOUND.load(Ordering::Relaxed) {
+        return Some(marker);
     }
-    // SAFETY: the names are C strings, and only a library that is loaded already is opened.
-    let handle = unsafe {
-        let open =
-            |name| libc::dlopen(name, libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE);
-        let global = libc::dlsym(libc::RTLD_DEFAULT, c"__kmpc_fork_call".as_ptr());
-        if let Some(object) = loaded::object_at(global as usize) {
-            Some(open(CString::new(object.path).ok()?.as_ptr())).filter(|handle| !handle.is_null())
-        } else {
-            // A plugin that was opened with RTLD_LOCAL keeps its libomp out of the global scope.
-            let names = [c"libomp.so.5", c"libomp.so", c"libiomp5.so"];
-            names.iter().map(|name| open(name.as_ptr())).find(|handle| !handle.is_null())
-        }
-    }?;
-    HANDLE.store(handle as usize, Ordering::Relaxed);
-    Some(handle)
+    let (marker, path) =
+        loader::find_exports(|it| Some((it.address_of(MARKER)?, it.path().to_owned())))?;
+    if !Library::pin(&path) {
+        return None;
+    }
+    FOUND.store(marker, Ordering::Relaxed);
+    Some(marker)
 }
 
 /// Declares functions of libomp's as statics. Nothing checks a signature, so each must be `unsafe`,
@@ -110,7 +106,7 @@ pub(crate) fn is_started() -> bool {
 #[inline]
 pub(crate) fn default_device() -> i64 {
     static IS_IN_ENVIRONMENT: LazyLock<bool> =
-        LazyLock::new(|| std::env::var_os("OMP_DEFAULT_DEVICE").is_some());
+        LazyLock::new(|| OMP_DEFAULT_DEVICE.is_set());
     if !is_started() && !*IS_IN_ENVIRONMENT {
         return 0;
     }

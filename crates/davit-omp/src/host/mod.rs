@@ -1,8 +1,7 @@
-//! The process that davit is a guest in: its loaded objects, its libomp, its MPI rank and its exit.
+//! The host's side of OpenMP: its libomp, and what is particular to its processor.
 
-pub(crate) mod exit;
 pub mod libomp;
-pub(crate) mod loaded;
-pub mod rank;
 pub(crate) mod signature;
 pub(crate) mod x86_64;
+
+pub(crate) use davit_process::loader as loaded;

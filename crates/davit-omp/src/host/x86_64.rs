@@ -7,6 +7,3 @@ pub(crate) fn prefetch(address: usize) {
     // SAFETY: a prefetch of any address is harmless, and every x86-64 processor has it.
     unsafe { _mm_prefetch::<_MM_HINT_T0>(address as *const i8) }
 }
-
-/// The type of the relocation that fills in a variable's slot in the global offset table.
-pub(crate) const GOT_RELOCATION: u32 = object::elf::R_X86_64_GLOB_DAT.0;

@@ -6,13 +6,13 @@
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
 
-use crate::diagnostics::{Failure, read_or_end};
-use crate::host::{libomp, rank};
-use crate::setting::{Policy, SWITCH};
-use crate::{Site, device, events, libomp_functions};
+use davit_process::mpi;
+use davit_process::setting::{DAVIT_BIND_DEVICE, OMP_DEFAULT_DEVICE};
 
-/// Asks for it. `--bind-device` sets this.
-pub const BIND_VARIABLE: &str = "DAVIT_BIND_DEVICE";
+use crate::diagnostics::Failure;
+use crate::host::libomp;
+use crate::setting::{Offload, offload};
+use crate::{Site, device, events, libomp_functions};
 
 libomp_functions! {
     SET_DEFAULT_DEVICE = c"omp_set_default_device": unsafe extern "C" fn(c_int);
@@ -35,11 +35,11 @@ pub(crate) fn bind_default_device(images: &[&[u8]]) {
     static BOUND_PLATFORM: AtomicUsize = AtomicUsize::new(usize::MAX);
     let is_bound = BOUND_PLATFORM.load(Ordering::Relaxed) != usize::MAX;
     let is_in_use = is_bound && device::numbered(0).is_some();
-    let is_wanted = read_or_end(&SWITCH, BIND_VARIABLE) == Some(true);
-    if !is_wanted || is_in_use || Policy::current() == Policy::Disabled {
+    let is_wanted = DAVIT_BIND_DEVICE.get_or_default();
+    if !is_wanted || is_in_use || offload() == Offload::Disabled {
         return;
     }
-    let rank = rank::on_node().unwrap_or_else(|cause| {
+    let rank = mpi::on_node().unwrap_or_else(|cause| {
         Failure::new(cause, "correct it, or run without --bind-device").end_program(Site::NONE)
     });
     let Some((platform, count)) = first_platform(images) else { return };
@@ -47,7 +47,7 @@ pub(crate) fn bind_default_device(images: &[&[u8]]) {
         return;
     }
     let device = rank as usize % count;
-    set_variable("OMP_DEFAULT_DEVICE", device);
+    set_variable(OMP_DEFAULT_DEVICE.name, device);
     if let Some(set) = SET_DEFAULT_DEVICE.get().filter(|_| libomp::is_started()) {
         // SAFETY: it is OpenMP's routine, which takes any number.
         unsafe { set(device as c_int) };

@@ -25,14 +25,13 @@ pub(super) fn open_drivers(images: &[&[u8]]) {
         events::start_tools();
         let bit = 1 << position;
         if platform.devices().is_ok() && HANDLED.fetch_or(bit, Ordering::Relaxed) & bit == 0 {
-            // SAFETY: the handler is a plain function of a library that is never unloaded.
-            unsafe { libc::atexit(at_exit) };
+            davit_process::exit::at_exit(at_exit);
         }
     }
 }
 
 /// Runs the destructors of the images that are still loaded, latest first.
-extern "C" fn at_exit() {
+fn at_exit() {
     if !gpu::shut_down() {
         return;
     }

@@ -15,8 +15,9 @@ mod variables;
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{OnceLock, PoisonError, RwLock};
+use std::sync::{OnceLock};
 
+use davit_process::lock::{RwLock, Rank};
 use davit::{Direction, Error, ErrorKind, Program, Transfer};
 use davit_llvm::Dialect;
 use davit_llvm::entries::is_reference;
@@ -25,9 +26,9 @@ use crate::device::{Device, find_symbol};
 use crate::diagnostics::Failure;
 use crate::host::loaded::{self, Object};
 use crate::{Entry, EntryKind};
-pub use default_device::BIND_VARIABLE;
 pub(crate) use homes::Reach;
 pub(crate) use image::Image;
+pub(crate) use shared_variables::SharedVariables;
 
 const WORD: usize = size_of::<usize>();
 
@@ -110,7 +111,7 @@ impl Module {
             images,
             entries,
             initial_values,
-            is_retired: RwLock::new(false),
+            is_retired: RwLock::new(Rank::ModuleImages, false),
             kernel_indices: OnceLock::new(),
         }
     }
@@ -146,11 +147,11 @@ impl Module {
 
     /// Waits for readers of the images, who never wait for anything themselves.
     pub fn retire(&self) {
-        *self.is_retired.write().unwrap_or_else(PoisonError::into_inner) = true;
+        *self.is_retired.write() = true;
     }
 
     pub fn is_retired(&self) -> bool {
-        *self.is_retired.read().unwrap_or_else(PoisonError::into_inner)
+        *self.is_retired.read()
     }
 
     /// Whether it is retired and its library has really been unloaded.
@@ -161,7 +162,7 @@ impl Module {
     /// Reads the images, if they are sure to be mapped: the module is not retired, or `caller` is
     /// an address in it, which shows that its own code is running.
     pub fn with_images<T>(&self, caller: usize, read: impl FnOnce(&[&[u8]]) -> T) -> Option<T> {
-        let is_retired = self.is_retired.read().unwrap_or_else(PoisonError::into_inner);
+        let is_retired = self.is_retired.read();
         (!*is_retired || self.holds(caller)).then(|| read(&self.images))
     }
 

@@ -6,10 +6,11 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc};
 use std::time::Duration;
 
 use davit_llvm::Dialect;
+use davit_process::lock::{Condvar, Mutex, MutexGuard, Rank};
 
 use super::{Image, Module};
 use crate::device::Device;
@@ -22,7 +23,7 @@ use crate::{Entry, Lifetime, Mapping, Site};
 /// system loader's lock, which this one holds if it is in a constructor.
 const LOAD_PATIENCE: Duration = Duration::from_secs(2);
 
-static REGISTRY: Mutex<Vec<Record>> = Mutex::new(Vec::new());
+static REGISTRY: Mutex<Vec<Record>> = Mutex::new(Rank::Registry, Vec::new());
 static LOAD_ENDED: Condvar = Condvar::new();
 static EPOCH: AtomicU64 = AtomicU64::new(1);
 
@@ -51,7 +52,7 @@ enum Load {
 }
 
 pub(crate) fn lock() -> MutexGuard<'static, Vec<Record>> {
-    crate::lock(&REGISTRY)
+    REGISTRY.lock()
 }
 
 /// Changes whenever a module comes or goes. What was learned in one epoch holds throughout it.
@@ -190,10 +191,13 @@ fn load_of<'a>(
 /// The module's image on the device, loaded now if need be. `None` if it cannot be had at this
 /// moment: the module is being unloaded, or this is a call from the image's own constructor.
 pub(crate) fn image(module: &Module, device: &'static Device, caller: usize) -> Option<Outcome> {
-    let this_thread = crate::this_thread();
+    let this_thread = davit_process::thread::current();
     let is_anothers = |records: &mut Vec<Record>| matches!(load_of(records, module, device), Some(Load::Running(by)) if *by != this_thread);
-    let waited = LOAD_ENDED.wait_timeout_while(lock(), LOAD_PATIENCE, is_anothers);
-    let (mut records, _) = waited.unwrap_or_else(PoisonError::into_inner);
+    let start = std::time::Instant::now();
+    let mut records = lock();
+    while is_anothers(&mut records) && start.elapsed() < LOAD_PATIENCE {
+        records = LOAD_ENDED.poll(records, LOAD_PATIENCE);
+    }
     match load_of(&mut records, module, device) {
         Some(Load::Done(outcome)) => return Some(outcome.clone()),
         Some(Load::Running(by)) if *by == this_thread => return None,
@@ -269,8 +273,8 @@ pub fn dialect_at(address: usize) -> Dialect {
 }
 
 /// In a forked child, forgets the loads of threads that it does not have.
-pub(crate) fn forget_other_threads(records: &mut [Record]) {
-    for record in records {
+pub(crate) fn forget_other_threads() {
+    for record in lock().iter_mut() {
         record.loads.retain(|(_, load)| matches!(load, Load::Done(_)));
     }
 }

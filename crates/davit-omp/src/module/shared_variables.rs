@@ -12,15 +12,16 @@
 
 use std::any::Any;
 use std::sync::atomic::{AtomicBool, AtomicIsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::Duration;
+use std::sync::{Arc};
+
+use davit_process::thread;
+use davit_process::lock::{Mutex, MutexGuard, Rank};
 
 use super::homes::{Guests, Reach, unshareable};
 use super::variables::Variable;
 use super::{Image, registry};
 use crate::device::{Device, MAX_DEVICES};
 use crate::diagnostics::Failure;
-use crate::lock;
 
 /// The variables that the images on one device share.
 pub(crate) struct SharedVariables {
@@ -54,10 +55,11 @@ impl Drop for OutOfTurn<'_> {
     }
 }
 
+static BY_DEVICE: [SharedVariables; MAX_DEVICES] = [const { SharedVariables::new() }; _];
+
 impl Device {
     #[inline(always)]
     pub fn shared_variables(&self) -> &'static SharedVariables {
-        static BY_DEVICE: [SharedVariables; MAX_DEVICES] = [const { SharedVariables::new() }; _];
         &BY_DEVICE[self.number]
     }
 }
@@ -68,7 +70,7 @@ impl SharedVariables {
             is_in_use: AtomicBool::new(false),
             is_stale: AtomicBool::new(false),
             out_of_turn: AtomicIsize::new(0),
-            list: Mutex::new(Vec::new()),
+            list: Mutex::new(Rank::SharedVariables, Vec::new()),
         }
     }
 
@@ -95,8 +97,9 @@ impl SharedVariables {
         self.out_of_turn.store(0, Ordering::Relaxed);
     }
 
-    pub fn hold_across_fork(&'static self) -> impl Any {
-        lock(&self.list)
+    /// Those of every device, since one may start before the registry is locked.
+    pub fn hold_across_fork() -> impl Any {
+        BY_DEVICE.iter().map(|shared| shared.list.lock()).collect::<Vec<_>>()
     }
 
     /// Finds the homes of a new image's variables among the `loaded` images. Call it under the
@@ -119,7 +122,7 @@ impl SharedVariables {
     pub fn leave(&self, image: &Image) {
         if image.guests().in_use().next().is_some() {
             self.is_stale.store(true, Ordering::Release);
-            drop(lock(&self.list));
+            drop(self.list.lock());
         }
     }
 
@@ -131,7 +134,7 @@ impl SharedVariables {
         reach: &'a Reach,
         parameters: &[u64],
     ) -> Result<Option<Turn<'a>>, Box<Failure>> {
-        let mut list = lock(&self.list);
+        let mut list = self.list.lock();
         if self.is_stale.swap(false, Ordering::Acquire) {
             *list = self.relist(device, &list)?;
         }
@@ -166,9 +169,8 @@ impl SharedVariables {
         // Under the registry's lock, so that it does not undo a `join`.
         self.is_in_use.store(!list.is_empty(), Ordering::Release);
         drop(records);
-        while !list.is_empty() && self.out_of_turn.load(Ordering::SeqCst) > 0 {
-            std::thread::sleep(Duration::from_micros(100));
-        }
+        // Polled, so that the end of a region costs only a subtraction.
+        thread::poll_until(|| list.is_empty() || self.out_of_turn.load(Ordering::SeqCst) <= 0);
 
         for Shared { copies, value, .. } in &mut list {
             let known = |copy: &Variable| {

@@ -10,8 +10,7 @@ use std::sync::atomic::Ordering;
 use crate::device::{self, Device, numbered};
 use crate::diagnostics::Failure;
 use crate::module::registry;
-use crate::setting::Policy;
-pub use fork::guard_names_against_fork;
+use crate::setting::{Offload, offload};
 pub(crate) use numbering::counted;
 pub use numbering::device_count;
 use numbering::{assign_number, candidates, count_for};
@@ -43,7 +42,7 @@ fn prepare(number: i64, caller: usize) -> Result<Option<&'static Device>, Box<Fa
         candidates(caller).0.into_iter().for_each(assign_number);
     }
     let Some(device) = numbered(number as usize) else {
-        if Policy::current() == Policy::Disabled {
+        if offload() == Offload::Disabled {
             return Ok(None);
         }
         let choices = match count {

@@ -12,7 +12,7 @@ use super::unusable::warn_if_unusable;
 use crate::device::{self, is_numbered, numbered};
 use crate::diagnostics::Failure;
 use crate::module::registry;
-use crate::setting::Policy;
+use crate::setting::{Offload, offload};
 use crate::{events, info_log};
 
 /// The registry's epoch when the devices were last numbered.
@@ -38,8 +38,6 @@ pub(super) fn count_for(caller: usize) -> usize {
 #[cold]
 fn number_devices(caller: usize) -> bool {
     events::start_tools();
-    // Its fork handlers must be installed before ours.
-    davit::platforms();
     fork::guard();
     info_log::start_from_environment();
     if !registry::has_entries() {
@@ -65,7 +63,7 @@ fn provisional(caller: usize) -> Vec<davit::Device> {
 /// The devices without a number that can run a module's image or, if there is no image, the CPU
 /// devices. Also says whether every module could be read.
 pub(super) fn candidates(caller: usize) -> (Vec<davit::Device>, bool) {
-    if Policy::current() == Policy::Disabled {
+    if offload() == Offload::Disabled {
         return (Vec::new(), true);
     }
     let modules = registry::modules();

@@ -8,12 +8,12 @@ use super::numbering::count_for;
 use crate::Site;
 use crate::diagnostics::Failure;
 use crate::module::{Module, registry};
-use crate::setting::Policy;
+use crate::setting::{Offload, offload};
 
 /// Why a construct that was meant for a device finds none at all, unless that is as the user asked.
 #[cold]
 pub(crate) fn absence(caller: usize) -> Option<Box<Failure>> {
-    if count_for(caller) > 0 || Policy::current() == Policy::Disabled {
+    if count_for(caller) > 0 || offload() == Offload::Disabled {
         return None;
     }
     static REASON: OnceLock<Box<Failure>> = OnceLock::new();

@@ -1,7 +1,6 @@
 //! Sets of processors, as the kernel's affinity calls take them.
 
-/// The processors that a set can hold are numbered below this.
-pub const MAX_CPUS: usize = libc::CPU_SETSIZE as usize;
+use crate::setting::places::MAX_CPUS;
 
 /// A set of processors.
 #[derive(Clone, Copy)]

@@ -10,32 +10,11 @@ pub mod places;
 use std::sync::OnceLock;
 
 pub use cpu_set::{CpuSet, current_cpu};
-use places::{PLACES, Place, Places, Unit};
 
-use crate::setting::{self, Form, SWITCH};
+pub use crate::setting::ProcBind as Policy;
+use crate::setting::places::{Place, Places};
+use crate::setting::{GOMP_CPU_AFFINITY, KMP_AFFINITY, OMP_PLACES, OMP_PROC_BIND};
 use crate::stderr;
-
-/// An affinity policy. The numbers are those of `omp_proc_bind_t`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs, reason = "they are OpenMP's names")]
-pub enum Policy {
-    False = 0,
-    True = 1,
-    Primary = 2,
-    Close = 3,
-    Spread = 4,
-}
-
-/// The form of `OMP_PROC_BIND`: a policy for each level of nesting.
-pub const POLICIES: Form<Vec<Policy>> =
-    Form::new("true, false, or a list of primary, close and spread", |text| {
-        setting::list(text, |word| match word {
-            "primary" | "master" => Some(Policy::Primary),
-            "close" => Some(Policy::Close),
-            "spread" => Some(Policy::Spread),
-            _ => Some(if SWITCH.parse(word)? { Policy::True } else { Policy::False }),
-        })
-    });
 
 /// The process's processors, and how threads are bound to them.
 pub struct Affinity {
@@ -68,14 +47,14 @@ pub fn get() -> &'static Affinity {
 impl Affinity {
     #[cold]
     fn read() -> Self {
-        /// With one of these, libomp pins the main thread to a part of the process's mask.
-        const PINNING: [&str; 4] =
-            ["OMP_PROC_BIND", "OMP_PLACES", "KMP_AFFINITY", "GOMP_CPU_AFFINITY"];
-        let is_pinned = PINNING.iter().any(|name| setting::text(name).is_some());
+        // With one of these, libomp pins the main thread to a part of the process's mask.
+        let is_pinned = OMP_PROC_BIND.is_set()
+            || OMP_PLACES.is_set()
+            || KMP_AFFINITY.is_set()
+            || GOMP_CPU_AFFINITY.is_set();
         let at_load = MASK_AT_LOAD.get().filter(|_| is_pinned).copied();
         let allowed = at_load.unwrap_or_else(|| CpuSet::of_thread(std::process::id() as _));
-        let policies = POLICIES.read_or_warn("OMP_PROC_BIND");
-        Self::new(allowed, PLACES.read_or_warn("OMP_PLACES"), policies)
+        Self::new(allowed, OMP_PLACES.get(), OMP_PROC_BIND.get())
     }
 
     fn new(allowed: CpuSet, places: Option<Places>, policies: Option<Vec<Policy>>) -> Self {
@@ -83,7 +62,7 @@ impl Affinity {
         let mut policies = policies.unwrap_or_else(|| vec![implied]);
         let mut places = match policies[0] {
             Policy::False => Vec::new(),
-            _ => places.unwrap_or(Places::Each(Unit::Core, usize::MAX)).within(&allowed),
+            _ => places.unwrap_or_else(|| OMP_PLACES.default()).within(&allowed),
         };
         let mut slots = Vec::<(usize, usize)>::new();
         for (number, place) in places.iter().enumerate() {
@@ -176,10 +155,12 @@ impl Affinity {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::setting::PROC_BINDS;
+    use crate::setting::places::PLACES;
 
     fn slots(places: &str, policies: &str) -> (Vec<(usize, usize)>, Policy) {
         let affinity =
-            Affinity::new((0..4).collect(), PLACES.parse(places), POLICIES.parse(policies));
+            Affinity::new((0..4).collect(), PLACES.parse(places), PROC_BINDS.parse(policies));
         (affinity.slots.clone(), affinity.policy(1))
     }
 

@@ -31,6 +31,9 @@ pub enum Rank {
     DeviceSetUp,
     /// The memory that `omp_target_alloc` hands out, which grows under its lock.
     ExplicitMemory,
+    /// A module's images, which are read while its library cannot be unloaded. Devices are asked
+    /// whether they can run them.
+    ModuleImages,
     /// A call into a backend. A GPU's driver may wait for running kernels in any call.
     Driver,
     /// liboffload's tables of handles.

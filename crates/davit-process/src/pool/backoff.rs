@@ -4,18 +4,11 @@
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
-use crate::setting::Form;
+use crate::setting::{OMP_WAIT_POLICY, WaitPolicy};
 
 /// Looks that keep the core, for about a microsecond. After them the thread yields between looks, so
 /// that it delays no thread of the program's own.
 const SPINS: u32 = 32;
-
-/// The form of `OMP_WAIT_POLICY`, as the time for which a thread looks.
-pub const WAIT_POLICY: Form<Duration> = Form::new("active or passive", |text| match text {
-    "active" => Some(Duration::from_secs(2)),
-    "passive" => Some(Duration::ZERO),
-    _ => None,
-});
 
 /// The state of one wait.
 pub struct Backoff {
@@ -61,5 +54,8 @@ impl Backoff {
 
 fn policy() -> Option<Duration> {
     static POLICY: OnceLock<Option<Duration>> = OnceLock::new();
-    *POLICY.get_or_init(|| WAIT_POLICY.read_or_warn("OMP_WAIT_POLICY"))
+    *POLICY.get_or_init(|| match OMP_WAIT_POLICY.get()? {
+        WaitPolicy::Active => Some(Duration::from_secs(2)),
+        WaitPolicy::Passive => Some(Duration::ZERO),
+    })
 }

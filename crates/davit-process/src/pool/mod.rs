@@ -16,7 +16,7 @@ mod share;
 mod sync;
 mod workers;
 
-pub use backoff::{Backoff, WAIT_POLICY};
+pub use backoff::Backoff;
 pub use bell::{Bell, Ticket};
 pub use deal::Deal;
 pub use handout::Job;

@@ -66,8 +66,7 @@ impl Workers for Pool {
 #[inline]
 fn pool() -> &'static Pool {
     POOL.get_or_init(|| {
-        // SAFETY: the handler is a plain function of a library that is never unloaded.
-        unsafe { libc::pthread_atfork(None, None, Some(forget_workers)) };
+        crate::fork::in_child(forget_workers);
         let mailboxes = (0..affinity::get().slot_count()).map(|_| Mailbox::new()).collect();
         Pool { mailboxes, client_cpu: AtomicUsize::new(usize::MAX) }
     })
@@ -100,7 +99,7 @@ extern "C" fn leave(_: *mut c_void) {
 }
 
 /// A forked child has only the thread that forked, and starts workers of its own.
-extern "C" fn forget_workers() {
+fn forget_workers() {
     POOL.get().inspect(|pool| pool.mailboxes.iter().for_each(Mailbox::abandon));
     CLIENTS.store(usize::from(ROLE.get() == Role::Client), Relaxed);
     FORKS.fetch_add(1, Relaxed);

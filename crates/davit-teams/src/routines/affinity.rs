@@ -3,7 +3,6 @@
 use std::ffi::{CStr, c_char, c_int};
 
 use davit_process::affinity::{self, CpuSet, current_cpu, places::Place};
-use davit_process::lock;
 
 use super::affinity_format::{Field, expand_affinity_format};
 use super::icvs;
@@ -102,7 +101,7 @@ fn value_of(field: Field) -> String {
 }
 
 fn current_format() -> Vec<u8> {
-    with_thread(|thread| lock(&thread.team.settings().affinity_format).clone())
+    with_thread(|thread| thread.team.settings().affinity_format.lock().clone())
 }
 
 fn capture(format: &[u8]) -> Vec<u8> {
@@ -161,7 +160,7 @@ unsafe fn write<L: Text>(buffer: *mut u8, size: usize, text: &[u8]) -> usize {
 pub unsafe extern "C" fn set_format<L: Text>(format: *const c_char, length: usize) {
     // SAFETY: the caller's promise.
     let format = unsafe { L::read(format, length) };
-    with_thread(|thread| *lock(&thread.team.settings().affinity_format) = format.into());
+    with_thread(|thread| *thread.team.settings().affinity_format.lock() = format.into());
 }
 
 /// # Safety

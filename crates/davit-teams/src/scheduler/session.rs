@@ -2,10 +2,9 @@
 #![forbid(unsafe_code)]
 
 use std::collections::BTreeSet;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
-use davit_process::lock;
+use davit_process::lock::{Mutex};
 use davit_process::pool::Ticket;
 
 use crate::host::{Awaited, Origin};
@@ -55,7 +54,7 @@ impl<'a> Session<'a> {
         awaited: impl Iterator<Item = u32>,
         most_telling: (Awaited, usize),
     ) -> Option<(Awaited, usize)> {
-        let mut sleepers = lock(&self.sleepers);
+        let mut sleepers = self.sleepers.lock();
         let sleepers = sleepers.get_or_insert_default();
         if sleepers.ticket.is_after(ticket) && !sleepers.asleep.is_empty() {
             return None;

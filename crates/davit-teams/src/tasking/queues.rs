@@ -4,9 +4,9 @@
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc};
 
-use davit_process::lock;
+use davit_process::lock::{Mutex};
 use davit_process::pool::BELL;
 
 use super::task::Task;
@@ -36,11 +36,11 @@ impl Queues {
     }
 
     pub fn is_full(&self, home: usize) -> bool {
-        lock(&self.queues[home].0).len() >= FULL
+        self.queues[home].0.lock().len() >= FULL
     }
 
     pub fn push(&self, task: Arc<Task>) {
-        lock(&self.queues[task.body().home].0).push_back(task);
+        self.queues[task.body().home].0.lock().push_back(task);
         self.pushes.fetch_add(1, Release);
         BELL.ring();
     }
@@ -57,7 +57,7 @@ impl Queues {
     pub fn take(&self, home: usize, ancestor: Option<&Task>) -> Option<Arc<Task>> {
         let is_allowed = |task: &Arc<Task>| ancestor.is_none_or(|it| task.descends_from(it));
         (home..self.queues.len()).chain(0..home).find_map(|index| {
-            let mut queue = lock(&self.queues[index].0);
+            let mut queue = self.queues[index].0.lock();
             let mut tasks = queue.iter();
             let position = if index == home {
                 tasks.rposition(is_allowed)

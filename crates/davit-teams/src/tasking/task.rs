@@ -3,9 +3,9 @@
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc};
 
-use davit_process::lock;
+use davit_process::lock::{Mutex};
 use davit_process::pool::BELL;
 
 use super::block::Block;
@@ -56,7 +56,7 @@ impl Explicit {
             home,
             blockers: 1.into(),
             unfinished: 1.into(),
-            successors: Mutex::new(Some(Vec::new())),
+            successors: Mutex::leaf(Some(Vec::new())),
         }
     }
 }
@@ -95,7 +95,7 @@ impl Task {
 
     /// Keeps a task that has not been submitted from starting before another is complete.
     pub fn depend_on(self: &Arc<Self>, predecessor: &Self) {
-        if let Some(successors) = &mut *lock(&predecessor.body().successors) {
+        if let Some(successors) = &mut *predecessor.body().successors.lock() {
             self.body().blockers.fetch_add(1, Relaxed);
             successors.push(Arc::clone(self));
         }
@@ -117,7 +117,7 @@ impl Task {
         if unfinished.fetch_sub(1, AcqRel) > 1 {
             return;
         }
-        let successors = lock(successors).take();
+        let successors = successors.lock().take();
         for successor in successors.into_iter().flatten().filter(|it| it.unblock()) {
             queues.push(successor);
         }

@@ -5,9 +5,10 @@ use std::cell::RefMut;
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc};
 
-use davit_process::lock;
+
+use davit_process::lock::{Mutex};
 
 use super::Thread;
 
@@ -87,7 +88,7 @@ impl Thread<'_> {
     /// one makes it.
     pub fn begin_workshare(&self, make: impl FnOnce() -> Workshare) -> Arc<Workshare> {
         let (size, mut loops) = (self.team_size_for_loop(), self.loops());
-        let mut pending = lock(&self.team.workshares.get_or_init(Box::default).0);
+        let mut pending = self.team.workshares.get_or_init(Box::default).0.lock();
         let position = (loops.begun - pending.first) as usize;
         loops.begun += 1;
         if position == pending.loops.len() {

@@ -6,12 +6,13 @@
 //! A cache holds at most a sixteenth of that memory, and at most 1 GiB. It is emptied
 //! before an allocation is refused. No driver call is made under its lock.
 
-use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, MutexGuard};
 
-use crate::{Backend, Device, Error, ErrorKind, MemoryKind, Result, lock};
+use davit_process::fork;
+use davit_process::lock::{Mutex, MutexGuard, Rank};
+
+use crate::{Backend, Device, Error, ErrorKind, MemoryKind, Result};
 
 const MAX_CACHED_BYTES: usize = 1 << 30;
 /// A cache this small is kept however little the program uses at once.
@@ -100,16 +101,16 @@ pub(crate) struct Pool {
     live_bytes: AtomicUsize,
 }
 
-static CPU_CACHE: Mutex<Cache> = Mutex::new(Cache::EMPTY);
+static CPU_CACHE: Mutex<Cache> = Mutex::leaf(Cache::EMPTY);
 
 impl Pool {
     pub(crate) fn new(backend: Backend) -> Self {
-        let own_cache = (backend != Backend::Cpu).then(|| Mutex::new(Cache::EMPTY));
+        let own_cache = (backend != Backend::Cpu).then(|| Mutex::leaf(Cache::EMPTY));
         Self { own_cache, live_bytes: AtomicUsize::new(0) }
     }
 
     fn lock(&self) -> MutexGuard<'_, Cache> {
-        lock(self.own_cache.as_ref().unwrap_or(&CPU_CACHE))
+        self.own_cache.as_ref().unwrap_or(&CPU_CACHE).lock()
     }
 
     fn live_bytes(&self) -> usize {
@@ -274,19 +275,11 @@ impl Device {
 
 /// Holds every pool's lock across `fork`, so that the child finds none of them taken.
 pub(crate) fn guard_against_fork() {
-    thread_local! {
-        static HELD: RefCell<Vec<MutexGuard<'static, Cache>>> = const { RefCell::new(Vec::new()) };
-    }
-    extern "C" fn hold() {
+    fork::hold(Rank::Leaf, || {
         let devices = crate::platforms().iter().flat_map(crate::Platform::known_devices);
         let caches = devices.filter_map(|device| device.pool().own_cache.as_ref());
-        let _ = HELD.try_with(|held| held.replace(caches.chain([&CPU_CACHE]).map(lock).collect()));
-    }
-    extern "C" fn release() {
-        let _ = HELD.try_with(RefCell::take);
-    }
-    // SAFETY: the C library forgets the handlers if this code is unloaded.
-    unsafe { libc::pthread_atfork(Some(hold), Some(release), Some(release)) };
+        caches.chain([&CPU_CACHE]).map(Mutex::lock).collect::<Vec<_>>()
+    });
 }
 
 #[cfg(test)]

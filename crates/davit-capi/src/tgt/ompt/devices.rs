@@ -6,8 +6,10 @@
 
 use std::ffi::{CString, c_char, c_int};
 use std::sync::atomic::{AtomicBool, AtomicIsize, Ordering};
-use std::sync::{Mutex, MutexGuard, Once, OnceLock, PoisonError};
+use std::sync::{Once, OnceLock};
 
+use davit_process::{exit, fork};
+use davit_process::lock::{Mutex, Rank};
 use davit_omp::MAX_DEVICES;
 
 use super::tool::{self, DEVICE_FINALIZE, DEVICE_INITIALIZE, DEVICE_LOAD, DEVICE_UNLOAD, Tool};
@@ -17,32 +19,27 @@ const NO_ADDRESS: usize = usize::MAX;
 
 struct Known {
     name: CString,
-    /// Read by every callback, so it needs no lock that a `fork` could find taken.
     is_initialized: AtomicBool,
-    modules: Mutex<Vec<u64>>,
 }
 
 static DEVICES: [OnceLock<Box<Known>>; MAX_DEVICES] = [const { OnceLock::new() }; _];
+/// The device and the module of each image that the tool has seen loaded, oldest first.
+static LOADED: Mutex<Vec<(usize, u64)>> = Mutex::leaf(Vec::new());
 static MODULE_COUNT: AtomicIsize = AtomicIsize::new(0);
 static IS_EXITING: AtomicBool = AtomicBool::new(false);
 
-impl Known {
-    fn modules(&self) -> MutexGuard<'_, Vec<u64>> {
-        self.modules.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
 pub(super) fn started(number: usize, device: davit::Device) {
-    extern "C" fn at_exit() {
-        IS_EXITING.store(true, Ordering::Relaxed);
-        crate::guard(|| (), finalize_if_exiting);
-    }
     static HOOKED: Once = Once::new();
-    // SAFETY: the handler is a plain function of a library that is never unloaded.
-    HOOKED.call_once(|| _ = unsafe { libc::atexit(at_exit) });
+    HOOKED.call_once(|| {
+        fork::hold(Rank::Leaf, || LOADED.lock());
+        exit::at_exit(|| {
+            IS_EXITING.store(true, Ordering::Relaxed);
+            finalize_if_exiting();
+        });
+    });
     let name = CString::new(&*device.info().name).unwrap_or_default();
-    let (is_initialized, modules) = Default::default();
-    DEVICES[number].get_or_init(|| Box::new(Known { name, is_initialized, modules }));
+    let is_initialized = AtomicBool::new(false);
+    DEVICES[number].get_or_init(|| Box::new(Known { name, is_initialized }));
 }
 
 /// Tells the tool of a device that is about to be used, unless it knows.
@@ -63,7 +60,7 @@ pub(super) fn initialize(tool: &Tool, number: usize) {
 
 pub(super) fn load(tool: &Tool, device: usize, module: u64, path: &str, image: &[u8]) {
     initialize(tool, device);
-    DEVICES[device].get().inspect(|known| known.modules().push(module));
+    LOADED.lock().push((device, module));
     if let Some(callback) = tool.get(DEVICE_LOAD) {
         let path = CString::new(path).ok().filter(|path| !path.is_empty());
         let path = path.as_ref().map_or(std::ptr::null(), |path| path.as_ptr());
@@ -78,8 +75,7 @@ fn module_id(module: u64) -> u64 {
 }
 
 pub(super) fn unload(tool: &Tool, device: usize, module: u64) {
-    let was_loaded = (DEVICES[device].get())
-        .is_some_and(|known| known.modules().extract_if(.., |id| *id == module).count() > 0);
+    let was_loaded = LOADED.lock().extract_if(.., |image| *image == (device, module)).count() > 0;
     if let Some(callback) = tool.get(DEVICE_UNLOAD).filter(|_| was_loaded) {
         callback(device as c_int, module_id(module));
     }
@@ -105,9 +101,11 @@ pub(super) fn finalize_if_exiting() {
 fn finalize() {
     let Some(tool) = tool::active() else { return };
     for (number, known) in DEVICES.iter().enumerate() {
-        let was_up = known.get().filter(|it| it.is_initialized.swap(false, Ordering::AcqRel));
-        let Some(modules) = was_up.map(|known| known.modules().clone()) else { continue };
-        modules.into_iter().rev().for_each(|module| unload(tool, number, module));
+        if !known.get().is_some_and(|it| it.is_initialized.swap(false, Ordering::AcqRel)) {
+            continue;
+        }
+        let images = LOADED.lock().clone().into_iter().filter(|(device, _)| *device == number);
+        images.rev().for_each(|(_, module)| unload(tool, number, module));
         if let Some(callback) = tool.get(DEVICE_FINALIZE) {
             callback(number as c_int);
         }

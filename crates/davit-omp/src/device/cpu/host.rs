@@ -1,10 +1,10 @@
 //! What the device runtime asks of this crate: messages, and the few things that belong to the host.
 
+use davit_process::exit;
 use davit_teams::{Host, Origin, Problem, Settings};
 
 use super::settings;
 use crate::diagnostics::Failure;
-use crate::host::exit;
 use crate::{Location, Site, libomp_functions};
 
 libomp_functions! {
@@ -37,11 +37,11 @@ impl Host for Embedder {
         // The thread may have been inside `malloc`, so nothing is allocated.
         let help = problem.help();
         let end = |place: Option<Location<&str>>| match place {
-            Some(at) => exit::end_with(format_args!(
+            Some(at) => exit::fail(format_args!(
                 "{problem}\n  at {at} in {}\n  help: {help}",
                 at.function
             )),
-            None => exit::end_with(format_args!("{problem}\n  help: {help}")),
+            None => exit::fail(format_args!("{problem}\n  help: {help}")),
         };
         Site(origin.site).with_location(|place| end(Some(place)));
         end(Location::in_kernel_name(origin.kernel))

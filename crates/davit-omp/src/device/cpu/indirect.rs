@@ -6,10 +6,11 @@
 use std::any::Any;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicUsize, fence};
-use std::sync::{Mutex, OnceLock};
+use std::sync::{OnceLock};
+
+use davit_process::lock::{Mutex};
 
 use crate::device::MAX_DEVICES;
-use crate::lock;
 
 /// A host address and a device address.
 type Pair = [usize; 2];
@@ -23,10 +24,10 @@ struct Table {
 }
 
 static TABLES: [OnceLock<Box<Table>>; MAX_DEVICES] = [const { OnceLock::new() }; _];
-static WRITER: Mutex<()> = Mutex::new(());
+static WRITER: Mutex<()> = Mutex::leaf(());
 
 pub(crate) fn hold_across_fork() -> impl Any {
-    lock(&WRITER)
+    WRITER.lock()
 }
 
 impl Table {
@@ -53,7 +54,7 @@ impl Table {
 }
 
 fn rewrite(device: usize, change: impl FnOnce(&mut Vec<Pair>)) {
-    let _alone = lock(&WRITER);
+    let _alone = WRITER.lock();
     let table = TABLES[device].get_or_init(|| {
         let (version, length, rooms) = Default::default();
         Box::new(Table { version, length, rooms })

@@ -2,8 +2,14 @@
 
 use std::sync::LazyLock;
 
-use crate::diagnostics::read_or_end;
-use crate::setting::{SIZE, SMALL_SIZE, SWITCH, whole};
+use davit_process::setting::{
+    LIBOMPTARGET_DEVICE_RTL_DEBUG, LIBOMPTARGET_HEAP_SIZE,
+    LIBOMPTARGET_MIN_THREADS_FOR_LOW_TRIP_COUNT, LIBOMPTARGET_REUSE_BLOCKS_FOR_HIGH_TRIP_COUNT,
+    LIBOMPTARGET_SHARED_MEMORY_SIZE, LIBOMPTARGET_STACK_SIZE, OMP_NUM_TEAMS,
+    OMP_TEAMS_THREAD_LIMIT,
+};
+
+pub(crate) static SETTINGS: LazyLock<Settings> = LazyLock::new(|| Settings::read(0));
 
 #[derive(Clone, Copy)]
 pub(crate) struct Settings {
@@ -22,6 +28,8 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
+    /// Those of an empty environment.
+    #[cfg(test)]
     pub const DEFAULT: Self = Self {
         stack_bytes: None,
         heap_bytes: None,
@@ -32,23 +40,21 @@ impl Settings {
         fewest_threads: 32,
         reuses_teams: true,
     };
-}
 
-pub(crate) static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
-    let default = Settings::DEFAULT;
-    let positive = |name| read_or_end(&whole::<u32>(), name).filter(|&count| count > 0);
-    Settings {
-        stack_bytes: read_or_end(&SIZE, "LIBOMPTARGET_STACK_SIZE"),
-        heap_bytes: read_or_end(&SIZE, "LIBOMPTARGET_HEAP_SIZE"),
-        shared_bytes: read_or_end(&SMALL_SIZE, "LIBOMPTARGET_SHARED_MEMORY_SIZE")
-            .unwrap_or(default.shared_bytes),
-        debug_mask: read_or_end(&whole::<i32>(), "LIBOMPTARGET_DEVICE_RTL_DEBUG")
-            .map_or(default.debug_mask, |mask| mask as u32),
-        max_teams: positive("OMP_NUM_TEAMS").unwrap_or(default.max_teams),
-        max_threads: positive("OMP_TEAMS_THREAD_LIMIT").unwrap_or(default.max_threads),
-        fewest_threads: positive("LIBOMPTARGET_MIN_THREADS_FOR_LOW_TRIP_COUNT")
-            .unwrap_or(default.fewest_threads),
-        reuses_teams: read_or_end(&SWITCH, "LIBOMPTARGET_REUSE_BLOCKS_FOR_HIGH_TRIP_COUNT")
-            .unwrap_or(default.reuses_teams),
+    fn read(device: usize) -> Self {
+        let fewest_threads = &LIBOMPTARGET_MIN_THREADS_FOR_LOW_TRIP_COUNT;
+        Self {
+            stack_bytes: LIBOMPTARGET_STACK_SIZE.get(),
+            heap_bytes: LIBOMPTARGET_HEAP_SIZE.get(),
+            shared_bytes: LIBOMPTARGET_SHARED_MEMORY_SIZE.get_or_default(),
+            debug_mask: LIBOMPTARGET_DEVICE_RTL_DEBUG.get_or_default() as u32,
+            max_teams: OMP_NUM_TEAMS.on_device(device).unwrap_or(u32::MAX),
+            max_threads: OMP_TEAMS_THREAD_LIMIT.on_device(device).unwrap_or(u32::MAX),
+            fewest_threads: match fewest_threads.get() {
+                None | Some(0) => fewest_threads.default(),
+                Some(count) => count,
+            },
+            reuses_teams: LIBOMPTARGET_REUSE_BLOCKS_FOR_HIGH_TRIP_COUNT.get_or_default(),
+        }
     }
-});
+}

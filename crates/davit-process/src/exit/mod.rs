@@ -22,12 +22,15 @@
 //! Exit handlers are skipped: they may offload, or wait for threads that never come back. One thread
 //! [claims](claim) the exit, says why, and writes out the program's buffered output.
 
+mod fortran;
+
 use std::ffi::{c_int, c_void};
 use std::fmt;
 use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use crate::signals::Mask;
 use crate::{lock, stderr, thread};
 
 /// Has a function called when the process exits, or before this code is unloaded. It runs before all
@@ -93,4 +96,38 @@ pub fn claim_and_say(message: fmt::Arguments<'_>) {
 pub fn at_once() -> ! {
     // SAFETY: it has no preconditions.
     unsafe { libc::_exit(1) }
+}
+
+/// Ends the program with an error, which is printed before anything is allocated.
+#[cold]
+pub fn fail(message: fmt::Arguments<'_>) -> ! {
+    claim_and_say(message);
+    after_writing_output()
+}
+
+/// Writes out Fortran's units and C's streams, and ends the process with status 1. Call it once the
+/// exit is [claimed](claim).
+pub fn after_writing_output() -> ! {
+    /// Another thread may hold a stream for ever, as one does that waits for input. The error and the
+    /// status are the same whether or not this runs out.
+    const LIMIT_SECONDS: u32 = 2;
+    extern "C" fn on_alarm(_signal: c_int) {
+        at_once();
+    }
+    fn write_out(mut runtimes: Vec<fortran::Runtime>) {
+        if let Some(runtime) = runtimes.pop() {
+            return runtime.write_out(|| write_out(runtimes));
+        }
+        // SAFETY: null stands for every stream.
+        unsafe { libc::fflush(std::ptr::null_mut()) };
+        at_once();
+    }
+    let _unblocked = Mask::set(libc::SIGALRM, false);
+    // SAFETY: the handler is safe in a signal.
+    unsafe {
+        libc::signal(libc::SIGALRM, on_alarm as *const () as libc::sighandler_t);
+        libc::alarm(LIMIT_SECONDS);
+    }
+    write_out(fortran::runtimes());
+    at_once()
 }

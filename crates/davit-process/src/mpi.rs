@@ -3,7 +3,7 @@
 
 use std::path::{Path, PathBuf};
 
-use davit_process::setting::whole;
+use crate::setting::whole;
 
 /// What started a job.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -42,7 +42,7 @@ impl Rank {
 
     /// `None` for a process that is on its own.
     pub fn current() -> Option<Self> {
-        let read = |name| whole::<u32>().read(name).ok()?;
+        let read = |name| whole::<u32>().read(name).ok().flatten();
         let rank = VARIABLES.iter().find_map(|&(launcher, [number, count, _])| {
             let number = read(number)?;
             let count = read(count).unwrap_or(0).max(number.checked_add(1)?);

@@ -1,33 +1,40 @@
-//! Reading settings from the environment. Case and surrounding spaces never matter, and a blank
-//! variable counts as unset.
-#![forbid(unsafe_code)]
+//! How the values of environment variables are written.
 
 use std::ffi::{OsStr, OsString};
 use std::fmt;
+use std::path::PathBuf;
 use std::str::FromStr;
-
-use crate::stderr;
 
 /// How a kind of value is written.
 pub struct Form<T> {
     expected: &'static str,
-    parse: fn(&str) -> Option<T>,
+    parser: Parser<T>,
 }
 
+enum Parser<T> {
+    /// It is given text in lower case, with no spaces around it.
+    Plain(fn(&str) -> Option<T>),
+    Verbatim(fn(OsString) -> T),
+}
+
+/// A path, exactly as it is written.
+pub const PATH: Form<PathBuf> =
+    Form { expected: "a path", parser: Parser::Verbatim(PathBuf::from) };
+/// Any text, exactly as it is written.
+pub const VERBATIM: Form<OsString> =
+    Form { expected: "any text", parser: Parser::Verbatim(|it| it) };
 /// On or off.
-pub const SWITCH: Form<bool> = Form { expected: "1 or 0", parse: switch };
+pub const SWITCH: Form<bool> = Form::new("1 or 0", switch);
 /// A number of bytes, with or without a unit.
-pub const SIZE: Form<usize> =
-    Form { expected: "a number of bytes, such as 65536 or 64K", parse: size };
+pub const SIZE: Form<usize> = Form::new("a number of bytes, such as 65536 or 64K", size);
 /// For a size that a driver takes in 32 bits.
-pub const SMALL_SIZE: Form<u32> =
-    Form { expected: SIZE.expected, parse: |text| size(text)?.try_into().ok() };
+pub const SMALL_SIZE: Form<u32> = Form::new(SIZE.expected, |text| size(text)?.try_into().ok());
 /// Bits, in decimal or hexadecimal; -1 is all of them.
-pub const MASK: Form<u32> = Form { expected: "a whole number", parse: mask };
+pub const MASK: Form<u32> = Form::new("a whole number", mask);
 
 /// A decimal number that the type can hold.
 pub const fn whole<T: FromStr>() -> Form<T> {
-    Form { expected: "a whole number", parse: |text| text.parse().ok() }
+    Form::new("a whole number", |text| text.parse().ok())
 }
 
 /// The elements of a list with commas between them, if each can be read.
@@ -59,12 +66,12 @@ impl fmt::Display for Unreadable {
 impl<T> Form<T> {
     /// `expected` completes "set it to". `parse` is given text in lower case.
     pub const fn new(expected: &'static str, parse: fn(&str) -> Option<T>) -> Self {
-        Self { expected, parse }
+        Self { expected, parser: Parser::Plain(parse) }
     }
 
     /// The value that a text stands for.
     pub fn parse(&self, text: &str) -> Option<T> {
-        (self.parse)(&plain(text.as_ref())?)
+        self.interpret("", text.into()).ok().flatten()
     }
 
     /// The variable's value; `None` if it is unset.
@@ -72,22 +79,20 @@ impl<T> Form<T> {
         self.interpret(name, std::env::var_os(name).unwrap_or_default())
     }
 
-    /// The same, but a value that cannot be read gets a warning and counts as unset.
-    pub fn read_or_warn(&self, name: &str) -> Option<T> {
-        let warn =
-            |it: &Unreadable| stderr::warn(&format!("{it}, so it is ignored; {}", it.help()));
-        self.read(name).inspect_err(warn).ok().flatten()
-    }
-
     fn interpret(&self, name: &str, value: OsString) -> Result<Option<T>, Unreadable> {
         let Some(text) = plain(&value) else { return Ok(None) };
-        let unreadable = || Unreadable { name: name.into(), value, expected: self.expected };
-        (self.parse)(&text).map(Some).ok_or_else(unreadable)
+        match self.parser {
+            Parser::Verbatim(convert) => Ok(Some(convert(value))),
+            Parser::Plain(parse) => match parse(&text) {
+                None => Err(Unreadable { name: name.into(), value, expected: self.expected }),
+                parsed => Ok(parsed),
+            },
+        }
     }
 }
 
 /// A variable's value, in lower case.
-pub fn text(name: &str) -> Option<String> {
+pub(super) fn text(name: &str) -> Option<String> {
     plain(&std::env::var_os(name)?)
 }
 
