@@ -5,11 +5,10 @@
 
 use std::ffi::c_void;
 
-use davit_process::lock::{Mutex, Rank};
 use davit_omp::Site;
 use davit_omp::cpu_device::{self, IndirectCalls, LoadedImage};
 pub use davit_omp::cpu_device::{Request, arguments};
-
+use davit_process::lock::{Mutex, Rank};
 
 /// A call of a kernel. It may be made once for each team, on several threads.
 pub type Body = unsafe extern "C" fn(context: *const c_void);

@@ -240,7 +240,8 @@ impl Device for StrictDevice {
         }
         let image = checker::keep_image(data);
         // The program's search paths are not the worker's.
-        let paths = davit_process::loader::libraries().map(|path| path.to_string_lossy().into_owned());
+        let paths =
+            davit_process::loader::libraries().map(|path| path.to_string_lossy().into_owned());
         let libraries = paths.filter(|path| path.contains('/')).collect();
         let request = Request::Load { image, libraries, data };
         with_session(self.index, |session| session.load(&request))?;

@@ -21,7 +21,6 @@ pub mod stack;
 mod strict;
 mod wire;
 
-
 /// Names the folder that records are written to. Checking is on if it is set.
 pub const FOLDER_VARIABLE: &str = "DAVIT_INTERNAL_CHECK";
 /// The link in that folder to the `davit` command, whose hidden subcommand of this name is a worker.
@@ -39,4 +38,3 @@ pub fn start() {
 pub fn finish() {
     checker::finish();
 }
-

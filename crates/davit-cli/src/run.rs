@@ -11,8 +11,8 @@ use std::process::{Command, ExitCode};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{env, fmt, io};
 
-use davit_process::setting::{DAVIT_BIND_DEVICE, OMP_DEFAULT_DEVICE};
 use anyhow::{Result, ensure};
+use davit_process::setting::{DAVIT_BIND_DEVICE, OMP_DEFAULT_DEVICE};
 
 use crate::executable::{check_runtime_version, locate};
 use crate::libraries::{self, AUDIT, SUPPRESSIONS};

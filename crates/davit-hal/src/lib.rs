@@ -24,7 +24,6 @@ mod level_zero;
 mod opencl;
 mod spirv_common;
 
-
 pub use backend::{Device, Marker, Platform, Program, Stage, Stream};
 pub use capabilities::{Capabilities, Groups};
 pub use command::{Command, Direction, Grid, Launch, StridedTransfer, Transfer};
@@ -48,4 +47,3 @@ pub static PLATFORMS: &[&dyn Platform] = &[
 pub fn cpu_device() -> Box<dyn Device> {
     cpu::device(0)
 }
-

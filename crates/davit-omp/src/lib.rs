@@ -53,13 +53,13 @@ pub use construct::{
     List, Section, StandaloneKernel, attaches_always, check_extent, data_construct, launch_kernel,
     resume_region, simple_update, target_region,
 };
-pub use davit_process::{mpi as rank, stderr};
 use davit_process::thread::current as this_thread;
+pub use davit_process::{mpi as rank, stderr};
 pub use device::{MAX_DEVICES, cpu as cpu_device};
 pub use diagnostics::refuse;
 pub use events::{Construct, ConstructKind, Convention, Entry, EntryKind, Launch};
-pub use host::signature::comment_section;
 pub use host::libomp;
+pub use host::signature::comment_section;
 pub use info_log::{dump_tables, set_info_flags};
 pub use mapping::{Change, ChangeKind, Item, Lifetime, MapType, Mapping, PlainList, Role};
 pub use module::registry::{dialect_at, register, unregister};

@@ -2,12 +2,11 @@
 
 use std::ffi::{c_char, c_int};
 use std::ops::Range;
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
-use std::sync::{OnceLock};
 
-use davit_process::lock::{Mutex};
-
+use davit_process::lock::Mutex;
 
 /// `BeginFlush` and `EndIoStatement` in flang's runtime, which are what `FLUSH` compiles to.
 type FortranFlush = (

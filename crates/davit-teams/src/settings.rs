@@ -3,8 +3,8 @@
 
 use std::sync::atomic::AtomicU32;
 
+use davit_process::lock::Mutex;
 pub use davit_process::setting::{Schedule, ScheduleKind};
-use davit_process::lock::{Mutex};
 
 /// The most threads in a team, as on a GPU.
 pub const MAX_THREADS: u32 = 1024;
@@ -40,6 +40,7 @@ pub struct StackSizes {
 }
 
 /// One device's ICVs.
+#[derive(Debug)]
 pub struct Settings {
     /// What the initial task of each region starts with.
     pub task: Icvs,

@@ -8,8 +8,8 @@ use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
-use davit_process::lock::{Mutex, MutexGuard};
 use davit_check::protocol::{Crash, Reply};
+use davit_process::lock::{Mutex, MutexGuard};
 
 use crate::serve::{self, Worker};
 use crate::x86_64::Interrupted;

@@ -2,17 +2,16 @@
 
 use std::collections::HashMap;
 use std::ffi::{CString, c_void};
-use std::sync::{OnceLock};
+use std::sync::OnceLock;
 
-use davit_process::lock::{Mutex, MutexGuard};
 use davit::{Arguments, Error, ErrorKind, Grid, Kernel, Program, Result, SymbolKind};
 use davit_check::device_side::{self, DeviceSide, Request};
 use davit_check::protocol::{Call, Passing, Reply};
 use davit_check::record::Frame;
 use davit_check::stack;
 use davit_llvm::elf::Elf;
+use davit_process::lock::{Mutex, MutexGuard};
 use object::{ReadCache, ReadRef};
-
 
 /// The numbers of the images, by the paths that the loader knows them by.
 fn numbers() -> MutexGuard<'static, Vec<(String, usize)>> {

@@ -18,7 +18,5 @@ mod serve;
 mod watch;
 mod x86_64;
 
-
 pub use heap::Heap;
 pub use local::{Local, run};
-

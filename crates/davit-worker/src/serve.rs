@@ -3,8 +3,8 @@
 use std::ffi::{c_int, c_void};
 use std::io::{self, Read, Write};
 
-use davit_process::lock::{Mutex, MutexGuard, Rank};
 use davit_check::protocol::{Call, Connection, Reply, Request};
+use davit_process::lock::{Mutex, MutexGuard, Rank};
 
 use crate::images::Images;
 use crate::memory::Memory;

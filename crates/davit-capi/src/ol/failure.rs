@@ -4,8 +4,8 @@
 use std::collections::BTreeMap;
 use std::ffi::{CString, c_char};
 
-use davit_process::lock::{Mutex};
 use davit::ErrorKind;
+use davit_process::lock::Mutex;
 
 const MAX_RECORDS: usize = 1 << 14;
 const MAX_DETAIL_BYTES: usize = 1 << 14;

@@ -1,7 +1,7 @@
 //! Allocation, registration, copies and fills.
 
-use davit_process::lock::{Mutex, Rank};
 use davit::{Device, Direction, MemoryKind, Transfer};
+use davit_process::lock::{Mutex, Rank};
 
 use super::abi::{self, Address, Handle, In, Out};
 use super::devices::Place;
@@ -80,7 +80,12 @@ pub(super) fn register(
         // SAFETY: the caller keeps its memory until it unregisters it, and no range overlaps it.
         let registration = unsafe { device.register_raw(start, bytes) }?;
         let address = registration.device_address();
-        session::write().ranges.pinned.push(Pinned { place, span: start..end, users: 1, registration });
+        session::write().ranges.pinned.push(Pinned {
+            place,
+            span: start..end,
+            users: 1,
+            registration,
+        });
         Ok(address)
     })
 }

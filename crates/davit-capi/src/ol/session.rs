@@ -6,9 +6,9 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Once};
 
-use davit_process::fork;
-use davit_process::lock::{RwLock, ReadGuard, WriteGuard, Rank};
 use davit::{ErrorKind, Queue};
+use davit_process::fork;
+use davit_process::lock::{Rank, ReadGuard, RwLock, WriteGuard};
 use davit_process::stderr::warn;
 
 use super::abi::{Handle, Kind};

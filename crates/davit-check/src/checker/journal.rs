@@ -5,11 +5,11 @@ use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
-use std::sync::{OnceLock};
 
-use davit_process::lock::{Mutex};
 use davit_omp::Location;
+use davit_process::lock::Mutex;
 
 use super::context;
 use super::ledger::{At, Identity};

@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc};
 
-use davit_process::thread;
-use davit_process::lock::{Mutex, Rank};
 use davit_omp::{Label, Site};
+use davit_process::lock::{Mutex, Rank};
+use davit_process::thread;
 
 use super::changes::Seen;
 use crate::protocol::Route;
@@ -140,13 +140,16 @@ pub(super) struct Ledger {
     devices: usize,
 }
 
-static LEDGER: Mutex<Ledger> = Mutex::new(Rank::CheckLedger, Ledger {
-    live: BTreeMap::new(),
-    mirrors: BTreeMap::new(),
-    ended: VecDeque::new(),
-    globals: Vec::new(),
-    devices: 0,
-});
+static LEDGER: Mutex<Ledger> = Mutex::new(
+    Rank::CheckLedger,
+    Ledger {
+        live: BTreeMap::new(),
+        mirrors: BTreeMap::new(),
+        ended: VecDeque::new(),
+        globals: Vec::new(),
+        devices: 0,
+    },
+);
 /// The thread that has the ledger, whose own calls of `free` must not ask for it.
 static HOLDER: AtomicUsize = AtomicUsize::new(0);
 

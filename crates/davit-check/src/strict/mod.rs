@@ -13,7 +13,7 @@ mod spin;
 pub(crate) mod variables;
 
 use std::path::Path;
-use std::sync::{OnceLock};
+use std::sync::OnceLock;
 
 pub(crate) use session::{Depth, Ending, PIECE, Session, Survey};
 
@@ -44,5 +44,7 @@ pub(crate) fn owner_of(address: usize) -> Option<usize> {
 
 /// Locks a device's session. The first call starts its worker, through the link in `folder`.
 pub(crate) fn session(device: usize, folder: &Path) -> MutexGuard<'static, Session> {
-    SESSIONS[device].get_or_init(|| Mutex::new(Rank::CheckSession, Session::start(device, folder))).lock()
+    SESSIONS[device]
+        .get_or_init(|| Mutex::new(Rank::CheckSession, Session::start(device, folder)))
+        .lock()
 }

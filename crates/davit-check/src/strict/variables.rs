@@ -5,9 +5,8 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use davit_process::lock::{Mutex};
 use davit_hal::Symbol;
-
+use davit_process::lock::Mutex;
 
 struct Variable {
     end: usize,

@@ -34,7 +34,8 @@ fn instead_of(name: &str) -> Option<&'static str> {
 fn is_of_offloading(name: &str) -> bool {
     let starts_with_any = |prefixes: &[&str]| prefixes.iter().any(|it| name.starts_with(it));
     instead_of(name).is_some()
-        || starts_with_any(&OFFLOAD_PREFIXES) && !starts_with_any(&["DAVIT_INTERNAL_", "DAVIT_TEST_"])
+        || starts_with_any(&OFFLOAD_PREFIXES)
+            && !starts_with_any(&["DAVIT_INTERNAL_", "DAVIT_TEST_"])
 }
 
 /// Whether it is meant for davit, LLVM's offload runtime or libomp.

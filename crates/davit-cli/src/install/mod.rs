@@ -79,7 +79,8 @@ pub fn install(options: &Options) -> Result<()> {
 /// Where the prefix is while installing.
 fn root(prefix: &Path) -> Result<PathBuf> {
     let absolute = |path: &Path| -> Result<_> {
-        let expanded = davit_process::cache::expand_home(path).context("there is no home folder for `~`")?;
+        let expanded =
+            davit_process::cache::expand_home(path).context("there is no home folder for `~`")?;
         Ok(path::absolute(expanded)?)
     };
     let prefix = absolute(prefix)?;

@@ -24,7 +24,8 @@ impl ImageFile {
     pub(super) fn new(image: &[u8]) -> io::Result<Self> {
         static LOADS: AtomicU64 = AtomicU64::new(0);
         let serial = LOADS.fetch_add(1, Ordering::Relaxed);
-        let kept = (DAVIT_KEEP_IMAGES.get_or_default() || is_traced()).then(|| Self::in_cache(image, serial));
+        let kept = (DAVIT_KEEP_IMAGES.get_or_default() || is_traced())
+            .then(|| Self::in_cache(image, serial));
         kept.flatten().map_or_else(|| Self::in_memory(image, serial), Ok)
     }
 

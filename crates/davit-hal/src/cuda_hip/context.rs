@@ -96,8 +96,8 @@ impl Drop for Entered {
 impl Context {
     pub(super) fn new(driver: &'static Driver, device: i32, info: DeviceInfo) -> Self {
         let (handle, events, fault) = Default::default();
- let owner = Mutex::new(Rank::BackendObject, None);
- let streams = Mutex::new(Rank::BackendObject, Streams::default());
+        let owner = Mutex::new(Rank::BackendObject, None);
+        let streams = Mutex::new(Rank::BackendObject, Streams::default());
         Self { driver, device, info, handle, owner, streams, events, fault }
     }
 

@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::collections::{HashMap, HashSet};
 
-use davit_process::lock::{Mutex};
+use davit_process::lock::Mutex;
 
 use super::api::{self, status};
 use super::context::Context;
@@ -11,7 +11,10 @@ use super::driver::Pinned;
 use super::library::Outcome;
 use super::program::GpuProgram;
 use super::stream::{GpuStream, execute};
-use crate::{Command, Device, DeviceInfo, Error, ErrorKind, Limit, MemoryKind, NativeHandles, Program, Result, Stream};
+use crate::{
+    Command, Device, DeviceInfo, Error, ErrorKind, Limit, MemoryKind, NativeHandles, Program,
+    Result, Stream,
+};
 
 /// Both drivers align every allocation to at least this.
 const DRIVER_ALIGN: usize = 256;

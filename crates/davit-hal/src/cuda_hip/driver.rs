@@ -6,8 +6,8 @@
 
 use std::collections::HashMap;
 
-use davit_process::{exit, heap};
 use davit_process::lock::{Mutex, Rank};
+use davit_process::{exit, heap};
 
 use super::api::{Api, Start, status};
 use super::context::Context;

@@ -29,8 +29,8 @@ pub(super) const OLDEST_VERSION: (u32, u32) = (5, 2);
 
 /// The loader's own search comes first, then ROCm's folder, which is often not on it.
 pub(super) fn libraries() -> Vec<PathBuf> {
-    let rocm = davit_process::setting::ROCM_PATH.get();
-    let folders = [PathBuf::new(), PathBuf::from(rocm.unwrap_or("/opt/rocm".into())).join("lib")];
+    let rocm = davit_process::setting::ROCM_PATH.get_or_default();
+    let folders = [PathBuf::new(), rocm.join("lib")];
     let names = ["libamdhip64.so", "libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5"];
     folders.iter().flat_map(|folder| names.map(|name| folder.join(name))).collect()
 }

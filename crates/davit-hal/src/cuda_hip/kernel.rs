@@ -6,7 +6,7 @@
 use std::any::Any;
 use std::ops::Range;
 use std::ptr::null_mut;
-use std::sync::{Arc};
+use std::sync::Arc;
 
 use davit_process::lock::{Mutex, Rank};
 

@@ -30,7 +30,11 @@ impl Library {
             // SAFETY: the name is a C string, and the vendor answers for the library's constructors.
             let handle = unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_NOW | mode) } as usize;
             if handle != 0 {
-                return Ok(davit_process::heap::forever(Self { backend, handle, closed: false.into() }));
+                return Ok(davit_process::heap::forever(Self {
+                    backend,
+                    handle,
+                    closed: false.into(),
+                }));
             }
             // SAFETY: the loader's message lasts until its next call on this thread.
             let message = unsafe { text(libc::dlerror()) }.unwrap_or_default();

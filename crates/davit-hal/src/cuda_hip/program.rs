@@ -11,7 +11,9 @@ use super::library::Failure;
 use super::{cuda, stream};
 use crate::foreign::text_in;
 use crate::image::cuda_hip::{FunctionAddress, Prepared};
-use crate::{Backend, Command, Direction, Error, ErrorKind, Kernel, Program, Result, Stage, Symbol, Transfer};
+use crate::{
+    Backend, Command, Direction, Error, ErrorKind, Kernel, Program, Result, Stage, Symbol, Transfer,
+};
 
 const LOG_BYTES: usize = 4096;
 
@@ -45,7 +47,12 @@ impl GpuProgram {
             )
         };
         loaded.map_err(|failure| refusal(context, failure, &text_in(&log)))?;
-        Ok(Self { context, module, image, handler_arrays: Mutex::new(Rank::BackendResources, Vec::new()) })
+        Ok(Self {
+            context,
+            module,
+            image,
+            handler_arrays: Mutex::new(Rank::BackendResources, Vec::new()),
+        })
     }
 
     fn variable(&self, name: &str) -> Result<Option<Symbol>> {

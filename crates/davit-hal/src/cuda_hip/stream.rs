@@ -1,7 +1,7 @@
 //! Streams and markers, on loan from their device's pools.
 
 use std::any::Any;
-use std::sync::{Arc};
+use std::sync::Arc;
 use std::time::Duration;
 
 use davit_process::lock::{Mutex, Rank};

@@ -3,7 +3,7 @@
 //! Where the driver or the loader is too old for in-order lists, a barrier follows every command.
 //! A list takes one caller at a time, so all but a short wait is for an event, outside its lock.
 
-use std::sync::{Arc};
+use std::sync::Arc;
 
 use davit_process::lock::{Mutex, Rank};
 
@@ -60,7 +60,7 @@ impl List {
         let driver = &self.context.properties.driver;
         if let Some(wait) = driver.ze.zeCommandListHostSynchronize
             && driver.has_in_order_lists
-            && let Ok(_appending) = self.appending.try_lock()
+            && let Some(_appending) = self.appending.try_lock()
         {
             // SAFETY: the list is live, and locked.
             let status = unsafe { wait(self.handle, patience) };

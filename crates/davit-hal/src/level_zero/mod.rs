@@ -11,7 +11,7 @@ mod program;
 mod properties;
 mod sys;
 
-use std::sync::{Arc};
+use std::sync::Arc;
 
 use davit_process::lock::{Mutex, Rank};
 
@@ -22,7 +22,10 @@ use self::sys::*;
 use crate::image::intel::{self, Code};
 use crate::spirv_common::bindings::call;
 use crate::spirv_common::device::{IdleQueues, open_loader, register_host};
-use crate::{Backend, Capabilities, Command, Device, DeviceInfo, Error, ErrorKind, MemoryKind, NativeHandles, Platform, Program, Result, Stream};
+use crate::{
+    Backend, Capabilities, Command, Device, DeviceInfo, Error, ErrorKind, MemoryKind,
+    NativeHandles, Platform, Program, Result, Stream,
+};
 
 pub(crate) struct LevelZeroPlatform;
 
@@ -100,7 +103,11 @@ struct LevelZeroDevice {
 impl LevelZeroDevice {
     fn new(properties: Properties) -> Self {
         let properties = Box::leak(Box::new(properties));
-        Self { properties, context: Mutex::new(Rank::BackendResources, None), idle: IdleQueues::new() }
+        Self {
+            properties,
+            context: Mutex::new(Rank::BackendResources, None),
+            idle: IdleQueues::new(),
+        }
     }
 
     fn context(&self) -> Result<Arc<Context>> {

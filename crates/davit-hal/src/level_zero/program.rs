@@ -2,7 +2,7 @@
 
 use std::ffi::CStr;
 use std::ptr::null;
-use std::sync::{Arc};
+use std::sync::Arc;
 
 use davit_process::lock::{Mutex, Rank};
 

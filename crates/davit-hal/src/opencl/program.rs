@@ -5,7 +5,7 @@
 
 use std::ffi::CStr;
 use std::ptr::{null, null_mut};
-use std::sync::{OnceLock};
+use std::sync::OnceLock;
 
 use davit_process::lock::{Mutex, Rank};
 
@@ -19,7 +19,10 @@ use crate::spirv_common::bindings::call;
 use crate::spirv_common::launch::Contract;
 use crate::spirv_common::memory::needs_wide_offsets;
 use crate::spirv_common::{build_failure, c_string, no_function_address};
-use crate::{Arguments, Command, DeviceKind, Grid, Kernel, Launch, MemoryKind, Program, Result, Symbol, cache};
+use crate::{
+    Arguments, Command, DeviceKind, Grid, Kernel, Launch, MemoryKind, Program, Result, Symbol,
+    cache,
+};
 
 /// OpenCL suggests only a multiple; groups of about this size suit most GPUs.
 const TYPICAL_GROUP_ITEMS: u32 = 256;

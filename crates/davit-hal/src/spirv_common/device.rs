@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, c_void};
 
-use davit_process::lock::{Mutex};
+use davit_process::lock::Mutex;
 
 use super::{bindings, lacks};
 use crate::{DeviceInfo, Error, ErrorKind, Result};

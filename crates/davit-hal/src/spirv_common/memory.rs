@@ -59,7 +59,9 @@ pub(crate) fn driver_fills(to: usize, pattern: &[u8], max_bytes: usize) -> bool 
 pub(crate) struct Seeds(Mutex<Vec<Seed>>);
 
 impl Default for Seeds {
-fn default() -> Self { Self(Mutex::new(Rank::BackendResources, Vec::new())) }
+    fn default() -> Self {
+        Self(Mutex::new(Rank::BackendResources, Vec::new()))
+    }
 }
 
 struct Seed {

@@ -10,12 +10,12 @@ use std::ffi::CStr;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use davit_process::lock::{Mutex};
 use davit::{NativeHandles, Queue};
+use davit_process::lock::Mutex;
 
 use super::Device;
+use crate::Site;
 use crate::diagnostics::Failure;
-use crate::{Site};
 
 /// A foreign runtime's number and name, from OpenMP's "Additional Definitions".
 type Runtime = (i32, &'static CStr);

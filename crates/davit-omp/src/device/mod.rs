@@ -10,11 +10,11 @@ pub(crate) mod transfer;
 pub(crate) mod uid;
 
 use std::collections::HashMap;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
-use std::sync::{OnceLock};
 
-use davit_process::lock::{Mutex, MutexGuard, Rank};
 use davit::{Arena, Block, ErrorKind, Program, Symbol};
+use davit_process::lock::{Mutex, MutexGuard, Rank};
 
 use crate::events::{self, Event};
 use crate::mapping::Table;
@@ -61,10 +61,10 @@ impl Device {
             is_gpu,
             gpu: Box::leak(Box::default()),
             ready_in: AtomicU64::new(0),
-            explicit: Mutex::new(Rank::ExplicitMemory, ExplicitMemory {
-                arena: Arena::new(device),
-                blocks: HashMap::new(),
-            }),
+            explicit: Mutex::new(
+                Rank::ExplicitMemory,
+                ExplicitMemory { arena: Arena::new(device), blocks: HashMap::new() },
+            ),
         }
     }
 

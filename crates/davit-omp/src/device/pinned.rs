@@ -3,8 +3,8 @@
 use std::any::Any;
 use std::collections::BTreeMap;
 
-use davit_process::lock::{Mutex, Rank};
 use davit::Registration;
+use davit_process::lock::{Mutex, Rank};
 
 use super::Device;
 use crate::diagnostics::{Failure, misuse};

@@ -5,8 +5,7 @@ use std::any::Any;
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString};
 
-use davit_process::lock::{Mutex};
-
+use davit_process::lock::Mutex;
 
 static UIDS: Mutex<BTreeMap<i32, &'static CStr>> = Mutex::leaf(BTreeMap::new());
 

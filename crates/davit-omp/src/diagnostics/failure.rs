@@ -4,9 +4,9 @@ use std::any::Any;
 use std::collections::BTreeSet;
 use std::fmt::Write;
 
-use davit_process::exit;
-use davit_process::lock::{Mutex};
 use davit::ErrorKind;
+use davit_process::exit;
+use davit_process::lock::Mutex;
 
 use crate::events::{self, Cause, Event};
 use crate::mapping::Refusal;

@@ -105,8 +105,7 @@ pub(crate) fn is_started() -> bool {
 
 #[inline]
 pub(crate) fn default_device() -> i64 {
-    static IS_IN_ENVIRONMENT: LazyLock<bool> =
-        LazyLock::new(|| OMP_DEFAULT_DEVICE.is_set());
+    static IS_IN_ENVIRONMENT: LazyLock<bool> = LazyLock::new(|| OMP_DEFAULT_DEVICE.is_set());
     if !is_started() && !*IS_IN_ENVIRONMENT {
         return 0;
     }

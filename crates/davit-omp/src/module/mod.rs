@@ -14,13 +14,13 @@ mod shared_variables;
 mod variables;
 
 use std::collections::HashMap;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{OnceLock};
 
-use davit_process::lock::{RwLock, Rank};
 use davit::{Direction, Error, ErrorKind, Program, Transfer};
 use davit_llvm::Dialect;
 use davit_llvm::entries::is_reference;
+use davit_process::lock::{Rank, RwLock};
 
 use crate::device::{Device, find_symbol};
 use crate::diagnostics::Failure;

@@ -5,8 +5,8 @@
 //! unloads its images.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc};
 use std::time::Duration;
 
 use davit_llvm::Dialect;

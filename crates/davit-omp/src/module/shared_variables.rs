@@ -11,11 +11,11 @@
 //! it can reach two.
 
 use std::any::Any;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicIsize, Ordering};
-use std::sync::{Arc};
 
-use davit_process::thread;
 use davit_process::lock::{Mutex, MutexGuard, Rank};
+use davit_process::thread;
 
 use super::homes::{Guests, Reach, unshareable};
 use super::variables::Variable;

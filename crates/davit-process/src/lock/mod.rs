@@ -10,6 +10,7 @@
 
 mod rank;
 
+use std::fmt;
 use std::ops::{Deref, DerefMut};
 use std::sync::{self, PoisonError, TryLockError};
 use std::time::Duration;
@@ -107,6 +108,12 @@ impl<T> Mutex<T> {
             Err(TryLockError::WouldBlock) => return None,
         };
         Some(Guard { inner, holding: Holding::without_waiting(self.rank.get()) })
+    }
+}
+
+impl<T: fmt::Debug> fmt::Debug for Mutex<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.inner.fmt(f)
     }
 }
 

@@ -62,7 +62,7 @@ settings! {
         "The folder of all of the user's caches.";
     DAVIT_KEEP_IMAGES: bool = SWITCH, "0", Warning,
         "Loads CPU images from files in the cache, for debuggers and profilers.";
-    ROCM_PATH: PathBuf = PATH, "none", Impossible,
+    ROCM_PATH: PathBuf = PATH, "/opt/rocm", Impossible,
         "A further place to look for HIP.";
 
     // OpenMP's, for all devices.

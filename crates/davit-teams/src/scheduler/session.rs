@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
-use davit_process::lock::{Mutex};
+use davit_process::lock::Mutex;
 use davit_process::pool::Ticket;
 
 use crate::host::{Awaited, Origin};

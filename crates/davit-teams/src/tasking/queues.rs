@@ -2,11 +2,11 @@
 #![forbid(unsafe_code)]
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
-use std::sync::{Arc};
 
-use davit_process::lock::{Mutex};
+use davit_process::lock::Mutex;
 use davit_process::pool::BELL;
 
 use super::task::Task;

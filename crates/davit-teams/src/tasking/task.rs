@@ -1,11 +1,11 @@
 //! A task as a node: its parent, its children, and the tasks that depend on it.
 #![forbid(unsafe_code)]
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
-use std::sync::{Arc};
 
-use davit_process::lock::{Mutex};
+use davit_process::lock::Mutex;
 use davit_process::pool::BELL;
 
 use super::block::Block;

@@ -4,11 +4,10 @@
 use std::cell::RefMut;
 use std::collections::VecDeque;
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
-use std::sync::{Arc};
 
-
-use davit_process::lock::{Mutex};
+use davit_process::lock::Mutex;
 
 use super::Thread;
 

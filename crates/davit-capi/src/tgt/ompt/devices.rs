@@ -8,9 +8,9 @@ use std::ffi::{CString, c_char, c_int};
 use std::sync::atomic::{AtomicBool, AtomicIsize, Ordering};
 use std::sync::{Once, OnceLock};
 
-use davit_process::{exit, fork};
-use davit_process::lock::{Mutex, Rank};
 use davit_omp::MAX_DEVICES;
+use davit_process::lock::{Mutex, Rank};
+use davit_process::{exit, fork};
 
 use super::tool::{self, DEVICE_FINALIZE, DEVICE_INITIALIZE, DEVICE_LOAD, DEVICE_UNLOAD, Tool};
 

@@ -10,5 +10,6 @@ pub(super) fn may_have_tool() -> bool {
         let start = object.address_of(c"ompt_start_tool");
         start.filter(|_| object.address_of(c"__kmpc_fork_call").is_none())
     };
-    OMP_TOOL.get_or_default() && (OMP_TOOL_LIBRARIES.is_set() || loader::find_exports(tool_in).is_some())
+    OMP_TOOL.get_or_default()
+        && (OMP_TOOL_LIBRARIES.is_set() || loader::find_exports(tool_in).is_some())
 }

@@ -37,10 +37,9 @@ impl Host for Embedder {
         // The thread may have been inside `malloc`, so nothing is allocated.
         let help = problem.help();
         let end = |place: Option<Location<&str>>| match place {
-            Some(at) => exit::fail(format_args!(
-                "{problem}\n  at {at} in {}\n  help: {help}",
-                at.function
-            )),
+            Some(at) => {
+                exit::fail(format_args!("{problem}\n  at {at} in {}\n  help: {help}", at.function))
+            }
             None => exit::fail(format_args!("{problem}\n  help: {help}")),
         };
         Site(origin.site).with_location(|place| end(Some(place)));

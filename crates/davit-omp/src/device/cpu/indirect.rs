@@ -4,11 +4,11 @@
 //! place, and a search that overlaps a rewrite is repeated.
 
 use std::any::Any;
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicUsize, fence};
-use std::sync::{OnceLock};
 
-use davit_process::lock::{Mutex};
+use davit_process::lock::Mutex;
 
 use crate::device::MAX_DEVICES;
 

@@ -43,7 +43,8 @@ fn read(device: usize) -> Settings {
     threads.iter_mut().for_each(|count| *count = MAX_THREADS.min(*count));
     let has_lists = threads.len() > 1 || OMP_PROC_BIND.get().is_some_and(|it| it.len() > 1);
     let nests = OMP_NESTED.on_device(device).unwrap_or(has_lists);
-    let levels = OMP_MAX_ACTIVE_LEVELS.on_device(device).unwrap_or(if nests { u32::MAX } else { 1 });
+    let levels =
+        OMP_MAX_ACTIVE_LEVELS.on_device(device).unwrap_or(if nests { u32::MAX } else { 1 });
     Settings {
         task: Icvs {
             allocator: allocator(),

@@ -81,7 +81,9 @@ pub(crate) fn shut_down() -> bool {
         return false;
     }
     let start = Instant::now();
-    thread::poll_until(|| IN_PROGRESS.load(SeqCst) == 0 || start.elapsed() > LONGEST_KERNEL_AT_EXIT);
+    thread::poll_until(|| {
+        IN_PROGRESS.load(SeqCst) == 0 || start.elapsed() > LONGEST_KERNEL_AT_EXIT
+    });
     let have_finished = start.elapsed() <= LONGEST_KERNEL_AT_EXIT || IN_PROGRESS.load(SeqCst) == 0;
     ARE_ABANDONED.store(!have_finished, SeqCst);
     have_finished
