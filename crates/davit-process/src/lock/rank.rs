@@ -31,15 +31,14 @@ pub enum Rank {
     DeviceSetUp,
     /// The memory that `omp_target_alloc` hands out, which grows under its lock.
     ExplicitMemory,
-    /// A module's images, which are read while its library cannot be unloaded. Devices are asked
-    /// whether they can run them.
-    ModuleImages,
     /// A call into a backend. A GPU's driver may wait for running kernels in any call.
     Driver,
     /// liboffload's tables of handles.
     Handles,
     /// The registry of OpenMP modules, which maps and unmaps their variables.
     Registry,
+    /// Whether a module's library may be unloaded, which is held off while its images are read.
+    ModuleImages,
     /// The shards of a mapping table. A thread takes several, lowest first.
     MappingShard,
     /// A queue's tickets. Work gets its ticket and notes its buffers in one step.
