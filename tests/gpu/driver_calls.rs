@@ -2,10 +2,11 @@
 
 use std::process::Command;
 
-use davit_gpu_rig::Vendor;
+use davit_gpu_rig::{VENDORS, Vendor};
 use davit_testkit::run;
 
 use super::Program;
+use crate::common::tools::Folder;
 
 /// Each kind of region, and the most calls that it may take.
 const LIMITS: [(&str, usize); 4] = [
@@ -15,42 +16,81 @@ const LIMITS: [(&str, usize); 4] = [
     ("already present", 3),
 ];
 
-/// For each kind: the calls of its costliest region, and all its allocations.
-fn count(command: &mut Command) -> [(usize, usize); 4] {
-    let trace = run(command.env("TEST_GPU_TRACE", "calls")).ok().stderr;
-    LIMITS.map(|(kind, _)| {
-        let regions =
-            trace.split("region ").filter_map(|part| part.strip_prefix(kind)?.strip_prefix('\n'));
-        let regions: Vec<_> = regions.collect();
-        assert!(
-            regions.len() == 200 && regions.iter().all(|region| region.contains("LaunchKernel"))
-        );
-        let calls = regions.iter().map(|region| region.matches("test driver: call").count());
-        let allocations =
-            ["Alloc", "Malloc", "Create"].map(|word| regions.concat().matches(word).count());
-        (calls.max().unwrap(), allocations.iter().sum())
-    })
+/// For each kind of region, the names of the calls of each of its 200 runs.
+#[derive(PartialEq)]
+struct Calls([Vec<Vec<String>>; 4]);
+
+impl Calls {
+    fn of(command: &mut Command) -> Self {
+        let trace = run(command.env("TEST_GPU_TRACE", "calls")).ok().stderr;
+        let calls = Self(LIMITS.map(|(kind, _)| {
+            let parts = trace.split("\nregion ").map(str::lines);
+            let regions = parts.filter(|lines| lines.clone().next() == Some(kind));
+            let call = |line: &str| Some(line.strip_prefix("test driver: call ")?.to_owned());
+            regions.map(|lines| lines.filter_map(call).collect()).collect()
+        }));
+        let launches = |calls: &Vec<String>| calls.iter().any(|it| it.contains("LaunchKernel"));
+        assert!(calls.0.iter().all(|runs| runs.len() == 200 && runs.iter().all(launches)));
+        calls
+    }
+
+    /// The calls of the costliest region of a kind.
+    fn most(&self, kind: usize) -> usize {
+        self.0[kind].iter().map(Vec::len).max().unwrap()
+    }
+
+    fn allocations(&self, kind: usize) -> usize {
+        let allocates =
+            |call: &&String| ["Alloc", "Malloc", "Create"].iter().any(|it| call.contains(it));
+        self.0[kind].iter().flatten().filter(allocates).count()
+    }
 }
 
 #[test]
-fn regions_stay_within_their_limits() {
-    let program = Program::named("driver_calls.c");
-    let llvm = count(&mut program.on_llvm());
+fn regions_stay_within_their_limits_and_a_profiler_adds_nothing() {
+    let (program, folder) = (Program::named("driver_calls.c"), Folder::new());
+    let llvm = Calls::of(&mut program.on_llvm());
     // The second device too, which is not the one that is current by default.
-    let ours = [(Vendor::Cuda, "0"), (Vendor::Hip, "0"), (Vendor::Cuda, "1"), (Vendor::Hip, "1")]
-        .map(|(vendor, device)| count(program.on(vendor).env("OMP_DEFAULT_DEVICE", device)));
+    let on_both_devices = |command: &dyn Fn() -> Command| {
+        ["0", "1"].map(|device| Calls::of(command().env("OMP_DEFAULT_DEVICE", device)))
+    };
+    let [cuda, hip] = [Vendor::Cuda, Vendor::Hip].map(|vendor| {
+        let profiled = on_both_devices(&|| program.profiled(vendor, &folder, &[]));
+        [on_both_devices(&|| program.on(vendor)), profiled]
+    });
     println!(
-        "{:<24} {:>12} {:>11} {:>10} {:>6} {:>12}",
-        "calls per region", "LLVM 22 CUDA", "davit CUDA", "davit HIP", "limit", "allocations"
+        "{:<24} {:>12} {:>11} {:>9} {:>10} {:>9} {:>6} {:>12}",
+        "calls per region",
+        "LLVM 22 CUDA",
+        "davit CUDA",
+        "profiled",
+        "davit HIP",
+        "profiled",
+        "limit",
+        "allocations"
     );
     let rows = LIMITS.into_iter().enumerate().map(|(row, (kind, limit))| {
-        let [cuda, hip] = [0, 1].map(|vendor| ours[vendor][row].0.max(ours[vendor + 2][row].0));
-        let allocations: usize = ours.iter().map(|counts| counts[row].1).sum();
+        let columns = [&cuda[0], &cuda[1], &hip[0], &hip[1]];
+        let most = columns.map(|[first, second]| first.most(row).max(second.most(row)));
+        let allocations: usize = columns.into_iter().flatten().map(|it| it.allocations(row)).sum();
+        let ([cuda, cuda_profiled, hip, hip_profiled], llvm) = (most, llvm.most(row));
         println!(
-            "{kind:<24} {:>12} {cuda:>11} {hip:>10} {limit:>6} {allocations:>12}",
-            llvm[row].0
+            "{kind:<24} {llvm:>12} {cuda:>11} {cuda_profiled:>9} {hip:>10} {hip_profiled:>9} \
+             {limit:>6} {allocations:>12}"
         );
         cuda.max(hip) > limit || allocations > 0
     });
     assert_eq!(rows.filter(|&is_over| is_over).count(), 0, "rows are over their limits");
+    assert!(cuda[0] == cuda[1] && hip[0] == hip[1], "a profiled region makes other calls");
+}
+
+#[test]
+fn ompt_and_the_info_log_add_nothing() {
+    let program = Program::named("driver_calls.c");
+    for vendor in VENDORS {
+        let unobserved = Calls::of(&mut program.on(vendor));
+        assert!(Calls::of(&mut program.with_ompt_tool(vendor)) == unobserved, "under OMPT");
+        let logged = Calls::of(program.on(vendor).env("LIBOMPTARGET_INFO", "-1"));
+        assert!(logged == unobserved, "under LIBOMPTARGET_INFO");
+    }
 }

@@ -2,6 +2,7 @@
 
 mod driver_calls;
 mod failures;
+mod observed;
 mod regions;
 mod rig;
 mod tools;

@@ -15,6 +15,7 @@ use crate::{
     requires,
 };
 
+// The bits of `LIBOMPTARGET_INFO`, as LLVM numbers them.
 const ARGUMENTS: u32 = 1;
 const FOUND: u32 = 2;
 const TABLE: u32 = 4;
@@ -186,32 +187,32 @@ impl Observer for Info {
     fn observe(&self, event: &Event<'_>) {
         let flags = FLAGS.load(Ordering::Relaxed);
         let wants = |flag| flags & flag != 0;
-        let report = match *event {
-            Event::Construct { phase: Phase::Begin, construct, device, items }
-                if wants(ARGUMENTS) =>
+        let log = |device, lines: &str| say(&prefixed(device, lines));
+        match *event {
+            Event::Construct { phase: Phase::Begin, execution, .. } if wants(ARGUMENTS) => {
+                log(execution.device, &arguments(execution.construct, execution.items));
+            }
+            Event::Construct { phase: Phase::End, execution, .. } if wants(TABLE) => {
+                if execution.construct.kind != ConstructKind::Update
+                    && let Some(device) = device::if_started(execution.device)
+                {
+                    log(device.number, &table(device));
+                }
+            }
+            // New entries are told before their copies, and removed ones after.
+            Event::Mapped { phase, execution, entering, items, changes: all }
+                if entering == (phase == Phase::Begin) =>
             {
-                Some((device, arguments(construct, items)))
+                log(execution.device, &changes(flags, entering, items, all));
             }
-            Event::Construct { phase: Phase::End, construct, device, .. }
-                if wants(TABLE) && construct.kind != ConstructKind::Update =>
-            {
-                device::started()
-                    .find(|started| started.number == device)
-                    .map(|d| (device, table(d)))
+            Event::Copies(Phase::Begin, _, copies) if wants(COPIES) => {
+                copies.iter().filter_map(copy).for_each(|(device, line)| log(device, &line));
             }
-            Event::Mapped { phase: Phase::Begin, device, entering: true, items, changes: all } => {
-                Some((device, changes(flags, true, items, all)))
+            Event::Kernel(Phase::Begin, _, run) if wants(LAUNCHES) => {
+                log(run.execution.device, &launch(run));
             }
-            Event::Mapped { phase: Phase::End, device, entering: false, items, changes: all } => {
-                Some((device, changes(flags, false, items, all)))
-            }
-            Event::Copy(Phase::Begin, each) if wants(COPIES) => copy(each),
-            Event::Kernel(Phase::Begin, run) if wants(LAUNCHES) => Some((run.device, launch(run))),
-            Event::Failed { .. } if wants(TABLE) => return dump_tables(),
-            _ => None,
-        };
-        if let Some((device, lines)) = report {
-            say(&prefixed(device, &lines));
+            Event::Failed { .. } if wants(TABLE) => dump_tables(),
+            _ => {}
         }
     }
 }

@@ -5,22 +5,28 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
-use std::hash::{DefaultHasher, Hash, Hasher};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use davit::{Device, Direction, Event, Queue, Result, Transfer};
 use davit_omp::Location;
+use davit_omp::events::{Span, clock};
+use davit_process::lock::{Mutex, MutexGuard, Rank};
 
 use crate::contents::{hash_on_device, hash_on_host};
+use crate::counters::{Action, ActivityKey, Step, Title, buffer_name};
 use crate::history::range_key;
 use crate::layout::Kind;
-use crate::process::{self, Process, lock};
-use crate::thread::{ActivityKey, Deed, Step, Thread, Title, buffer_name, with_thread};
+use crate::process::{self, Process};
+use crate::process_local::ProcessLocal;
+use crate::thread::{Thread, with_thread};
 
-/// Smaller queued copies are not worth holding the queue up for, to look at their bytes.
+/// Smaller queued copies are not worth holding the queue up for, to hash their bytes.
 const SMALLEST_HASHED: usize = 1024;
 const MAX_TRACKS: usize = 1024;
+
+static QUEUES: ProcessLocal<Mutex<Queues>> =
+    ProcessLocal::new(|| Mutex::new(Rank::ProfiledQueues, Queues::default()));
 
 /// What a call asks of a device.
 #[derive(Clone, Copy)]
@@ -41,62 +47,92 @@ pub enum Work<'a> {
 type NumberedQueue<'a> = (u64, &'a Queue);
 
 #[derive(Default)]
-pub(crate) struct Queues {
+struct Queues {
     /// Those with work that has not been counted.
-    busy: BTreeMap<u64, Lane>,
+    busy: BTreeMap<u64, BusyQueue>,
     tracks: BTreeMap<u64, u32>,
 }
 
-#[derive(Default)]
-struct Lane {
-    /// Keeps another thread's work from coming between a pair of events.
-    turn: Arc<Mutex<()>>,
+struct BusyQueue {
+    /// Keeps another thread's work from coming between a pair of events. It is never waited for
+    /// without a limit, so it needs no rank.
+    submitting: Arc<Mutex<()>>,
+    /// Each with the events before and after it.
     pending: VecDeque<(Job, [Event; 2])>,
     /// The end of the last work that was counted, and its time on the host's clock.
     last: Option<(Event, u64)>,
 }
 
+impl Default for BusyQueue {
+    fn default() -> Self {
+        let submitting = Arc::new(Mutex::new(Rank::Unordered, ()));
+        Self { submitting, pending: VecDeque::new(), last: None }
+    }
+}
+
+/// Work that is yet to be counted.
 struct Job {
     title: Title,
     track: u32,
     /// `None` for a launch.
     step: Option<Step>,
-    /// Of the device's bytes before a copy, and of the bytes copied.
-    hashes: Arc<[OnceLock<u64>; 2]>,
+    /// A queue's host functions share them until they have run.
+    hashes: Arc<Hashes>,
+    /// When it was submitted.
     start: u64,
 }
 
+#[derive(Default)]
+struct Hashes {
+    /// Of what a copy overwrote on the device, if that was read back.
+    overwritten: OnceLock<u64>,
+    /// Of what it copied.
+    copied: OnceLock<u64>,
+}
+
+/// The two sides of a copy whose bytes are hashed.
+#[derive(Clone, Copy)]
+struct Hashed {
+    host: usize,
+    on_device: usize,
+    bytes: usize,
+}
+
+/// The call that a thread is in.
+struct Call {
+    title: Title,
+    /// The ticks of it that the profiler itself took.
+    overhead: u64,
+}
+
 thread_local! {
-    /// The call that is running, and the ticks of it that were the profiler's.
-    static CALL: RefCell<Option<(Title, u64)>> = const { RefCell::new(None) };
+    static CALL: RefCell<Option<Call>> = const { RefCell::new(None) };
 }
 
-fn in_call<T>(change: impl FnOnce(&mut Title, &mut u64) -> T) -> Option<T> {
-    let change = |call: &RefCell<Option<_>>| call.borrow_mut().as_mut().map(|(a, b)| change(a, b));
-    CALL.try_with(change).ok().flatten()
+fn in_call<T>(change: impl FnOnce(&mut Call) -> T) -> Option<T> {
+    CALL.try_with(|call| call.borrow_mut().as_mut().map(change)).ok().flatten()
 }
 
-fn key_of(Title { call, location, kernel, device }: &Title) -> ActivityKey {
-    let mut hasher = DefaultHasher::new();
-    (call, kernel, device, location.as_ref().map(|at| (&at.file, at.line))).hash(&mut hasher);
-    [hasher.finish() as usize, 0, usize::MAX - 1, 0]
+fn since(start: u64) -> Span {
+    Span { start, end: clock::now().max(start) }
 }
 
 /// Runs and counts one call. Profiling is on.
 pub fn api_call(call: &'static str, location: Option<Location>, body: &mut dyn FnMut()) {
     let process = process::current();
     let swap = |call| CALL.try_with(|running| running.replace(call)).ok().flatten();
-    let outer = swap(Some((Title { call, location, ..Title::default() }, 0)));
-    let start = process.clock.now();
+    let title = Title { call, location, ..Title::default() };
+    let outer = swap(Some(Call { title, overhead: 0 }));
+    let start = clock::now();
     body();
-    let ticks = process.clock.now().saturating_sub(start);
-    let Some((title, overhead)) = swap(outer) else { return };
-    let finished = lock(&process.queues).take_finished(process);
+    let span = since(start);
+    let Some(Call { title, overhead }) = swap(outer) else { return };
+    let finished = QUEUES.get().lock().take_finished();
     with_thread(|thread| {
         let track = thread.track(None);
-        let activity = thread.activities.get(process, key_of(&title), || title);
-        thread.ledger.call(activity, track, start, ticks, overhead);
-        finished.into_iter().for_each(|(job, ticks)| thread.count(job, ticks));
+        let activity = thread.activities.get(process, ActivityKey::of_title(&title), || title);
+        thread.counters.call(activity, track, span, overhead);
+        finished.into_iter().for_each(|(job, span)| count(thread, job, span));
     });
 }
 
@@ -111,7 +147,7 @@ pub unsafe fn api_work(
     submit: &mut dyn FnMut() -> Result<()>,
 ) -> Result<()> {
     let process = process::current();
-    let Some(title) = in_call(|title, _| {
+    let Some(title) = in_call(|Call { title, .. }| {
         title.device = number.to_string();
         if let Work::Launch(kernel) = work {
             title.kernel = kernel.into();
@@ -120,96 +156,97 @@ pub unsafe fn api_work(
     }) else {
         return submit();
     };
-    let (step, ranges) = step_of(number, work, queue.is_some());
-    let hashes = Arc::<[OnceLock<u64>; 2]>::default();
-    let is_due = |step: Step| {
-        let known = process.history.find(step.range);
-        step.deed == Deed::Sent && known.map_or(queue.is_some(), |r| r.is_due_for_a_look())
-    };
-    let look = |which: usize| {
-        let Some((host, on_device, bytes)) = ranges else { return Ok(()) };
+    let (step, hashed) = step_of(number, work, queue.is_some());
+    let hashes = Arc::<Hashes>::default();
+    // The hashing is done in the queue's order, or at once and off the clock.
+    let in_order = |hash: fn(Device, Hashed, &Hashes)| {
+        let Some(hashed) = hashed else { return Ok(()) };
         let hashes = Arc::clone(&hashes);
-        let look = move || {
-            // SAFETY: the caller's promise.
-            let hash = unsafe {
-                match which {
-                    0 => hash_on_device(device, on_device, bytes),
-                    _ => Some(hash_on_host(host, bytes)),
-                }
-            };
-            hash.map(|hash| hashes[which].set(hash));
+        let hash = move || {
+            hash(device, hashed, &hashes);
             Ok(())
         };
-        let Some((_, queue)) = queue else {
-            let began = process.clock.now();
-            look()?;
-            in_call(|_, overhead| *overhead += process.clock.now().saturating_sub(began));
-            return Ok(());
-        };
-        queue.host_function(look)
+        if let Some((_, queue)) = queue {
+            return queue.host_function(hash);
+        }
+        let start = clock::now();
+        hash().inspect(|()| _ = in_call(|call| call.overhead += since(start).ticks()))
     };
+    let hash_overwritten = |device, it: Hashed, hashes: &Hashes| {
+        // SAFETY: the caller keeps the copy's ranges valid until the work of this call has finished.
+        if let Some(hash) = unsafe { hash_on_device(device, it.on_device, it.bytes) } {
+            hashes.overwritten.get_or_init(|| hash);
+        }
+    };
+    let hash_copied = |_, it: Hashed, hashes: &Hashes| {
+        // SAFETY: as above.
+        hashes.copied.get_or_init(|| unsafe { hash_on_host(it.host, it.bytes) });
+    };
+    let is_due_for_read_back = step.is_some_and(|step| {
+        let known = process.history.find(step.range);
+        step.action == Action::Sent && known.map_or(queue.is_some(), |it| it.is_due_for_read_back())
+    });
 
-    let turn = queue.map(|(id, _)| lock(&process.queues).busy.entry(id).or_default().turn.clone());
-    let _turn = turn.as_deref().and_then(wait_briefly);
-    if step.is_some_and(is_due) {
-        look(0)?;
+    let queues = QUEUES.get();
+    let submitting =
+        queue.map(|(id, _)| queues.lock().busy.entry(id).or_default().submitting.clone());
+    let _submitting = submitting.as_deref().and_then(wait_briefly);
+    if is_due_for_read_back {
+        in_order(hash_overwritten)?;
     }
-    let mut job = Job { title, track: 0, step, hashes: hashes.clone(), start: process.clock.now() };
+    let mut job = Job { title, track: 0, step, hashes: hashes.clone(), start: clock::now() };
     let Some((id, queue)) = queue else {
         submit()?;
-        let ticks = process.clock.now().saturating_sub(job.start);
-        look(1)?;
+        let span = since(job.start);
+        in_order(hash_copied)?;
         with_thread(|thread| {
             job.track = thread.track(Some(number));
-            thread.count(job, ticks);
+            count(thread, job, span);
         });
         return Ok(());
     };
     let before = queue.record()?;
     submit()?;
     let events = [before, queue.record()?];
-    look(1)?;
-    let mut queues = lock(&process.queues);
+    in_order(hash_copied)?;
+    let mut queues = queues.lock();
     job.track = queues.track(process, id, number);
     queues.busy.entry(id).or_default().pending.push_back((job, events));
     Ok(())
 }
 
-/// The holder may be waiting for room in the queue, which this thread may be the one to make.
-fn wait_briefly(turn: &Mutex<()>) -> Option<MutexGuard<'_, ()>> {
+/// The holder may be waiting for room in the queue, which this thread may be the one to make. Going
+/// on without the lock harms only the measurement: one span may then include another thread's work.
+fn wait_briefly(lock: &Mutex<()>) -> Option<MutexGuard<'_, ()>> {
     let began = Instant::now();
     loop {
-        match turn.try_lock() {
-            Err(_) if began.elapsed() < Duration::from_millis(20) => std::thread::yield_now(),
-            outcome => return outcome.ok(),
+        match lock.try_lock() {
+            None if began.elapsed() < Duration::from_millis(20) => std::thread::yield_now(),
+            outcome => return outcome,
         }
     }
 }
 
-/// Also gives the host address, device address and size, if the bytes are to be looked at.
-fn step_of(
-    device: usize,
-    work: Work<'_>,
-    is_queued: bool,
-) -> (Option<Step>, Option<(usize, usize, usize)>) {
-    let by_size = |deed, bytes| Some(Step::new(deed, range_key(device, 0, bytes), bytes));
-    let (deed, host, on_device, bytes) = match work {
+/// The step that some work is, unless it is a launch, and the ranges to hash, if any.
+fn step_of(device: usize, work: Work<'_>, is_queued: bool) -> (Option<Step>, Option<Hashed>) {
+    let by_size = |action, bytes| Some(Step::new(action, range_key(device, 0, bytes), bytes));
+    let (action, host, on_device, bytes) = match work {
         Work::Launch(_) => return (None, None),
-        Work::Allocation(bytes) => return (by_size(Deed::Allocated, bytes), None),
-        Work::Release(bytes) => return (by_size(Deed::Released, bytes), None),
+        Work::Allocation(bytes) => return (by_size(Action::Allocated, bytes), None),
+        Work::Release(bytes) => return (by_size(Action::Released, bytes), None),
         Work::Copy(Transfer { direction: Direction::ToDevice, to, from, bytes }) => {
-            (Deed::Sent, from, to, bytes)
+            (Action::Sent, from, to, bytes)
         }
         Work::Copy(Transfer { direction: Direction::ToHost, to, from, bytes }) => {
-            (Deed::Fetched, to, from, bytes)
+            (Action::Fetched, to, from, bytes)
         }
-        Work::Copy(Transfer { bytes, .. }) | Work::Fill(bytes) => (Deed::Other, 0, 0, bytes),
+        Work::Copy(Transfer { bytes, .. }) | Work::Fill(bytes) => (Action::Other, 0, 0, bytes),
     };
-    if deed == Deed::Other || bytes == 0 || is_queued && bytes <= SMALLEST_HASHED {
-        return (Some(Step::new(deed, 0, bytes)), None);
+    if action == Action::Other || bytes == 0 || is_queued && bytes <= SMALLEST_HASHED {
+        return (Some(Step::new(action, 0, bytes)), None);
     }
     let range = range_key(device, host ^ on_device.rotate_left(32), bytes);
-    (Some(Step::new(deed, range, bytes)), Some((host, on_device, bytes)))
+    (Some(Step::new(action, range, bytes)), Some(Hashed { host, on_device, bytes }))
 }
 
 impl Queues {
@@ -225,39 +262,39 @@ impl Queues {
         })
     }
 
-    /// Each with its ticks. Work whose events fail is dropped.
-    fn take_finished(&mut self, process: &Process) -> Vec<(Job, u64)> {
+    /// The work that has finished, with its time on the host's clock. That is the device's distance
+    /// from the queue's earlier work, but not before it was submitted. Work whose events fail is dropped.
+    fn take_finished(&mut self) -> Vec<(Job, Span)> {
         let mut finished = Vec::new();
         let is_over = |(job, [_, after]): &mut (Job, [Event; 2])| {
             Arc::strong_count(&job.hashes) == 1 && after.is_complete() != Ok(false)
         };
-        let between =
-            |from: &Event, to: &Event| to.duration_since(from).map(|d| process.clock.ticks(d));
-        for lane in self.busy.values_mut() {
-            while let Some((mut job, [before, after])) = lane.pending.pop_front_if(is_over) {
+        let between = |from: &Event, to: &Event| to.duration_since(from).map(clock::ticks);
+        for queue in self.busy.values_mut() {
+            while let Some((job, [before, after])) = queue.pending.pop_front_if(is_over) {
                 let Ok(ticks) = between(&before, &after) else { continue };
-                if let Some((last, end)) = &lane.last {
-                    job.start = job.start.max(end + between(last, &before).unwrap_or(0));
-                }
-                lane.last = Some((after, job.start + ticks));
-                finished.push((job, ticks));
+                let start = match &queue.last {
+                    Some((last, end)) => job.start.max(end + between(last, &before).unwrap_or(0)),
+                    None => job.start,
+                };
+                queue.last = Some((after, start + ticks));
+                finished.push((job, Span { start, end: start + ticks }));
             }
         }
-        self.busy.retain(|_, lane| !lane.pending.is_empty() || Arc::strong_count(&lane.turn) > 1);
+        self.busy.retain(|_, it| !it.pending.is_empty() || Arc::strong_count(&it.submitting) > 1);
         finished
     }
 }
 
-impl Thread {
-    fn count(&mut self, Job { title, track, step, hashes, start }: Job, ticks: u64) {
-        let process = self.ledger.process;
-        let activity = self.activities.get(process, key_of(&title), || title);
-        let Some(step) = step else { return self.ledger.kernel(activity, track, start, ticks) };
-        let variable = activity.variable(process, step.bytes, || buffer_name(step.bytes));
-        if let Some(&hash) = hashes[0].get() {
-            self.ledger.step(activity, variable, track, &Step { deed: Deed::Seen, hash, ..step });
-        }
-        let hash = hashes[1].get().copied().unwrap_or(0);
-        self.ledger.step(activity, variable, track, &Step { hash, start, ticks, ..step });
+fn count(thread: &mut Thread, Job { title, track, step, hashes, .. }: Job, span: Span) {
+    let Thread { counters, activities, .. } = thread;
+    let process = counters.process;
+    let activity = activities.get(process, ActivityKey::of_title(&title), || title);
+    let Some(step) = step else { return counters.kernel(activity, track, span) };
+    let variable = activity.variable(process, step.bytes, || buffer_name(step.bytes));
+    if let Some(&hash) = hashes.overwritten.get() {
+        counters.step(activity, variable, track, &Step { action: Action::ReadBack, hash, ..step });
     }
+    let hash = hashes.copied.get().copied().unwrap_or(0);
+    counters.step(activity, variable, track, &Step { hash, span, ..step });
 }

@@ -5,9 +5,9 @@ use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 
 /// # Safety
 /// The range is valid host memory.
-#[inline(always)]
+#[inline]
 pub(crate) unsafe fn hash_on_host(address: usize, bytes: usize) -> u64 {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller vouches for the range.
     xxh3_64(unsafe { std::slice::from_raw_parts(address as *const u8, bytes) })
 }
 
@@ -19,7 +19,7 @@ pub(crate) unsafe fn hash_on_device(device: Device, address: usize, bytes: usize
     for at in (0..bytes).step_by(PIECE) {
         let (to, from, bytes) = (piece.as_mut_ptr() as usize, address + at, PIECE.min(bytes - at));
         let transfer = Transfer { direction: Direction::ToHost, to, from, bytes };
-        // SAFETY: the caller's promise, and the buffer holds one piece.
+        // SAFETY: the caller vouches for the device's range, and the buffer holds one piece.
         unsafe { device.copy_raw(&transfer) }.ok()?;
         hasher.update(&piece[..bytes]);
     }

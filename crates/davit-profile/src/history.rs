@@ -1,6 +1,6 @@
-//! What last crossed to or from each range of memory, so that a wasted copy can be told.
+//! What was last copied to or from each range of memory, so that a wasted copy can be recognized.
 //!
-//! It is a cache of fixed size that threads share without a lock. Forgetting a range can only hide
+//! It is a set-associative cache of fixed size that threads share without a lock. Forgetting a range can only hide
 //! waste; a race on one range can misjudge one copy.
 #![forbid(unsafe_code)]
 
@@ -10,19 +10,26 @@ use std::sync::atomic::Ordering::Relaxed;
 const SLOTS: usize = 1 << 17;
 const WAYS: usize = 4;
 
+// The bits of a range's state.
 /// The last copy was to the device.
 const WAS_SENT: u64 = 1;
 /// The last copy was to the host.
 const WAS_FETCHED: u64 = 2;
-/// When last looked at, the device's copy was no longer what had crossed.
+/// When it was last read back, the device's copy was no longer what had been copied.
 const IS_OVERWRITTEN: u64 = 4;
 const WAS_RELEASED: u64 = 8;
+/// The bits from this one up count the copies to the device.
 const ONE_SEND: u64 = 16;
 
+// Where the two times lie in a range's `ticks`.
+const FETCH_SHIFT: u32 = 0;
+const RELEASE_SHIFT: u32 = 32;
+
+/// Each slot is a key, or 0, and the words of its [`Range`].
 pub(crate) struct History(&'static [[AtomicU64; 4]]);
 
 /// Identifies a range on a device; never 0.
-#[inline(always)]
+#[inline]
 pub(crate) fn range_key(device: usize, address: usize, bytes: usize) -> u64 {
     let mixed = u128::from(address as u64 ^ 0x2d35_8dcc_aa6c_78a5)
         * u128::from((bytes ^ device << 48) as u64 ^ 0x9e37_79b9_7f4a_7c15);
@@ -34,6 +41,14 @@ pub(crate) struct Range<'a> {
     state: &'a AtomicU64,
     /// Of the last useful fetch and the last release, as two `f32`.
     ticks: &'a AtomicU64,
+}
+
+/// What a needless copy to the device repeats.
+pub(crate) enum Resend {
+    /// The last copy to the device.
+    OfSent,
+    /// The last copy to the host, which took this long, and was needless too.
+    OfFetched { ticks: u64 },
 }
 
 /// How a copy to the host relates to the copy before it.
@@ -48,18 +63,19 @@ impl History {
         Self(crate::store::zeroed_words(4 * SLOTS).as_chunks().0)
     }
 
-    #[inline(always)]
+    #[inline]
     fn ways(&self, key: u64) -> &[[AtomicU64; 4]] {
         &self.0[(key as usize % (SLOTS / WAYS)) * WAYS..][..WAYS]
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn find(&self, key: u64) -> Option<Range<'_>> {
         let [_, hash, state, ticks] = self.ways(key).iter().find(|s| s[0].load(Relaxed) == key)?;
         Some(Range { hash, state, ticks })
     }
 
-    #[inline(always)]
+    /// Finds a range, or evicts another for it.
+    #[inline]
     pub fn range(&self, key: u64) -> Range<'_> {
         self.find(key).unwrap_or_else(|| self.admit(key))
     }
@@ -77,9 +93,9 @@ impl History {
 }
 
 impl Range<'_> {
-    /// Whether the device's copy is worth reading, which is so ever more rarely.
-    #[inline(always)]
-    pub fn is_due_for_a_look(&self) -> bool {
+    /// Whether the device's copy should be read back: after the 1st, 2nd, 4th, 8th... copy to it.
+    #[inline]
+    pub fn is_due_for_read_back(&self) -> bool {
         (self.state.load(Relaxed) / ONE_SEND).is_power_of_two()
     }
 
@@ -91,23 +107,27 @@ impl Range<'_> {
     /// Notes what the device holds. Sending old bytes over a kernel's changes is no waste.
     pub fn saw_on_device(&self, hash: u64) {
         let state = self.state.load(Relaxed);
-        let has_crossed = state & (WAS_SENT | WAS_FETCHED) != 0;
-        let flag = if has_crossed && self.hash.load(Relaxed) != hash { IS_OVERWRITTEN } else { 0 };
+        let was_copied = state & (WAS_SENT | WAS_FETCHED) != 0;
+        let flag = if was_copied && self.hash.load(Relaxed) != hash { IS_OVERWRITTEN } else { 0 };
         self.state.store(state & !IS_OVERWRITTEN | flag, Relaxed);
     }
 
-    /// For a needless copy, the ticks of the fetch that it undoes, or 0 if there was none.
-    #[inline(always)]
-    pub fn send(&self, hash: u64) -> Option<u64> {
+    /// Notes a copy to the device, and says if it was needless.
+    #[inline]
+    pub fn send(&self, hash: u64) -> Option<Resend> {
         let state = self.state.load(Relaxed);
         let is_same = self.replace_hash(hash)
             && state & (WAS_SENT | WAS_FETCHED) != 0
             && state & IS_OVERWRITTEN == 0;
         self.state.store((state & !WAS_FETCHED | WAS_SENT) + ONE_SEND, Relaxed);
-        is_same.then(|| if state & WAS_FETCHED == 0 { 0 } else { self.ticks(0) })
+        is_same.then(|| match state & WAS_FETCHED {
+            0 => Resend::OfSent,
+            _ => Resend::OfFetched { ticks: self.ticks(FETCH_SHIFT) },
+        })
     }
 
-    #[inline(always)]
+    /// Notes a copy to the host.
+    #[inline]
     pub fn fetch(&self, hash: u64, ticks: u64) -> Fetch {
         let state = self.state.load(Relaxed);
         let is_same = self.replace_hash(hash);
@@ -118,37 +138,37 @@ impl Range<'_> {
             return Fetch::AsBefore;
         }
         self.state.store(state & !WAS_SENT | WAS_FETCHED, Relaxed);
-        self.set_ticks(0, ticks.max(1));
+        self.set_ticks(FETCH_SHIFT, ticks);
         Fetch::New
     }
 
     /// For a range that was released before, the ticks that this took.
-    #[inline(always)]
+    #[inline]
     pub fn allocate(&self) -> Option<u64> {
         let state = self.state.load(Relaxed);
         self.state.store(state & !WAS_RELEASED, Relaxed);
-        (state & WAS_RELEASED != 0).then(|| self.ticks(32))
+        (state & WAS_RELEASED != 0).then(|| self.ticks(RELEASE_SHIFT))
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn release(&self, ticks: u64) {
         self.state.store(self.state.load(Relaxed) | WAS_RELEASED, Relaxed);
-        self.set_ticks(32, ticks);
+        self.set_ticks(RELEASE_SHIFT, ticks);
     }
 
-    #[inline(always)]
+    #[inline]
     fn replace_hash(&self, hash: u64) -> bool {
         let is_same = self.hash.load(Relaxed) == hash;
         self.hash.store(hash, Relaxed);
         is_same
     }
 
-    #[inline(always)]
+    #[inline]
     fn ticks(&self, shift: u32) -> u64 {
         f32::from_bits((self.ticks.load(Relaxed) >> shift) as u32) as i64 as u64
     }
 
-    #[inline(always)]
+    #[inline]
     fn set_ticks(&self, shift: u32, ticks: u64) {
         let other = self.ticks.load(Relaxed) & !(u64::from(u32::MAX) << shift);
         self.ticks.store(other | u64::from((ticks as i64 as f32).to_bits()) << shift, Relaxed);

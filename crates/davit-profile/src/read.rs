@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::ops::{Add, AddAssign};
 
 use crate::layout::{Kind, SEGMENT_WORDS, TALLY_WORDS, activity, process, span, variable};
-use crate::{Measure, Operation};
+use crate::layout::{Measure, Operation};
 
 /// The profile of one process. Each thread has its own activities and variables.
 #[derive(Default)]

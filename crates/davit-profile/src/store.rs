@@ -6,14 +6,13 @@ use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
 use std::path::PathBuf;
-use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use davit_omp::stderr::warn;
+use davit_process::lock::Mutex;
+use davit_process::stderr::warn;
 
 use crate::layout::{Kind, SEGMENT_WORDS, process};
-use crate::process::lock;
 
 const SEGMENT_BYTES: usize = SEGMENT_WORDS * 8;
 const MAX_TEXT_BYTES: usize = 8 << 10;
@@ -26,17 +25,17 @@ pub(crate) struct Record {
 }
 
 impl Record {
-    #[inline(always)]
+    #[inline]
     pub fn get(&self, word: usize) -> u64 {
         self.words[word].load(Relaxed)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn set(&self, word: usize, value: u64) {
         self.words[word].store(value, Relaxed);
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn add(&self, word: usize, amount: u64) {
         self.set(word, self.get(word).wrapping_add(amount));
     }
@@ -69,7 +68,7 @@ impl Store {
         text.resize(text.len().next_multiple_of(8), 0);
         let length = 1 + kind.words() + text.len() / 8;
 
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         if state.free.len() < length {
             state.free = self.grow(&mut state);
         }
@@ -105,7 +104,7 @@ impl Store {
 
     /// What the file would hold now.
     pub fn snapshot(&self) -> Vec<u64> {
-        let state = lock(&self.state);
+        let state = self.state.lock();
         state.segments.iter().copied().flatten().map(|word| word.load(Acquire)).collect()
     }
 }

@@ -1,34 +1,57 @@
-//! The timeline in Chrome's trace format. The library writes it too, so it needs no JSON crate.
+//! The timeline in Chrome's trace format, written an event at a time.
 #![forbid(unsafe_code)]
 
 use std::collections::BTreeSet;
-use std::fmt::{self, Display, Write as _};
 use std::io::{self, Write};
 
-use crate::Profile;
+use serde_json::{Value, json};
 
-/// A JSON string.
-struct Quoted<'a>(&'a str);
+use crate::read::{Profile, Span};
 
-impl Display for Quoted<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_char('"')?;
-        for character in self.0.chars() {
-            match character {
-                '"' | '\\' | '\0'..' ' => write!(f, "\\u{:04x}", character as u32)?,
-                _ => f.write_char(character)?,
-            }
-        }
-        f.write_char('"')
-    }
+/// The format's unit. The shortest decimal of the result is exact, so neighbouring spans never overlap.
+fn microseconds(nanoseconds: u64) -> f64 {
+    nanoseconds as f64 / 1000.0
 }
 
-/// Nanoseconds, written exactly as microseconds so that neighbouring spans never overlap.
-struct Microseconds(u64);
+/// Where one process lies in the trace.
+#[derive(Clone, Copy)]
+struct Placement {
+    pid: u32,
+    /// The `tid` of its first track.
+    first_track: usize,
+    /// The nanoseconds from the start of the trace to that of the process.
+    offset: u64,
+}
 
-impl Display for Microseconds {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{:03}", self.0 / 1000, self.0 % 1000)
+impl Placement {
+    fn events(self, profile: &Profile) -> impl Iterator<Item = Value> {
+        let name = move |what: &str, tid: usize, name: &str| json!({"ph": "M", "pid": self.pid, "tid": tid, "ts": 0, "name": what, "args": {"name": name}});
+        let rank = profile.rank.map(|rank| format!(", rank {rank}")).unwrap_or_default();
+        let process = name("process_name", 0, &format!("{}{rank}", profile.program));
+        let tracks = (self.first_track..).zip(&profile.tracks);
+        let tracks = tracks.map(move |(tid, track)| name("thread_name", tid, &track.title));
+        let mut spans: Vec<_> = profile.spans.iter().collect();
+        spans.sort_unstable_by_key(|span| (span.start, span.end));
+        let spans = spans.into_iter().map(move |span| self.span(profile, span));
+        [process].into_iter().chain(tracks).chain(spans)
+    }
+
+    fn span(self, profile: &Profile, span: &Span) -> Value {
+        let activity = &profile.activities[span.activity];
+        let mut event = json!({
+            "ph": "X",
+            "pid": self.pid,
+            "tid": self.first_track + span.track,
+            "ts": microseconds(self.offset.saturating_add(span.start)),
+            "dur": microseconds(span.end - span.start),
+            "cat": span.operation.name(),
+            "name": profile.label(span),
+            "args": {"source": activity.place(), "device": activity.device},
+        });
+        if span.variable.is_some() {
+            event["args"]["bytes"] = span.bytes.into();
+        }
+        event
     }
 }
 
@@ -43,37 +66,9 @@ pub fn write_trace(profiles: &[Profile], out: &mut dyn Write) -> io::Result<()> 
         // Processes on different machines may have the same id.
         let pid = (profile.id..=u32::MAX).chain(1..).find(|&id| taken.insert(id)).unwrap_or(0);
         let offset = profile.unix_nanoseconds - origin;
-        let mut name = |what, tid: usize, name: &str| {
-            let (name, separator) = (Quoted(name), std::mem::replace(&mut separator, ","));
-            writeln!(out, "{separator}")?;
-            write!(out, r#"{{"ph":"M","pid":{pid},"tid":{tid},"ts":0,"name":"{what}_name","#)?;
-            write!(out, r#""args":{{"name":{name}}}}}"#)
-        };
-        let rank = profile.rank.map(|rank| format!(", rank {rank}")).unwrap_or_default();
-        name("process", 0, &format!("{}{rank}", profile.program))?;
-        for (index, track) in profile.tracks.iter().enumerate() {
-            name("thread", first_track + index, &track.title)?;
-        }
-        let mut spans: Vec<_> = profile.spans.iter().collect();
-        spans.sort_unstable_by_key(|span| (span.start, u64::MAX - span.end));
-        for span in spans {
-            let activity = &profile.activities[span.activity];
-            writeln!(out, ",")?;
-            write!(
-                out,
-                r#"{{"ph":"X","pid":{pid},"tid":{},"ts":{},"dur":{},"cat":"{}","name":{},"#,
-                first_track + span.track,
-                Microseconds(offset.saturating_add(span.start)),
-                Microseconds(span.end - span.start),
-                span.operation.name(),
-                Quoted(&profile.label(span)),
-            )?;
-            let (place, device) = (activity.place(), Quoted(&activity.device));
-            write!(out, r#""args":{{"source":{},"device":{device}"#, Quoted(&place))?;
-            if span.variable.is_some() {
-                write!(out, r#","bytes":{}"#, span.bytes)?;
-            }
-            write!(out, "}}}}")?;
+        for event in (Placement { pid, first_track, offset }).events(profile) {
+            write!(out, "{separator}\n{event}")?;
+            separator = ",";
         }
         first_track += profile.tracks.len();
     }

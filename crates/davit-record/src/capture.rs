@@ -6,7 +6,7 @@ use std::io;
 
 use davit_omp::events::KernelRun;
 use davit_omp::stderr::warn;
-use davit_omp::{Item, Label, MapType, Mapping, Role};
+use davit_omp::{Item, Label, Mapping, Role};
 
 use crate::description::{CONVENTIONS, IMAGE, NO_TARGET};
 use crate::image::Image;
@@ -152,18 +152,16 @@ fn own_block(item: &Item, value: usize) -> Option<Block> {
 /// Describes a launch that is about to start, but for its source and occurrence.
 ///
 /// # Safety
-/// The items are the launch's, and no allocation is freed meanwhile.
+/// The kernel has not started, and no allocation is freed meanwhile.
 pub(crate) unsafe fn describe(
     run: &KernelRun<'_>,
-    items: &[Item],
     image: &Image,
     allocations: &Allocations,
 ) -> io::Result<Description> {
     let (kernel, device, launch) = (run.kernel.name(), image.program.device(), run.launch);
     let layout = image.layout(kernel);
     let globals: Vec<_> = layout.globals.iter().map(|block| block.address).collect();
-    let items = items.iter().filter(|item| item.map_type.has(MapType::PARAMETER));
-    let parameters = items.zip(run.parameters.iter().map(|&value| value as usize));
+    let parameters = run.parameters();
     let own = parameters.clone().filter_map(|(item, value)| own_block(item, value));
     let mut search = Search {
         allocations,
@@ -210,7 +208,7 @@ pub(crate) unsafe fn describe(
         kernel: kernel.into(),
         backend: device.platform().backend().name().into(),
         architecture: device.info().architecture.clone(),
-        device: run.device,
+        device: run.execution.device,
         image_checksum: image.checksum,
         image_span: layout.span,
         kernel_address: layout.kernel_address,

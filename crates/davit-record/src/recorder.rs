@@ -3,19 +3,19 @@
 //! One lock covers its state and all reading of device memory. Memory is freed only after its
 //! event, which waits for that lock. The lock is not held while a kernel runs.
 
-use std::cell::RefCell;
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::process::Command;
-use std::sync::{Mutex, MutexGuard, Once, PoisonError};
-use std::time::Instant;
+use std::sync::Once;
 use std::{env, fs, io};
 
-use davit_omp::events::{self, Event, KernelRun, Observer, Phase};
+use davit_omp::events::{self, Event, Execution, KernelRun, Observer, Phase, Span, Want, clock};
 use davit_omp::rank::Rank;
 use davit_omp::setting::{SWITCH, Unreadable};
 use davit_omp::stderr::warn;
-use davit_omp::{ChangeKind, ConstructKind, Item, Location, Site};
+use davit_omp::{ChangeKind, Location};
+use davit_process::lock::{self, Mutex};
 
 use crate::capture::{self, Allocations};
 use crate::image::Image;
@@ -58,45 +58,44 @@ impl Request {
 
 enum Destination {
     Davit(Request),
-    /// LLVM 22's files, with or without the output.
-    Llvm(PathBuf, bool),
+    /// LLVM 22's files.
+    Llvm {
+        folder: PathBuf,
+        saves_output: bool,
+    },
 }
 
 #[derive(Default)]
 struct State {
     /// `None` once a write has failed.
     destination: Option<Destination>,
+    /// By device.
     allocations: HashMap<usize, Allocations>,
+    /// Each with its device.
     images: Vec<(usize, Image)>,
-    /// By name: whether the kernel is wanted, and its launches so far.
-    kernels: HashMap<String, (bool, u64)>,
+    /// By name.
+    kernels: HashMap<String, KnownKernel>,
 }
 
-enum Pending {
+struct KnownKernel {
+    is_wanted: bool,
+    launches: u64,
+}
+
+enum OpenFile {
     Davit(OpenLaunch),
     Llvm(Box<llvm::OpenLaunch>),
 }
 
-#[derive(Default)]
-struct Thread {
-    /// The region that is about to launch.
-    site: Option<Site>,
-    items: Vec<Item>,
-    /// One for each kernel that is running on this thread. The blocks are those of the table.
-    running: Vec<Option<(Pending, Vec<Block>, Instant)>>,
-    held_across_fork: Option<MutexGuard<'static, Option<State>>>,
+/// A launch whose input has been saved. It is kept in its construct's notes while the kernel runs.
+struct Unfinished {
+    file: OpenFile,
+    /// Its blocks that another thread could free meanwhile.
+    freeable: Vec<Block>,
 }
 
-static STATE: Mutex<Option<State>> = Mutex::new(None);
-
-thread_local! {
-    // Never dropped, so that a program's destructors can be recorded.
-    static THREAD: &'static RefCell<Thread> = Box::leak(Box::default());
-}
-
-fn lock() -> MutexGuard<'static, Option<State>> {
-    STATE.lock().unwrap_or_else(PoisonError::into_inner)
-}
+/// `None` until recording starts.
+static STATE: Mutex<Option<State>> = Mutex::new(lock::Rank::Recorder, None);
 
 fn is_set(name: &str) -> bool {
     let ignore = |it: &Unreadable| warn(&format!("{it}, so it is ignored; {}", it.help()));
@@ -117,77 +116,83 @@ pub fn start_for_llvm(saves_output: bool) {
     let folder = env::var_os("LIBOMPTARGET_RECORD_DIR").and_then(|it| std::path::absolute(it).ok());
     let mut folder = folder.unwrap_or_else(|| env::current_dir().unwrap_or_default());
     folder.extend(Rank::current().map(Rank::folder_name));
-    subscribe(Destination::Llvm(folder, saves_output));
+    subscribe(Destination::Llvm { folder, saves_output });
 }
 
 fn subscribe(destination: Destination) {
-    extern "C" fn before_fork() {
-        THREAD.with(|thread| thread.borrow_mut().held_across_fork = Some(lock()));
-    }
-    extern "C" fn after_fork() {
-        THREAD.with(|thread| thread.borrow_mut().held_across_fork = None);
-    }
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {
-        *lock() = Some(State { destination: Some(destination), ..State::default() });
-        // SAFETY: the handlers are plain functions of a library that is never unloaded.
-        unsafe { libc::pthread_atfork(Some(before_fork), Some(after_fork), Some(after_fork)) };
+        davit_process::fork::hold(lock::Rank::Recorder, || STATE.lock());
+        *STATE.lock() = Some(State { destination: Some(destination), ..State::default() });
+        events::want(Want::Times);
+        events::want(Want::CopiesBeforeKernel);
         events::subscribe(&Recorder);
     });
 }
 
-impl Thread {
-    fn source(&self, kernel: &str) -> String {
-        let location = Location::of_construct(
-            self.site.unwrap_or(Site::NONE),
-            kernel,
-            self.items.iter().map(|item| item.name),
-        );
-        let location = location.filter(|at| !at.file.is_empty());
-        location.map(|at| format!("{}:{}", at.file, at.line)).unwrap_or_default()
-    }
+/// The `file:line` of a region; empty if it is not known.
+fn source(Execution { construct, items, .. }: &Execution<'_>, kernel: &str) -> String {
+    let location = Location::of_construct(construct.site, kernel, items.iter().map(|it| it.name));
+    let location = location.filter(|at| !at.file.is_empty());
+    location.map(|at| format!("{}:{}", at.file, at.line)).unwrap_or_default()
 }
 
 impl State {
-    fn begin(
-        &mut self,
-        run: &KernelRun<'_>,
-        thread: &Thread,
-    ) -> io::Result<Option<(Pending, Vec<Block>, Instant)>> {
+    /// Saves the input of a launch, if it is one that was asked for.
+    fn begin(&mut self, run: &KernelRun<'_>) -> io::Result<Option<Unfinished>> {
         let (kernel, first) = (run.kernel.name(), Launches::first());
         let Some(destination) = &self.destination else { return Ok(None) };
         let (patterns, launches) = match destination {
             Destination::Davit(request) => (&request.patterns[..], &request.launches),
-            Destination::Llvm(..) => (&[][..], &first),
+            Destination::Llvm { .. } => (&[][..], &first),
         };
-        let (is_wanted, count) = self.kernels.entry(kernel.into()).or_insert_with(|| {
-            let source = thread.source(kernel);
-            (patterns.is_empty() || patterns.iter().any(|it| matches(it, kernel, &source)), 0)
+        let known = self.kernels.entry(kernel.into()).or_insert_with(|| {
+            let source = source(run.execution, kernel);
+            let is_named = patterns.iter().any(|it| matches(it, kernel, &source));
+            KnownKernel { is_wanted: patterns.is_empty() || is_named, launches: 0 }
         });
-        *count += 1;
-        if !*is_wanted || !launches.contains(*count) {
+        known.launches += 1;
+        if !known.is_wanted || !launches.contains(known.launches) {
             return Ok(None);
         }
         let image = self.images.iter().find(|(_, it)| it.program == *run.kernel.program());
         let (_, image) =
             image.ok_or_else(|| io::Error::other("its image was loaded before recording began"))?;
-        let allocations = self.allocations.entry(run.device).or_default();
-        // SAFETY: the items are this region's, and the lock keeps the allocations alive.
+        let allocations = self.allocations.entry(run.execution.device).or_default();
+        // SAFETY: the kernel has not started, and this lock keeps the allocations from being freed.
         unsafe {
-            let mut description = capture::describe(run, &thread.items, image, allocations)?;
-            (description.source, description.occurrence) = (thread.source(kernel), *count);
-            let shared = description.blocks.iter().filter(|block| allocations.has(block));
-            let shared = shared.map(|it| Block { pointers: Vec::new(), ..it.clone() }).collect();
-            let pending = match destination {
+            let mut description = capture::describe(run, image, allocations)?;
+            description.source = source(run.execution, kernel);
+            description.occurrence = known.launches;
+            let freeable = description.blocks.iter().filter(|block| allocations.has(block));
+            let freeable =
+                freeable.map(|it| Block { pointers: Vec::new(), ..it.clone() }).collect();
+            let file = match destination {
                 Destination::Davit(Request { folder, .. }) => {
-                    Some(Pending::Davit(OpenLaunch::begin(folder, image, description)?))
+                    Some(OpenFile::Davit(OpenLaunch::begin(folder, image, description)?))
                 }
-                Destination::Llvm(folder, saves_output) => {
+                Destination::Llvm { folder, saves_output } => {
                     let open = llvm::OpenLaunch::begin(folder, image, description)?;
-                    open.filter(|_| *saves_output).map(Box::new).map(Pending::Llvm)
+                    open.filter(|_| *saves_output).map(Box::new).map(OpenFile::Llvm)
                 }
             };
-            Ok(pending.map(|pending| (pending, shared, Instant::now())))
+            Ok(file.map(|file| Unfinished { file, freeable }))
+        }
+    }
+
+    /// Saves the output of a launch whose kernel has finished.
+    fn finish(&mut self, launch: Unfinished, device: usize, kernel_time: Span) -> io::Result<()> {
+        let allocations = self.allocations.entry(device).or_default();
+        let freed: Vec<_> = launch.freeable.iter().filter(|it| !allocations.has(it)).collect();
+        let is_live = |block: &Block| {
+            block.kind == BlockKind::Global || freed.iter().all(|it| it.address != block.address)
+        };
+        // SAFETY: `is_live` refuses the blocks that have been freed, and this lock keeps the rest.
+        unsafe {
+            match launch.file {
+                OpenFile::Davit(open) => open.finish(clock::duration(kernel_time.ticks()), is_live),
+                OpenFile::Llvm(open) => open.finish(is_live),
+            }
         }
     }
 
@@ -201,31 +206,19 @@ impl State {
         }
     }
 
-    fn kernel(&mut self, phase: Phase, run: &KernelRun<'_>, now: Instant, thread: &mut Thread) {
-        let outcome = if phase == Phase::Begin {
-            let begun = self.begin(run, thread);
-            thread.running.push(None);
-            begun.map(|begun| *thread.running.last_mut().expect("it was just pushed") = begun)
-        } else if let Some((pending, shared, began)) = thread.running.pop().flatten() {
-            let allocations = self.allocations.entry(run.device).or_default();
-            let freed: Vec<_> = shared.iter().filter(|block| !allocations.has(block)).collect();
-            let is_live = |block: &Block| {
-                block.kind == BlockKind::Global
-                    || freed.iter().all(|it| it.address != block.address)
-            };
-            // SAFETY: only the table's blocks can have been freed, and the lock keeps the rest.
-            unsafe {
-                match pending {
-                    Pending::Davit(open) => open.finish(now - began, is_live),
-                    Pending::Llvm(open) => open.finish(is_live),
-                }
+    fn kernel(&mut self, phase: Phase, run: &KernelRun<'_>, time: Span) {
+        let unfinished = run.execution.notes.get::<Cell<Option<Unfinished>>>();
+        let outcome = match phase {
+            Phase::Begin => self.begin(run).map(|begun| unfinished.set(begun)),
+            Phase::End => {
+                unfinished.take().map_or(Ok(()), |it| self.finish(it, run.execution.device, time))
             }
-        } else {
-            Ok(())
         };
         outcome.unwrap_or_else(|cause| self.give_up(run.kernel.name(), &cause));
     }
 
+    /// Keeps the lists of images and of live allocations. The mapping table could not stand in for
+    /// the second: it forgets the items beside a mapping's own, which may hold its only name.
     fn follow(&mut self, event: &Event<'_>) {
         let all = &mut self.allocations;
         match *event {
@@ -233,8 +226,8 @@ impl State {
                 self.images.push((device, Image::new(module, program, image, variables, entries)));
                 variables.iter().for_each(|it| all.entry(device).or_default().add_mapping(it, &[]));
             }
-            Event::Mapped { phase, device, items, changes, .. } => {
-                let allocations = all.entry(device).or_default();
+            Event::Mapped { phase, execution, items, changes, .. } => {
+                let allocations = all.entry(execution.device).or_default();
                 for change in changes {
                     match (phase, change.kind) {
                         (Phase::Begin, ChangeKind::Created) => {
@@ -247,10 +240,10 @@ impl State {
                     }
                 }
             }
-            Event::Allocated(events::Place { device: Some(device), address }, bytes) => {
+            Event::Allocated(_, events::Place { device: Some(device), address }, bytes) => {
                 all.entry(device).or_default().add(address, bytes);
             }
-            Event::Freeing(events::Place { device: Some(device), address }, _) => {
+            Event::Free(Phase::Begin, _, events::Place { device: Some(device), address }, _) => {
                 all.entry(device).or_default().remove(address);
             }
             Event::Associated(device, it) => all.entry(device).or_default().associate(it),
@@ -274,23 +267,15 @@ struct Recorder;
 impl Observer for Recorder {
     fn observe(&self, event: &Event<'_>) {
         match *event {
-            Event::Copy(..) => {}
-            Event::Construct { phase, construct, items, .. } => {
-                if phase == Phase::Begin && construct.kind == ConstructKind::Region {
-                    let mut thread = THREAD.with(|thread| thread.borrow_mut());
-                    thread.site = Some(construct.site);
-                    items.clone_into(&mut thread.items);
-                }
-            }
-            Event::Kernel(phase, run) => {
-                let (now, mut thread) = (Instant::now(), THREAD.with(|it| it.borrow_mut()));
-                lock().iter_mut().for_each(|state| state.kernel(phase, run, now, &mut thread));
+            Event::Copies(..) | Event::Construct { .. } => {}
+            Event::Kernel(phase, operation, run) => {
+                STATE.lock().iter_mut().for_each(|state| state.kernel(phase, run, operation.span));
             }
             Event::ImageUnloaded { device, module } => {
-                let gone = lock().as_mut().map(|state| state.unload(device, module));
+                let gone = STATE.lock().as_mut().map(|state| state.unload(device, module));
                 drop(gone);
             }
-            _ => lock().iter_mut().for_each(|state| state.follow(event)),
+            _ => STATE.lock().iter_mut().for_each(|state| state.follow(event)),
         }
     }
 }

@@ -1,14 +1,14 @@
 //! Running a recorded launch through the same path as a program's own region.
 
 use std::borrow::Cow;
-use std::cell::Cell;
 use std::ffi::CString;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use davit::Device;
 use davit_llvm::Dialect;
 use davit_llvm::launch::LaunchFlags;
-use davit_omp::events::{self, Event, Observer};
+use davit_omp::events::{self, Event, Observer, Want, clock};
 use davit_omp::{Entry, EntryKind, Launch, StandaloneKernel};
 
 use crate::description::CONVENTIONS;
@@ -27,17 +27,16 @@ pub struct Replay<'a> {
     back: Moves,
 }
 
-thread_local! {
-    static DEVICE_TIME: Cell<Option<Duration>> = const { Cell::new(None) };
-}
+/// The ticks of the last kernel by its device's own events, which leave the launch's latency out.
+static DEVICE_TICKS: AtomicU64 = AtomicU64::new(NOT_TIMED);
+const NOT_TIMED: u64 = u64::MAX;
 
-/// Takes a kernel's time from its device's events, which leave the launch's latency out.
 struct Stopwatch;
 
 impl Observer for Stopwatch {
     fn observe(&self, event: &Event<'_>) {
-        if let Event::KernelTimed(time) = event {
-            DEVICE_TIME.set(Some(*time));
+        if let Event::DeviceTimed(kernel) = event {
+            DEVICE_TICKS.store(kernel.span.ticks(), Ordering::Relaxed);
         }
     }
 }
@@ -92,6 +91,7 @@ impl<'a> Replay<'a> {
         // SAFETY: the module stays registered.
         let kernel = unsafe { StandaloneKernel::find(key, device.or(recorded).unwrap_or(0)) }?;
         if !kernel.kernel().program().device().capabilities().runs_host_code {
+            events::want(Want::DeviceTimes);
             events::subscribe(&Stopwatch);
         }
         Self::new(description, inputs, kernel, true)
@@ -151,7 +151,10 @@ impl<'a> Replay<'a> {
         // SAFETY: the parameters are those that the kernel was recorded with.
         unsafe { self.kernel.run(launch, [teams, threads], &self.parameters) }?;
         let waited = began.elapsed();
-        Ok(DEVICE_TIME.take().unwrap_or(waited))
+        Ok(match DEVICE_TICKS.swap(NOT_TIMED, Ordering::Relaxed) {
+            NOT_TIMED => waited,
+            ticks => clock::duration(ticks),
+        })
     }
 
     /// Reads a block as the last run left it, with pointers as they would have been recorded.

@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 use davit_omp::events::Copy;
-use davit_omp::{Label, MapType, Role};
+use davit_omp::{Label, Role};
 
 use super::context;
 use super::journal::Draft;
@@ -17,11 +17,9 @@ use crate::strict;
 fn identify(ledger: &mut Ledger, device: usize, block: usize) -> Option<Identity> {
     ledger.at((device, block)).map(|storage| storage.identity.clone()).or_else(|| {
         context::with(|now| {
-            let parameters = now.items.iter().filter(|item| item.map_type.has(MapType::PARAMETER));
-            let (item, _) = parameters
-                .zip(&now.parameters)
+            let (item, _) = (now.parameters.iter())
                 .filter(|(item, _)| matches!(item.role, Role::Private | Role::PrivatePointer))
-                .min_by_key(|(_, (value, _))| value.abs_diff(block))?;
+                .min_by_key(|(_, value)| value.abs_diff(block))?;
             Some(Identity::new(item.name, item.bytes))
         })
     })
@@ -74,7 +72,8 @@ fn host_pointer(device: usize, address: usize, crash: &Crash) -> Option<Blame> {
     let is_write = *is_write;
     let rank = |pointer| remoteness(pointer, address, registers);
     let parameter = context::with(|now| {
-        let ranked = now.parameters.iter().filter_map(|&(value, name)| Some((rank(value)?, name)));
+        let ranked =
+            now.parameters.iter().filter_map(|(item, value)| Some((rank(*value)?, item.name)));
         ranked.min_by_key(|&(rank, _)| rank)
     });
     let lead = lead.as_ref().filter(|lead| parameter.is_none_or(|p| rank(lead.value) < Some(p.0)));

@@ -21,8 +21,8 @@ pub(super) struct Context {
     pub mapped: Vec<usize>,
     /// The region's symbol, from its launch to its end; otherwise empty.
     pub kernel: String,
-    /// Its parameters, each with the name of its item.
-    pub parameters: Vec<(usize, Label)>,
+    /// Its parameters, each with its value.
+    pub parameters: Vec<(Item, usize)>,
     /// The construct's copies to the host, whose data is there once the session has settled.
     pub arriving: Vec<Copy>,
 }

@@ -1,7 +1,9 @@
 //! Follows the event stream: keeps the ledger, tells the worker which blocks are mappings, and
 //! reports the mistakes that show in the events alone.
 
-use davit_omp::events::{Cause, Copy, Event, KernelRun, Observer, Phase, Place, Purpose};
+use davit_omp::events::{
+    Cause, Copy, Event, Execution, KernelRun, Observer, Phase, Place, Purpose,
+};
 use davit_omp::{
     Change, ChangeKind, ConstructKind, Item, Label, Lifetime, MapType, Mapping, Role, Site,
 };
@@ -34,7 +36,8 @@ impl Observer for Checker {
             Event::DeviceStarted { .. } => count(Counter::Unified),
             Event::ImageLoaded { device, module, variables, .. } => load(device, module, variables),
             Event::ImageUnloaded { device, module } => unload(device, module),
-            Event::Construct { phase: Phase::Begin, construct, device, items } => {
+            Event::Construct { phase: Phase::Begin, execution, .. } => {
+                let Execution { construct, device, items, .. } = *execution;
                 count(Counter::DataOperations);
                 context::with(|now| {
                     now.at = now.locate(construct.site, items);
@@ -50,23 +53,23 @@ impl Observer for Checker {
                     now.mapped.clear();
                 });
             }
-            Event::Mapped { phase: Phase::Begin, device, entering, items, changes } => {
-                before_copies(device, entering, items, changes);
+            Event::Mapped { phase: Phase::Begin, execution, entering, items, changes } => {
+                before_copies(execution.device, entering, items, changes);
             }
-            Event::Mapped { phase: Phase::End, device, entering, changes, .. } => {
-                after_copies(device, entering, changes);
+            Event::Mapped { phase: Phase::End, execution, entering, changes, .. } => {
+                after_copies(execution.device, entering, changes);
             }
-            Event::Copy(Phase::Begin, copy) => before_copy(copy),
-            Event::Copy(Phase::End, copy) => after_copy(copy),
-            Event::Kernel(Phase::Begin, run) => before_kernel(run),
-            Event::Kernel(Phase::End, _) => context::with(|now| now.parameters.clear()),
-            Event::Allocated(Place { device: Some(device), address }, bytes) => {
+            Event::Copies(Phase::Begin, _, copies) => copies.iter().for_each(before_copy),
+            Event::Copies(Phase::End, _, copies) => copies.iter().for_each(after_copy),
+            Event::Kernel(Phase::Begin, _, run) => before_kernel(run),
+            Event::Kernel(Phase::End, ..) => context::with(|now| now.parameters.clear()),
+            Event::Allocated(_, Place { device: Some(device), address }, bytes) => {
                 count(Counter::DataOperations);
                 let mut storage = Storage::new(Class::Explicit, device, address, bytes);
                 storage.note(Action::Allocated, At::here());
                 ledger::with(|ledger| ledger.insert(storage));
             }
-            Event::Freeing(Place { device: Some(device), address }, _) => {
+            Event::Free(Phase::Begin, _, Place { device: Some(device), address }, _) => {
                 let at = At::here();
                 ledger::with(|ledger| ledger.end((device, address), Action::Freed, at));
             }
@@ -304,12 +307,10 @@ fn before_kernel(run: &KernelRun<'_>) {
     count(Counter::Regions);
     context::with(|now| {
         run.kernel.name().clone_into(&mut now.kernel);
-        let items = now.items.iter().filter(|item| item.map_type.has(MapType::PARAMETER));
-        for (item, &value) in items.zip(run.parameters) {
-            let value = value as usize;
-            now.parameters.push((value, item.name));
+        for (item, value) in run.parameters() {
+            now.parameters.push((*item, value));
             if item.role == Role::Literal || item.bytes == 0 {
-                name_explicit((run.device, value), item, &now.at);
+                name_explicit((run.execution.device, value), item, &now.at);
             }
         }
     });

@@ -14,7 +14,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 use davit_omp::rank::Rank;
-use davit_profile::{FOLDER_VARIABLE, TIMELINE_VARIABLE};
+use davit_profile::{DEVICE_CLOCK_VARIABLE, FOLDER_VARIABLE, TIMELINE_VARIABLE};
 
 use crate::job::Meeting;
 use crate::run::Program;
@@ -33,6 +33,9 @@ pub struct Options {
     /// Also write one page with the timeline, the tables and the advice
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
+    /// Time kernels and copies on a GPU by its own events, which takes further driver calls
+    #[arg(long)]
+    device_clock: bool,
     #[command(flatten)]
     program: Program,
 }
@@ -62,6 +65,9 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     command.env(FOLDER_VARIABLE, std::path::absolute(folder.path())?);
     if options.trace.is_some() || options.html.is_some() {
         command.env(TIMELINE_VARIABLE, "1");
+    }
+    if options.device_clock {
+        command.env(DEVICE_CLOCK_VARIABLE, "1");
     }
     let meeting = rank.and_then(Meeting::join);
     let began = Instant::now();

@@ -4,8 +4,9 @@
 use davit::{Arguments, Grid};
 use davit_llvm::launch::LaunchFlags;
 
+use super::job::Job;
 use crate::diagnostics::Failure;
-use crate::events::{self, Event, KernelRun};
+use crate::events::{self, Event, KernelRun, Notes, Operation};
 use crate::module::kernel::KernelCache;
 use crate::{Construct, ConstructKind, Convention, Launch, Site, startup};
 
@@ -27,7 +28,7 @@ pub unsafe fn launch_kernel<'a>(
                 Box::new(Failure::new("a CUDA or HIP kernel cannot run on the host", help))
             })
         })?;
-        // SAFETY: the caller's promise.
+        // SAFETY: the module's own code is launching the kernel, so it stays loaded.
         let kernel = &unsafe { KernelCache::default().get(key, device) }?.kernel;
         let block = arguments(kernel.argument_bytes());
         let construct =
@@ -41,15 +42,15 @@ pub unsafe fn launch_kernel<'a>(
             shared_bytes: grid.shared_bytes as u32,
             flags: LaunchFlags::KERNEL_LANGUAGE,
         };
-        let device = device.number;
-        let run = KernelRun { device, kernel, launch, parameters: &[] };
-        // SAFETY: the caller's promise.
-        let work = || unsafe { kernel.run(grid, Arguments::Block(block)) };
-        events::around(
-            |phase| Event::Construct { phase, construct, device, items: &[] },
-            || events::around(|phase| Event::Kernel(phase, &run), work),
-        )
-        .map_err(|cause| Failure::of_device("a launch", device, &cause))
+        // SAFETY: the caller vouches for the arguments.
+        let run_kernel = || unsafe { kernel.run(grid, Arguments::Block(block)) };
+        let ran = Job::run(construct, device, (&[], &Notes::default()), |job| {
+            let Some(execution) = job.execution else { return run_kernel() };
+            let run = KernelRun { execution, kernel, launch, values: &[] };
+            let report = |phase, operation| events::deliver(&Event::Kernel(phase, operation, &run));
+            Operation::of(execution).around(report, run_kernel)
+        });
+        ran.map_err(|cause| Failure::of_device("a launch", device.number, &cause))
     };
     if let Err(failure) = outcome() {
         failure.end_program(Site::NONE);

@@ -1,219 +1,185 @@
-//! `target`: entering, launching and leaving, the short way where the list allows it.
+//! The one way to run a region that the fast path does not take: enter, launch, wait and leave.
+//!
+//! On a GPU the region borrows a workspace, whose queue takes its copies and its kernel. A `nowait`
+//! region may then stop after the launch, and be finished later by `nowait`.
 
-use super::{List, Scratch, with_scratch};
-use crate::device::{Device, transfer};
-use crate::diagnostics::Failure;
-use crate::events::{self, Event, FastPathSummary, Phase};
-use crate::module::kernel::TargetKernel;
-use crate::{Construct, ConstructKind, Launch, MapType, PlainList, requires};
+use std::ffi::c_int;
+use std::ptr::NonNull;
+use std::sync::LazyLock;
+use std::sync::atomic::Ordering;
 
-/// Runs a region on its device, or returns `false` so that the caller runs it on the host. `plain`
-/// is its list if that has no mappers; `list` adds its items for a kind of construct.
-///
-/// # Safety
-/// The items name valid host memory, and are those that the compiler meant for the kernel.
-#[inline(always)]
-pub unsafe fn target_region(
-    construct: &Construct,
-    launch: &Launch,
-    plain: Option<&impl PlainList>,
-    list: impl Fn(ConstructKind, &mut List),
-) -> bool {
-    let Some(device) = construct.select(launch.key) else { return false };
-    let outcome = with_scratch(
-        #[inline(always)]
-        |scratch| {
-            // SAFETY: the caller's promise, and the module's own code is launching the kernel.
-            unsafe {
-                let region = Region {
-                    construct,
-                    launch,
-                    device,
-                    kernel: scratch.kernels.get(launch.key, device)?,
-                };
-                let is_quick =
-                    device.copies_are_quick && !requires::is_unified() && !events::is_observed();
-                match plain.filter(|_| !device.shared_variables().is_in_use()) {
-                    Some(plain) if is_quick && region.enter_plain(plain, scratch) => {
-                        region.run_plain(&list, scratch)
-                    }
-                    Some(plain)
-                        if events::wants_summaries() && region.enter_summarized(plain, scratch) =>
-                    {
-                        region.run_summarized(&list, scratch)
-                    }
-                    _ => region.run_planned(&list, scratch).map_err(|failure| {
-                        failure.in_kernel(region.kernel.name(), &scratch.list.items)
-                    }),
-                }
-            }
-        },
-    );
-    outcome
-        .inspect_err(|failure| failure.fall_back_or_end(construct.site, device.holds_data()))
-        .is_ok()
+use davit::Arena;
+
+use super::job::{Job, Outcome};
+use super::launch::Launched;
+use super::scratch::start_parameters;
+use crate::device::Device;
+use crate::device::gpu::workspace::{Borrowed, Borrower, Workspace, unusable};
+use crate::events::{self, Want};
+use crate::mapping::Plan;
+use crate::module::kernel::{OutOfTurn, TargetKernel};
+use crate::module::registry;
+use crate::{Construct, Launch, MapType, libomp_functions};
+
+libomp_functions! {
+    THREAD_NUMBER = c"__kmpc_global_thread_num": unsafe extern "C" fn(usize) -> c_int;
+    HAS_TASK_TEAM = c"__kmpc_omp_has_task_team": unsafe extern "C" fn(c_int) -> bool;
+    HANDLE_SLOT = c"__kmpc_omp_get_target_async_handle_ptr": unsafe extern "C" fn(c_int) -> *mut usize;
 }
 
-/// A region whose kernel has been found. Its methods need what [`target_region`] does.
-struct Region<'a> {
-    construct: &'a Construct,
-    launch: &'a Launch,
-    device: &'static Device,
-    kernel: &'a TargetKernel,
+/// A region whose device and kernel have been found.
+pub(super) struct Region<'a> {
+    pub construct: &'a Construct,
+    pub launch: &'a Launch,
+    pub device: &'static Device,
+    pub kernel: &'a TargetKernel,
+}
+
+/// How far [`Region::run`] got.
+pub(super) enum Progress {
+    Done,
+    /// The region is to be deferred, with its handle in this slot of its task.
+    Running(NonNull<usize>, Running),
+}
+
+/// A region's kernel on a GPU, which has not been waited for.
+pub(super) struct Running {
+    pub launched: Launched,
+    pub workspace: Borrowed,
 }
 
 impl Region<'_> {
-    #[inline(always)]
-    unsafe fn enter_plain(
+    /// Runs the region, or only starts it if it can be deferred. Without `out_of_turn`, it
+    /// takes a turn with the variables that the device's images share.
+    ///
+    /// # Safety
+    /// The job's items are those that the compiler meant for the kernel, and name host memory that
+    /// stays valid until the region has ended.
+    #[inline]
+    pub unsafe fn run(
         &self,
-        list: &impl PlainList,
-        Scratch { plan, words, .. }: &mut Scratch,
-    ) -> bool {
-        words.clear();
-        words.push(0);
-        // SAFETY: the caller's promise; the table calls it under the locks.
-        self.device.table.enter_plain(list, self.construct.site, plan, words, |step| unsafe {
-            transfer::take_step_quickly(step)
+        job: Job<'_>,
+        out_of_turn: Option<OutOfTurn<'_>>,
+        plan: &mut Plan<Arena>,
+        words: &mut Vec<u64>,
+    ) -> Outcome<Progress> {
+        let device = self.device;
+        if !device.is_gpu {
+            // SAFETY: the caller vouches for the items.
+            return unsafe { self.run_on(None, job, out_of_turn, plan, words) };
+        }
+        device.device.batch(|| {
+            let workspace = Workspace::borrow(device, Borrower::Region)
+                .map_err(|cause| unusable(device, &cause).allowing_fallback())?;
+            // SAFETY: the caller vouches for the items.
+            unsafe { self.run_on(Some(workspace), job, out_of_turn, plan, words) }
         })
     }
 
-    #[inline(always)]
-    unsafe fn run_plain(
+    /// # Safety
+    /// As for [`run`](Self::run).
+    unsafe fn run_on(
         &self,
-        list: &dyn Fn(ConstructKind, &mut List),
-        scratch: &mut Scratch,
-    ) -> Result<(), Box<Failure>> {
-        // SAFETY: the caller's promise; the table copies under the locks.
+        mut workspace: Option<Borrowed>,
+        job: Job<'_>,
+        out_of_turn: Option<OutOfTurn<'_>>,
+        plan: &mut Plan<Arena>,
+        words: &mut Vec<u64>,
+    ) -> Outcome<Progress> {
+        let Self { launch, device, kernel, .. } = *self;
+
+        let is_pipelined = workspace.is_some() && out_of_turn.is_some() && self.may_pipeline();
+        // SAFETY: the items stay valid until the region has ended, and so past every wait.
         unsafe {
-            self.kernel.run(self.device, self.launch, self.construct.site, &mut scratch.words)?;
-            if !self
-                .device
-                .table
-                .leave_plain(&scratch.plan, |step| transfer::take_step_quickly(step))
-            {
-                return self.exit_by_lookup(list, scratch);
+            match workspace.as_deref_mut() {
+                Some(workspace) if is_pipelined => job.enter_without_waiting(plan, workspace)?,
+                workspace => job.enter(plan, workspace)?,
             }
         }
-        Ok(())
-    }
 
-    /// As `enter_plain`, for observers that take summaries.
-    #[inline(never)]
-    unsafe fn enter_summarized(&self, list: &impl PlainList, scratch: &mut Scratch) -> bool {
-        let Self { construct, device, .. } = *self;
-        if !device.copies_are_quick || requires::is_unified() {
-            return false;
+        start_parameters(words);
+        for (item, resolved) in job.items.iter().zip(&plan.resolved) {
+            if item.map_type.has(MapType::PARAMETER) {
+                words.push(kernel.reach.redirect(item, resolved.base) as u64);
+            }
         }
-        let Scratch { list: List { items, .. }, plan, words, created, copies, .. } = scratch;
-        items.extend((0..list.count()).map(|position| list.item(position)));
-        // A brief has an item for each argument, and neither attachments nor `always` copies.
-        if items.iter().any(|it| it.map_type.has(MapType::ALWAYS | MapType::POINTER_AND_OBJECT)) {
-            items.clear();
-            return false;
-        }
-        copies.get_mut().clear();
-        words.clear();
-        words.push(0);
-        events::emit(|| Event::FastPathTried);
-        let stage = construct.stage(device, items, true);
-        if !device.table.enter_plain(list, construct.site, plan, words, |step| {
-            // SAFETY: the caller's promise; the table calls it under the locks.
-            unsafe { transfer::take_step_quickly(step) };
-            copies.borrow_mut().push(stage.describe(step));
-        }) {
-            items.clear();
-            return false;
-        }
-        created.clear();
-        created.extend(plan.creators());
-        let summary =
-            FastPathSummary { device: device.number, items, created, copies: copies.get_mut() };
-        events::emit(|| Event::FastPathEntered(&summary));
-        true
-    }
-
-    #[inline(never)]
-    unsafe fn run_summarized(
-        &self,
-        list: &dyn Fn(ConstructKind, &mut List),
-        scratch: &mut Scratch,
-    ) -> Result<(), Box<Failure>> {
-        let (construct, device, number) = (self.construct, self.device, self.device.number);
-        // SAFETY: the caller's promise; the table copies under the locks.
-        let outcome = unsafe {
-            self.kernel.run(device, self.launch, self.construct.site, &mut scratch.words).and_then(
-                |()| {
-                    let Scratch { list: List { items, .. }, plan, created, copies, .. } = scratch;
-                    copies.get_mut().clear();
-                    let stage = construct.stage(device, items, false);
-                    if !device.table.leave_plain(plan, |step| {
-                        transfer::take_step_quickly(step);
-                        copies.borrow_mut().push(stage.describe(step));
-                    }) {
-                        items.clear();
-                        return self.exit_by_lookup(list, scratch);
-                    }
-                    let copies = copies.get_mut();
-                    let summary = FastPathSummary { device: number, items, created, copies };
-                    events::emit(|| Event::FastPathLeft(&summary));
-                    Ok(())
-                },
-            )
+        let turn = match out_of_turn {
+            Some(_) => None,
+            None => device.shared_variables().take_turn(device, &kernel.reach, &words[1..])?,
         };
-        let items = &scratch.list.items;
-        events::emit(|| Event::Construct { phase: Phase::End, construct, device: number, items });
-        outcome
-    }
-
-    #[cold]
-    unsafe fn exit_by_lookup(
-        &self,
-        list: &dyn Fn(ConstructKind, &mut List),
-        scratch: &mut Scratch,
-    ) -> Result<(), Box<Failure>> {
-        list(ConstructKind::Exit, &mut scratch.list);
-        // SAFETY: the caller's promise.
-        unsafe {
-            self.construct.stage(self.device, &scratch.list.items, false).exit(&mut scratch.plan)
+        // SAFETY: the parameters are the items' device addresses, mapped until the region leaves.
+        let mut launched = unsafe { job.launch(kernel, launch, words, workspace.as_deref_mut()) };
+        if let Some(workspace) = &mut workspace {
+            launched.outcome =
+                launched.outcome.and_then(|()| workspace.queue_read_ahead(job.items, plan));
         }
-    }
 
-    #[inline(never)]
-    unsafe fn run_planned(
-        &self,
-        list: &dyn Fn(ConstructKind, &mut List),
-        scratch: &mut Scratch,
-    ) -> Result<(), Box<Failure>> {
-        let Self { construct, launch, device, kernel } = *self;
-        list(ConstructKind::Region, &mut scratch.list);
-        let Scratch { list: List { items, .. }, plan, words, .. } = scratch;
-        if let Some(kernel) = kernel.on_grid().filter(|_| device.merges_copies())
-            && let Some(_region) = device.shared_variables().skip_turn(&self.kernel.reach)
+        // A library that comes to share a weak variable waits for the regions that may be using it,
+        // and could be holding up the threads that would resume them.
+        let is_independent = out_of_turn.as_ref().is_some_and(|it| !it.is_awaited());
+        if workspace.is_some()
+            && is_independent
+            && launched.outcome.is_ok()
+            && let Some(slot) = self.handle_slot()
+            && let Some(workspace) = workspace.take()
         {
-            // SAFETY: the caller's promise.
-            return unsafe {
-                super::gpu_region::run_region(
-                    construct,
-                    device,
-                    (kernel, launch),
-                    items,
-                    plan,
-                    words,
-                )
-            };
+            return Ok(Progress::Running(slot, Running { launched, workspace }));
         }
-        // SAFETY: the caller's promise.
-        construct.announced(device, items, || unsafe {
-            construct.stage(device, items, true).enter(plan)?;
-            words.clear();
-            words.push(0);
-            for (item, resolved) in items.iter().zip(&plan.resolved) {
-                if item.map_type.has(MapType::PARAMETER) {
-                    words.push(kernel.reach.redirect(item, resolved.base) as u64);
-                }
-            }
-            kernel.run(device, launch, construct.site, words)?;
-            construct.stage(device, items, false).leave(plan)
-        })
+
+        let mut workspace = workspace.as_deref_mut();
+        let ran =
+            job.await_kernel(launched, (&kernel.kernel, launch, words), workspace.as_deref_mut());
+        drop(out_of_turn);
+        if is_pipelined {
+            device.table.settle(plan);
+        }
+        ran?;
+        turn.map_or(Ok(()), |turn| turn.end())?;
+        // SAFETY: the items are still valid, and the plan is that of their entry.
+        unsafe { job.leave(plan, workspace) }.map(|()| Progress::Done)
     }
+
+    /// Whether the kernel may be queued right behind the upload, which spares a wait. Other
+    /// constructs are then kept from the region's new mappings until the kernel has finished, so
+    /// this is done only where there is no other thread to hold up.
+    fn may_pipeline(&self) -> bool {
+        !self.construct.nowait
+            && is_sole_user(self.device)
+            && !events::is_wanted(Want::CopiesBeforeKernel)
+    }
+
+    /// Where libomp keeps the handle of the region's task, if it is one that libomp can resume.
+    fn handle_slot(&self) -> Option<NonNull<usize>> {
+        // libomp looks for `__tgt_target_nowait_query` once, as it starts. If only a plugin brought
+        // this library, that may have been too early.
+        static CAN_RESUME: LazyLock<bool> =
+            LazyLock::new(|| registry::modules().iter().any(|module| module.is_executable()));
+        if !self.construct.nowait || !*CAN_RESUME {
+            return None;
+        }
+        // SAFETY: the source location may be null, and the others get libomp's own thread number.
+        unsafe {
+            let thread = THREAD_NUMBER.get()?(0);
+            if HAS_TASK_TEAM.get()?(thread) {
+                NonNull::new(HANDLE_SLOT.get()?(thread))
+            } else {
+                None
+            }
+        }
+    }
+}
+
+/// Whether this thread is the only one that has ever run a region on the device.
+fn is_sole_user(device: &Device) -> bool {
+    const NOBODY: usize = 0;
+    const SEVERAL: usize = usize::MAX;
+    let (user, this) = (&device.gpu.sole_user, crate::this_thread());
+    let known = user.load(Ordering::Relaxed);
+    let is_sole = known == this
+        || known == NOBODY
+            && user.compare_exchange(NOBODY, this, Ordering::Relaxed, Ordering::Relaxed).is_ok();
+    if !is_sole && known != SEVERAL {
+        user.store(SEVERAL, Ordering::Relaxed);
+    }
+    is_sole
 }

@@ -1,10 +1,13 @@
-//! Launching a region's kernel with no construct around it, as a replay does.
+//! Launching a region's kernel with no mapping around it, as a replay does.
 
 use std::ptr::NonNull;
 
+use super::job::Job;
+use crate::device::gpu::workspace::{Borrower, Workspace};
 use crate::device::{Device, cpu};
+use crate::events::Notes;
 use crate::module::kernel::{self, TargetKernel};
-use crate::{Launch, Site, startup};
+use crate::{Construct, ConstructKind, Launch, Site, startup};
 
 /// A region's kernel on one device.
 pub struct StandaloneKernel {
@@ -51,8 +54,21 @@ impl StandaloneKernel {
         }
         cpu::force_shape(shape);
         let mut words = [&[0], parameters].concat();
-        // SAFETY: the caller's promise.
-        unsafe { self.target().run(self.device, &launch, Site::NONE, &mut words) }
-            .map_err(|it| it.what)
+        let (device, kernel) = (self.device, self.target());
+        let construct = Construct {
+            kind: ConstructKind::Region,
+            site: Site::NONE,
+            device: device.number as i64,
+            nowait: false,
+        };
+        device.device.batch(|| {
+            let borrowed = device.is_gpu.then(|| Workspace::borrow(device, Borrower::Region));
+            let mut workspace = borrowed.transpose().map_err(|cause| cause.to_string())?;
+            // SAFETY: the caller vouches for the parameters, and the memory is the caller's.
+            let ran = Job::run(&construct, device, (&[], &Notes::default()), |job| unsafe {
+                job.run_kernel(kernel, &launch, &mut words, workspace.as_deref_mut())
+            });
+            ran.map_err(|failure| failure.what)
+        })
     }
 }

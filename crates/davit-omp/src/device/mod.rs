@@ -68,12 +68,6 @@ impl Device {
         }
     }
 
-    /// Whether a construct's copies are to be merged. Observers want each on its own.
-    #[inline(always)]
-    pub fn merges_copies(&self) -> bool {
-        self.is_gpu && !events::is_observed()
-    }
-
     pub fn explicit_memory(&self) -> MutexGuard<'_, ExplicitMemory> {
         self.explicit.lock()
     }

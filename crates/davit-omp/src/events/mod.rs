@@ -1,15 +1,37 @@
 //! The one stream of typed events, which feeds `LIBOMPTARGET_INFO`, OMPT and davit's tools.
 //!
-//! Observers are called on the thread that does the work, with no lock held. With no observer,
-//! the stream costs one load and branch at each place where it could speak.
-#![forbid(unsafe_code)]
+//! - Observing does not change the run. The fast path, merged copies and deferred regions all
+//!   report the same events, and the driver gets the same calls unless an observer asks for a
+//!   [`Want`] that says otherwise. The one difference is that a CPU device makes its small copies
+//!   just after it drops the table's locks, instead of just before.
+//! - Observers are called with no lock held, on the thread that does the work. A deferred region may
+//!   end on another thread, so events are paired by their [`Id`]s or through their [`Notes`].
+//! - With no observer, a construct pays one load and a few branches.
+//!
+//! A region's events come in this order; a data construct has one `Mapped` pair and no kernel.
+//!
+//! ```text
+//! Construct(Begin)
+//!   Mapped(Begin)  Copies(Begin) Copies(End) ...  Mapped(End)    the entry
+//!   Kernel(Begin)  [Deferred]  Kernel(End)
+//!   Mapped(Begin)  Copies(Begin) Copies(End) ...  Mapped(End)    the exit
+//! Construct(End)
+//! ```
+#![deny(unsafe_code)]
 
+pub mod clock;
+mod demand;
+mod scope;
 mod subjects;
 
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Once, OnceLock};
 
 use crate::{Change, Item, Label, Mapping, Site};
+pub use clock::Span;
+use demand::MAX_OBSERVERS;
+pub use demand::{Want, want};
+pub(crate) use demand::{is_wanted, time_if_wanted};
+pub use scope::{Execution, Id, KernelRun, Notes, Operation};
 pub use subjects::{Construct, ConstructKind, Convention, Entry, EntryKind, Launch};
 
 /// Which end of an operation an event marks.
@@ -33,7 +55,7 @@ pub struct Place {
 /// What a copy is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
-    /// It moves the data of the item at this position in the current construct.
+    /// It moves the data of the item at this position among those of `Mapped`.
     Item(usize),
     /// It stores a device pointer for the item at this position. Its source is not user memory.
     Attachment(usize),
@@ -56,32 +78,6 @@ pub struct Copy {
     pub purpose: Purpose,
     /// The expression in the source.
     pub name: Label,
-}
-
-/// A launch that is ready to start.
-#[derive(Clone, Copy)]
-pub struct KernelRun<'a> {
-    /// The device's number.
-    pub device: usize,
-    /// The kernel.
-    pub kernel: &'a davit::Kernel,
-    /// What the program asked for.
-    pub launch: &'a Launch,
-    /// The values of the program's parameters, without the launch environment.
-    pub parameters: &'a [u64],
-}
-
-/// One side of a small region on a CPU, told after the fact in place of `Mapped` and `Copy`.
-#[derive(Clone, Copy)]
-pub struct FastPathSummary<'a> {
-    /// The device's number.
-    pub device: usize,
-    /// The region's items.
-    pub items: &'a [Item],
-    /// The positions of those that are mapped for this region alone.
-    pub created: &'a [u32],
-    /// The copies that were made.
-    pub copies: &'a [Copy],
 }
 
 /// The kind of error that ends a program.
@@ -133,54 +129,50 @@ pub enum Event<'a> {
         /// As in `ImageLoaded`.
         module: u64,
     },
-    /// A construct runs on a device. Its other events come between its two phases.
+    /// A construct runs on a device. Its other events come between its two phases, and `End` comes
+    /// even if it fails.
     Construct {
         /// Which end.
         phase: Phase,
         /// The construct.
-        construct: &'a Construct,
-        /// The device's number.
-        device: usize,
-        /// Its items, with mappers expanded.
-        items: &'a [Item],
+        execution: &'a Execution<'a>,
+        /// When, if [`Want::Times`] was asked for.
+        time: u64,
     },
+    /// A `nowait` region has launched its kernel, and gives its thread back. The rest of its events
+    /// come when libomp resumes its task, on any thread.
+    Deferred(&'a Execution<'a>),
     /// The table changed for a construct's entry, exit or update. `Begin` comes before the copies,
-    /// and `End` after them, while the storage of removed mappings still exists.
+    /// and `End` after them, while the storage of removed mappings still exists. Until then no other
+    /// construct can use the mappings that are created or removed.
     Mapped {
         /// Before or after the copies.
         phase: Phase,
-        /// The device's number.
-        device: usize,
+        /// The construct.
+        execution: &'a Execution<'a>,
         /// Whether this is the construct's entry.
         entering: bool,
-        /// The construct's items.
+        /// What the changes and copies refer to: the construct's items, or one strided section.
         items: &'a [Item],
         /// One for each item that refers to a mapping.
         changes: &'a [Change],
     },
-    /// A region is about to try the fast path. If that fails, its usual events follow.
-    FastPathTried,
-    /// The region has been entered on the fast path. This stands for its `Construct` begin.
-    FastPathEntered(&'a FastPathSummary<'a>),
-    /// It has been left on the fast path too. Otherwise its exit has the usual events.
-    FastPathLeft(&'a FastPathSummary<'a>),
-    /// Data is copied.
-    Copy(Phase, &'a Copy),
-    /// A routine sets device memory to one byte value.
-    Fill(Phase, Place, usize),
-    /// A kernel runs.
-    Kernel(Phase, &'a KernelRun<'a>),
-    /// The time of the running kernel by its device's own events, if that has any. It comes just
-    /// before the kernel's `End`.
-    KernelTimed(std::time::Duration),
-    /// A routine is about to allocate on a device. `Allocated` follows, unless it fails.
-    Allocating,
-    /// A routine has allocated this many bytes.
-    Allocated(Place, usize),
-    /// A routine is about to free an allocation of this many bytes.
-    Freeing(Place, usize),
-    /// The routine has freed it.
-    Freed(Place, usize),
+    /// Copies that are made together, and so share their time: all that a GPU merges, or a run of
+    /// tiny ones on a CPU. Any other comes alone. At `End`, copies to the host have arrived; a
+    /// region's copies to a GPU may be only queued, ahead of its kernel.
+    Copies(Phase, Operation<'a>, &'a [Copy]),
+    /// A kernel is launched, or is known to have finished.
+    Kernel(Phase, Operation<'a>, &'a KernelRun<'a>),
+    /// When a GPU worked on a kernel or on copies, if [`Want::DeviceTimes`] was asked for. It comes
+    /// after the operation's `End`. The device's own events measured the span, which has been moved
+    /// to the host's [`clock`].
+    DeviceTimed(Operation<'a>),
+    /// A routine sets this many bytes to one value.
+    Fill(Phase, Operation<'a>, Place, usize),
+    /// A routine has allocated this many bytes. There is no event before it, since it may fail.
+    Allocated(Operation<'a>, Place, usize),
+    /// A routine frees an allocation of this many bytes.
+    Free(Phase, Operation<'a>, Place, usize),
     /// A routine was asked to free an address that is no live allocation.
     BadFree(Place),
     /// `omp_target_associate_ptr` made a mapping on this device.
@@ -202,28 +194,15 @@ pub enum Event<'a> {
 pub trait Observer: Sync {
     /// Takes one event.
     fn observe(&self, event: &Event<'_>);
-
-    /// Whether it understands a [`FastPathSummary`]. They are sent only if every observer does.
-    fn takes_summaries(&self) -> bool {
-        false
-    }
 }
 
-static OBSERVERS: [OnceLock<&'static dyn Observer>; 8] = [const { OnceLock::new() }; 8];
-static WANTS_SUMMARIES: AtomicBool = AtomicBool::new(false);
-static IS_OBSERVED: AtomicBool = AtomicBool::new(false);
+static OBSERVERS: [OnceLock<&'static dyn Observer>; MAX_OBSERVERS] = [const { OnceLock::new() }; _];
 
-/// Adds an observer for the rest of the process.
+/// Adds an observer for the rest of the process. It may get the end of a construct whose beginning
+/// it missed.
 pub fn subscribe(observer: &'static dyn Observer) {
     assert!(OBSERVERS.iter().any(|slot| slot.set(observer).is_ok()), "too many observers");
-    let mut observers = OBSERVERS.iter().map_while(OnceLock::get);
-    WANTS_SUMMARIES.store(observers.all(|observer| observer.takes_summaries()), Ordering::Relaxed);
-    IS_OBSERVED.store(true, Ordering::Release);
-}
-
-#[inline(always)]
-pub(crate) fn wants_summaries() -> bool {
-    WANTS_SUMMARIES.load(Ordering::Relaxed)
+    want(Want::Events);
 }
 
 static STARTER: OnceLock<fn()> = OnceLock::new();
@@ -239,27 +218,65 @@ pub(crate) fn start_tools() {
     ONCE.call_once(|| STARTER.get().into_iter().for_each(|start| start()));
 }
 
-#[inline(always)]
+#[inline]
 pub(crate) fn is_observed() -> bool {
-    IS_OBSERVED.load(Ordering::Relaxed)
+    is_wanted(Want::Events)
 }
 
-#[inline(always)]
+/// Gives an event to every observer.
+#[cold]
+pub(crate) fn deliver(event: &Event<'_>) {
+    OBSERVERS.iter().map_while(OnceLock::get).for_each(|observer| observer.observe(event));
+}
+
+/// Makes and delivers an event, if there is an observer.
+#[inline]
 pub(crate) fn emit<'a>(event: impl FnOnce() -> Event<'a>) {
-    #[cold]
-    fn deliver(event: &Event<'_>) {
-        OBSERVERS.iter().map_while(OnceLock::get).for_each(|observer| observer.observe(event));
-    }
     if is_observed() {
         deliver(&event());
     }
 }
 
-/// Does some work between the two phases of an event.
-#[inline(always)]
-pub(crate) fn around<'a, T>(event: impl Fn(Phase) -> Event<'a>, work: impl FnOnce() -> T) -> T {
-    emit(|| event(Phase::Begin));
-    let result = work();
-    emit(|| event(Phase::End));
-    result
+impl<'a> Execution<'a> {
+    /// Reports that a construct begins. `None` if there is no observer, and then the construct
+    /// reports nothing more.
+    #[inline]
+    pub(crate) fn begin(
+        construct: &'a Construct,
+        device: usize,
+        items: &'a [Item],
+        notes: &'a Notes,
+    ) -> Option<Self> {
+        is_observed().then(|| {
+            let execution = Self { id: Id::fresh(), construct, device, items, notes };
+            execution.report(Phase::Begin);
+            execution
+        })
+    }
+
+    pub(crate) fn report(&self, phase: Phase) {
+        deliver(&Event::Construct { phase, execution: self, time: time_if_wanted() });
+    }
+}
+
+impl Operation<'_> {
+    /// Times `work`, between two calls of `report`.
+    pub(crate) fn around<T>(self, report: impl Fn(Phase, Self), work: impl FnOnce() -> T) -> T {
+        report(Phase::Begin, self);
+        let start = time_if_wanted();
+        let result = work();
+        report(Phase::End, self.ended(start));
+        result
+    }
+}
+
+/// Does a routine's work, as an operation between two calls of `report` if there is an observer.
+#[inline]
+pub(crate) fn routine<T>(report: impl Fn(Phase, Operation<'_>), work: impl FnOnce() -> T) -> T {
+    if !is_observed() {
+        return work();
+    }
+    let notes = &Notes::default();
+    Operation { id: Id::fresh(), execution: None, notes, span: Span::default() }
+        .around(report, work)
 }

@@ -21,7 +21,7 @@ pub enum ConstructKind {
     Update,
 }
 
-/// One execution of a directive.
+/// A directive, as the program reaches it.
 #[derive(Clone, Copy, Debug)]
 pub struct Construct {
     /// Which directive.

@@ -84,7 +84,8 @@ impl<H: Heap> Locked<'_, H> {
             if entry.attach(pointer, pointer + POINTER_BYTES, value, is_forced)
                 && let Some(value) = value
             {
-                copy(&Step::pointer(item as usize, value, entry.mapping.translate(pointer), None));
+                let device = entry.mapping.translate(pointer);
+                copy(&Step::pointer(item as usize, value, device, Some(holder)));
             }
         }
     }

@@ -25,6 +25,7 @@ mod members;
 #[cfg(test)]
 mod model;
 mod plain;
+mod plain_observed;
 mod plan;
 mod search;
 pub(crate) mod slab;
@@ -35,6 +36,7 @@ pub use entry::{Lifetime, Mapping};
 pub(crate) use heap::Heap;
 pub use item::{Item, MapType, Role};
 pub use plain::PlainList;
+pub(crate) use plain_observed::PlainPhase;
 pub use plan::{Change, ChangeKind};
 pub(crate) use plan::{Plan, Refusal, Step, StepKind};
 pub(crate) use strided::StridedShape;

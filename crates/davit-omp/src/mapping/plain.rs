@@ -92,6 +92,19 @@ impl<H: Heap> Table<H> {
         words: &mut Vec<u64>,
         copy: impl Fn(&Step),
     ) -> bool {
+        self.lock_and_enter_plain(list, site, plan, words, copy).is_some()
+    }
+
+    /// As `enter_plain`, but the locks are still held if the region was entered.
+    #[inline(always)]
+    pub(super) fn lock_and_enter_plain(
+        &self,
+        list: &impl PlainList,
+        site: Site,
+        plan: &mut Plan<H>,
+        words: &mut Vec<u64>,
+        copy: impl Fn(&Step),
+    ) -> Option<Locked<'_, H>> {
         plan.restart();
         plan.counted.clear();
         let mut locked = self.lock_unswept(0);
@@ -101,7 +114,7 @@ impl<H: Heap> Table<H> {
             plan.created.iter().for_each(|claim| locked.put_to_sleep(claim.entry));
         }
         plan.shards = locked.shards();
-        is_entered
+        is_entered.then_some(locked)
     }
 
     /// Leaves a region that `enter_plain` entered, if what it made ends and all else stays.
@@ -109,32 +122,8 @@ impl<H: Heap> Table<H> {
     #[inline(never)]
     pub fn leave_plain(&self, plan: &Plan<H>, copy: impl Fn(&Step)) -> bool {
         let mut locked = self.lock_unswept(plan.shards);
-        let mut has_attachments = false;
-        for claim in &plan.created {
-            let entry = locked.entry(claim.entry);
-            let is_ours_alone =
-                entry.mapping.count == 1 && entry.mapping.holds == 0 && entry.pins == 0;
-            if !is_ours_alone || entry.generation != claim.generation {
-                return false;
-            }
-            has_attachments |= entry.has_attachments();
-        }
-        for (done, reference) in plan.counted.iter().enumerate() {
-            let entry = locked.entry(reference.entry);
-            let stays =
-                entry.mapping.count > 1 || entry.mapping.count == 1 && !entry.mapping.is_counted();
-            if !stays || entry.generation != reference.generation {
-                plan.counted[..done]
-                    .iter()
-                    .for_each(|undone| locked.entry(undone.entry).mapping.count += 1);
-                return false;
-            }
-            entry.mapping.count -= 1;
-        }
-        if has_attachments {
-            locked.copy_back_and_detach(plan, copy);
-        } else {
-            plan.steps.iter().for_each(copy);
+        if !locked.leave_plain(plan, copy) {
+            return false;
         }
         plan.created.iter().for_each(|claim| locked.put_to_sleep(claim.entry));
         true
@@ -162,6 +151,39 @@ impl<H: Heap> Table<H> {
 }
 
 impl<H: Heap> Locked<'_, H> {
+    /// All of [`Table::leave_plain`] but making the region's own entries dormant.
+    #[inline(always)]
+    pub(super) fn leave_plain(&mut self, plan: &Plan<H>, copy: impl Fn(&Step)) -> bool {
+        let mut has_attachments = false;
+        for claim in &plan.created {
+            let entry = self.entry(claim.entry);
+            let is_ours_alone =
+                entry.mapping.count == 1 && entry.mapping.holds == 0 && entry.pins == 0;
+            if !is_ours_alone || entry.generation != claim.generation {
+                return false;
+            }
+            has_attachments |= entry.has_attachments();
+        }
+        for (done, reference) in plan.counted.iter().enumerate() {
+            let entry = self.entry(reference.entry);
+            let stays =
+                entry.mapping.count > 1 || entry.mapping.count == 1 && !entry.mapping.is_counted();
+            if !stays || entry.generation != reference.generation {
+                plan.counted[..done]
+                    .iter()
+                    .for_each(|undone| self.entry(undone.entry).mapping.count += 1);
+                return false;
+            }
+            entry.mapping.count -= 1;
+        }
+        if has_attachments {
+            self.copy_back_and_detach(plan, copy);
+        } else {
+            plan.steps.iter().for_each(copy);
+        }
+        true
+    }
+
     /// Leaves in the plan the entries that it found, those that it made, and the copies back.
     #[inline(never)]
     fn enter_plain(
@@ -351,7 +373,7 @@ impl<H: Heap> Locked<'_, H> {
     }
 
     #[inline(always)]
-    fn put_to_sleep(&mut self, id: EntryId) {
+    pub(super) fn put_to_sleep(&mut self, id: EntryId) {
         let entry = self.entry(id);
         (entry.mapping.count, entry.is_dormant) = (0, true);
         if !std::mem::replace(&mut entry.is_sleeper, true) {

@@ -189,11 +189,6 @@ impl<H: Heap> Default for Plan<H> {
 }
 
 impl<H: Heap> Plan<H> {
-    /// The positions of the items that it makes entries for.
-    pub fn creators(&self) -> impl Iterator<Item = u32> {
-        self.created.iter().map(|claim| claim.item)
-    }
-
     #[inline(always)]
     pub(super) fn restart(&mut self) {
         self.steps.clear();

@@ -8,7 +8,7 @@ use super::heap::{Driver, Heap, driver_of};
 use super::index::{Index, Span};
 use super::locks::{Backoff, Held, SHARDS, Sharded, members};
 use super::plan::{Claim, Resolved};
-use super::{Change, ChangeKind, Item, Mapping, Plan, Refusal};
+use super::{Change, ChangeKind, Item, Mapping, Plan, Refusal, Step};
 
 /// Addresses within one mebibyte share a shard.
 pub(super) const GRANULE_BITS: u32 = 20;
@@ -190,10 +190,21 @@ impl<H: Heap> Locked<'_, H> {
     }
 
     fn set_in_flight(&mut self, plan: &Plan<H>, in_flight: bool) {
-        for claim in plan.created.iter().chain(&plan.doomed) {
-            self.entry(claim.entry).in_transit = in_flight;
+        let claimed = plan.created.iter().chain(&plan.doomed).map(|claim| claim.entry);
+        self.set_entries_in_flight(claimed, &plan.steps, in_flight);
+    }
+
+    /// Marks the claimed entries as in transit and pins those of the steps, or undoes that.
+    pub(super) fn set_entries_in_flight(
+        &mut self,
+        claimed: impl Iterator<Item = EntryId>,
+        steps: &[Step],
+        in_flight: bool,
+    ) {
+        for id in claimed {
+            self.entry(id).in_transit = in_flight;
         }
-        for id in plan.steps.iter().filter_map(|step| step.pin) {
+        for id in steps.iter().filter_map(|step| step.pin) {
             let pins = &mut self.entry(id).pins;
             *pins = if in_flight { *pins + 1 } else { pins.saturating_sub(1) };
         }

@@ -5,12 +5,12 @@ use std::ptr::NonNull;
 use davit::{Arguments, Grid, Program};
 use davit_llvm::Dialect;
 
+pub(crate) use super::shared_variables::OutOfTurn;
 use super::{Reach, registry};
 use crate::device::Device;
 use crate::device::cpu::{self, Request};
 use crate::device::gpu::GridKernel;
 use crate::diagnostics::Failure;
-use crate::events::{self, Event, KernelRun};
 use crate::{Launch, Site};
 
 /// A region's kernel on one device.
@@ -38,80 +38,17 @@ impl TargetKernel {
         self.kernel.name()
     }
 
-    /// `None` if only [`run`](Self::run) may launch it, as on the CPU.
+    /// `None` on a CPU device.
     pub fn on_grid(&self) -> Option<&GridKernel> {
         self.on_grid.as_deref()
     }
 
-    /// Runs it and waits. `words` holds a free word, then the program's parameters.
+    /// Runs it on a CPU device, and waits. `words` holds a free word, then the program's parameters.
     ///
     /// # Safety
     /// The parameters are those that the compiler meant for this kernel.
     #[inline(always)]
-    pub unsafe fn run(
-        &self,
-        device: &Device,
-        launch: &Launch,
-        site: Site,
-        words: &mut Vec<u64>,
-    ) -> Result<(), Box<Failure>> {
-        // SAFETY: the caller's promise.
-        unsafe {
-            let Some(_region) = device.shared_variables().skip_turn(&self.reach) else {
-                return self.run_in_turn(device, launch, site, words);
-            };
-            self.run_now(device, launch, site, words)
-        }
-    }
-
-    #[cold]
-    #[inline(never)]
-    unsafe fn run_in_turn(
-        &self,
-        device: &Device,
-        launch: &Launch,
-        site: Site,
-        words: &mut Vec<u64>,
-    ) -> Result<(), Box<Failure>> {
-        let turn = device.shared_variables().take_turn(device, &self.reach, &words[1..])?;
-        // SAFETY: the caller's promise.
-        unsafe { self.run_now(device, launch, site, words) }?;
-        turn.map_or(Ok(()), |turn| turn.end())
-    }
-
-    #[inline(always)]
-    unsafe fn run_now(
-        &self,
-        device: &Device,
-        launch: &Launch,
-        site: Site,
-        words: &mut Vec<u64>,
-    ) -> Result<(), Box<Failure>> {
-        let count = words.len();
-        let announce = |phase, words: &[u64]| {
-            if events::is_observed() {
-                let parameters = &words[1..count];
-                let run =
-                    KernelRun { device: device.number, kernel: &self.kernel, launch, parameters };
-                events::emit(|| Event::Kernel(phase, &run));
-            }
-        };
-        announce(events::Phase::Begin, words);
-        // SAFETY: the caller's promise.
-        let outcome = unsafe {
-            match &self.on_grid {
-                None => self.run_on_cpu(device, launch, site, words),
-                Some(kernel) => kernel.run(device, launch, words),
-            }
-        };
-        announce(events::Phase::End, words);
-        outcome.map_err(|cause| {
-            Failure::of_device(&format!("the kernel {}", self.kernel.name()), device.number, &cause)
-        })
-    }
-
-    #[inline(always)]
-    unsafe fn run_on_cpu(
+    pub unsafe fn run_on_cpu(
         &self,
         device: &Device,
         launch: &Launch,

@@ -46,6 +46,13 @@ struct Shared {
 /// A region that runs without a turn.
 pub(crate) struct OutOfTurn<'a>(Option<&'a AtomicIsize>);
 
+impl OutOfTurn<'_> {
+    /// Whether a library that comes to share a variable would wait for this region.
+    pub fn is_awaited(&self) -> bool {
+        self.0.is_some()
+    }
+}
+
 impl Drop for OutOfTurn<'_> {
     #[inline(always)]
     fn drop(&mut self) {

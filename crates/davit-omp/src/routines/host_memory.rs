@@ -7,24 +7,22 @@ use std::sync::Arc;
 
 use davit::MemoryKind;
 
-use super::{ALLOCATION_ALIGN, memory, place, side};
+use super::{ALLOCATION_ALIGN, memory, reported_allocation, side};
 use crate::device::{self, pinned};
-use crate::events::{self, Event};
 
 /// `llvm_omp_target_alloc_host` and `_shared`.
 pub fn allocate(kind: MemoryKind, bytes: usize, number: i32) -> Option<usize> {
     let Some(device) = side(number).filter(|_| bytes > 0)? else {
         return memory::allocate(bytes, number);
     };
-    events::emit(|| Event::Allocating);
-    let allocation = Arc::new(device.device.allocate(kind, bytes, ALLOCATION_ALIGN).ok()?);
-    let address = allocation.address();
-    let mut memory = device.explicit_memory();
-    let block = memory.arena.adopt(&allocation, 0);
-    memory.blocks.insert(address, (block, bytes));
-    drop(memory);
-    events::emit(|| Event::Allocated(place(Some(device), address), bytes));
-    Some(address)
+    reported_allocation(device, bytes, || {
+        let allocation = Arc::new(device.device.allocate(kind, bytes, ALLOCATION_ALIGN).ok()?);
+        let address = allocation.address();
+        let mut memory = device.explicit_memory();
+        let block = memory.arena.adopt(&allocation, 0);
+        memory.blocks.insert(address, (block, bytes));
+        Some(address)
+    })
 }
 
 /// `llvm_omp_target_free_host` and `_shared`.

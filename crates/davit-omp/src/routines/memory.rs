@@ -2,7 +2,7 @@
 
 use davit::{Direction, MemoryKind, Transfer};
 
-use super::{ALLOCATION_ALIGN, Side, place, side};
+use super::{ALLOCATION_ALIGN, Side, place, reported_allocation, side};
 use crate::device::Device;
 use crate::diagnostics::{Failure, describe_mapping, misuse};
 use crate::events::{self, Copy, Event, Purpose};
@@ -16,23 +16,22 @@ pub fn allocate(bytes: usize, device: i32) -> Option<usize> {
         // SAFETY: `malloc` has no preconditions.
         return Some(unsafe { libc::malloc(bytes) } as usize);
     };
-    events::emit(|| Event::Allocating);
-    let mut memory = device.explicit_memory();
-    let block = match memory.arena.carve(bytes, ALLOCATION_ALIGN) {
-        Ok(block) => block,
-        Err(refill) => {
-            drop(memory);
-            let chunk =
-                device.device.allocate(MemoryKind::Device, refill.bytes, refill.align).ok()?;
-            memory = device.explicit_memory();
-            memory.arena.carve_from(chunk, bytes, ALLOCATION_ALIGN)
-        }
-    };
-    let address = block.address();
-    memory.blocks.insert(address, (block, bytes));
-    drop(memory);
-    events::emit(|| Event::Allocated(place(side, address), bytes));
-    Some(address)
+    reported_allocation(device, bytes, || {
+        let mut memory = device.explicit_memory();
+        let block = match memory.arena.carve(bytes, ALLOCATION_ALIGN) {
+            Ok(block) => block,
+            Err(refill) => {
+                drop(memory);
+                let chunk =
+                    device.device.allocate(MemoryKind::Device, refill.bytes, refill.align).ok()?;
+                memory = device.explicit_memory();
+                memory.arena.carve_from(chunk, bytes, ALLOCATION_ALIGN)
+            }
+        };
+        let address = block.address();
+        memory.blocks.insert(address, (block, bytes));
+        Some(address)
+    })
 }
 
 /// `omp_target_free`.
@@ -59,10 +58,14 @@ pub unsafe fn free(address: usize, device: i32) -> Option<()> {
             "free each result of omp_target_alloc once, on the device that it came from",
         );
     };
-    events::emit(|| Event::Freeing(place(side, address), bytes));
-    let surplus = device.explicit_memory().arena.release(block);
-    drop(surplus);
-    events::emit(|| Event::Freed(place(side, address), bytes));
+    events::routine(
+        |phase, it| events::deliver(&Event::Free(phase, it, place(side, address), bytes)),
+        || {
+            // An unused chunk goes back to the driver, so it is dropped after the lock.
+            let unused_chunk = device.explicit_memory().arena.release(block);
+            drop(unused_chunk);
+        },
+    );
     Some(())
 }
 
@@ -184,8 +187,8 @@ unsafe fn copy_lattice(
     let boxes = |direction| shape.boxes(direction, to, from);
     let rows = || boxes(Direction::OnDevice).flat_map(|each| each.rows());
     // SAFETY: the caller's promise.
-    let outcome = events::around(
-        |phase| Event::Copy(phase, &copy),
+    let outcome = events::routine(
+        |phase, operation| events::deliver(&Event::Copies(phase, operation, &[copy])),
         || unsafe {
             let on = |device: &Device, direction| {
                 boxes(direction).try_for_each(|each| match each.counts {
@@ -231,8 +234,8 @@ fn report(routine: &str, side: Side, outcome: davit::Result<()>) -> Option<()> {
 pub unsafe fn fill(address: usize, byte: u8, bytes: usize, device: i32) -> Option<()> {
     let side = side(device).filter(|_| address != 0)?;
     // SAFETY: the caller's promise.
-    let outcome = events::around(
-        |phase| Event::Fill(phase, place(side, address), bytes),
+    let outcome = events::routine(
+        |phase, it| events::deliver(&Event::Fill(phase, it, place(side, address), bytes)),
         || unsafe {
             match side {
                 Some(device) => device.device.fill_raw(address, bytes, &[byte]),

@@ -6,8 +6,10 @@ pub mod interop;
 mod memory;
 pub mod queries;
 
+use std::cell::Cell;
+
 use crate::device::Device;
-use crate::events::Place;
+use crate::events::{self, Event, Place};
 use crate::startup;
 pub use memory::*;
 
@@ -29,4 +31,20 @@ pub fn exists(device: i32) -> bool {
 
 fn place(side: Side, address: usize) -> Place {
     Place { device: side.map(|device| device.number), address }
+}
+
+/// Calls `allocate`, and tells observers of the address that it gives.
+fn reported_allocation(
+    device: &'static Device,
+    bytes: usize,
+    allocate: impl FnOnce() -> Option<usize>,
+) -> Option<usize> {
+    let allocated = Cell::new(None);
+    let report_once_known = |_, operation: events::Operation<'_>| {
+        if let Some(address) = allocated.get() {
+            events::deliver(&Event::Allocated(operation, place(Some(device), address), bytes));
+        }
+    };
+    events::routine(report_once_known, || allocated.set(allocate()));
+    allocated.get()
 }

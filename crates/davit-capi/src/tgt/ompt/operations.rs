@@ -1,21 +1,21 @@
 //! The target, data and submit callbacks. Where the tool has both forms, it gets the EMI one.
 //!
-//! Each thread has a stack of the scopes that it has begun, so every end gets the very data
-//! objects that its beginning had. Numbers come from one counter, and start at 1.
+//! Many tools pair the two ends of an operation by thread. So those always come on one thread, with
+//! no other operation of the construct between them. Only the end of a deferred region, and the
+//! operations of its exit, may come on another thread than its beginning.
 
 use std::cell::{Cell, RefCell};
 use std::ffi::c_int;
-use std::sync::atomic::{AtomicU64, Ordering};
 
-use davit_omp::events::{Copy, Event, Phase, Place, Purpose};
-use davit_omp::{ChangeKind, Construct, ConstructKind, Item, Mapping, Role};
+use davit_omp::events::{self, Copy, Event, Execution, Id, Phase, Place, Purpose};
+use davit_omp::{ChangeKind, ConstructKind, Item, Mapping, Role};
 
-use super::tool::{DATA_OP, DATA_OP_EMI, SUBMIT, SUBMIT_EMI, TARGET, TARGET_EMI, Tool};
+use super::tool::{DATA_OP, DATA_OP_EMI, Data, SUBMIT, SUBMIT_EMI, TARGET, TARGET_EMI, Tool};
 use super::{caller, devices};
 
 /// `ompt_target_data_op_t`.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Operation {
+enum Kind {
     Allocate = 1,
     ToDevice = 2,
     FromDevice = 3,
@@ -25,7 +25,40 @@ enum Operation {
     Fill = 8,
 }
 
+/// What a data callback describes.
+#[derive(Clone, Copy)]
+struct DataOperation {
+    kind: Kind,
+    from: Place,
+    to: Place,
+    bytes: usize,
+}
+
 const NOWHERE: Place = Place { device: None, address: 0 };
+
+impl DataOperation {
+    fn allocation(original: Place, storage: Place, bytes: usize) -> Self {
+        Self { kind: Kind::Allocate, from: original, to: storage, bytes }
+    }
+
+    fn deletion(storage: Place, bytes: usize) -> Self {
+        Self { kind: Kind::Delete, from: storage, to: NOWHERE, bytes }
+    }
+
+    fn of_copy(&Copy { from, to, bytes, .. }: &Copy) -> Self {
+        let kind = if from.device.is_some() { Kind::FromDevice } else { Kind::ToDevice };
+        Self { kind, from, to, bytes }
+    }
+
+    fn of_mapping(kind: Kind, device: usize, mapping: &Mapping) -> Self {
+        let from = Place { device: None, address: mapping.begin };
+        let to = Place { device: Some(device), address: mapping.device };
+        match kind {
+            Kind::Delete => Self::deletion(to, mapping.bytes()),
+            _ => Self { kind, from, to, bytes: mapping.bytes() },
+        }
+    }
+}
 
 /// A `firstprivate` item. Its storage is no mapping, so only the copy to it shows where it is.
 struct Private {
@@ -34,216 +67,260 @@ struct Private {
     storage: Option<Place>,
 }
 
-/// A construct or an operation that has begun.
+/// What is kept for the tool over one construct or routine, in the event stream's notes.
+#[derive(Default)]
 struct Scope {
-    id: u64,
-    /// The tool's `target_data` or `host_op_id`.
-    data: Cell<u64>,
-    /// The construct's `target_data` and number. Outside constructs, `no_target` and 0.
-    target: (*mut u64, u64),
-    no_target: Cell<u64>,
+    /// The construct's id; 0 for a routine.
+    target_id: Cell<u64>,
+    /// The tool's `target_data`.
+    target_data: Cell<u64>,
+    /// The tool's `host_op_id` of the operation that is open.
+    host_op_id: Cell<u64>,
+    /// The kernel's submission, until its end has been reported.
+    submission: Cell<Option<(Id, u32)>>,
+    /// The addresses of `task_data` and `target_task_data`, once a callback has needed them.
+    tasks: Cell<Option<[usize; 2]>>,
+    /// `codeptr_ra`, likewise.
     return_address: Cell<Option<usize>>,
     privates: RefCell<Vec<Private>>,
-    outer: Option<&'static Scope>,
 }
 
-thread_local! {
-    static INNERMOST: Cell<Option<&'static Scope>> = const { Cell::new(None) };
+/// Makes the callbacks of one construct or routine.
+#[derive(Clone, Copy)]
+struct Reporter<'a> {
+    tool: &'a Tool,
+    scope: &'a Scope,
 }
 
-impl Scope {
-    /// Opens a scope or closes the innermost one, and shows it to `report`.
-    fn pass(phase: Phase, is_construct: bool, report: impl FnOnce(&Self)) {
-        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
-        let outer = INNERMOST.get();
-        if phase == Phase::Begin {
-            let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
-            let (data, target) = (Cell::new(id), (std::ptr::null_mut(), 0));
-            let (no_target, return_address, privates) = Default::default();
-            let scope = Box::leak(Box::new(Self {
-                id,
-                data,
-                target,
-                no_target,
-                return_address,
-                privates,
-                outer,
-            }));
-            scope.target = match outer {
-                _ if is_construct => (scope.data.as_ptr(), id),
-                Some(outer) => outer.target,
-                None => (scope.no_target.as_ptr(), 0),
-            };
-            if !is_construct {
-                scope.return_address.set(outer.and_then(|outer| outer.return_address.get()));
-            }
-            INNERMOST.set(Some(scope));
-            report(scope);
-        } else if let Some(scope) = outer {
-            report(scope);
-            INNERMOST.set(scope.outer);
-            // SAFETY: it was leaked above, and only the stack and inner scopes referred to it.
-            drop(unsafe { Box::from_raw(std::ptr::from_ref(scope).cast_mut()) });
-        }
-    }
-
-    /// What the plain callbacks call the construct: the tool's own value, if it has set one.
-    fn target_id(&self) -> u64 {
-        // SAFETY: it points into this scope or an outer one.
-        Some(unsafe { *self.target.0 }).filter(|&value| value != 0).unwrap_or(self.target.1)
-    }
-
-    fn return_address(&self) -> usize {
-        let address = self.return_address.get().unwrap_or_else(caller::return_address);
-        self.return_address.set(Some(address));
-        address
-    }
-}
-
+/// `ompt_scope_endpoint_t`.
 fn endpoint(phase: Phase) -> c_int {
-    if phase == Phase::Begin { 1 } else { 2 }
+    match phase {
+        Phase::Begin => 1,
+        Phase::End => 2,
+    }
 }
 
-fn target(tool: &Tool, phase: Phase, construct: &Construct, device: usize) {
+/// `ompt_target_t`.
+fn target_kind(execution: &Execution<'_>) -> c_int {
     const NOWAIT: c_int = 8;
-    let kind = match construct.kind {
+    let kind = match execution.construct.kind {
         ConstructKind::Region => 1,
         ConstructKind::Enter => 2,
         ConstructKind::Exit => 3,
         ConstructKind::Update => 4,
-    } + if construct.nowait { NOWAIT } else { 0 };
-    devices::initialize(tool, device);
-    let (end, device) = (endpoint(phase), device as c_int);
-    Scope::pass(phase, true, |scope| {
-        if let Some(callback) = tool.get(TARGET_EMI) {
-            if phase == Phase::Begin {
-                scope.data.set(0);
-            }
-            let [task, target_task] = tool.task_data();
-            callback(kind, end, device, task, target_task, scope.target.0, scope.return_address());
-        } else if let Some(callback) = tool.get(TARGET) {
-            callback(kind, end, device, tool.task_data()[0], scope.id, scope.return_address());
-        }
-    });
+    };
+    if execution.construct.nowait { kind + NOWAIT } else { kind }
 }
 
-fn data(tool: &Tool, phase: Phase, operation: Operation, from: Place, to: Place, bytes: usize) {
-    from.device.into_iter().chain(to.device).for_each(|device| devices::initialize(tool, device));
-    let (kind, from, from_device) = (operation as c_int, from.address, tool.number(from.device));
-    let (to, to_device) = (to.address, tool.number(to.device));
-    Scope::pass(phase, false, |scope| {
+impl Reporter<'_> {
+    /// What the plain callbacks call the construct: the tool's own value, if it has set one.
+    fn target_id(self) -> u64 {
+        match self.scope.target_data.get() {
+            0 => self.scope.target_id.get(),
+            value => value,
+        }
+    }
+
+    fn return_address(self) -> usize {
+        let known = &self.scope.return_address;
+        let address = known.get().unwrap_or_else(caller::return_address);
+        known.set(Some(address));
+        address
+    }
+
+    fn tasks(self) -> [Data; 2] {
+        let known = &self.scope.tasks;
+        let tasks = known.get().unwrap_or_else(|| self.tool.task_data().map(|data| data as usize));
+        known.set(Some(tasks));
+        tasks.map(|address| address as Data)
+    }
+
+    fn begin_construct(self, execution: &Execution<'_>) {
+        let scope = self.scope;
+        scope.target_id.set(execution.id.0);
+        // A tool that has the EMI callback fills it in itself.
+        scope.target_data.set(if self.tool.get(TARGET_EMI).is_some() { 0 } else { execution.id.0 });
+        scope.tasks.set(None);
+        scope.return_address.set(None);
+        self.target(Phase::Begin, execution);
+        let privates = (execution.items.iter().enumerate())
+            .filter(|(_, item)| matches!(item.role, Role::Private | Role::PrivatePointer))
+            .map(|(position, &item)| Private { position, item, storage: None });
+        scope.privates.borrow_mut().extend(privates);
+    }
+
+    fn end_construct(self, execution: &Execution<'_>) {
+        for Private { item, storage, .. } in self.scope.privates.take() {
+            if let Some(storage) = storage {
+                self.instant(DataOperation::deletion(storage, item.bytes));
+            }
+        }
+        // The tool may have been connected only after the construct began.
+        if self.scope.target_id.get() == execution.id.0 {
+            self.target(Phase::End, execution);
+        }
+    }
+
+    fn target(self, phase: Phase, execution: &Execution<'_>) {
+        devices::initialize(self.tool, execution.device);
+        let (kind, end, device) =
+            (target_kind(execution), endpoint(phase), execution.device as c_int);
+        if let Some(callback) = self.tool.get(TARGET_EMI) {
+            let ([task, target_task], data) = (self.tasks(), self.scope.target_data.as_ptr());
+            callback(kind, end, device, task, target_task, data, self.return_address());
+        } else if let Some(callback) = self.tool.get(TARGET) {
+            callback(kind, end, device, self.tasks()[0], execution.id.0, self.return_address());
+        }
+    }
+
+    /// Each gets an id of its own, since one operation of the event stream may be several of OMPT's.
+    fn data(self, phase: Phase, DataOperation { kind, from, to, bytes }: DataOperation) {
+        let Self { tool, scope } = self;
+        from.device.into_iter().chain(to.device).for_each(|it| devices::initialize(tool, it));
+        let (from_device, to_device) = (tool.number(from.device), tool.number(to.device));
+        let (code, from, to) = (kind as c_int, from.address, to.address);
+        if phase == Phase::Begin {
+            scope.host_op_id.set(Id::fresh().0);
+        }
         if let Some(callback) = tool.get(DATA_OP_EMI) {
             // Tools expect an allocation to have an address only at its end.
-            let to = if (operation, phase) == (Operation::Allocate, Phase::Begin) { 0 } else { to };
-            let (end, task, id) = (endpoint(phase), tool.task_data()[1], scope.data.as_ptr());
-            let (target, caller) = (scope.target.0, scope.return_address());
-            callback(end, task, target, id, kind, from, from_device, to, to_device, bytes, caller);
+            let to = if (kind, phase) == (Kind::Allocate, Phase::Begin) { 0 } else { to };
+            let (end, task, caller) = (endpoint(phase), self.tasks()[1], self.return_address());
+            let (target, id) = (scope.target_data.as_ptr(), scope.host_op_id.as_ptr());
+            callback(end, task, target, id, code, from, from_device, to, to_device, bytes, caller);
         } else if let Some(callback) = tool.get(DATA_OP).filter(|_| phase == Phase::Begin) {
-            let (target, caller) = (scope.target_id(), scope.return_address());
-            callback(target, scope.id, kind, from, from_device, to, to_device, bytes, caller);
+            let (target, id, caller) =
+                (self.target_id(), scope.host_op_id.get(), self.return_address());
+            callback(target, id, code, from, from_device, to, to_device, bytes, caller);
         }
-    });
-}
+    }
 
-fn submit(tool: &Tool, phase: Phase, teams: u32) {
-    Scope::pass(phase, false, |scope| {
+    /// Reports both ends of an operation at once.
+    fn instant(self, operation: DataOperation) {
+        self.data(Phase::Begin, operation);
+        self.data(Phase::End, operation);
+    }
+
+    /// Of copies that are made together, the first one's callbacks enclose the work.
+    fn copies(self, phase: Phase, copies: &[Copy]) {
+        // A copy from the host to the host, which comes alone, is no target operation.
+        let first = copies.first().filter(|it| it.from.device.or(it.to.device).is_some());
+        let Some(first) = first else { return };
+        if phase == Phase::Begin {
+            self.allocate_if_private(first);
+        }
+        self.data(phase, DataOperation::of_copy(first));
+        if phase == Phase::End {
+            for copy in &copies[1..] {
+                self.allocate_if_private(copy);
+                self.instant(DataOperation::of_copy(copy));
+            }
+        }
+    }
+
+    fn allocate_if_private(self, copy: &Copy) {
+        let (Purpose::Item(position) | Purpose::Attachment(position)) = copy.purpose else {
+            return;
+        };
+        let mut privates = self.scope.privates.borrow_mut();
+        let unplaced =
+            privates.iter_mut().find(|it| it.position == position && it.storage.is_none());
+        if let Some(Private { item, storage, .. }) = unplaced {
+            *storage = Some(copy.to);
+            let original = Place { device: None, address: item.begin };
+            self.instant(DataOperation::allocation(original, copy.to, item.bytes));
+        }
+    }
+
+    fn begin_submission(self, id: Id, teams: u32) {
+        self.scope.host_op_id.set(id.0);
+        self.scope.submission.set(Some((id, teams)));
+        self.submit(Phase::Begin, id, teams);
+    }
+
+    fn end_submission(self) {
+        if let Some((id, teams)) = self.scope.submission.take() {
+            self.submit(Phase::End, id, teams);
+        }
+    }
+
+    fn submit(self, phase: Phase, id: Id, teams: u32) {
+        let Self { tool, scope } = self;
         if let Some(callback) = tool.get(SUBMIT_EMI) {
-            callback(endpoint(phase), scope.target.0, scope.data.as_ptr(), teams);
+            callback(endpoint(phase), scope.target_data.as_ptr(), scope.host_op_id.as_ptr(), teams);
         } else if let Some(callback) = tool.get(SUBMIT).filter(|_| phase == Phase::Begin) {
-            callback(scope.target_id(), scope.id, teams);
-        }
-    });
-}
-
-/// An operation that is known only once it has happened.
-fn done(tool: &Tool, operation: Operation, from: Place, to: Place, bytes: usize) {
-    data(tool, Phase::Begin, operation, from, to, bytes);
-    data(tool, Phase::End, operation, from, to, bytes);
-}
-
-fn note_privates(items: &[Item]) {
-    let privates = (items.iter().enumerate())
-        .filter(|(_, item)| matches!(item.role, Role::Private | Role::PrivatePointer))
-        .map(|(position, &item)| Private { position, item, storage: None });
-    INNERMOST.get().inspect(|scope| scope.privates.borrow_mut().extend(privates));
-}
-
-fn allocate_if_private(tool: &Tool, copy: &Copy) -> Option<()> {
-    let (Purpose::Item(position) | Purpose::Attachment(position)) = copy.purpose else {
-        return None;
-    };
-    let mut privates = INNERMOST.get()?.privates.borrow_mut();
-    let private = privates.iter_mut().find(|it| it.position == position && it.storage.is_none())?;
-    private.storage = Some(copy.to);
-    let (original, bytes) =
-        (Place { device: None, address: private.item.begin }, private.item.bytes);
-    drop(privates);
-    done(tool, Operation::Allocate, original, copy.to, bytes);
-    Some(())
-}
-
-fn delete_privates(tool: &Tool) {
-    for private in INNERMOST.get().map(|scope| scope.privates.take()).unwrap_or_default() {
-        if let Some(storage) = private.storage {
-            done(tool, Operation::Delete, storage, NOWHERE, private.item.bytes);
+            callback(self.target_id(), id.0, teams);
         }
     }
 }
 
 pub(super) fn observe(tool: &Tool, event: &Event<'_>) {
-    let of_mapping = |operation, device, mapping: &Mapping| {
-        let on_host = Place { device: None, address: mapping.begin };
-        let on_device = Place { device: Some(device), address: mapping.device };
-        match operation {
-            Operation::Delete => done(tool, operation, on_device, NOWHERE, mapping.bytes()),
-            _ => done(tool, operation, on_host, on_device, mapping.bytes()),
-        }
+    fn reporter<'a>(tool: &'a Tool, notes: &'a events::Notes) -> Reporter<'a> {
+        Reporter { tool, scope: notes.get() }
+    }
+    let association = |kind, device, mapping| {
+        let operation = DataOperation::of_mapping(kind, device, mapping);
+        Reporter { tool, scope: &Scope::default() }.instant(operation);
     };
     match *event {
-        Event::Construct { phase: Phase::Begin, construct, device, items } => {
-            target(tool, Phase::Begin, construct, device);
-            note_privates(items);
+        Event::Construct { phase: Phase::Begin, execution, .. } => {
+            reporter(tool, execution.notes).begin_construct(execution);
         }
-        Event::Construct { phase: Phase::End, construct, device, .. } => {
-            delete_privates(tool);
-            target(tool, Phase::End, construct, device);
+        Event::Construct { phase: Phase::End, execution, .. } => {
+            reporter(tool, execution.notes).end_construct(execution);
         }
-        Event::Kernel(phase, run) => submit(tool, phase, run.launch.teams[0]),
-        Event::Mapped { phase, device, changes, .. } => {
-            for change in changes {
-                match (phase, change.kind) {
-                    (Phase::Begin, ChangeKind::Created) => {
-                        of_mapping(Operation::Allocate, device, &change.mapping);
-                    }
-                    (Phase::End, ChangeKind::Removed) => {
-                        of_mapping(Operation::Delete, device, &change.mapping);
-                    }
-                    _ => {}
-                }
+        Event::Kernel(Phase::Begin, it, run) => {
+            reporter(tool, it.notes).begin_submission(it.id, run.launch.teams[0]);
+        }
+        Event::Kernel(Phase::End, it, _) => reporter(tool, it.notes).end_submission(),
+        Event::Deferred(execution) => {
+            let reporter = reporter(tool, execution.notes);
+            reporter.end_submission();
+            // The thread that resumes the region could not find these.
+            reporter.tasks();
+            reporter.return_address();
+        }
+        Event::Mapped { phase, execution, changes, .. } => {
+            let (reported, kind) = match phase {
+                Phase::Begin => (ChangeKind::Created, Kind::Allocate),
+                Phase::End => (ChangeKind::Removed, Kind::Delete),
+            };
+            for change in changes.iter().filter(|change| change.kind == reported) {
+                let operation = DataOperation::of_mapping(kind, execution.device, &change.mapping);
+                reporter(tool, execution.notes).instant(operation);
             }
         }
-        Event::Copy(phase, copy) if copy.from.device.or(copy.to.device).is_some() => {
-            allocate_if_private(tool, copy);
-            let operation = if copy.from.device.is_some() {
-                Operation::FromDevice
-            } else {
-                Operation::ToDevice
-            };
-            data(tool, phase, operation, copy.from, copy.to, copy.bytes);
-        }
+        Event::Copies(phase, it, copies) => reporter(tool, it.notes).copies(phase, copies),
         // Earlier versions of OpenMP have no such operation.
-        Event::Fill(phase, place, bytes) if place.device.is_some() && tool.is_version_6 => {
-            data(tool, phase, Operation::Fill, NOWHERE, place, bytes);
+        Event::Fill(phase, it, to, bytes) if to.device.is_some() && tool.is_version_6 => {
+            let fill = DataOperation { kind: Kind::Fill, from: NOWHERE, to, bytes };
+            reporter(tool, it.notes).data(phase, fill);
         }
-        Event::Allocated(place, bytes) => done(tool, Operation::Allocate, NOWHERE, place, bytes),
-        Event::Freeing(place, bytes) => done(tool, Operation::Delete, place, NOWHERE, bytes),
-        Event::Associated(device, mapping) => of_mapping(Operation::Associate, device, mapping),
-        Event::Disassociated(device, mapping) => {
-            of_mapping(Operation::Disassociate, device, mapping);
+        Event::Allocated(it, place, bytes) => {
+            let allocation = DataOperation::allocation(NOWHERE, place, bytes);
+            reporter(tool, it.notes).instant(allocation);
         }
+        Event::Free(phase, it, place, bytes) => {
+            reporter(tool, it.notes).data(phase, DataOperation::deletion(place, bytes));
+        }
+        Event::Associated(device, mapping) => association(Kind::Associate, device, mapping),
+        Event::Disassociated(device, mapping) => association(Kind::Disassociate, device, mapping),
         _ => {}
     }
-    if INNERMOST.get().is_none() {
+    if is_last_of_its_call(event) {
         devices::finalize_if_exiting();
+    }
+}
+
+/// Whether the event ends a construct or a routine.
+fn is_last_of_its_call(event: &Event<'_>) -> bool {
+    match *event {
+        Event::Construct { phase, .. } | Event::Fill(phase, ..) | Event::Free(phase, ..) => {
+            phase == Phase::End
+        }
+        Event::Copies(phase, operation, _) => phase == Phase::End && operation.execution.is_none(),
+        Event::Allocated(..) | Event::BadFree(_) => true,
+        Event::Associated(..) | Event::Disassociated(..) | Event::Failed { .. } => true,
+        _ => false,
     }
 }

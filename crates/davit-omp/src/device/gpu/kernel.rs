@@ -11,8 +11,6 @@ use davit_llvm::launch::Fallback;
 use super::policy::{self, Limits};
 use super::settings::SETTINGS;
 use super::workspace::Workspace;
-use crate::device::Device;
-use crate::events::{self, Event};
 use crate::{Convention, Launch};
 
 /// The buffers that follow a launch environment start at multiples of this.
@@ -59,37 +57,10 @@ impl GridKernel {
         Ok(Self { kernel, environment, limits })
     }
 
-    pub fn name(&self) -> &str {
-        self.kernel.name()
-    }
-
-    /// Runs it and waits. `words` holds a free word, then the program's parameters.
+    /// Queues it on a workspace. `words` holds a free word, then the program's parameters.
     ///
     /// # Safety
     /// The parameters are those that the compiler meant for this kernel.
-    #[inline(never)]
-    pub unsafe fn run(&self, device: &Device, launch: &Launch, words: &mut Vec<u64>) -> Result<()> {
-        device.device.batch(|| {
-            let mut workspace = Workspace::borrow(device)?;
-            let stamp = |workspace: &mut Workspace| {
-                events::is_observed().then(|| workspace.staging.queue().record().ok()).flatten()
-            };
-            let before = stamp(&mut workspace);
-            // SAFETY: the caller's promise.
-            let started = unsafe { self.start(&mut workspace, launch, words) };
-            let after = stamp(&mut workspace);
-            started.and(workspace.staging.wait())?;
-            if let Some(Ok(time)) = before.zip(after).map(|(from, to)| to.duration_since(&from)) {
-                events::emit(|| Event::KernelTimed(time));
-            }
-            Ok(())
-        })
-    }
-
-    /// Queues it on a workspace.
-    ///
-    /// # Safety
-    /// As for `run`.
     pub(crate) unsafe fn start(
         &self,
         workspace: &mut Workspace,

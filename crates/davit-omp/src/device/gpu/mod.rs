@@ -1,13 +1,14 @@
 //! OpenMP on devices that run kernels on a grid and are costly to call: every one but the CPU.
 //!
 //! A construct borrows a [`Workspace`], which has a queue of its own, so constructs of different threads
-//! and tasks overlap. While anything observes the event stream, copies are made one by one instead.
+//! and tasks overlap.
 
 mod kernel;
 mod policy;
 mod settings;
 mod shutdown;
 mod staging;
+mod timing;
 pub(crate) mod workspace;
 
 use std::sync::Mutex;
@@ -17,7 +18,6 @@ pub(crate) use kernel::GridKernel;
 pub(crate) use settings::SETTINGS;
 pub(crate) use shutdown::shut_down;
 use workspace::Workspace;
-pub(crate) use workspace::{copy_steps, enter_data};
 
 /// What one device's constructs share.
 #[derive(Default)]

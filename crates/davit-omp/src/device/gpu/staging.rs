@@ -83,6 +83,11 @@ impl Staging {
         &self.queue
     }
 
+    /// The queue, for work that the caller waits for itself.
+    pub fn idle_queue(&self) -> &Queue {
+        &self.queue
+    }
+
     /// Waits for all that is queued, and completes the copies to the host. It must be called
     /// after a failure too, since earlier work may be running.
     pub fn wait(&mut self) -> Result<()> {

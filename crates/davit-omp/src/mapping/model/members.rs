@@ -197,3 +197,59 @@ fn the_short_way_does_with_members_what_the_planner_does() {
     outcome.unwrap();
     assert!(taken.load(Relaxed) > 500, "only {taken:?} regions took the short way");
 }
+
+/// What observers learn of a phase: each item's change and count, and the copies with their items.
+type Report = (Vec<(usize, ChangeKind, usize, u64)>, Writes, Vec<(u32, StepKind, usize)>);
+
+fn report(mappings: &[Mapping], changes: &[Change], steps: &[Step]) -> Report {
+    let changes = changes.iter().map(|it| (it.item, it.kind, it.mapping.begin, it.mapping.count));
+    let pointers = steps.iter().filter(|step| step.kind == StepKind::WritePointer);
+    let pointers = pointers.map(|step| (step.item, step.kind, on_host(mappings, step.device)));
+    (changes.collect(), writes(mappings, steps), pointers.collect())
+}
+
+#[test]
+fn an_observed_region_reports_on_the_fast_path_what_the_planner_would() {
+    let before = (prop::sample::select(vec![Directive::Enter, Directive::Exit]), list());
+    let program = prop::collection::vec((prop::option::weighted(0.5, before), list()), 1..12);
+    let (rng_seed, taken) = (RngSeed::Fixed(55), AtomicUsize::new(0));
+    let config = Config { rng_seed, failure_persistence: None, ..Config::with_cases(200) };
+    let outcome = TestRunner::new(config).run(&program, |program| {
+        let [mut fast, mut planned] = [POINTER_BYTES; 2].map(Subject::new);
+        let (phase, words) = (&mut PlainPhase::default(), &mut Vec::new());
+        for (before, list) in &program {
+            if let Some((directive, list)) = before {
+                construct(&fast.table, *directive, list);
+                construct(&planned.table, *directive, list);
+            }
+            let numbered = list.iter().zip(0..).map(|(item, argument)| Item { argument, ..*item });
+            let list = &numbered.collect::<Vec<_>>()[..];
+            let (items, Subject { table, plan, .. }) = (&decode(list), &mut fast);
+            if !table.enter_plain_observed((&list, items), Site::NONE, plan, words, phase) {
+                continue;
+            }
+            let mappings = table.lock_all().mappings();
+            let entry = report(&mappings, &phase.changes, &phase.steps);
+            table.settle_plain(plan, phase);
+            prop_assert!(table.leave_plain_observed(items, plan, phase));
+            let exit = report(&mappings, &phase.changes, &phase.steps);
+            table.settle_plain(plan, phase);
+            taken.fetch_add(1, Relaxed);
+
+            let Subject { table, plan, .. } = &mut planned;
+            let mut locked = table.enter(items, Site::NONE, false, plan).unwrap();
+            locked.list_changes(plan);
+            locked.finish(plan);
+            let mappings = table.lock_all().mappings();
+            prop_assert_eq!(entry, report(&mappings, &plan.changes, &plan.steps));
+            let mut locked = table.leave(items, plan).unwrap();
+            locked.list_changes(plan);
+            locked.finish(plan);
+            prop_assert_eq!(exit, report(&mappings, &plan.changes, &plan.steps));
+            prop_assert_eq!(state(&fast.table), state(&planned.table));
+        }
+        Ok(())
+    });
+    outcome.unwrap();
+    assert!(taken.load(Relaxed) > 200, "only {taken:?} regions took the fast path");
+}

@@ -1,0 +1,239 @@
+//! The steps of one construct, with their times. They are only logged while it runs, and are judged
+//! and counted after it has ended.
+//!
+//! Events time copies and kernels. Allocations and releases get the time between those.
+
+use std::sync::OnceLock;
+
+use davit_omp::events::{Copy, Id, KernelRun, Operation, Place, Purpose, Span, clock};
+use davit_omp::{Change, ChangeKind, Item, MAX_DEVICES, MapType};
+
+use crate::contents::{hash_on_device, hash_on_host};
+use crate::counters::{Action, Step, TINY_BYTES};
+use crate::history::range_key;
+use crate::process;
+
+/// Hashing this much takes less time than reading the clock, so it is not taken out of the counts.
+const UNTIMED_HASH_BYTES: usize = 240;
+const KEPT_STEPS: usize = 1 << 16;
+
+static DEVICES: [OnceLock<davit::Device>; MAX_DEVICES] = [const { OnceLock::new() }; _];
+
+pub(crate) fn note_device(number: usize, device: davit::Device) {
+    DEVICES[number].get_or_init(|| device);
+}
+
+#[derive(Default)]
+pub(crate) struct ConstructLog {
+    /// Whether a copy to the device may land on data that is there already.
+    may_overwrite: bool,
+    pub is_deferred: bool,
+    /// From the construct's start to the latest time that is accounted for.
+    pub span: Span,
+    /// The ticks of that which the profiler itself took.
+    pub overhead: u64,
+    pub steps: Vec<Step>,
+    /// The steps before this one have their times.
+    timed: usize,
+    pub launch: Option<LoggedLaunch>,
+    /// The name of the kernel, if there is a launch.
+    pub kernel: String,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct LoggedLaunch {
+    /// The address that identifies the region.
+    pub key: usize,
+    operation: Id,
+    pub span: Span,
+}
+
+impl ConstructLog {
+    /// Starts the log of a new construct.
+    pub fn restart(&mut self, time: u64, may_overwrite: bool) {
+        self.may_overwrite = may_overwrite;
+        self.is_deferred = false;
+        self.span = Span { start: time, end: time };
+        self.overhead = 0;
+        self.steps.clear();
+        self.steps.shrink_to(KEPT_STEPS);
+        self.timed = 0;
+        self.launch = None;
+    }
+
+    /// Accounts for the time up to `now`, which the steps that have no time yet share.
+    pub fn advance_to(&mut self, now: u64) {
+        let elapsed = Span { start: self.span.end, end: now.max(self.span.end) };
+        share(elapsed, &mut self.steps[self.timed..]);
+        self.span.end = elapsed.end;
+        self.timed = self.steps.len();
+    }
+
+    /// Counts the time from the end of the log until now as the profiler's own.
+    fn discount_until_now(&mut self) {
+        let now = clock::now().max(self.span.end);
+        self.overhead += now - self.span.end;
+        self.span.end = now;
+        self.timed = self.steps.len();
+    }
+
+    /// Logs what the device holds in the range of a step, which is mapped during the current event.
+    #[cold]
+    fn read_back(&mut self, step: Step, place: Place) {
+        self.advance_to(clock::now());
+        self.steps.extend(read_back(step, place));
+        self.discount_until_now();
+    }
+
+    pub fn before_copies(&mut self, copies: &[Copy]) {
+        if self.may_overwrite {
+            for copy in copies {
+                if let Some(step) = due_for_read_back(copy) {
+                    self.read_back(step, copy.to);
+                }
+            }
+        }
+    }
+
+    pub fn after_copies(&mut self, operation: &Operation<'_>, copies: &[Copy]) {
+        self.advance_to(operation.span.start);
+        let steps = copies.iter().map(|copy| Step { operation: operation.id, ..hashed_step(copy) });
+        self.steps.extend(steps);
+        self.advance_to(operation.span.end);
+        if copies.iter().any(|copy| copy.bytes > UNTIMED_HASH_BYTES) {
+            self.discount_until_now();
+        }
+    }
+
+    pub fn after_kernel(&mut self, operation: &Operation<'_>, run: &KernelRun<'_>) {
+        self.advance_to(operation.span.start);
+        let start = self.span.end;
+        self.advance_to(operation.span.end);
+        let span = Span { start, end: self.span.end };
+        self.launch = Some(LoggedLaunch { key: run.launch.key, operation: operation.id, span });
+        run.kernel.name().clone_into(&mut self.kernel);
+    }
+
+    /// Replaces the host's time of an operation by the device's.
+    pub fn retime(&mut self, &Operation { id, span, .. }: &Operation<'_>) {
+        if let Some(launch) = self.launch.as_mut().filter(|launch| launch.operation == id) {
+            launch.span = span;
+        }
+        let mut operations = self.steps.chunk_by_mut(|one, next| one.operation == next.operation);
+        if let Some(steps) = operations.find(|steps| steps[0].operation == id) {
+            share(span, steps);
+        }
+    }
+
+    pub fn allocations(&mut self, device: usize, items: &[Item], changes: &[Change]) {
+        let created = changes.iter().filter(|change| change.kind == ChangeKind::Created);
+        self.steps.extend(created.map(|it| step_of_change(Action::Allocated, device, items, it)));
+    }
+
+    pub fn releases(&mut self, device: usize, items: &[Item], changes: &[Change]) {
+        let removed = changes.iter().filter(|change| change.kind == ChangeKind::Removed);
+        // Whether sending the same bytes next time is a waste depends on what became of them. A copy
+        // back has shown that already.
+        for change in removed.clone().filter(|it| !items[it.item].map_type.has(MapType::FROM)) {
+            let step = step_of_change(Action::ReadBack, device, items, change);
+            let is_due = match process::current().history.find(step.range) {
+                Some(range) => range.is_due_for_read_back(),
+                None => items[change.item].map_type.has(MapType::TO),
+            };
+            if is_due {
+                self.read_back(
+                    step,
+                    Place { device: Some(device), address: change.mapping.device },
+                );
+            }
+        }
+        self.steps.extend(removed.map(|it| step_of_change(Action::Released, device, items, it)));
+    }
+}
+
+/// Divides a span among steps, in order and by their sizes. Tiny ones cost the same whatever their size.
+fn share(span: Span, steps: &mut [Step]) {
+    if steps.is_empty() {
+        return;
+    }
+    let weight = |step: &Step| step.bytes.max(TINY_BYTES) as f64;
+    let ticks_per_byte = span.ticks() as f64 / steps.iter().map(weight).sum::<f64>();
+    let mut start = span.start;
+    for step in steps {
+        let end = span.end.min(start + (weight(step) * ticks_per_byte) as u64);
+        step.span = Span { start, end };
+        start = end;
+    }
+}
+
+fn step_of_change(action: Action, device: usize, items: &[Item], change: &Change) -> Step {
+    let Change { item, mapping, .. } = change;
+    let range = range_key(device, mapping.begin, mapping.bytes());
+    Step {
+        item: *item as u32,
+        name: items[*item].name,
+        ..Step::new(action, range, mapping.bytes())
+    }
+}
+
+/// The step that a copy is, and its address on the host.
+#[inline]
+fn step_of(copy: &Copy) -> (Step, usize) {
+    let (action, host, Place { device, address }) = match (copy.from.device, copy.to.device) {
+        (None, Some(_)) => (Action::Sent, copy.from.address, copy.to),
+        (Some(_), None) => (Action::Fetched, copy.to.address, copy.from),
+        _ => (Action::Other, 0, copy.to),
+    };
+    let (action, item, identity) = match copy.purpose {
+        Purpose::Item(item) => (action, item, host),
+        Purpose::Attachment(item) => (Action::Other, item, 0),
+        // One buffer may be sent to many places.
+        Purpose::Routine => (action, 0, host ^ address.rotate_left(32)),
+    };
+    let is_compared = action != Action::Other && copy.to_extent == copy.bytes;
+    let range = if is_compared { range_key(device.unwrap_or(0), identity, copy.bytes) } else { 0 };
+    (Step { item: item as u32, name: copy.name, ..Step::new(action, range, copy.bytes) }, host)
+}
+
+/// The step of a copy whose `End` event is being delivered, with the hash of what it moved.
+#[inline]
+pub(crate) fn hashed_step(copy: &Copy) -> Step {
+    let (mut step, host) = step_of(copy);
+    if step.range != 0 {
+        // SAFETY: a step has a range only if it copies this many contiguous host bytes, which the
+        // program keeps valid until its construct or routine has ended.
+        step.hash = unsafe { hash_on_host(host, copy.bytes) };
+    }
+    step
+}
+
+/// The step of a copy to the device, if what it overwrites should be read back first.
+pub(crate) fn due_for_read_back(copy: &Copy) -> Option<Step> {
+    let (step, _) = step_of(copy);
+    if step.action != Action::Sent || step.range == 0 {
+        return None;
+    }
+    let range = process::current().history.find(step.range)?;
+    (range.is_due_for_read_back() && range.is_held()).then_some(step)
+}
+
+/// Hashes the device's bytes of a step, whose event is being delivered.
+pub(crate) fn read_back(step: Step, place: Place) -> Option<Step> {
+    let device = *DEVICES[place.device?].get()?;
+    // SAFETY: the event stream keeps the range mapped while its event is delivered.
+    let hash = unsafe { hash_on_device(device, place.address, step.bytes) }?;
+    Some(Step { action: Action::ReadBack, hash, ..step })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn merged_copies_share_their_time_by_size() {
+        let mut steps = [4, TINY_BYTES, 6 * TINY_BYTES].map(|it| Step::new(Action::Sent, 0, it));
+        share(Span { start: 100, end: 900 }, &mut steps);
+        let spans = steps.map(|step| (step.span.start, step.span.end));
+        assert_eq!(spans, [(100, 200), (200, 300), (300, 900)]);
+    }
+}
