@@ -12,7 +12,7 @@ use crate::signals::Mask;
 /// As much as a main thread has, since kernels and callbacks run on either.
 const STACK_BYTES: usize = 8 << 20;
 
-/// A thread that goes on alone if this is dropped.
+/// A thread's handle. Dropping it detaches the thread.
 #[derive(Debug)]
 pub struct Thread(libc::pthread_t);
 
@@ -75,7 +75,7 @@ pub fn spawn<F: FnOnce() + Send + 'static>(name: &'static CStr, body: F) -> io::
         let (name, body) = *unsafe { Box::from_raw(given.cast::<(&CStr, F)>()) };
         // SAFETY: the name is a C string.
         unsafe { libc::pthread_setname_np(libc::pthread_self(), name.as_ptr()) };
-        // The panic hook has told of it.
+        // The panic hook has reported it already.
         let _ = catch_unwind(AssertUnwindSafe(body));
         null_mut()
     }

@@ -17,11 +17,12 @@ type FortranFlush = (
 /// `__cxa_get_globals`: the calling thread's caught exceptions, and its count of uncaught ones.
 pub(crate) type ExceptionState = extern "C" fn() -> *mut [usize; 2];
 
-/// A place in the list of images. Places are reused and never freed, so a signal handler may read them.
+/// An entry in the list of images. Entries are reused and never freed, so a signal handler may read
+/// them.
 #[derive(Default)]
 struct Slot {
     start: AtomicUsize,
-    /// 0 while the place is vacant.
+    /// 0 while the entry is vacant.
     end: AtomicUsize,
     /// Held during a flush, so that the image is not unloaded under it.
     fortran: Mutex<Option<FortranFlush>>,
@@ -51,7 +52,8 @@ impl LoadedImage {
         let slot = slots().find(claim).unwrap_or_else(|| {
             let slot =
                 Box::into_raw(Box::new(Slot { start: addresses.start.into(), ..Slot::default() }));
-            // SAFETY: nothing else reaches the slot until the exchange succeeds, and slots live for ever.
+            // SAFETY: nothing else reaches the slot until the exchange succeeds, and slots live for
+            // ever.
             unsafe {
                 let link = |first: *mut Slot| {
                     (*slot).next = first.as_ref();
@@ -86,7 +88,7 @@ impl Drop for LoadedImage {
     }
 }
 
-/// Whether an instruction is an image's own. It is safe in a signal handler.
+/// Whether an address lies in a loaded image. It is async-signal-safe.
 pub(crate) fn is_device_code(address: usize) -> bool {
     slots().any(|slot| {
         address < slot.end.load(Acquire) && (1..=address).contains(&slot.start.load(Relaxed))

@@ -33,7 +33,7 @@ pub struct Imports {
     /// It can ask for a thread's number or a team's size.
     can_tell_size: bool,
     /// It has loops that ask the runtime for each chunk.
-    is_uneven: bool,
+    has_dynamic_loops: bool,
     has_barriers: bool,
     has_ordered: bool,
 }
@@ -61,7 +61,7 @@ impl Imports {
                 "capture_affinity",
                 "display_affinity",
             ]),
-            is_uneven: has(&["__kmpc_dispatch_init"]),
+            has_dynamic_loops: has(&["__kmpc_dispatch_init"]),
             has_barriers: has(&[
                 "__kmpc_barrier",
                 "__kmpc_cancel_barrier",
@@ -93,7 +93,7 @@ impl Imports {
 
     /// The entry points that have a variant for each kind of image.
     fn variant(&self, name: &str) -> Option<Address> {
-        Some(match (name, self.is_uneven, self.has_barriers) {
+        Some(match (name, self.has_dynamic_loops, self.has_barriers) {
             ("fork_call", ..) if self.can_tell_size => variadic::<ForkThreads<true>> as _,
             ("fork_call", ..) => variadic::<ForkThreads<false>> as _,
             ("fork_teams", false, false) => variadic::<ForkTeams<false, false>> as _,

@@ -9,7 +9,7 @@ use davit_process::pool;
 
 use crate::construct::teams::with_thread_limit;
 use crate::image;
-use crate::scheduler::{Carrier, Session, context};
+use crate::scheduler::{Carrier, Launch, context};
 use crate::team::{League, Request, Team, Thread, Unformed, close_open_team};
 
 /// Whether any image imports a way to write to C's standard output.
@@ -21,7 +21,7 @@ pub(crate) static MAY_PRINT: AtomicBool = AtomicBool::new(false);
 pub fn run(request: &Request<'_>, kernel: &(impl Fn() + Sync)) {
     let (carrier, settings, held_before) =
         (Carrier::current(), request.settings, unwritten_output());
-    let session = Session::new(request.origin, &settings.stacks, carrier.id(), close_open_team);
+    let launch = Launch::new(request.origin, &settings.stacks, carrier.id(), close_open_team);
     let initial = Initial {
         unformed: Unformed::new(Initial::form),
         request,
@@ -30,7 +30,7 @@ pub fn run(request: &Request<'_>, kernel: &(impl Fn() + Sync)) {
     };
     let unformed = Unformed::context(std::ptr::from_ref(&initial).cast());
     let outer = context().replace(unformed);
-    carrier.enter(&session, None, || {
+    carrier.enter(&launch, None, || {
         kernel();
         if context().get() != unformed {
             // SAFETY: a changed context means that it was formed, and the outer one is restored below.
@@ -39,7 +39,7 @@ pub fn run(request: &Request<'_>, kernel: &(impl Fn() + Sync)) {
     });
     context().set(outer);
     // Every I/O statement of Fortran takes a pthread mutex, so a region that took none has not printed.
-    if session.took_system_lock.load(Relaxed) {
+    if launch.took_system_lock.load(Relaxed) {
         image::flush_fortran_output();
     }
     let held = unwritten_output();
@@ -76,7 +76,8 @@ impl Initial<'_> {
             *unsafe { &*address.cast::<Initial<'_>>() };
         let (carrier, settings, formed) =
             (Carrier::current(), request.settings, formed.get().cast::<Formed<'_>>());
-        let limit = if request.forced[1] > 0 { request.forced[1] } else { request.thread_limit };
+        let limit =
+            if request.forced_threads > 0 { request.forced_threads } else { request.thread_limit };
         let (thread_limit, icvs) = with_thread_limit(settings.thread_limit, settings.task, limit);
         // SAFETY: each field is written before a reference to it is made, and none moves.
         unsafe {

@@ -1,13 +1,14 @@
-//! Runs the product's own mailboxes, handouts, bell and barrier under loom, through every schedule with up
-//! to three preemptions, or fewer where that would take minutes. Nothing spins here: each wait goes straight to sleep, and loom fails a
-//! model in which every thread is blocked, so these show that no wake-up is lost. loom's cells fail on a
-//! data race, so they also show that results are published.
+//! Runs the product's own mailboxes, handouts, event count and barrier under loom, through every
+//! schedule with up to three preemptions, or fewer where that would take minutes. Nothing spins
+//! here: each wait goes straight to sleep, and loom fails a model in which every thread is blocked,
+//! so these show that no wake-up is lost. loom's cells fail on a data race, so they also show that
+//! results are published.
 #![allow(dead_code, reason = "the product's modules are compiled in whole")]
 
 #[path = "../../../crates/davit-teams/src/sync/barrier.rs"]
 mod barrier;
-#[path = "../../../crates/davit-process/src/pool/bell.rs"]
-mod bell;
+#[path = "../../../crates/davit-process/src/pool/event_count.rs"]
+mod event_count;
 #[path = "../../../crates/davit-process/src/pool/handout.rs"]
 mod handout;
 #[path = "../../../crates/davit-process/src/pool/mailbox.rs"]
@@ -20,7 +21,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire};
 use std::sync::{Arc, Weak};
 
 use barrier::{Arrival, Barrier};
-use bell::Bell;
+use event_count::EventCount;
 use handout::{Handout, Job, Post, Workers};
 use loom::thread::{JoinHandle, spawn};
 use mailbox::Mailbox;
@@ -38,13 +39,13 @@ fn model(preemptions: usize, scenario: fn()) {
     });
 }
 
-fn wait_until(bell: &Bell, mut is_ready: impl FnMut() -> bool) {
+fn wait_until(waiters: &EventCount, mut is_ready: impl FnMut() -> bool) {
     while !is_ready() {
-        let ticket = bell.listen();
+        let ticket = waiters.prepare_wait();
         if is_ready() {
             return;
         }
-        bell.sleep(ticket);
+        waiters.wait(ticket);
     }
 }
 
@@ -71,7 +72,7 @@ impl Counts {
 struct Pool {
     this: Weak<Self>,
     mailboxes: Vec<Mailbox<Post>>,
-    bell: Bell,
+    waiters: EventCount,
     clients: AtomicU32,
     can_start: bool,
     /// Only one of the model's threads runs at a time, so this lock is never contended.
@@ -96,7 +97,7 @@ impl Pool {
         Arc::new_cyclic(|this| Self {
             this: this.clone(),
             mailboxes: (0..slots).map(|_| Mailbox::new()).collect(),
-            bell: Bell(AtomicU32::new(0)),
+            waiters: EventCount(AtomicU32::new(0)),
             clients: AtomicU32::new(0),
             can_start,
             threads: Default::default(),
@@ -110,7 +111,7 @@ impl Pool {
             if let Some(Post { job, share }) = mailbox.take(mailbox.look()) {
                 job.work(share);
                 mailbox.finish();
-                self.bell.ring();
+                self.waiters.notify_all();
             } else if !mailbox.sleep(|| self.clients.load(Acquire) > 0) {
                 return;
             }
@@ -127,7 +128,7 @@ impl Pool {
             assert!(job.runs.all_are(round));
         }
         if self.clients.fetch_sub(1, AcqRel) == 1 {
-            self.mailboxes.iter().skip(1).for_each(Mailbox::rouse);
+            self.mailboxes.iter().skip(1).for_each(Mailbox::wake);
         }
     }
 
@@ -153,7 +154,7 @@ impl Job for Counting<'_> {
             self.runs.add(share.part());
             next = handout.take_kept().or_else(|| self.takes_back.then(|| handout.take_back())?);
         }
-        wait_until(&self.pool.bell, || handout.is_finished());
+        wait_until(&self.pool.waiters, || handout.is_finished());
     }
 }
 
@@ -206,15 +207,15 @@ fn a_job_ends_when_no_worker_can_be_started() {
 
 struct Team {
     barrier: Barrier,
-    bell: Bell,
+    waiters: EventCount,
     counts: Counts,
 }
 
 impl Team {
     /// Runs the body as each of the team's threads.
     fn run(size: u32, body: fn(&Self, u32)) {
-        let (barrier, bell) = (Barrier::default(), Bell(AtomicU32::new(0)));
-        let team = Arc::new(Self { barrier, bell, counts: Counts::new(size) });
+        let (barrier, waiters) = (Barrier::default(), EventCount(AtomicU32::new(0)));
+        let team = Arc::new(Self { barrier, waiters, counts: Counts::new(size) });
         let others: Vec<_> = (1..size)
             .map(|number| (Arc::clone(&team), number))
             .map(|(team, number)| spawn(move || body(&team, number)))
@@ -229,14 +230,14 @@ impl Team {
 
     fn release(&self) {
         self.barrier.release();
-        self.bell.ring();
+        self.waiters.notify_all();
     }
 
     fn meet(&self) {
         match self.barrier.arrive(self.size()) {
             Arrival::Last => self.release(),
             Arrival::Early(generation) => {
-                wait_until(&self.bell, || self.barrier.has_opened(generation))
+                wait_until(&self.waiters, || self.barrier.has_opened(generation))
             }
         }
     }

@@ -113,12 +113,12 @@ impl Affinity {
         self.policies[level.min(self.policies.len() - 1)]
     }
 
-    /// The place of a slot. Slots are counted round, so any number names one.
+    /// The place of a slot. The number is taken modulo the count of slots.
     pub fn place_of(&self, slot: u32) -> usize {
         self.slots[slot as usize % self.slots.len()].1
     }
 
-    /// The slot that the calling thread stands in for when it shares out work: the first of its
+    /// The slot whose work the calling thread does itself when it shares out a job: the first of its
     /// place, so that the answer does not change as it moves within that.
     #[inline]
     pub fn slot_of_caller(&self) -> u32 {
@@ -141,7 +141,7 @@ impl Affinity {
     /// Moves the calling thread, if it is on `crowded`, to the processor that is `distance` slots
     /// further, and leaves the kernel free to move it again. Some schedulers wake a thread on its
     /// waker's processor and leave the two there for seconds, beside an idle one.
-    pub(crate) fn step_aside(&self, crowded: usize, distance: u32) {
+    pub(crate) fn move_off_cpu(&self, crowded: usize, distance: u32) {
         if self.is_bound() || current_cpu() != crowded {
             return;
         }

@@ -1,4 +1,4 @@
-//! How long a thread with nothing to do keeps looking before it sleeps.
+//! How long a thread with nothing to do spins before it sleeps.
 #![forbid(unsafe_code)]
 
 use std::sync::OnceLock;
@@ -6,13 +6,13 @@ use std::time::{Duration, Instant};
 
 use crate::setting::{OMP_WAIT_POLICY, WaitPolicy};
 
-/// Looks that keep the core, for about a microsecond. After them the thread yields between looks, so
-/// that it delays no thread of the program's own.
+/// Polls with only a `pause` between them, for about a microsecond. After those the thread calls
+/// `sched_yield` between polls, so that it delays no thread of the program's own.
 const SPINS: u32 = 32;
 
 /// The state of one wait.
 pub struct Backoff {
-    looks: u32,
+    spins: u32,
     since: Option<Instant>,
     /// Unless `OMP_WAIT_POLICY` sets one.
     limit: Duration,
@@ -22,11 +22,11 @@ impl Backoff {
     /// For a thread that waits for others of its job, which are usually not far behind.
     #[inline]
     pub fn within_a_job() -> Self {
-        Self { looks: 0, since: None, limit: Duration::from_millis(1) }
+        Self { spins: 0, since: None, limit: Duration::from_millis(1) }
     }
 
     /// For a worker with no job. It bridges the gaps between the regions of one time step, but no more:
-    /// to the kernel a thread that looks is busy, and it would not move the host's threads to that core.
+    /// to the kernel a thread that spins is busy, and it would not move the host's threads to that core.
     pub(super) fn between_jobs() -> Self {
         Self { limit: Duration::from_micros(100), ..Self::within_a_job() }
     }
@@ -34,8 +34,8 @@ impl Backoff {
     /// Lets a moment pass, and gives the time that the wait has lasted.
     #[inline]
     pub fn pause(&mut self) -> Duration {
-        if self.looks < SPINS {
-            self.looks += 1;
+        if self.spins < SPINS {
+            self.spins += 1;
             std::hint::spin_loop();
             return Duration::ZERO;
         }

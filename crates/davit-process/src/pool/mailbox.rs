@@ -135,13 +135,13 @@ impl<T: Copy> Mailbox<T> {
     }
 
     /// For the worker: takes a nap that no post cuts short, so that posting costs no system call.
-    pub fn doze(&self, nap: impl FnOnce()) {
+    pub fn nap(&self, nap: impl FnOnce()) {
         self.state.fetch_or(ASLEEP | WOKEN, AcqRel);
         nap();
         self.announce_awake();
     }
 
-    /// For the worker: sleeps until a post or [`rouse`](Self::rouse). But if `is_needed` says no, it
+    /// For the worker: sleeps until a post or [`wake`](Self::wake). But if `is_needed` says no, it
     /// gives up the mailbox instead and returns `false`; the worker must then end.
     pub fn sleep(&self, is_needed: impl Fn() -> bool) -> bool {
         let mut state = self.state.fetch_or(ASLEEP, AcqRel) | ASLEEP;
@@ -161,7 +161,7 @@ impl<T: Copy> Mailbox<T> {
     }
 
     /// Has the worker ask `is_needed` again, whose answer the caller has just changed.
-    pub fn rouse(&self) {
+    pub fn wake(&self) {
         // Always a write, so that a worker that goes to sleep later sees the caller's change.
         let woken = |state| Some(if state & ASLEEP == 0 { state } else { state | WOKEN });
         if self.state.fetch_update(AcqRel, Relaxed, woken).is_ok_and(|state| state & ASLEEP != 0) {

@@ -5,27 +5,27 @@
 //! So a job finishes even when every worker is asleep, busy or could not be started, and a thread
 //! waits only for parts that are under way.
 //!
-//! The protocols in `bell`, `mailbox` and `handout` are model-checked with loom.
+//! The protocols in `event_count`, `mailbox` and `handout` are model-checked with loom.
 
 mod backoff;
-mod bell;
-mod deal;
+mod event_count;
 mod handout;
 mod mailbox;
 mod share;
+mod stealing;
 mod sync;
 mod workers;
 
 pub use backoff::Backoff;
-pub use bell::{Bell, Ticket};
-pub use deal::Deal;
+pub use event_count::{EventCount, Ticket};
 pub use handout::Job;
 pub use share::{Share, Span, block};
-pub use workers::{BELL, fork_count};
+pub use stealing::StealableRange;
+pub use workers::{WAITERS, fork_count};
 
 use crate::affinity;
 
-/// The parts of a job that one thread answers for, but has not begun itself.
+/// The parts of a job that one thread has posted to workers or kept for later, and must see finished.
 pub type Handout<'a> = handout::Handout<'a, workers::Pool>;
 
 /// How many parts can run at the same time.
@@ -53,7 +53,7 @@ pub unsafe fn hand_out(job: &dyn Job, share: Share) -> Handout<'_> {
 
 /// Calls `task` once for each index below `count`, on all cores, and waits. A panic in it aborts.
 pub fn for_each(count: usize, task: &(dyn Fn(usize) + Sync)) {
-    struct Indexed<'a>(&'a (dyn Fn(usize) + Sync), Deal);
+    struct Indexed<'a>(&'a (dyn Fn(usize) + Sync), StealableRange);
     impl Job for Indexed<'_> {
         fn work(&self, share: Share) {
             share_out(self, share);
@@ -63,12 +63,12 @@ pub fn for_each(count: usize, task: &(dyn Fn(usize) + Sync)) {
     /// Being `extern "C"`, it cannot unwind while workers still use the job.
     #[allow(improper_ctypes_definitions, reason = "only Rust calls it")]
     extern "C" fn share_out(job: &Indexed<'_>, share: Share) {
-        let Indexed(task, deal) = job;
+        let Indexed(task, range) = job;
         // SAFETY: the last line waits until it is finished.
         let mut handout = unsafe { hand_out(job, share) };
         let mut next = Some(share);
         while let Some(share) = next {
-            let indices = std::iter::from_fn(|| deal.next(share.part())).flatten();
+            let indices = std::iter::from_fn(|| range.next(share.part())).flatten();
             indices.for_each(|index| task(index as usize));
             next = handout.take_kept().or_else(|| handout.take_back());
         }
@@ -80,18 +80,18 @@ pub fn for_each(count: usize, task: &(dyn Fn(usize) + Sync)) {
     }
     let span = whole();
     let parts = count.min(span.count as usize) as u32;
-    share_out(&Indexed(task, Deal::new(count as u64, parts)), Share::whole(span, parts));
+    share_out(&Indexed(task, StealableRange::new(count as u64, parts)), Share::whole(span, parts));
 }
 
 fn wait_until(mut is_ready: impl FnMut() -> bool) {
     let mut backoff = Backoff::within_a_job();
     while !is_ready() {
         if backoff.is_over() {
-            let ticket = BELL.listen();
+            let ticket = WAITERS.prepare_wait();
             if is_ready() {
                 return;
             }
-            BELL.sleep(ticket);
+            WAITERS.wait(ticket);
             backoff = Backoff::within_a_job();
         }
     }
@@ -119,12 +119,12 @@ mod tests {
     }
 
     #[test]
-    fn a_deal_gives_each_item_once_and_a_part_its_own_block_first() {
+    fn stealing_gives_each_item_once_and_a_part_its_own_block_first() {
         for (items, parts) in [(0, 1), (5, 3), (1000, 7), (129, 128)] {
-            let deal = Deal::new(items, parts);
-            let first = deal.next(parts - 1).unwrap_or_default();
+            let range = StealableRange::new(items, parts);
+            let first = range.next(parts - 1).unwrap_or_default();
             assert_eq!(first.start, block(items, parts, parts - 1).start);
-            let of = |part| std::iter::from_fn(|| deal.next(part)).flatten().collect::<Vec<_>>();
+            let of = |part| std::iter::from_fn(|| range.next(part)).flatten().collect::<Vec<_>>();
             let mut all: Vec<_> = (0..parts).flat_map(of).chain(first).collect();
             all.sort_unstable();
             assert_eq!(all, (0..items).collect::<Vec<_>>());

@@ -8,25 +8,25 @@ use std::sync::atomic::{AtomicU32, AtomicUsize};
 use std::time::{Duration, Instant};
 
 use super::backoff::Backoff;
-use super::bell::Bell;
+use super::event_count::EventCount;
 use super::handout::{Post, Workers};
 use super::mailbox::Mailbox;
 use crate::affinity::{self, current_cpu};
 use crate::thread::{self, ExitHook};
 
-/// A worker lets a client's post lie for this long, which is about what it costs to do a part on another
+/// A worker waits this long before it takes a post, which is about what it costs to do a part on another
 /// core and fetch its results. The client takes back a part that is over sooner.
-const GRACE: Duration = Duration::from_nanos(700);
+const PICKUP_DELAY: Duration = Duration::from_nanos(700);
 
-/// When a client keeps taking its posts back, its jobs are too small to share. A worker that looked on
-/// would slow it, and one that slept would be woken each time. So the worker takes naps of this length:
-/// after many such posts in a row, or after a few if it would otherwise sleep.
+/// When a client keeps taking its posts back, its jobs are too small to share. A worker that kept
+/// polling would slow it, and one that slept would be woken each time. So the worker takes naps of
+/// this length: after many such posts in a row, or after a few if it would otherwise sleep.
 const NAP: Duration = Duration::from_micros(100);
 const MANY_POSTS: u32 = 64;
 const FEW_POSTS: u32 = 4;
 
-/// Rung when a worker finishes, and by whatever else threads in a job wait for.
-pub static BELL: Bell = Bell(AtomicU32::new(0));
+/// Notified when a worker finishes, and after any other change that a thread in a job may wait for.
+pub static WAITERS: EventCount = EventCount(AtomicU32::new(0));
 
 static POOL: OnceLock<Pool> = OnceLock::new();
 /// The threads that have posted work and are still alive, other than workers.
@@ -35,18 +35,20 @@ static FORKS: AtomicU32 = AtomicU32::new(0);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Role {
-    Stranger,
+    /// It has never posted, or is ending.
+    Unregistered,
+    /// A thread of the program that has posted. It counts in `CLIENTS`.
     Client,
     Worker,
 }
 
 thread_local! {
-    static ROLE: Cell<Role> = const { Cell::new(Role::Stranger) };
+    static ROLE: Cell<Role> = const { Cell::new(Role::Unregistered) };
 }
 
 pub struct Pool {
     mailboxes: Box<[Mailbox<Post>]>,
-    /// Where a client last posted from. It is written only when it changes.
+    /// The processor that a client last posted from. It is written only when it changes.
     client_cpu: AtomicUsize,
 }
 
@@ -77,7 +79,7 @@ fn pool() -> &'static Pool {
 pub(super) fn for_posting() -> &'static Pool {
     static LEAVE: ExitHook = ExitHook::new(leave);
     let (pool, role) = (pool(), ROLE.get());
-    if role == Role::Stranger && LEAVE.arm() {
+    if role == Role::Unregistered && LEAVE.arm() {
         ROLE.set(Role::Client);
         CLIENTS.fetch_add(1, AcqRel);
     }
@@ -93,14 +95,16 @@ pub(super) fn for_posting() -> &'static Pool {
 /// The workers end with the last client. Otherwise a program whose threads have all called
 /// `pthread_exit` would never end.
 extern "C" fn leave(_: *mut c_void) {
-    if ROLE.replace(Role::Stranger) == Role::Client && CLIENTS.fetch_sub(1, AcqRel) == 1 {
-        pool().mailboxes.iter().for_each(Mailbox::rouse);
+    if ROLE.replace(Role::Unregistered) == Role::Client && CLIENTS.fetch_sub(1, AcqRel) == 1 {
+        pool().mailboxes.iter().for_each(Mailbox::wake);
     }
 }
 
 /// A forked child has only the thread that forked, and starts workers of its own.
 fn forget_workers() {
-    POOL.get().inspect(|pool| pool.mailboxes.iter().for_each(Mailbox::abandon));
+    if let Some(pool) = POOL.get() {
+        pool.mailboxes.iter().for_each(Mailbox::abandon);
+    }
     CLIENTS.store(usize::from(ROLE.get() == Role::Client), Relaxed);
     FORKS.fetch_add(1, Relaxed);
 }
@@ -119,7 +123,7 @@ impl Pool {
         mailbox.announce_awake();
         while self.take_a_post(slot) || mailbox.sleep(|| CLIENTS.load(Acquire) > 0) {}
         // If this is the last thread, the program's exit handlers run on it.
-        ROLE.set(Role::Stranger);
+        ROLE.set(Role::Unregistered);
     }
 
     /// Looks for a post for a while, and does it. It returns `false` if the worker should sleep.
@@ -131,19 +135,19 @@ impl Pool {
             let seen = mailbox.look();
             if seen.has_post() {
                 let since = Instant::now();
-                while since.elapsed() < GRACE {
+                while since.elapsed() < PICKUP_DELAY {
                     std::hint::spin_loop();
                 }
                 if let Some(Post { job, share }) = mailbox.take(seen) {
-                    affinity::get().step_aside(self.client_cpu.load(Relaxed), slot);
+                    affinity::get().move_off_cpu(self.client_cpu.load(Relaxed), slot);
                     job.work(share);
                     mailbox.finish();
-                    BELL.ring();
+                    WAITERS.notify_all();
                     return true;
                 }
             }
             if seen.posts_since(first) >= if is_over { FEW_POSTS } else { MANY_POSTS } {
-                mailbox.doze(|| std::thread::sleep(NAP));
+                mailbox.nap(|| std::thread::sleep(NAP));
                 (first, is_over) = (seen, true);
             } else if is_over {
                 return false;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use davit_process::pool::BELL;
+use davit_process::pool::WAITERS;
 
 use super::static_loop::{Counter, iterations, without_modifiers};
 use crate::host::Awaited;
@@ -141,7 +141,7 @@ fn wait_for_turn(thread: &Thread<'_>, site: usize, shared: &Workshare, iteration
 fn pass_turn(thread: &Thread<'_>, site: usize, shared: &Workshare, own: Range<u64>) {
     wait_for_turn(thread, site, shared, own.start);
     if shared.turn.compare_exchange(own.start, own.end, Release, Relaxed).is_ok() {
-        BELL.ring();
+        WAITERS.notify_all();
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-use davit_process::pool::BELL;
+use davit_process::pool::WAITERS;
 
 use super::array;
 use crate::host::{Awaited, Problem};
@@ -85,7 +85,7 @@ pub unsafe extern "C" fn post(_: usize, _: c_int, indices: *const i64) {
     // SAFETY: the caller's promise.
     if let Some((shared, word, bit)) = with_thread(|thread| unsafe { locate(thread, indices) }) {
         shared.posted[word].fetch_or(bit, Release);
-        BELL.ring();
+        WAITERS.notify_all();
     }
 }
 

@@ -11,7 +11,7 @@ use davit_llvm::environment::{Configuration, Mode};
 use super::dispatch;
 use super::parallel::{fork_if, request_policy, request_threads};
 use super::static_loop::Counter;
-use super::teams::{Habits, Shape, not_negative, run_league};
+use super::teams::{ImageFacts, Shape, not_negative, run_league};
 use crate::schedule::Member;
 use crate::team::with_thread;
 
@@ -40,8 +40,8 @@ pub extern "C" fn target_init<const HAS_BARRIERS: bool>(environment: &Configurat
             0 => u64::MAX,
             trip_count => trip_count,
         };
-        let habits = Habits { is_uneven: false, has_barriers: HAS_BARRIERS };
-        run_league(thread, &Shape { teams, thread_limit, useful_teams, is_spmd, habits }, kernel);
+        let image = ImageFacts { has_dynamic_loops: false, has_barriers: HAS_BARRIERS };
+        run_league(thread, &Shape { teams, thread_limit, useful_teams, is_spmd, image }, kernel);
         RETURN
     })
 }

@@ -11,7 +11,7 @@ use super::x86_64::{Forker, Microtask};
 use crate::host::Problem;
 use crate::scheduler::context;
 use crate::settings::MAX_THREADS;
-use crate::team::{Pushed, Team, Thread, with_thread};
+use crate::team::{PushedClauses, Team, Thread, with_thread};
 
 /// No machine or GPU has teams of this size, so such a request is an error and is not capped.
 const ABSURD_THREADS: u32 = 1_000_000;
@@ -27,8 +27,9 @@ pub fn request_threads(thread: &Thread<'_>, value: c_int) {
     } else if asked.min(league.thread_limit) > MAX_THREADS {
         thread.carrier.warn(&Problem::FewerThreads { asked, given: MAX_THREADS });
     }
-    let threads = if league.request.forced[1] > 0 { league.request.forced[1] } else { asked };
-    thread.pushed.set(Pushed { threads, ..thread.pushed.get() });
+    let threads =
+        if league.request.forced_threads > 0 { league.request.forced_threads } else { asked };
+    thread.pushed.set(PushedClauses { threads, ..thread.pushed.get() });
 }
 
 /// `__kmpc_push_num_threads`.
@@ -88,7 +89,7 @@ pub fn request_policy(thread: &Thread<'_>, number: c_int) {
     let policy = [Policy::Primary, Policy::Close, Policy::Spread]
         .into_iter()
         .find(|&it| it as c_int == number);
-    thread.pushed.set(Pushed { policy, ..thread.pushed.get() });
+    thread.pushed.set(PushedClauses { policy, ..thread.pushed.get() });
 }
 
 /// `__kmpc_push_proc_bind`.
@@ -149,7 +150,7 @@ pub unsafe fn fork_if(
     count: usize,
 ) {
     if !is_active {
-        thread.pushed.set(Pushed { threads: 1, ..Pushed::default() });
+        thread.pushed.set(PushedClauses { threads: 1, ..PushedClauses::default() });
     }
     // SAFETY: the caller's promise.
     fork(thread, &unsafe { Microtask::new(function, array(arguments, count)) }, true);

@@ -5,14 +5,14 @@ use std::mem::MaybeUninit;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
-use davit_process::pool::BELL;
+use davit_process::pool::WAITERS;
 
 use super::teams::not_negative;
 use super::x86_64::Microtask;
 use crate::host::Awaited;
 use crate::scheduler::{Carrier, Fork, Members, Portion, context};
 use crate::settings::{Icvs, MAX_THREADS};
-use crate::team::{Opening, Team, Thread, Unformed};
+use crate::team::{OpenTeam, Team, Thread, Unformed};
 
 /// Whether any image creates tasks. If none does, no thread need stay to the end of its region.
 pub static MAY_HAVE_TASKS: AtomicBool = AtomicBool::new(false);
@@ -88,7 +88,7 @@ struct Region<'a, 'p> {
 /// Each field refers to those after it, and is dropped before them.
 struct Formed<'a> {
     primary: Thread<'a>,
-    opening: Opening<'a>,
+    opening: OpenTeam<'a>,
     fork: Fork,
     threads: Threads<'a>,
     team: Team<'a>,
@@ -137,7 +137,7 @@ impl Region<'_, '_> {
             (&raw mut (*formed).threads).write(Threads { team, icvs, microtask, may_have_tasks });
             (&raw mut (*formed).fork).write(Fork::default());
             let (fork, members) = (&(*formed).fork, &(*formed).threads);
-            (&raw mut (*formed).opening).write(Opening {
+            (&raw mut (*formed).opening).write(OpenTeam {
                 fork,
                 members,
                 full_size,
@@ -220,7 +220,7 @@ impl Threads<'_> {
         if self.may_have_tasks {
             while thread.run_ready_task(None) {}
             if self.team.ended.fetch_add(1, AcqRel) + 1 == self.team.size() {
-                BELL.ring();
+                WAITERS.notify_all();
             }
         }
     }

@@ -5,7 +5,7 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
-use davit_process::pool::BELL;
+use davit_process::pool::WAITERS;
 
 use super::{array, task_groups};
 use crate::host::{Awaited, Problem, host};
@@ -225,7 +225,7 @@ pub unsafe extern "C" fn fulfill_event(event: usize) {
     // SAFETY: the handle owns a reference to its task.
     unsafe { Arc::from_raw((event - OUR_EVENT) as *const Task) }.finish();
     OPEN_EVENTS.fetch_sub(1, Release);
-    BELL.ring();
+    WAITERS.notify_all();
 }
 
 /// Copies the `firstprivate` variables into a new task, and tells it whether it has the last iteration.

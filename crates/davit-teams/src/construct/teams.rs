@@ -7,10 +7,10 @@ use super::x86_64::{Forker, Microtask};
 use crate::host::Problem;
 use crate::scheduler::{Carrier, Fork, Kind, Member, Members, Portion};
 use crate::settings::{Icvs, MAX_THREADS};
-use crate::team::{League, Pushed, Team, Thread, with_thread};
+use crate::team::{League, PushedClauses, Team, Thread, with_thread};
 
 /// With no `num_teams`, a loop whose iterations differ in cost gets this many teams for each core.
-const TEAMS_PER_CORE_IF_UNEVEN: u32 = 16;
+const TEAMS_PER_CORE_IF_DYNAMIC: u32 = 16;
 /// Up to this many teams can wait for each other. Each one that waits needs a stack.
 const MAX_RESIDENT_TEAMS: u32 = 1024;
 /// Teams with barriers run at the same time only as far as their threads need no more stacks than
@@ -19,9 +19,9 @@ const MAX_RESIDENT_THREADS: u32 = 8192;
 
 /// What an image's imports show of its kernels.
 #[derive(Clone, Copy)]
-pub struct Habits {
+pub struct ImageFacts {
     /// It has `dynamic` or `guided` loops. Within a team of one thread they would balance nothing.
-    pub is_uneven: bool,
+    pub has_dynamic_loops: bool,
     pub has_barriers: bool,
 }
 
@@ -33,7 +33,7 @@ pub struct Shape {
     /// How many teams could have work, if there is no `num_teams`.
     pub useful_teams: u64,
     pub is_spmd: bool,
-    pub habits: Habits,
+    pub image: ImageFacts,
 }
 
 /// A clause's value, unless it is negative.
@@ -55,7 +55,7 @@ pub extern "C" fn push_num_teams(_: usize, _: c_int, teams: c_int, thread_limit:
     with_thread(|thread| {
         let teams = not_negative(thread.carrier, "num_teams", teams);
         let thread_limit = not_negative(thread.carrier, "thread_limit", thread_limit);
-        thread.pushed.set(Pushed { teams, thread_limit, ..Pushed::default() });
+        thread.pushed.set(PushedClauses { teams, thread_limit, ..PushedClauses::default() });
     });
 }
 
@@ -72,23 +72,26 @@ pub extern "C" fn push_num_teams_between(
     push_num_teams(site, 0, teams, thread_limit);
 }
 
-/// `__kmpc_fork_teams`, for an image with these [`Habits`].
-pub struct ForkTeams<const IS_UNEVEN: bool, const HAS_BARRIERS: bool>;
+/// `__kmpc_fork_teams`, for an image with these [`ImageFacts`].
+pub struct ForkTeams<const HAS_DYNAMIC_LOOPS: bool, const HAS_BARRIERS: bool>;
 
-impl<const IS_UNEVEN: bool, const HAS_BARRIERS: bool> Forker
-    for ForkTeams<IS_UNEVEN, HAS_BARRIERS>
+impl<const HAS_DYNAMIC_LOOPS: bool, const HAS_BARRIERS: bool> Forker
+    for ForkTeams<HAS_DYNAMIC_LOOPS, HAS_BARRIERS>
 {
     extern "C" fn fork(microtask: &Microtask) {
-        fork_teams(microtask, Habits { is_uneven: IS_UNEVEN, has_barriers: HAS_BARRIERS });
+        fork_teams(
+            microtask,
+            ImageFacts { has_dynamic_loops: HAS_DYNAMIC_LOOPS, has_barriers: HAS_BARRIERS },
+        );
     }
 }
 
-fn fork_teams(microtask: &Microtask, habits: Habits) {
+fn fork_teams(microtask: &Microtask, image: ImageFacts) {
     with_thread(|thread| {
-        let Pushed { teams, thread_limit, .. } = thread.pushed.take();
+        let PushedClauses { teams, thread_limit, .. } = thread.pushed.take();
         // With no `distribute` loop to share, further teams would only repeat the first one's work.
         let useful_teams = thread.team.league.request.trip_count.max(1);
-        let shape = Shape { teams, thread_limit, useful_teams, is_spmd: false, habits };
+        let shape = Shape { teams, thread_limit, useful_teams, is_spmd: false, image };
         run_league(thread, &shape, || microtask.call(0));
     });
 }
@@ -102,23 +105,26 @@ pub fn run_league(thread: &Thread<'_>, shape: &Shape, body: impl Fn() + Sync) {
     let width = cores.count.min(icvs.threads);
 
     let (count, kind) =
-        match first_given([request.forced[0], shape.teams, settings.teams.load(Relaxed)]) {
+        match first_given([request.forced_teams, shape.teams, settings.teams.load(Relaxed)]) {
             Some(count @ ..=MAX_RESIDENT_TEAMS) => (count, Kind::Teams),
             Some(count) => (count, Kind::IndependentTeams),
             None => {
-                let per_core =
-                    if shape.habits.is_uneven && width > 1 { TEAMS_PER_CORE_IF_UNEVEN } else { 1 };
+                let per_core = if shape.image.has_dynamic_loops && width > 1 {
+                    TEAMS_PER_CORE_IF_DYNAMIC
+                } else {
+                    1
+                };
                 (shape.useful_teams.min((width * per_core).into()) as u32, Kind::IndependentTeams)
             }
         };
     let limit = first_given([
-        request.forced[1],
+        request.forced_threads,
         shape.thread_limit,
         settings.teams_thread_limit.load(Relaxed),
     ]);
     let (thread_limit, icvs) = with_thread_limit(outer.thread_limit, icvs, limit.unwrap_or(0));
     let mut parts = count.min(width);
-    if shape.habits.has_barriers {
+    if shape.image.has_barriers {
         parts = parts
             .min(MAX_RESIDENT_THREADS / limit.unwrap_or(request.threads).clamp(1, MAX_THREADS));
     }
@@ -126,7 +132,7 @@ pub fn run_league(thread: &Thread<'_>, shape: &Shape, body: impl Fn() + Sync) {
     let league = League { is_spmd: shape.is_spmd, ..League::new(request, count, thread_limit) };
     let teams = Teams { league: &league, icvs, cores: cores.count, body };
     let fork = Fork::default();
-    // SAFETY: a logical thread is in a session, and the next line joins the fork.
+    // SAFETY: a logical thread is in a launch, and the next line joins the fork.
     unsafe { fork.start(&teams, kind, count, parts, cores) };
     fork.join(|is_over| thread.carrier.wait_for_end(is_over));
 }

@@ -11,8 +11,8 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 use davit_process::thread::ExitHook;
 
 use super::fork::Portion;
+use super::launch::Launch;
 use super::overflow::{SIGNAL_STACK_BYTES, SignalStack};
-use super::session::Session;
 use super::stack::{Bounds, Guard, Stack};
 use super::time_slice::Timer;
 use super::waiting::{Fiber, Yielder};
@@ -37,7 +37,7 @@ impl Running {
 /// A system thread that runs logical threads. The atomics are shared only with its own signal handlers.
 pub struct Carrier {
     /// Null outside [`enter`](Self::enter).
-    session: Cell<*const Session<'static>>,
+    launch: Cell<*const Launch<'static>>,
     /// Its slot in the pool; `None` on the launching thread.
     pub(super) slot: Cell<Option<u32>>,
     pub(super) running: Cell<Running>,
@@ -70,7 +70,7 @@ thread_local! {
     // `release` is its destructor. Registering a Rust destructor would take the system loader's lock.
     static CARRIER: ManuallyDrop<Carrier> = const {
         ManuallyDrop::new(Carrier {
-            session: Cell::new(null()),
+            launch: Cell::new(null()),
             slot: Cell::new(None),
             running: Cell::new(Running::NOTHING),
             portions: Cell::new(null()),
@@ -110,7 +110,7 @@ impl Carrier {
         unsafe { libc::syscall(libc::SYS_gettid) as u32 }
     }
 
-    /// A number below 2²² that no other live thread has, for the sessions that it starts.
+    /// A number below 2²² that no other live thread has, for the launches that it starts.
     #[inline]
     pub fn id(&self) -> u32 {
         if self.id.get() == 0 {
@@ -119,23 +119,23 @@ impl Carrier {
         self.id.get()
     }
 
-    /// Does work for a session, on this carrier's base stack. Inside another session, as when device
+    /// Does work for a launch, on this carrier's base stack. Inside another launch, as when device
     /// code calls a library that offloads, the work is a part of that one.
     #[inline(always)]
-    pub fn enter(&self, session: &Session<'_>, slot: Option<u32>, work: impl FnOnce()) {
-        if !self.session.get().is_null() {
+    pub fn enter(&self, launch: &Launch<'_>, slot: Option<u32>, work: impl FnOnce()) {
+        if !self.launch.get().is_null() {
             return work();
         }
-        self.session.set(std::ptr::from_ref(session).cast());
+        self.launch.set(std::ptr::from_ref(launch).cast());
         self.slot.set(slot);
-        let bytes = if slot.is_none() { session.stacks.initial } else { session.stacks.worker };
+        let bytes = if slot.is_none() { launch.stacks.initial } else { launch.stacks.worker };
         let known = self.base.borrow().as_ref().map(|(stack, _)| stack.bounds);
         let stack = known.filter(|it| it.bytes >= bytes).unwrap_or_else(|| self.new_base(bytes));
         self.running.set(Running { stack, ..Running::NOTHING });
         corosensei::on_stack(stack, work);
         self.timer.stop();
         self.running.set(Running::NOTHING);
-        self.session.set(null());
+        self.launch.set(null());
     }
 
     #[cold]
@@ -155,26 +155,26 @@ impl Carrier {
         Stack::new(bytes, guard).unwrap_or_else(|cause| self.stop(&Problem::NoStack(bytes, cause)))
     }
 
-    /// Calls `look` with the session that it is working for, if there is one.
+    /// Calls `look` with the launch that it is working for, if there is one.
     #[inline(always)]
-    pub fn with_session<T>(&self, look: impl FnOnce(&Session<'_>) -> T) -> Option<T> {
-        // SAFETY: `enter` takes the pointer back before the session ends.
-        unsafe { self.session.get().as_ref() }.map(look)
+    pub fn with_launch<T>(&self, look: impl FnOnce(&Launch<'_>) -> T) -> Option<T> {
+        // SAFETY: `enter` takes the pointer back before the launch ends.
+        unsafe { self.launch.get().as_ref() }.map(look)
     }
 
     /// Reports a problem of the running region, and ends the program.
     #[cold]
     pub fn stop(&self, problem: &Problem<'_>) -> ! {
-        self.with_session(|session| host().stop(problem, session.origin));
+        self.with_launch(|launch| host().stop(problem, launch.origin));
         host().stop(problem, Origin::default())
     }
 
     #[cold]
     pub fn warn(&self, problem: &Problem<'_>) {
-        self.with_session(|session| host().warn(problem, session.origin));
+        self.with_launch(|launch| host().warn(problem, launch.origin));
     }
 
-    /// Turns on preemption, until the carrier leaves its session.
+    /// Turns on preemption, until the carrier leaves its launch.
     #[inline]
     pub fn start_time_slices(&self) {
         self.timer.start();
@@ -191,9 +191,9 @@ impl Carrier {
         let running = self.running.get();
         let system_locks = running.system_locks.saturating_add_signed(change);
         self.running.set(Running { system_locks, ..running });
-        self.with_session(|session| {
-            if !session.took_system_lock.load(Relaxed) {
-                session.took_system_lock.store(true, Relaxed);
+        self.with_launch(|launch| {
+            if !launch.took_system_lock.load(Relaxed) {
+                launch.took_system_lock.store(true, Relaxed);
             }
         });
     }

@@ -8,18 +8,18 @@ use std::ops::Range;
 use std::time::Duration;
 
 use davit_process::affinity;
-use davit_process::pool::{self, Deal, Handout, Job, Share, Span, block};
+use davit_process::pool::{self, Handout, Job, Share, Span, StealableRange, block};
 
 use super::carrier::Carrier;
-use super::session::Session;
+use super::launch::Launch;
 use super::x86_64::FloatModes;
 
 /// How long a carrier whose threads are all blocked waits for a spinning worker to pick up a part,
 /// before it takes the part back. A worker that has not come by then has been descheduled.
-const PATIENCE: Duration = Duration::from_micros(30);
+const TAKE_BACK_DELAY: Duration = Duration::from_micros(30);
 /// The same for a worker that had to be woken. Taking the part sooner would keep all of a long region
 /// on one core.
-const PATIENCE_WITH_SLEEPERS: Duration = Duration::from_millis(1);
+const TAKE_BACK_DELAY_AFTER_WAKING: Duration = Duration::from_millis(1);
 
 /// What the members of a group may expect of each other.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -50,20 +50,20 @@ pub struct Member {
 
 /// What all carriers of a fork read. The references are live until the fork is joined.
 struct Group {
-    session: &'static Session<'static>,
+    launch: &'static Launch<'static>,
     members: &'static dyn Members,
     kind: Kind,
     count: u32,
     parts: u32,
     /// Teams may take very different times, so carriers steal them. Threads stay in their blocks.
-    deal: Option<Deal>,
+    range: Option<StealableRange>,
     float_modes: FloatModes,
 }
 
 impl Job for Group {
     fn work(&self, share: Share) {
         let carrier = Carrier::current();
-        carrier.enter(self.session, Some(share.span().first % pool::width()), || {
+        carrier.enter(self.launch, Some(share.span().first % pool::width()), || {
             self.float_modes.apply();
             let portion = OnceCell::new();
             // SAFETY: the cell stays here until `close`, and the group outlives this call.
@@ -141,9 +141,9 @@ impl Portion {
 
     #[inline]
     fn begin_part(&self, share: Share) {
-        let Group { count, parts, ref deal, kind, .. } = *self.group;
+        let Group { count, parts, ref range, kind, .. } = *self.group;
         self.part.set((share.part(), share.span()));
-        if deal.is_none() {
+        if range.is_none() {
             self.set_unstarted(block(count.into(), parts, share.part()));
         }
         if kind != Kind::IndependentTeams && (count > parts || self.has_kept_parts()) {
@@ -193,7 +193,7 @@ impl Portion {
     fn refill(&self) -> bool {
         while self.next.get() == self.end.get() {
             if let Some(batch) =
-                self.group.deal.as_ref().and_then(|deal| deal.next(self.part.get().0))
+                self.group.range.as_ref().and_then(|range| range.next(self.part.get().0))
             {
                 self.set_unstarted(batch);
             } else if let Some(share) =
@@ -225,11 +225,12 @@ impl Portion {
     }
 
     /// How long to wait before `take_back`, if its threads may need a part that is still posted.
-    pub(super) fn patience(&self) -> Option<Duration> {
+    pub(super) fn take_back_delay(&self) -> Option<Duration> {
         let handout = self.handout.as_ref()?.borrow();
         let may_take = self.kind() == Kind::Threads && !affinity::get().is_bound();
-        let patience = if handout.had_to_wake() { PATIENCE_WITH_SLEEPERS } else { PATIENCE };
-        (may_take && handout.has_unclaimed()).then_some(patience)
+        let delay =
+            if handout.had_to_wake() { TAKE_BACK_DELAY_AFTER_WAKING } else { TAKE_BACK_DELAY };
+        (may_take && handout.has_unclaimed()).then_some(delay)
     }
 
     #[inline]
@@ -289,7 +290,7 @@ impl Fork {
     /// Starts `count` members on `parts` carriers, which are at most as many as the cores.
     ///
     /// # Safety
-    /// The calling carrier is in a session. The fork is started once, and neither it nor `members`
+    /// The calling carrier is in a launch. The fork is started once, and neither it nor `members`
     /// moves or ends before [`join`](Self::join) has returned on the same logical thread.
     #[inline]
     pub unsafe fn start(
@@ -300,18 +301,17 @@ impl Fork {
         parts: u32,
         cores: Span,
     ) -> &Portion {
-        // SAFETY: the caller's promise stands in for the lifetimes, since a session outlives its forks.
+        // SAFETY: the caller's promise stands in for the lifetimes, since a launch outlives its forks.
         unsafe {
-            let session =
-                Carrier::current().with_session(|session| std::ptr::from_ref(session).cast());
+            let launch = Carrier::current().with_launch(|launch| std::ptr::from_ref(launch).cast());
             let group = self.group.get_or_init(|| Group {
-                session: &*session.expect("a fork is in a session"),
+                launch: &*launch.expect("a fork is in a launch"),
                 members: std::mem::transmute::<&dyn Members, &'static dyn Members>(members),
                 kind,
                 count,
                 parts,
-                deal: (kind != Kind::Threads && count > parts && parts > 1)
-                    .then(|| Deal::new(count.into(), parts)),
+                range: (kind != Kind::Threads && count > parts && parts > 1)
+                    .then(|| StealableRange::new(count.into(), parts)),
                 float_modes: FloatModes::current(),
             });
             Portion::open(&self.portion, group, Share::whole(cores, parts), false)

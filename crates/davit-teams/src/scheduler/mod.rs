@@ -13,8 +13,8 @@
 mod carrier;
 mod fork;
 mod handler;
+mod launch;
 mod overflow;
-mod session;
 mod stack;
 mod time_slice;
 mod waiting;
@@ -22,7 +22,7 @@ mod x86_64;
 
 pub use carrier::Carrier;
 pub use fork::{Fork, Kind, Member, Members, Portion};
-pub use session::{OPEN_EVENTS, Session};
+pub use launch::{Launch, OPEN_EVENTS};
 pub use waiting::Poll;
 /// One pointer of storage for each logical thread, in which `team` keeps the running OpenMP thread.
 pub use x86_64::thread_word as context;

@@ -4,11 +4,11 @@ use std::ptr::null;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use corosensei::{Coroutine, CoroutineResult};
-use davit_process::pool::{BELL, Backoff};
+use davit_process::pool::{Backoff, WAITERS};
 
 use super::carrier::{Carrier, Running};
 use super::fork::{Kind, Portion};
-use super::session::OPEN_EVENTS;
+use super::launch::OPEN_EVENTS;
 use super::stack::{Bounds, Guard, Stack};
 use super::x86_64::{FloatModes, thread_word as context};
 use crate::host::{Awaited, Problem};
@@ -148,7 +148,7 @@ impl Carrier {
         if self.running.get().system_locks > 0 {
             return;
         }
-        let Some(on_yield) = self.with_session(|session| session.on_yield) else { return };
+        let Some(on_yield) = self.with_launch(|launch| launch.on_yield) else { return };
         on_yield();
         self.switch_out(&Wait { poll: &|| Poll::Ready, awaited: Awaited::End, site: 0 });
     }
@@ -247,7 +247,7 @@ impl Carrier {
     }
 
     fn start_fiber(&self, portion: &Portion) {
-        let bytes = self.with_session(|session| session.stacks.fiber).unwrap_or_default();
+        let bytes = self.with_launch(|launch| launch.stacks.fiber).unwrap_or_default();
         let spare = self.spare_stacks.borrow_mut().pop().filter(|it| it.bounds.bytes >= bytes);
         let stack = spare.unwrap_or_else(|| Box::new(self.new_stack(bytes, Guard::Medium)));
         let (bounds, portion) = (stack.bounds, std::ptr::from_ref(portion));
@@ -261,9 +261,10 @@ impl Carrier {
 
     /// Passes time while no thread can run, and says whether anything may have changed.
     fn idle(&self, wait: &Wait<'_>, backoff: &mut Backoff) -> bool {
-        if let Some((portion, patience)) = self.portions().find_map(|it| Some((it, it.patience()?)))
+        if let Some((portion, delay)) =
+            self.portions().find_map(|it| Some((it, it.take_back_delay()?)))
         {
-            let has_taken = backoff.pause() > patience && portion.take_back();
+            let has_taken = backoff.pause() > delay && portion.take_back();
             if has_taken {
                 self.start_time_slices();
             }
@@ -279,31 +280,31 @@ impl Carrier {
     /// Sleeps until a notification, or reports a deadlock if this is the launch's last carrier to sleep.
     #[cold]
     fn sleep(&self, own: &Wait<'_>) {
-        let ticket = BELL.listen();
+        let ticket = WAITERS.prepare_wait();
         // This collects the workers that have finished, so that `awaited_slots` is up to date.
         for portion in self.portions() {
             portion.is_finished();
         }
         // Before the polls: an event that is fulfilled in between has made some wait ready.
         let mut may_end = OPEN_EVENTS.load(Acquire) > 0;
-        let mut most_telling = Default::default();
+        let mut likeliest_cause = Default::default();
         for wait in self.fibers.borrow().iter().map(Fiber::wait).chain([own]) {
             match (wait.poll)() {
                 Poll::Ready => return,
-                Poll::Blocked => most_telling = (wait.awaited, wait.site).max(most_telling),
+                Poll::Blocked => likeliest_cause = (wait.awaited, wait.site).max(likeliest_cause),
                 Poll::BlockedFromOutside => may_end = true,
             }
         }
-        self.with_session(|session| {
+        self.with_launch(|launch| {
             let (slot, workers) =
                 (self.slot.get(), self.portions().flat_map(Portion::awaited_slots));
             if !may_end
                 && let Some((awaited, site)) =
-                    session.note_sleeper(ticket, slot, workers, most_telling)
+                    launch.note_sleeper(ticket, slot, workers, likeliest_cause)
             {
                 self.stop(&Problem::Deadlock { awaited, site });
             }
         });
-        BELL.sleep(ticket);
+        WAITERS.wait(ticket);
     }
 }

@@ -3,12 +3,12 @@
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use davit_process::pool::BELL;
+use davit_process::pool::WAITERS;
 
 use crate::host::Awaited;
 use crate::scheduler::{Carrier, Poll};
 
-/// The top ten bits of a lock that is held; the rest are the id of the holder's session. Any other
+/// The top ten bits of a lock that is held; the rest are the id of the holder's launch. Any other
 /// value is free, so a lock that the host's runtime initialized works too.
 const HELD: u32 = 0b11_0101_1101 << ID_BITS;
 const ID_BITS: u32 = 22;
@@ -25,7 +25,7 @@ fn is_held(word: u32) -> bool {
 }
 
 fn held_by(carrier: &Carrier) -> u32 {
-    HELD | carrier.with_session(|session| session.id).unwrap_or(0)
+    HELD | carrier.with_launch(|launch| launch.id).unwrap_or(0)
 }
 
 impl Lock {
@@ -66,6 +66,6 @@ impl Lock {
     #[inline]
     pub fn release(&self) {
         self.0.store(0, Release);
-        BELL.ring();
+        WAITERS.notify_all();
     }
 }

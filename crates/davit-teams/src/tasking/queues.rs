@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use davit_process::lock::Mutex;
-use davit_process::pool::BELL;
+use davit_process::pool::WAITERS;
 
 use super::task::Task;
 
@@ -42,7 +42,7 @@ impl Queues {
     pub fn push(&self, task: Arc<Task>) {
         self.queues[task.body().home].0.lock().push_back(task);
         self.pushes.fetch_add(1, Release);
-        BELL.ring();
+        WAITERS.notify_all();
     }
 
     /// It changes whenever `take` may have something new to give.

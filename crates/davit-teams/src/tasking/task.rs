@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 
 use davit_process::lock::Mutex;
-use davit_process::pool::BELL;
+use davit_process::pool::WAITERS;
 
 use super::block::Block;
 use super::group::TaskGroup;
@@ -37,7 +37,7 @@ pub struct Explicit {
     pub home: usize,
     /// Its incomplete predecessors, and one more until it is submitted.
     blockers: AtomicU32,
-    /// Its body and, with `detach`, its event.
+    /// What must still end: 1 for its body, and 1 for the event of a `detach` clause.
     unfinished: AtomicU32,
     /// `None` once it is complete.
     successors: Mutex<Option<Vec<Arc<Task>>>>,
@@ -65,7 +65,9 @@ impl Task {
     /// A child, which counts as incomplete from now on for its parent, its group and its team.
     pub fn child_of(parent: &Arc<Self>, explicit: Explicit) -> Arc<Self> {
         parent.incomplete_children.fetch_add(1, Relaxed);
-        explicit.group.as_ref().inspect(|group| _ = group.incomplete.fetch_add(1, Relaxed));
+        if let Some(group) = &explicit.group {
+            group.incomplete.fetch_add(1, Relaxed);
+        }
         explicit.queues.incomplete.fetch_add(1, Relaxed);
         Arc::new(Self {
             parent: Some(Arc::clone(parent)),
@@ -121,15 +123,20 @@ impl Task {
         for successor in successors.into_iter().flatten().filter(|it| it.unblock()) {
             queues.push(successor);
         }
-        self.parent.as_ref().inspect(|it| _ = it.incomplete_children.fetch_sub(1, Release));
-        group.as_ref().inspect(|group| _ = group.incomplete.fetch_sub(1, Release));
+        if let Some(parent) = &self.parent {
+            parent.incomplete_children.fetch_sub(1, Release);
+        }
+        if let Some(group) = group {
+            group.incomplete.fetch_sub(1, Release);
+        }
         queues.incomplete.fetch_sub(1, Release);
-        BELL.ring();
+        WAITERS.notify_all();
     }
 }
 
 impl Drop for Task {
-    /// In a loop, since each of a million tasks may have created the next.
+    /// Frees the ancestors in a loop. Recursion would overflow if each of a million tasks created
+    /// the next.
     fn drop(&mut self) {
         let mut next = self.parent.take();
         while let Some(mut parent) = next.and_then(Arc::into_inner) {

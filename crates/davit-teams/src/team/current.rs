@@ -10,7 +10,7 @@ use davit_process::thread::ExitHook;
 
 use super::{League, Request, Team, Thread};
 use crate::host::{Origin, host};
-use crate::scheduler::{Carrier, Session, context};
+use crate::scheduler::{Carrier, Launch, context};
 
 /// A region whose first thread is running, but has not been given a `Team` or a `Thread`.
 ///
@@ -91,7 +91,7 @@ pub fn close_open_team() {
 /// The initial thread of device code that no region called: an image's constructor, or a thread that
 /// a region created. It lasts from call to call, as a construct that takes several calls needs.
 #[derive(Clone, Copy)]
-struct Stray {
+struct OutsideRegion {
     team: *mut Team<'static>,
     initial: *mut Thread<'static>,
     /// The context that the last call left.
@@ -99,14 +99,14 @@ struct Stray {
 }
 
 thread_local! {
-    static STRAY: Cell<Stray> = const { Cell::new(Stray::NONE) };
+    static OUTSIDE_REGION: Cell<OutsideRegion> = const { Cell::new(OutsideRegion::NONE) };
 }
 
-impl Stray {
+impl OutsideRegion {
     const NONE: Self = Self { team: null_mut(), initial: null_mut(), context: null() };
 
     fn new(carrier: &'static Carrier) -> Self {
-        static RELEASE: ExitHook = ExitHook::new(Stray::release);
+        static RELEASE: ExitHook = ExitHook::new(OutsideRegion::release);
         static REQUEST: OnceLock<Request<'static>> = OnceLock::new();
         static LEAGUE: OnceLock<League<'static>> = OnceLock::new();
         let (settings, origin) = (host().default_settings(), Origin::default());
@@ -117,7 +117,8 @@ impl Stray {
             threads: 0,
             thread_limit: 0,
             trip_count: 0,
-            forced: [0; 2],
+            forced_teams: 0,
+            forced_threads: 0,
         };
         let league = LEAGUE
             .get_or_init(|| League::new(REQUEST.get_or_init(|| request), 1, settings.thread_limit));
@@ -130,7 +131,7 @@ impl Stray {
     }
 
     extern "C" fn release(_: *mut c_void) {
-        let Self { team, initial, .. } = STRAY.replace(Self::NONE);
+        let Self { team, initial, .. } = OUTSIDE_REGION.replace(Self::NONE);
         // SAFETY: the hook is armed only with both boxes made, and their thread is ending.
         unsafe { drop((Box::from_raw(initial), Box::from_raw(team))) };
     }
@@ -150,23 +151,24 @@ fn with_new_thread<T>(work: impl FnOnce(&Thread<'_>) -> T) -> T {
     }
     let mut result = None;
     let mut work = Some(work);
-    as_stray(&mut |thread| result = work.take().map(|work| work(thread)));
+    outside_any_region(&mut |thread| result = work.take().map(|work| work(thread)));
     result.expect("the work has run")
 }
 
 #[cold]
-fn as_stray(work: &mut dyn FnMut(&Thread<'_>)) {
+fn outside_any_region(work: &mut dyn FnMut(&Thread<'_>)) {
     let carrier = Carrier::current();
-    let stray =
-        Some(STRAY.get()).filter(|it| !it.team.is_null()).unwrap_or_else(|| Stray::new(carrier));
-    let session = Session::new(
+    let outside = Some(OUTSIDE_REGION.get())
+        .filter(|it| !it.team.is_null())
+        .unwrap_or_else(|| OutsideRegion::new(carrier));
+    let launch = Launch::new(
         Origin::default(),
         &host().default_settings().stacks,
         carrier.id(),
         close_open_team,
     );
-    context().set(stray.context);
+    context().set(outside.context);
     // SAFETY: the context is the initial thread, or that of a serialized region that has not ended.
-    carrier.enter(&session, None, || work(unsafe { &*stray.context.cast() }));
-    STRAY.set(Stray { context: context().replace(null()), ..stray });
+    carrier.enter(&launch, None, || work(unsafe { &*outside.context.cast() }));
+    OUTSIDE_REGION.set(OutsideRegion { context: context().replace(null()), ..outside });
 }

@@ -15,7 +15,7 @@ pub use current::{
     Unformed, close_open_team, if_formed, is_known_alone, start_loop_alone, with_thread,
 };
 pub use frame::Frame;
-pub use thread::{Opening, Pushed, Thread};
+pub use thread::{OpenTeam, PushedClauses, Thread};
 pub use workshare::{Dispatch, Doacross, Sharing, Workshare};
 
 use crate::host::Origin;
@@ -38,8 +38,10 @@ pub struct Request<'a> {
     pub thread_limit: u32,
     /// The iterations of the region's `distribute` loop, or 0.
     pub trip_count: u64,
-    /// The teams, and the threads of each, that a replay insists on whatever the clauses say; or 0.
-    pub forced: [u32; 2],
+    /// The number of teams that a replay insists on whatever the clauses say, or 0.
+    pub forced_teams: u32,
+    /// The same for the threads of each team.
+    pub forced_threads: u32,
 }
 
 /// The teams of a `teams` construct, or the one team of a region outside any.
@@ -77,7 +79,7 @@ pub struct Team<'a> {
     number: AtomicU32,
     /// The team and the number of the thread that forked it.
     pub parent: Option<(&'a Team<'a>, u32)>,
-    /// It changes only while the first thread is the only one. See [`Opening`].
+    /// It changes only while the first thread is the only one. See [`OpenTeam`].
     size: AtomicU32,
     /// The threads that nested teams add to it, if it is the outermost active one.
     pub nested_threads: AtomicU32,
@@ -97,7 +99,7 @@ pub struct Team<'a> {
 }
 
 impl<'a> Team<'a> {
-    /// It has one thread until an [`Opening`] says otherwise.
+    /// It has one thread until an [`OpenTeam`] says otherwise.
     #[inline(always)]
     pub fn new(league: &'a League<'a>, number: u32, parent: Option<(&'a Team<'a>, u32)>) -> Self {
         Self {

@@ -16,14 +16,14 @@ use crate::settings::Icvs;
 
 /// Clauses that the compiler passes in calls of their own, just before the construct. 0 is none.
 #[derive(Clone, Copy, Default)]
-pub struct Pushed {
+pub struct PushedClauses {
     pub threads: u32,
     pub teams: u32,
     pub thread_limit: u32,
     pub policy: Option<Policy>,
 }
 
-impl Pushed {
+impl PushedClauses {
     /// Whether a parallel region has any clause.
     #[inline(always)]
     pub fn has_any(self) -> bool {
@@ -38,7 +38,7 @@ impl Pushed {
 /// starts a loop, the loop is shared among as many threads as there are cores. If it does anything else
 /// that involves the team, or ends, or seems to wait, the team gets them all.
 #[derive(Clone, Copy)]
-pub struct Opening<'a> {
+pub struct OpenTeam<'a> {
     pub fork: &'a Fork,
     pub members: &'a dyn Members,
     /// The team's size unless it just starts a loop.
@@ -55,13 +55,13 @@ pub struct Thread<'a> {
     pub carrier: &'static Carrier,
     /// The slots of the pool over which it may fork.
     pub cores: Cell<Span>,
-    pub pushed: Cell<Pushed>,
+    pub pushed: Cell<PushedClauses>,
     /// How many `single` constructs it has met.
     pub singles: Cell<u64>,
     implicit: Frame,
     /// The explicit task that it is running.
     explicit: Cell<Option<NonNull<Frame>>>,
-    opening: Cell<Option<&'a Opening<'a>>>,
+    opening: Cell<Option<&'a OpenTeam<'a>>>,
     pub(super) loops: OnceCell<Box<RefCell<Loops>>>,
 }
 
@@ -123,7 +123,7 @@ impl<'a> Thread<'a> {
     /// # Safety
     /// This thread calls `team_size` and then joins the fork, before the fork or the members end.
     #[inline(always)]
-    pub unsafe fn open_team(&self, opening: &'a Opening<'a>) {
+    pub unsafe fn open_team(&self, opening: &'a OpenTeam<'a>) {
         self.opening.set(Some(opening));
     }
 
@@ -165,7 +165,7 @@ impl<'a> Thread<'a> {
     }
 
     #[inline(always)]
-    fn settle(&self, choose: impl FnOnce(&Opening<'_>) -> u32) -> u32 {
+    fn settle(&self, choose: impl FnOnce(&OpenTeam<'_>) -> u32) -> u32 {
         if let Some(opening) = self.opening.take() {
             let size = choose(opening);
             if size > 1 {
@@ -176,7 +176,7 @@ impl<'a> Thread<'a> {
     }
 
     #[inline(never)]
-    fn start_others(&self, opening: &Opening<'_>, size: u32) {
+    fn start_others(&self, opening: &OpenTeam<'_>, size: u32) {
         self.team.size.store(size, Relaxed);
         let cores = self.cores_for(size, opening.policy);
         // SAFETY: the promise made to `open_team`, and an opening is taken once.

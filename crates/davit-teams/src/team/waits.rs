@@ -4,7 +4,7 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use davit_process::pool::{self, BELL};
+use davit_process::pool::{self, WAITERS};
 
 use super::{Frame, Thread};
 use crate::host::Awaited;
@@ -127,7 +127,7 @@ impl Thread<'_> {
     fn open_barrier(&self) {
         self.end_phase();
         self.team.barrier.release();
-        BELL.ring();
+        WAITERS.notify_all();
     }
 
     /// What happens at a barrier once all threads have arrived.

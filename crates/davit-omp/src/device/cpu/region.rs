@@ -50,8 +50,10 @@ impl Request {
     }
 }
 
-/// clang's `threads` mixes in `num_threads`. It gives `thread_limit` alone to the host's task that
-/// launches the region.
+/// The `thread_limit` clause of the `target` construct, or 0.
+///
+/// The launch's `threads` cannot tell, since clang passes the least of that clause and `num_threads`.
+/// But it also sets the clause as `thread-limit-var` of the host task that launches the region.
 fn limit_of_target_task(threads: u32) -> u32 {
     // SAFETY: it is OpenMP's routine, which any thread may call.
     let limit = THREAD_LIMIT.get().filter(|_| libomp::is_started()).map(|get| unsafe { get() });
@@ -75,7 +77,7 @@ pub fn run(
     }
     let Request { device, teams, threads, thread_limit, trip_count } = request;
     let (settings, origin) = (settings::of(device), Origin { site: site.0, kernel });
-    let forced = FORCED.each_ref().map(|count| count.load(Relaxed));
+    let [forced_teams, forced_threads] = FORCED.each_ref().map(|count| count.load(Relaxed));
     let failure = OnceLock::new();
     davit_teams::run(
         &davit_teams::Request {
@@ -85,7 +87,8 @@ pub fn run(
             threads,
             thread_limit,
             trip_count,
-            forced,
+            forced_teams,
+            forced_threads,
         },
         &|| {
             if let Err(cause) = call() {

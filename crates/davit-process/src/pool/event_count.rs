@@ -5,13 +5,13 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use super::sync::{AtomicU32, fence, sleep_if, wake_all};
 
 /// Set while a thread may be asleep. The other bits count the notifications that found it set.
-const LISTENING: u32 = 1;
+const HAS_WAITERS: u32 = 1;
 
-/// A sleeper calls [`listen`](Self::listen), polls once more, and then calls [`sleep`](Self::sleep).
-/// Whoever changes what others poll calls [`ring`](Self::ring) afterwards, which costs no system
-/// call unless one of them is about to sleep.
+/// A sleeper calls [`prepare_wait`](Self::prepare_wait), polls once more, and then calls
+/// [`wait`](Self::wait). Whoever changes what others poll calls [`notify_all`](Self::notify_all)
+/// afterwards, which costs no system call unless one of them is about to sleep.
 #[repr(align(128))]
-pub struct Bell(pub(super) AtomicU32);
+pub struct EventCount(pub(super) AtomicU32);
 
 /// The count when a thread prepared to wait. If two threads have equal tickets, there was no
 /// notification between their calls.
@@ -25,14 +25,14 @@ impl Ticket {
     }
 }
 
-impl Bell {
+impl EventCount {
     /// Wakes every thread that has prepared to wait.
     #[inline]
-    pub fn ring(&self) {
+    pub fn notify_all(&self) {
         // With the fence in `prepare_wait`: either the waiter's poll sees the change, or this sees it.
         fence(SeqCst);
         let word = self.0.load(Relaxed);
-        if word & LISTENING != 0
+        if word & HAS_WAITERS != 0
             && self.0.compare_exchange(word, word.wrapping_add(1), Release, Relaxed).is_ok()
         {
             wake_all(&self.0);
@@ -40,15 +40,15 @@ impl Bell {
     }
 
     /// Announces that the calling thread is about to sleep.
-    pub fn listen(&self) -> Ticket {
-        let word = self.0.fetch_or(LISTENING, Acquire);
+    pub fn prepare_wait(&self) -> Ticket {
+        let word = self.0.fetch_or(HAS_WAITERS, Acquire);
         fence(SeqCst);
-        Ticket(word | LISTENING)
+        Ticket(word | HAS_WAITERS)
     }
 
     /// Sleeps, unless there has been a notification since the ticket was taken. It may return for
     /// no reason.
-    pub fn sleep(&self, ticket: Ticket) {
+    pub fn wait(&self, ticket: Ticket) {
         sleep_if(&self.0, ticket.0);
     }
 }

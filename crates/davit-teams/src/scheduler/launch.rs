@@ -10,23 +10,24 @@ use davit_process::pool::Ticket;
 use crate::host::{Awaited, Origin};
 use crate::settings::StackSizes;
 
-/// How many events are unfulfilled. Any thread may fulfil one, so no wait is hopeless meanwhile.
+/// How many `detach` events are unfulfilled. Any thread may fulfil one, so no deadlock is reported
+/// meanwhile.
 pub static OPEN_EVENTS: AtomicU32 = AtomicU32::new(0);
 
 /// One launch.
-pub struct Session<'a> {
+pub struct Launch<'a> {
     pub origin: Origin<'a>,
     pub stacks: &'a StackSizes,
     /// The launching thread's id, which no other running launch has.
     pub id: u32,
     /// Called on a logical thread that seems to be waiting for others that it has not yet started.
     pub on_yield: fn(),
-    /// Whether device code has taken a lock of the system's, as Fortran's I/O always does.
+    /// Whether device code has taken a pthread or stdio lock, as Fortran's I/O always does.
     pub took_system_lock: AtomicBool,
     sleepers: Mutex<Option<Box<Sleepers>>>,
 }
 
-/// The carriers that have gone to sleep since the bell last rang.
+/// The carriers that have gone to sleep since the last notification.
 #[derive(Default)]
 struct Sleepers {
     ticket: Ticket,
@@ -34,10 +35,11 @@ struct Sleepers {
     asleep: BTreeSet<Option<u32>>,
     /// The workers that they have handed parts to, which have not finished.
     awaited: BTreeSet<u32>,
-    most_telling: (Awaited, usize),
+    /// The wait that is the likeliest cause of a deadlock, and its `ident_t`.
+    likeliest_cause: (Awaited, usize),
 }
 
-impl<'a> Session<'a> {
+impl<'a> Launch<'a> {
     #[inline]
     pub fn new(origin: Origin<'a>, stacks: &'a StackSizes, id: u32, on_yield: fn()) -> Self {
         let (took_system_lock, sleepers) = Default::default();
@@ -52,7 +54,7 @@ impl<'a> Session<'a> {
         ticket: Ticket,
         slot: Option<u32>,
         awaited: impl Iterator<Item = u32>,
-        most_telling: (Awaited, usize),
+        likeliest_cause: (Awaited, usize),
     ) -> Option<(Awaited, usize)> {
         let mut sleepers = self.sleepers.lock();
         let sleepers = sleepers.get_or_insert_default();
@@ -64,8 +66,8 @@ impl<'a> Session<'a> {
         }
         sleepers.asleep.insert(slot);
         sleepers.awaited.extend(awaited);
-        sleepers.most_telling = sleepers.most_telling.max(most_telling);
+        sleepers.likeliest_cause = sleepers.likeliest_cause.max(likeliest_cause);
         let mut all = sleepers.awaited.iter().copied().map(Some).chain([None]);
-        all.all(|slot| sleepers.asleep.contains(&slot)).then_some(sleepers.most_telling)
+        all.all(|slot| sleepers.asleep.contains(&slot)).then_some(sleepers.likeliest_cause)
     }
 }

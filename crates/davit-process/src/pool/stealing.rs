@@ -15,13 +15,13 @@ struct Taken(AtomicU64);
 
 /// Each part owns one block of the items, so the same items go to the same core from one job to the
 /// next. A part that has finished its block steals from those of the parts 1, 2, 4 and so on further.
-pub struct Deal {
+pub struct StealableRange {
     items: u64,
     /// By part.
     taken: Box<[Taken]>,
 }
 
-impl Deal {
+impl StealableRange {
     /// Cuts the numbers below `items` into a block for each part.
     pub fn new(items: u64, parts: u32) -> Self {
         Self { items, taken: (0..parts).map(|_| Taken::default()).collect() }
