@@ -21,8 +21,14 @@ impl Kind {
         [Self::Platform, Self::Device, Self::Queue, Self::Event, Self::Program, Self::Symbol];
 
     fn name(self) -> &'static str {
-        ["a platform", "a device", "a queue", "an event", "a program", "a symbol"]
-            [self as usize - Self::Platform as usize]
+        match self {
+            Self::Platform => "a platform",
+            Self::Device => "a device",
+            Self::Queue => "a queue",
+            Self::Event => "an event",
+            Self::Program => "a program",
+            Self::Symbol => "a symbol",
+        }
     }
 }
 
@@ -48,7 +54,8 @@ impl Handle {
 
     /// Its number, if it is of this kind.
     pub(super) fn number(self, kind: Kind) -> Option<usize> {
-        (self.0 >> Self::NUMBER_BITS == kind as u64).then_some((self.0 << 8 >> 8) as usize)
+        let number = self.0 & ((1 << Self::NUMBER_BITS) - 1);
+        (self == Self::new(kind, number)).then_some(number as usize)
     }
 
     /// Why it is not a live handle of this kind.

@@ -12,7 +12,7 @@ use super::failure::{Code, Outcome};
 /// In the order of their handles' numbers, after the host's 0.
 static DEVICES: OnceLock<Vec<Device>> = OnceLock::new();
 
-/// A device as the interface knows it.
+/// What a device handle stands for: a real device, or the host's memory.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Place {
     Host,
@@ -72,7 +72,7 @@ fn known() -> &'static [Device] {
     DEVICES.get().map_or(&[], Vec::as_slice)
 }
 
-fn cpu_platform() -> &'static Platform {
+pub(super) fn cpu_platform() -> &'static Platform {
     davit::platforms()
         .iter()
         .find(|p| p.capabilities().runs_host_code)
@@ -122,18 +122,4 @@ pub(super) fn iterate_devices(visitor: Visitor, data: Address) -> Outcome {
         Ok(DEVICES.get_or_init(discover).len())
     };
     visit(Kind::Device, count, visitor, data)
-}
-
-pub(super) fn register_rpc_callback(
-    handle: Handle,
-    callback: Option<davit::RpcFunction>,
-) -> Outcome {
-    let platform = platform(handle)?.unwrap_or_else(cpu_platform);
-    callback.map_or_else(
-        || abi::null("the callback"),
-        |callback| {
-            super::rpc::register(platform, callback);
-            Ok(())
-        },
-    )
 }

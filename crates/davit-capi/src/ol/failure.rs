@@ -1,5 +1,5 @@
-//! Error codes, and the records that callers are given. A caller may keep one for ever, so equal
-//! errors share a record, and their number is bounded.
+//! Error codes, and the `ol_error_struct_t` records that callers are given. A caller may keep one for
+//! ever, so none is freed. To bound their memory, equal errors share a record, up to a limit.
 
 use std::collections::BTreeMap;
 use std::ffi::{CString, c_char};
@@ -79,6 +79,7 @@ pub(super) fn hold_across_fork() -> impl Sized {
     RECORDS.lock()
 }
 
+/// The record that a caller is given for a failure.
 #[cold]
 pub(super) fn publish(Failure { code, mut details }: Failure) -> *const RawError {
     details.truncate(details.floor_char_boundary(MAX_DETAIL_BYTES));

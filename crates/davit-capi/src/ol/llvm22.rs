@@ -8,12 +8,12 @@ use davit::RpcFunction;
 
 use super::abi::{Address, Handle, HostFunction, In, LaunchSize, Location, Out, Visitor};
 use super::failure::RawError;
-use super::{call, devices, info, memory, programs, queues, session};
+use super::{Class, call, devices, info, memory, programs, queues, rpc, session};
 
-/// Exports each function and its `WithCodeLoc` twin. The function after `=>` is given the
-/// arguments, after any that are in brackets.
+/// Exports each function and its `WithCodeLoc` twin, as calls of one class. The function after `=>`
+/// is given the arguments, after any that are in brackets.
 macro_rules! entry_points {
-    ($($name:ident($($parameter:ident: $type:ty),*) => $body:path $([$first:path])?;)*) => {$(
+    ($class:path: $($name:ident($($parameter:ident: $type:ty),*) => $body:path $([$first:path])?;)*) => {$(
         const _: () = {
             #[unsafe(export_name = concat!("davit_", stringify!($name)))]
             extern "C" fn plain($($parameter: $type),*) -> *const RawError {
@@ -23,20 +23,22 @@ macro_rules! entry_points {
             #[unsafe(export_name = concat!("davit_", stringify!($name), "WithCodeLoc"))]
             extern "C" fn located($($parameter: $type,)* location: In<Location>) -> *const RawError {
                 let body = || $body($($first,)? $($parameter),*);
-                call(stringify!($name), &[$((stringify!($parameter), &$parameter)),*], location, body)
+                call(stringify!($name), $class, &[$((stringify!($parameter), &$parameter)),*], location, body)
             }
         };
     )*};
 }
 
 entry_points! {
+    Class::Init:
     olInit() => session::start;
-    olShutDown() => session::shut_down;
+}
 
-    olIteratePlatforms(Callback: Visitor, UserData: Address) => devices::iterate_platforms;
-    olIterateDevices(Callback: Visitor, UserData: Address) => devices::iterate_devices;
+entry_points! {
+    Class::Work:
+    olShutDown() => session::shut_down;
     olPlatformRegisterRPCCallback(Platform: Handle, Callback: Option<RpcFunction>)
-        => devices::register_rpc_callback;
+        => rpc::register_callback;
 
     olMemAlloc(Device: Handle, Type: u32, Size: usize, AllocationOut: Out<usize>)
         => memory::allocate;
@@ -61,16 +63,12 @@ entry_points! {
     olCreateEvent(Queue: Handle, Event: Out<Handle>) => queues::create_event;
     olDestroyEvent(Event: Handle) => queues::destroy_event;
     olSyncEvent(Event: Handle) => queues::synchronize_event;
-    olGetEventElapsedTime(StartEvent: Handle, EndEvent: Handle, ElapsedTime: Out<f32>)
-        => queues::elapsed_time;
 
     olIsValidBinary(Device: Handle, ProgData: In<u8>, ProgDataSize: usize, Valid: Out<bool>)
         => programs::is_valid;
     olCreateProgram(Device: Handle, ProgData: In<u8>, ProgDataSize: usize, Program: Out<Handle>)
         => programs::create;
     olDestroyProgram(Program: Handle) => programs::destroy;
-    olGetSymbol(Program: Handle, Name: In<c_char>, Kind: u32, Symbol: Out<Handle>)
-        => programs::symbol;
     olCalculateOptimalOccupancy(
         Device: Handle, Kernel: Handle, SharedMemory: usize, GroupSize: Out<usize>
     ) => programs::occupancy;
@@ -78,6 +76,16 @@ entry_points! {
         Queue: Handle, Device: Handle, Kernel: Handle, ArgumentsData: In<u8>, ArgumentsSize: usize,
         LaunchSizeArgs: In<LaunchSize>
     ) => programs::launch;
+}
+
+entry_points! {
+    Class::Query:
+    olIteratePlatforms(Callback: Visitor, UserData: Address) => devices::iterate_platforms;
+    olIterateDevices(Callback: Visitor, UserData: Address) => devices::iterate_devices;
+    olGetEventElapsedTime(StartEvent: Handle, EndEvent: Handle, ElapsedTime: Out<f32>)
+        => queues::elapsed_time;
+    olGetSymbol(Program: Handle, Name: In<c_char>, Kind: u32, Symbol: Out<Handle>)
+        => programs::symbol;
 
     olGetPlatformInfo(Platform: Handle, PropName: u32, PropSize: usize, PropValue: Out<u8>)
         => info::get[info::platform];

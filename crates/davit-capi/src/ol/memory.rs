@@ -1,19 +1,17 @@
 //! Allocation, registration, copies and fills.
 
-use davit::{Device, Direction, MemoryKind, Transfer};
+use davit::{Device, Direction, Transfer};
 use davit_process::lock::{Mutex, Rank};
 
 use super::abi::{self, Address, Handle, In, Out};
 use super::devices::Place;
+use super::enums::AllocType;
 use super::failure::{Code, Outcome};
 use super::profile::{self, Work};
 use super::ranges::{Pinned, Side};
 use super::session;
 
-/// By `ol_alloc_type_t`.
-pub(super) const KINDS: [MemoryKind; 3] =
-    [MemoryKind::Host, MemoryKind::Device, MemoryKind::Managed];
-/// What CUDA and HIP promise, and so what programs assume.
+/// The alignment that CUDA and HIP promise, and so what programs assume.
 const ALIGN: usize = 256;
 
 fn address(pointer: Address, what: &str) -> Outcome<usize> {
@@ -23,9 +21,7 @@ fn address(pointer: Address, what: &str) -> Outcome<usize> {
 pub(super) fn allocate(device: Handle, kind: u32, bytes: usize, out: Out<usize>) -> Outcome {
     let place = Place::of(device)?;
     out.set(|| {
-        let Some(&kind) = KINDS.get(kind as usize) else {
-            return Code::InvalidEnumeration.fail(format!("{kind} is no type of allocation"));
-        };
+        let kind = AllocType::of(kind)?.into();
         let device = place.device()?;
         let work = Work::Allocation(bytes);
         let memory = profile::work(device, None, work, || device.allocate(kind, bytes, ALIGN))?;
@@ -36,7 +32,7 @@ pub(super) fn allocate(device: Handle, kind: u32, bytes: usize, out: Out<usize>)
 }
 
 pub(super) fn free(pointer: Address) -> Outcome {
-    let (memory, _no_longer_held) =
+    let (memory, _out_of_quarantine) =
         session::write().ranges.free(address(pointer, "the memory")?)?;
     Ok(profile::work(memory.device(), None, Work::Release(memory.bytes()), || {
         session::release_after_queued_work(memory);
@@ -103,7 +99,7 @@ pub(super) fn unregister(device: Handle, pointer: Address) -> Outcome {
     if all[at].users == 0 {
         let registration = all.swap_remove(at).registration;
         drop(session);
-        // Not put off like a free: the caller may now unmap the memory, and a driver would go on
+        // This is not deferred as a free is: the caller may now unmap the memory, and a driver would go on
         // using the old pages for whatever is mapped there next.
         drop(registration);
     }
@@ -171,7 +167,8 @@ pub(super) fn copy(
         }
     };
     let transfer = Transfer { direction, to, from, bytes };
-    // SAFETY: as above; frees wait for queued work.
+    // SAFETY: the caller vouches for what could not be checked of the ranges, and a free is deferred
+    // until queued work has finished.
     let copy_now = move || unsafe {
         match peer {
             Some(peer) => device.copy_from_peer_raw(to, peer, from, bytes),
@@ -179,7 +176,7 @@ pub(super) fn copy(
         }
     };
     Ok(profile::work(device, queue.as_ref(), Work::Copy(transfer), || match &queue {
-        // SAFETY: likewise.
+        // SAFETY: the same ranges, for the same reasons.
         Some(queue) if queue.device() == device && peer.is_none() => unsafe {
             queue.copy_raw(&transfer)
         },

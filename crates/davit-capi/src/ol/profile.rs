@@ -14,8 +14,7 @@ pub(super) fn call(
     location: In<Location>,
     body: impl FnOnce() -> Outcome,
 ) -> Outcome {
-    let is_query = name.starts_with("olGet") || name.starts_with("olIterate");
-    if is_query || !davit_profile::start() {
+    if !davit_profile::start() {
         return body();
     }
     let (mut body, mut outcome) = (Some(body), Ok(()));

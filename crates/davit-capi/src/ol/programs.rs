@@ -8,6 +8,7 @@ use davit::{Arguments, Grid, Kernel, Program, Symbol};
 
 use super::abi::{Handle, In, LaunchSize, Out};
 use super::devices::Place;
+use super::enums::SymbolKind;
 use super::failure::{Code, Outcome};
 use super::profile::{self, Work};
 use super::session::{self, Session};
@@ -19,7 +20,7 @@ pub(super) struct ProgramEntry {
     program: Program,
     place: Place,
     /// By kind and name, so that asking again gives the same handle.
-    symbols: BTreeMap<(u32, String), Handle>,
+    symbols: BTreeMap<(SymbolKind, String), Handle>,
 }
 
 pub(super) struct SymbolEntry {
@@ -70,15 +71,16 @@ pub(super) fn destroy(handle: Handle) -> Outcome {
 pub(super) fn symbol(handle: Handle, name: In<c_char>, kind: u32, out: Out<Handle>) -> Outcome {
     let (program, place) =
         session::read().programs.get(handle).map(|e| (e.program.clone(), e.place))?;
-    let key = (kind, name.text("the name")?.to_string_lossy().into_owned());
+    let name = name.text("the name")?.to_string_lossy();
     out.set(|| {
+        let kind = SymbolKind::of(kind)?;
+        let key = (kind, name.to_string());
         if let Some(&known) = session::read().programs.get(handle)?.symbols.get(&key) {
             return Ok(known);
         }
         let target = match kind {
-            0 => Target::Kernel(program.kernel(&key.1)?),
-            1 => Target::Variable(program.symbol(&key.1)?),
-            _ => return Code::InvalidEnumeration.fail(format!("{kind} is no kind of symbol")),
+            SymbolKind::Kernel => Target::Kernel(program.kernel(&name)?),
+            SymbolKind::GlobalVariable => Target::Variable(program.symbol(&name)?),
         };
         let Session { programs, symbols, ranges, .. } = &mut *session::write();
         Ok(*programs.get_mut(handle)?.symbols.entry(key).or_insert_with(|| {
@@ -101,7 +103,8 @@ impl Session {
     }
 }
 
-/// The header counts the shared memory for each work-item, so it bounds the group too.
+/// `olCalculateOptimalOccupancy`. The header defines its shared memory as that of each work-item, so
+/// the device's total also bounds the size of a group.
 pub(super) fn occupancy(
     device: Handle,
     kernel: Handle,

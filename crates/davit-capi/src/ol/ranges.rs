@@ -1,9 +1,9 @@
-//! What is known of addresses, by which copies and fills are checked.
+//! The table of allocations and variables against which copies and fills are checked.
 //!
-//! An address that is not known is let through, since a kernel's `malloc` or OpenMP may have given
-//! it out. The latest frees are remembered, and small ones are held back from reuse meanwhile, so
-//! that a stale pointer does not pass for a new allocation. Other freed memory may become anyone's
-//! without our knowing, so it is refused only while it is known to be unused.
+//! An address that is not in it is let through, since a kernel's `malloc` or OpenMP may have given
+//! it out. The latest frees are remembered. Small ones are quarantined (kept from reuse) meanwhile,
+//! so that a stale pointer does not pass for a new allocation. Other freed memory may be allocated by
+//! someone else without our knowing, so it is refused only while it is known to be unused.
 #![forbid(unsafe_code)]
 
 use std::collections::{BTreeMap, VecDeque};
@@ -15,7 +15,7 @@ use super::devices::Place;
 use super::failure::{Code, Outcome};
 
 const REMEMBERED_FREES: usize = 1024;
-const MAX_HELD_BYTES: usize = 16 << 10;
+const MAX_QUARANTINED_BYTES: usize = 16 << 10;
 
 pub(super) struct Ranges {
     /// By start. They do not overlap.
@@ -36,14 +36,14 @@ enum State {
     Variable {
         is_read_only: bool,
     },
-    /// Freed, and held back from reuse.
-    Held(Arc<Allocation>),
+    /// Freed by the program, but not yet by us, so that its address is not reused.
+    Quarantined(Arc<Allocation>),
     /// Freed. The allocation or program may still be kept for queued work.
     Released(Weak<dyn Send + Sync>),
 }
 
 impl Range {
-    /// Whether what it says of one of its addresses still holds.
+    /// Whether the entry still describes this address, which a released range's may not.
     fn is_current(&self, address: usize) -> bool {
         let State::Released(owner) = &self.state else { return true };
         owner.strong_count() > 0 || self.place.device().is_ok_and(|it| it.is_unused(address))
@@ -75,7 +75,7 @@ impl Ranges {
     }
 
     fn add(&mut self, address: usize, range: Range) {
-        // Only freed memory that is not held can have been given out again.
+        // Only freed memory that is not quarantined can have been given out again.
         while let Some((start, earlier)) = self.at_or_before(address + range.bytes - 1)
             && start + earlier.bytes > address
         {
@@ -105,7 +105,8 @@ impl Ranges {
         }
     }
 
-    /// Marks an allocation as freed. Gives it, and one that need be held no longer.
+    /// Marks an allocation as freed. Returns it, and the one that this pushes out of quarantine, if
+    /// any, for the caller to drop outside the lock.
     pub(super) fn free(
         &mut self,
         address: usize,
@@ -116,11 +117,11 @@ impl Ranges {
         };
         let memory = match &range.state {
             State::Allocated(memory) => Arc::clone(memory),
-            State::Held(_) | State::Released(_) => return refuse("has been freed already"),
+            State::Quarantined(_) | State::Released(_) => return refuse("has been freed already"),
             State::Variable { .. } => return refuse("is a global variable"),
         };
         range.state = match range.bytes {
-            ..=MAX_HELD_BYTES => State::Held(Arc::clone(&memory)),
+            ..=MAX_QUARANTINED_BYTES => State::Quarantined(Arc::clone(&memory)),
             _ => State::Released(Arc::<Allocation>::downgrade(&memory)),
         };
         self.freed.push_back(address);
@@ -131,10 +132,10 @@ impl Ranges {
         let is_full = self.freed.len() > REMEMBERED_FREES;
         let oldest = self.freed.pop_front_if(|_| is_full)?;
         let is_freed = |_: &usize, range: &mut Range| {
-            matches!(range.state, State::Held(_) | State::Released(_))
+            matches!(range.state, State::Quarantined(_) | State::Released(_))
         };
         let (_, range) = self.known.extract_if(oldest..=oldest, is_freed).next()?;
-        let State::Held(memory) = range.state else { return None };
+        let State::Quarantined(memory) = range.state else { return None };
         Some(memory)
     }
 
@@ -160,23 +161,23 @@ impl Ranges {
             return Code::InvalidSize
                 .fail(format!("{what} of {bytes} bytes passes the end of the address space"));
         };
-        let counts = |start: usize, range: &Range| range.is_current(start.max(address));
+        let is_current = |start: usize, range: &Range| range.is_current(start.max(address));
         let touches = |start: usize, range: &Range| {
             let is_fenced = matches!(&range.state, State::Allocated(memory) if memory.is_fenced());
             start + range.bytes + usize::from(is_fenced) > address
         };
         let candidates =
             self.known.range(..end).rev().take_while(|&(&start, range)| touches(start, range));
-        let mut candidates = candidates.filter(|&(&start, range)| counts(start, range));
+        let mut candidates = candidates.filter(|&(&start, range)| is_current(start, range));
         let Some((&last_start, last)) = candidates.next().filter(|_| bytes > 0) else {
             return Ok(());
         };
         let first = self
             .at_or_before(address)
-            .filter(|&(start, range)| touches(start, range) && counts(start, range));
+            .filter(|&(start, range)| touches(start, range) && is_current(start, range));
         let (start, range) = first.unwrap_or((last_start, last));
         let is_shared = match &range.state {
-            State::Held(_) | State::Released(_) => {
+            State::Quarantined(_) | State::Released(_) => {
                 return Code::InvalidArgument.fail(format!("{what} is memory that has been freed"));
             }
             State::Allocated(memory) => memory.kind() != MemoryKind::Device,

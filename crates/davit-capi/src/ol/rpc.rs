@@ -1,9 +1,16 @@
-//! The registration of C callbacks for RPC, by liboffload and by libomptarget.
+//! `olPlatformRegisterRPCCallback`.
 
-use davit::{Platform, RpcFunction};
+use davit::RpcFunction;
 
-/// The callback is one that a C caller passed.
-pub(super) fn register(platform: &Platform, callback: RpcFunction) {
-    // SAFETY: both interfaces have the caller pass a function that follows LLVM's protocol.
-    unsafe { platform.register_rpc_function(callback) }
+use super::abi::{self, Handle};
+use super::devices;
+use super::failure::Outcome;
+
+/// The host platform's callbacks go to the CPU platform, which runs its kernels.
+pub(super) fn register_callback(handle: Handle, callback: Option<RpcFunction>) -> Outcome {
+    let platform = devices::platform(handle)?.unwrap_or_else(devices::cpu_platform);
+    let Some(callback) = callback else { return abi::null("the callback") };
+    // SAFETY: the header has the caller pass a function that follows LLVM's protocol.
+    unsafe { platform.register_rpc_function(callback) };
+    Ok(())
 }

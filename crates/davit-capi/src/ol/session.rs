@@ -17,11 +17,12 @@ use super::programs::{ProgramEntry, SymbolEntry};
 use super::queues::{EventEntry, QueueEntry};
 use super::ranges::Ranges;
 
-/// Changed only under the write lock.
+/// The calls of `olInit` that no `olShutDown` has undone. Changed only under the write lock.
 static STARTS: AtomicUsize = AtomicUsize::new(0);
 static SESSION: RwLock<Session> = RwLock::new(Rank::Handles, Session::EMPTY);
 
-/// The fields drop in order: work ends before what it uses goes.
+/// The fields are dropped in order, so that queued work ends before the programs and memory that it
+/// uses are released.
 pub(super) struct Session {
     pub(super) events: Table<EventEntry>,
     pub(super) queues: Table<QueueEntry>,
@@ -59,6 +60,7 @@ impl Session {
     }
 }
 
+/// The live objects of one kind, by handle.
 pub(super) struct Table<T> {
     kind: Kind,
     entries: BTreeMap<Handle, T>,
