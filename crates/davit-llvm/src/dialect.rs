@@ -17,9 +17,6 @@ use crate::strided::Encoding;
 struct Release {
     number: u32,
     entries: EntryLayout,
-    /// The version in its kernel arguments, which stands for the convention.
-    arguments_version: u32,
-    convention: Convention,
     sections: Encoding,
     kernel_environment: KernelLayout,
     /// `None` if it has no `-foffload-via-llvm`.
@@ -33,8 +30,6 @@ const RELEASES: [Release; 3] = [
     Release {
         number: 19,
         entries: EntryLayout::Unversioned,
-        arguments_version: 3,
-        convention: Convention::EnvironmentFirst,
         sections: Encoding::Indices,
         kernel_environment: KernelLayout::SharedRecords,
         stubs: None,
@@ -43,8 +38,6 @@ const RELEASES: [Release; 3] = [
     Release {
         number: 22,
         entries: EntryLayout::Versioned,
-        arguments_version: 3,
-        convention: Convention::EnvironmentFirst,
         sections: Encoding::Indices,
         kernel_environment: KernelLayout::SharedRecords,
         stubs: Some(StubLayout::Struct),
@@ -53,8 +46,6 @@ const RELEASES: [Release; 3] = [
     Release {
         number: 23,
         entries: EntryLayout::Versioned,
-        arguments_version: 5,
-        convention: Convention::Indirect,
         sections: Encoding::ByteOffsets,
         kernel_environment: KernelLayout::RecordPerTeam,
         stubs: Some(StubLayout::Pointers),
@@ -67,11 +58,17 @@ const NEWEST: u32 = RELEASES[RELEASES.len() - 1].number;
 /// The convention that a version of the kernel arguments stands for, if a supported release emits it.
 ///
 /// A launch states its version, so it needs no module, and stays right where objects of several
-/// releases are linked together. On the fast path this compiles to a comparison for each version.
+/// releases are linked together. This is on the fast path of a region, where a search of the table
+/// would cost more than the `match` does.
 #[inline(always)]
 pub fn convention(version: u32) -> Option<Convention> {
-    let release = RELEASES.iter().find(|release| release.arguments_version == version)?;
-    Some(release.convention)
+    match version {
+        // LLVM 19 and 22.
+        3 => Some(Convention::EnvironmentFirst),
+        // LLVM 23.
+        5 => Some(Convention::Indirect),
+        _ => None,
+    }
 }
 
 /// The releases that may have built a module: usually one, but several if it was linked from their
