@@ -3,7 +3,7 @@
 //! They change from one release of LLVM to the next, and one process may hold modules (executables
 //! and shared libraries) of several releases. So every layout is declared here and nowhere else, and
 //! one table in [`dialect`] says which release has which. Supporting another release is a row in that
-//! table, and a variant for each layout that is new.
+//! table, its version in [`dialect::convention`], and a variant for each layout that is new.
 //!
 //! This crate is an implementation detail of davit and promises no stable interface.
 //!
@@ -30,6 +30,7 @@
 //! | [`strided`] | The descriptors of a non-contiguous `target update`. |
 //! | [`launch`] | The argument blocks of a launch, and how a kernel takes its parameters. |
 //! | [`environment`] | The kernel, launch and device environments of the device runtime. |
+//! | [`interop`] | The arguments of the `interop` construct. |
 //! | [`rpc`] | The objects and the buffer through which a kernel calls the host. |
 //! | [`dialect`] | The table of releases, and which of them may have built a module. |
 #![forbid(unsafe_code)]
@@ -40,6 +41,7 @@ pub mod dialect;
 pub mod elf;
 pub mod entries;
 pub mod environment;
+pub mod interop;
 pub mod launch;
 pub mod map;
 pub mod rpc;

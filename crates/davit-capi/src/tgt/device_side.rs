@@ -5,8 +5,8 @@ use davit_omp::Site;
 use super::entry_points;
 
 entry_points! {
-    // What every name leads to that is exported only so that images link. Loading an image binds it to
-    // the device runtime instead.
+    // The target of every name that is exported only so that images link. When an image is loaded,
+    // its imports of those names are bound to davit's device runtime instead.
     fn only_in_a_region() {
         let what = "device code of flang's was called outside an OpenMP program's own region";
         davit_omp::refuse(what.into(), "run its kernels through their target constructs", Site::NONE)

@@ -6,6 +6,7 @@
 use std::ffi::{CStr, c_char, c_int};
 use std::ptr::null;
 
+use davit_llvm::interop::{Context, ContextFlags, Dependences, Preference};
 use davit_omp::routines::interop::{self, Property, Value};
 use davit_omp::{Site, libomp_functions};
 
@@ -14,6 +15,7 @@ use super::{array, entry_points};
 /// An `omp_interop_t`; 0 is `omp_interop_none`.
 type Handle = usize;
 
+// The values of `omp_interop_rc_t`.
 const NO_VALUE: c_int = 1;
 const SUCCESS: c_int = 0;
 const EMPTY: c_int = -1;
@@ -22,6 +24,8 @@ const TYPE_INT: c_int = -3;
 const TYPE_POINTER: c_int = -4;
 const TYPE_STRING: c_int = -5;
 const OTHER: c_int = -6;
+
+/// What the `__tgt_` calls return for a failure.
 const FAILED: c_int = -1;
 
 /// `omp_interop_property_t` from -1 down, with each one's name.
@@ -37,49 +41,21 @@ const PROPERTIES: [(Property, &CStr); 9] = [
     (Property::Queue, c"targetsync"),
 ];
 
-#[repr(C)]
-struct Preference {
-    runtime: i32,
-    attributes: [u32; 3],
-}
-
-#[repr(C)]
-struct Context {
-    version: u32,
-    flags: u32,
-    thread: c_int,
-}
-
-/// The flag of an object that the runtime keeps for a thread's `dispatch` constructs.
-const IMPLICIT: u32 = 1;
-
-#[repr(C)]
-struct Dependences {
-    count: c_int,
-    unaliased_count: c_int,
-    list: usize,
-    unaliased_list: usize,
-}
-
 libomp_functions! {
     WAIT_FOR = c"__kmpc_omp_wait_deps": unsafe extern "C" fn(usize, c_int, c_int, usize, c_int, usize);
 }
 
-impl Dependences {
-    fn of_list(count: c_int, list: usize) -> Self {
-        Self { count, unaliased_count: 0, list, unaliased_list: 0 }
-    }
-
-    /// # Safety
-    /// The lists are the compiler's, and `thread` is libomp's number for this thread.
-    unsafe fn meet(&self, site: usize, thread: c_int) {
-        if (self.count > 0 || self.unaliased_count > 0)
-            && let Some(wait) = WAIT_FOR.get()
-        {
-            let Self { count, unaliased_count, list, unaliased_list } = *self;
-            // SAFETY: the caller's promise.
-            unsafe { wait(site, thread, count, list, unaliased_count, unaliased_list) }
-        }
+/// Waits for a construct's dependences.
+///
+/// # Safety
+/// The lists are the compiler's, and `thread` is libomp's global number for this thread.
+unsafe fn wait_for(dependences: Option<&Dependences>, site: usize, thread: c_int) {
+    if let Some(&Dependences { count, unaliased_count, list, unaliased_list }) = dependences
+        && (count > 0 || unaliased_count > 0)
+        && let Some(wait) = WAIT_FOR.get()
+    {
+        // SAFETY: the lists are in libomp's own layout, and the thread is the calling one.
+        unsafe { wait(site, thread, count, list, unaliased_count, unaliased_list) }
     }
 }
 
@@ -88,6 +64,7 @@ fn synchronize(handle: Handle, site: usize) -> Option<()> {
 }
 
 fn property(id: c_int) -> Option<(Property, &'static CStr)> {
+    // -1 is the first, and an id that is not negative is out of range.
     PROPERTIES.get(!id as usize).copied()
 }
 
@@ -96,7 +73,8 @@ fn value(handle: Handle, id: c_int) -> Result<Value, c_int> {
     object.get(property(id).ok_or(OUT_OF_RANGE)?.0).ok_or(NO_VALUE)
 }
 
-/// The property's bits if it has the type that `wanted` is the mismatch code of, else 0.
+/// The bits of a property's value, or 0 and an error in `code`. `wanted` is the type that the caller
+/// takes: `TYPE_INT`, `TYPE_POINTER` or `TYPE_STRING`.
 fn query(handle: Handle, id: c_int, wanted: c_int, code: Option<&mut c_int>) -> usize {
     let outcome = value(handle, id).and_then(|value| {
         let (bits, actual) = match value {
@@ -116,19 +94,19 @@ fn query(handle: Handle, id: c_int, wanted: c_int, code: Option<&mut c_int>) -> 
 entry_points! {
     fn __tgt_interop_init(site: usize, thread: c_int, object: &mut Handle, _type: c_int, device: c_int, count: c_int, list: usize) {
         // SAFETY: the compiler passes its lists and the number of this thread.
-        unsafe { Dependences::of_list(count, list).meet(site, thread) };
+        unsafe { wait_for(Some(&Dependences { count, list, ..Dependences::default() }), site, thread) };
         *object = interop::create(device.into(), &[], None, Site(site)).unwrap_or(0);
     }
 
     fn __tgt_interop_use(site: usize, thread: c_int, object: &Handle, _device: c_int, count: c_int, list: usize) {
         // SAFETY: the compiler passes its lists and the number of this thread.
-        unsafe { Dependences::of_list(count, list).meet(site, thread) };
+        unsafe { wait_for(Some(&Dependences { count, list, ..Dependences::default() }), site, thread) };
         synchronize(*object, site);
     }
 
     fn __tgt_interop_destroy(site: usize, thread: c_int, object: &mut Handle, _device: c_int, count: c_int, list: usize) {
         // SAFETY: the compiler passes its lists and the number of this thread.
-        unsafe { Dependences::of_list(count, list).meet(site, thread) };
+        unsafe { wait_for(Some(&Dependences { count, list, ..Dependences::default() }), site, thread) };
         interop::destroy(*object, Site(site));
         *object = 0;
     }
@@ -138,23 +116,23 @@ entry_points! {
         context: &Context, dependences: Option<&Dependences>,
     ) -> Handle {
         // SAFETY: the compiler passes its lists and the number of this thread.
-        dependences.inspect(|all| unsafe { all.meet(site, context.thread) });
+        unsafe { wait_for(dependences, site, context.thread) };
         // SAFETY: the compiler passes `count` preferences.
         let preferences = unsafe { array(preferences, count.max(0) as usize) };
         let runtimes: Vec<_> = preferences.iter().map(|it| it.runtime).collect();
-        let owner = (context.flags & IMPLICIT != 0).then_some(context.thread);
+        let owner = context.flags.contains(ContextFlags::IMPLICIT).then_some(context.thread);
         interop::create(device, &runtimes, owner, Site(site)).unwrap_or(0)
     }
 
     fn __tgt_interop_use60(site: usize, object: Handle, context: &Context, dependences: Option<&Dependences>) -> c_int {
         // SAFETY: the compiler passes its lists and the number of this thread.
-        dependences.inspect(|all| unsafe { all.meet(site, context.thread) });
+        unsafe { wait_for(dependences, site, context.thread) };
         synchronize(object, site).map_or(FAILED, |()| SUCCESS)
     }
 
     fn __tgt_interop_release(site: usize, object: Handle, context: &Context, dependences: Option<&Dependences>) -> c_int {
         // SAFETY: the compiler passes its lists and the number of this thread.
-        dependences.inspect(|all| unsafe { all.meet(site, context.thread) });
+        unsafe { wait_for(dependences, site, context.thread) };
         interop::destroy(object, Site(site)).map_or(FAILED, |()| SUCCESS)
     }
 

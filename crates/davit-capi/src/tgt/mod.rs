@@ -20,7 +20,10 @@ mod sections;
 mod tasks;
 
 /// Defines entry points of libomptarget, each exported as `davit_NAME` and run inside the guard.
-/// A caller keeps the contract of LLVM's function of that name; a body says where it relies on that.
+///
+/// # Safety
+/// The caller of each keeps the contract of LLVM's function of that name. A body says where it relies
+/// on that.
 macro_rules! entry_points {
     ($(fn $name:ident($($parameter:tt: $type:ty),* $(,)?) $(-> $result:ty)? $body:block)*) => {$(
         #[unsafe(export_name = concat!("davit_", stringify!($name)))]

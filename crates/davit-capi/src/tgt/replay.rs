@@ -9,6 +9,7 @@ use davit_record::{Recording, Replay, ToolLaunch};
 
 use super::{array, entry_points};
 
+// What `llvm-omp-kernel-replay` passes when it activates replay, kept for its launch.
 static ARENA_ADDRESS: AtomicUsize = AtomicUsize::new(0);
 static SAVES_OUTPUT: AtomicBool = AtomicBool::new(false);
 
@@ -69,7 +70,7 @@ entry_points! {
         Box::leak(Box::new(or_end(replay)))
     }
 
-    // Gives nanoseconds.
+    // Returns the kernel's time in nanoseconds.
     fn private_replay_run(replay: &Replay<'_>, teams: u32, threads: u32) -> u64 {
         or_end(replay.run(teams, threads)).as_nanos() as u64
     }

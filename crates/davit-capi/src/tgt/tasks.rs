@@ -1,4 +1,4 @@
-//! Work that a routine defers, as a target task of libomp's.
+//! Running the `omp_target_*_async` routines as target tasks of libomp's.
 
 use std::ffi::c_int;
 
@@ -45,6 +45,8 @@ pub(super) unsafe fn defer(
     objects: *const DependObject,
     work: impl FnOnce() + 'static,
 ) {
+    /// # Safety
+    /// The task is the one that is made below, and has not run yet.
     unsafe extern "C" fn run(_: c_int, task: *mut Task) -> c_int {
         // SAFETY: `defer` stored the work there, and a task runs once.
         crate::guard(super::end_after_panic, unsafe { (*task).shared.read() });
@@ -56,7 +58,7 @@ pub(super) unsafe fn defer(
     else {
         return work();
     };
-    // SAFETY: the caller's promise; libomp gives the task as much shared space as was asked for.
+    // SAFETY: the depend objects are initialized, and libomp gives the task as much shared space as was asked for.
     unsafe {
         let objects =
             array(objects, count.max(0) as usize).iter().filter(|object| !object.is_null());
