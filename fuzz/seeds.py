@@ -76,9 +76,13 @@ def containers() -> Iterator[bytes]:
     run(DAVIT, "cc", ROOT / "tests/record/arrays.c", "-o", "program")
     run("objcopy", "-O", "binary", "-j", "llvm_offload_entries", "program", "entries")
     yield Path("entries").read_bytes()
-    yield b"m[1:2:2][2:3:2]\n\x03\x16" + words(1, 2, 64, 2, 3, 8, 0, 1, 4)
-    yield b"m[1:2][0:1][0:n]\n\x02\x16" + words(1, 2, 24, 0, 1, 8, 0, 1, 2, 0, 1, 2)
-    yield b"\n\x02\x17" + words(16, 3, 16, 0, 8, 1)
+    yield from files(ROOT / "crates/davit-llvm/fixtures", "*")
+    yield from (b"Debian clang version 22.1.8\0", b";a.c;main;12;3;;")
+    yield b"__omp_offloading_fe00_9a_main_l15"
+    yield words(0x1_0002_0100, 64, 4 << 32, 1024, 0, 0)
+    yield b"m[1:2:2][2:3:2]\n\x03\x00" + words(1, 2, 64, 2, 3, 8, 0, 1, 4)
+    yield b"m[1:2][0:1][0:n]\n\x02\x00" + words(1, 2, 24, 0, 1, 8, 0, 1, 2, 0, 1, 2)
+    yield b"\n\x02\x01" + words(16, 3, 16, 0, 8, 1)
 
 
 def elf() -> Iterator[bytes]:
