@@ -1,6 +1,14 @@
-//! The one real shared library. An entry point converts, calls and converts back, inside
-//! [`guard`]. The thin library of each SONAME jumps here: its `NAME` is our `davit_NAME`, as listed
-//! in `exports/`.
+//! The one real shared library, behind libomptarget's interface (`tgt`) and liboffload's (`ol`).
+//!
+//! rustc cannot give a library several SONAMEs or a version node, so a thin library for each SONAME
+//! jumps here: its `NAME` is our `davit_NAME`, as listed in `exports/`. All of them thus share one
+//! state.
+//!
+//! # Invariants
+//!
+//! - An entry point converts its arguments, calls `davit-omp` or `davit`, and converts the result.
+//!   The layouts that compilers emit are declared in `davit-llvm`; this crate follows their pointers.
+//! - No panic crosses the C ABI, since every entry point runs inside [`guard`].
 
 mod ol;
 mod tgt;

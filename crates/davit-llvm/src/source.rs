@@ -35,11 +35,15 @@ impl<'a> Place<'a> {
     /// The function and line in a kernel's name, `__omp_offloading_DEVICE_FILE_FUNCTION_lLINE`.
     /// The file is left empty, since the name has only its inode.
     pub fn in_kernel_name(name: &'a str) -> Option<Self> {
-        let rest = name.strip_prefix(REGION_PREFIX)?.splitn(3, '_').nth(2)?;
-        let (function, line) = rest.rsplit_once("_l")?;
+        let (function, line) = short_region_name(name)?.rsplit_once("_l")?;
         let line = line.split('_').next()?.parse().ok()?;
         Some(Self { file: "", function, line, column: 0 })
     }
+}
+
+/// The `FUNCTION_lLINE` of a region's kernel, without the numbers of its source's device and inode.
+pub fn short_region_name(kernel: &str) -> Option<&str> {
+    kernel.strip_prefix(REGION_PREFIX)?.splitn(3, '_').nth(2)
 }
 
 /// Whether a kernel is a `target` region's, as opposed to a CUDA or HIP `__global__` function.

@@ -27,7 +27,7 @@ pub(crate) struct OpenLaunch {
 
 /// Names sort by time, and differ between processes. Only letters and digits of the kernel's remain.
 fn file_stem(kernel: &str) -> String {
-    let short = kernel.strip_prefix("__omp_offloading_").and_then(|it| it.splitn(3, '_').nth(2));
+    let short = davit_llvm::source::short_region_name(kernel);
     let tame = |letter: char| if letter.is_ascii_alphanumeric() { letter } else { '_' };
     let name: String = short.unwrap_or(kernel).chars().map(tame).take(LONGEST_NAME).collect();
     let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();

@@ -93,7 +93,8 @@ impl GridKernel {
                 &words[1..]
             }
         };
-        // SAFETY: the caller's promise; the workspace keeps the environment until it has waited.
+        // SAFETY: the caller vouches for the program's parameters, and `dyn_ptr` is where the kernel's
+        // convention has it. The workspace keeps the environment until it has waited.
         unsafe {
             workspace.staging.queue().launch_raw(&self.kernel, &grid, Arguments::Words(arguments))
         }
