@@ -89,6 +89,12 @@ pub trait Device: Any + Send + Sync {
     /// Loading may run the image's constructors.
     unsafe fn load(&self, image: &[u8]) -> Result<Box<dyn Program>>;
 
+    /// For a device that loads through the system loader: readies an image that passed `check_image`,
+    /// without calling the loader. A layer that forwards `load` to such a device forwards this too.
+    fn stage(&self, _image: &[u8]) -> Result<Option<Box<dyn StagedImage>>> {
+        Ok(None)
+    }
+
     /// Carries out a command and waits for it. It is not ordered against any stream.
     ///
     /// # Safety
@@ -127,6 +133,15 @@ pub trait Device: Any + Send + Sync {
     /// Destroys what the backend keeps for reuse, and stops the device if nothing else holds it.
     /// The device starts again when it is next used.
     fn release_idle(&self) {}
+}
+
+/// An image that is ready for the system loader.
+pub trait StagedImage: Send + Sync {
+    /// Loads it, unless an earlier result is still alive. All results are then handles to one copy.
+    ///
+    /// # Safety
+    /// Loading may run the image's constructors.
+    unsafe fn load(&self) -> Result<Box<dyn Program>>;
 }
 
 /// A loaded image. It is dropped after its kernels, once no work uses it.

@@ -24,7 +24,7 @@ mod level_zero;
 mod opencl;
 mod spirv_common;
 
-pub use backend::{Device, Marker, Platform, Program, Stage, Stream};
+pub use backend::{Device, Marker, Platform, Program, Stage, StagedImage, Stream};
 pub use capabilities::{Capabilities, Groups};
 pub use command::{Command, Direction, Grid, Launch, StridedTransfer, Transfer};
 pub use error::{Error, ErrorKind, Result};

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use crate::queue::{Access, Mode, Owners, Usage};
+use crate::hazards::{Access, Mode, Owners, Usage};
 use crate::{Arguments, Device, Error, ErrorKind, MemoryKind, Pod, Result, Slice};
 
 /// The values of a kernel's parameters, in order. It keeps the buffers among them alive, and may

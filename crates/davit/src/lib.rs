@@ -37,33 +37,50 @@
 //! # Ok::<(), davit::Error>(())
 //! ```
 
+// # For contributors
+//
+// This crate holds all that is the same for every backend: validation, lifetimes, pooling, the order of
+// queued work, and RPC. A backend in `davit-hal` only has to carry out commands.
+//
+// - Whatever memory safety needs is checked here, once and always.
+// - A child keeps its parent alive, and queued work keeps what it touches, so nothing dangles.
+// - No lock is held across a driver call, a kernel or a callback. Debug builds check that by the ranks
+//   of `davit_process::lock`, in `Device::driver` and wherever the user's code is called.
+//
+// Each module uses only those above it:
+//
+// | Module | Job |
+// |---|---|
+// | `server_thread` | Whether the calling thread is an RPC server, which must not wait for kernels. |
+// | `hazards` | The order between queues that use the same buffer. |
+// | `device` | Platforms, devices, their pools of memory, and blocking operations. |
+// | `memory` | Arenas, and pinned host memory. |
+// | `rpc` | Calls from running kernels to the host. |
+// | `program` | Loaded images and their kernels. |
+// | `buffer` | Typed memory. |
+// | `args` | The arguments of a launch. |
+// | `queue` | Queues and events. |
+
 mod args;
+mod buffer;
 mod device;
-mod lifecycle;
+mod hazards;
 mod memory;
-mod native;
-mod platform;
 mod program;
 mod queue;
 mod rpc;
-
-use std::sync::{Mutex, MutexGuard, PoisonError};
+mod server_thread;
 
 pub use args::Args;
+pub use buffer::{Buffer, Slice};
 #[doc(no_inline)]
 pub use bytemuck::Pod;
 pub use davit_hal::{
     Arguments, Backend, DeviceInfo, DeviceKind, Direction, Error, ErrorKind, Grid, Limit,
     MemoryKind, NativeHandles, Result, StridedTransfer, Symbol, SymbolKind, Transfer,
 };
-pub use device::Device;
-pub use memory::{Allocation, Arena, Block, Buffer, Refill, Registration, Slice};
-pub use platform::{Platform, devices, platforms};
-pub use program::{Kernel, Program};
+pub use device::{Allocation, Device, Platform, devices, platforms};
+pub use memory::{Arena, Block, Refill, Registration};
+pub use program::{Kernel, Program, StagedImage};
 pub use queue::{Event, Queue, Region};
 pub use rpc::{Packet, Port, Reply, RpcFunction};
-
-/// No lock here is held across code that can leave its data half changed.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

@@ -97,7 +97,7 @@ impl Work for Task {
         order.wait_until_finished(ticket).unwrap();
     }
 
-    fn is_anonymous(&self) -> bool {
+    fn can_be_batched(&self) -> bool {
         self.is_command && !self.has_dependencies()
     }
 

@@ -18,7 +18,7 @@ use davit_process::setting::DAVIT_CPU_DEVICES;
 use crate::image::{self, Format};
 use crate::{
     Backend, Capabilities, Command, Device, DeviceInfo, Error, ErrorKind, MemoryKind, Platform,
-    Program, Result, Stream,
+    Program, Result, StagedImage, Stream,
 };
 
 pub(crate) struct CpuPlatform;
@@ -109,7 +109,11 @@ impl Device for CpuDevice {
 
     unsafe fn load(&self, image: &[u8]) -> Result<Box<dyn Program>> {
         // SAFETY: the caller answers for the image's constructors.
-        Ok(Box::new(unsafe { program::CpuProgram::load(image) }?))
+        unsafe { program::CpuImage::new(image)?.load() }
+    }
+
+    fn stage(&self, image: &[u8]) -> Result<Option<Box<dyn StagedImage>>> {
+        Ok(Some(Box::new(program::CpuImage::new(image)?)))
     }
 
     #[inline]

@@ -3,30 +3,46 @@
 use std::any::Any;
 use std::collections::HashMap;
 use std::ffi::{CStr, c_void};
+use std::sync::Arc;
+
+use davit_process::lock::{Rank, may_enter};
 
 use super::image_file::ImageFile;
 use super::{grid, x86_64};
 use crate::image::elf;
-use crate::{Arguments, Error, ErrorKind, Kernel, Launch, Program, Result, Symbol, SymbolKind};
+use crate::{
+    Arguments, Error, ErrorKind, Kernel, Launch, Program, Result, StagedImage, Symbol, SymbolKind,
+};
 
 pub(super) const MAX_GROUP_ITEMS: u32 = 1024;
 
-pub(super) struct CpuProgram {
+struct CpuProgram {
     handle: usize,
     load_bias: usize,
     /// Looked up here rather than by `dlsym`, which would search the image's dependencies too.
-    exports: HashMap<Box<[u8]>, Symbol>,
+    exports: Arc<HashMap<Box<[u8]>, Symbol>>,
 }
 
-impl CpuProgram {
-    /// # Safety
-    /// Runs the image's constructors.
-    pub(super) unsafe fn load(image: &[u8]) -> Result<Self> {
-        let exports = elf::exports(image)?;
+/// An image in a file, of which the system loader makes one copy however often it is opened.
+pub(super) struct CpuImage {
+    file: ImageFile,
+    exports: Arc<HashMap<Box<[u8]>, Symbol>>,
+}
+
+impl CpuImage {
+    pub(super) fn new(image: &[u8]) -> Result<Self> {
+        let exports = elf::exports(image)?.into();
         let file = ImageFile::new(image).map_err(|cause| {
             Error::new(ErrorKind::Backend, format!("cannot hold the image in memory: {cause}"))
         })?;
-        let path = file.path();
+        Ok(Self { file, exports })
+    }
+}
+
+impl StagedImage for CpuImage {
+    unsafe fn load(&self) -> Result<Box<dyn Program>> {
+        may_enter(Rank::Loader);
+        let (path, exports) = (self.file.path(), Arc::clone(&self.exports));
         // SAFETY: the caller answers for the constructors. The loader's message lasts until its
         // next call on this thread, and a link map begins with the load bias.
         unsafe {
@@ -39,13 +55,14 @@ impl CpuProgram {
             }
             let mut link_map: *const usize = std::ptr::null();
             libc::dlinfo(handle, libc::RTLD_DI_LINKMAP, (&raw mut link_map).cast());
-            Ok(Self { handle: handle as usize, load_bias: *link_map, exports })
+            Ok(Box::new(CpuProgram { handle: handle as usize, load_bias: *link_map, exports }))
         }
     }
 }
 
 impl Drop for CpuProgram {
     fn drop(&mut self) {
+        may_enter(Rank::Loader);
         // SAFETY: a program is dropped after its kernels, once no work uses it.
         unsafe { libc::dlclose(self.handle as *mut c_void) };
     }

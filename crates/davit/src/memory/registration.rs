@@ -22,7 +22,7 @@ impl Device {
             return Err(Error::new(ErrorKind::InvalidSize, message));
         }
         // SAFETY: the caller's promise.
-        let device_address = unsafe { self.backend().register_host(address, bytes) }?;
+        let device_address = unsafe { self.driver().register_host(address, bytes) }?;
         Ok(Registration { device: self, host_address: address, device_address })
     }
 }
@@ -37,6 +37,6 @@ impl Registration {
 impl Drop for Registration {
     fn drop(&mut self) {
         // SAFETY: the promise made to `register_raw`. Only a lost device refuses, and it pins nothing.
-        let _ = unsafe { self.device.backend().unregister_host(self.host_address) };
+        let _ = unsafe { self.device.driver().unregister_host(self.host_address) };
     }
 }

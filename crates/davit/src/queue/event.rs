@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use davit_hal::{Marker, Stream};
+use davit_process::lock::{Rank, may_enter};
 
 use super::operation::Operation;
 use super::order::Order;
@@ -52,6 +53,7 @@ impl Event {
             return Ok(false);
         }
         let Moment::Device(marker) = self.moment()? else { return Ok(true) };
+        may_enter(Rank::Driver);
         let is_reached = marker.is_reached()?;
         if is_reached {
             self.order.retire(self.ticket);
@@ -99,6 +101,7 @@ impl Event {
 
     fn wait_for_marker(&self) -> Result<()> {
         let Moment::Device(marker) = self.moment()? else { return Ok(()) };
+        may_enter(Rank::Driver);
         marker.wait()?;
         self.order.retire(self.ticket);
         Ok(())

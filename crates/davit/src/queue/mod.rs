@@ -1,7 +1,6 @@
 //! In-order queues that any number of threads may share.
 
 mod event;
-mod hazards;
 mod operation;
 mod order;
 mod threading;
@@ -9,17 +8,16 @@ mod typed;
 mod waits;
 
 use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use davit_process::lock::{Mutex, Rank, may_enter};
 pub use event::Event;
-use hazards::Timeline;
-pub(crate) use hazards::{Access, Mode, Usage};
 use operation::{Action, Operation};
-pub(crate) use operation::{Owner, Owners};
 use order::Order;
 use smallvec::{SmallVec, smallvec};
 pub use typed::Region;
 
+use crate::hazards::{Access, OrderedWork, Owner, Owners, Timeline};
 use crate::{
     Args, Arguments, Device, Error, ErrorKind, Grid, Kernel, Result, StridedTransfer, Transfer,
 };
@@ -55,6 +53,12 @@ struct Shared {
     probe: Mutex<Option<Event>>,
 }
 
+impl OrderedWork for Order<Operation> {
+    fn wait_until_finished(&self, ticket: u64) -> Result<()> {
+        Order::wait_until_finished(self, ticket)
+    }
+}
+
 impl Drop for Shared {
     fn drop(&mut self) {
         self.order.close();
@@ -64,9 +68,9 @@ impl Drop for Shared {
 impl Device {
     /// A new, empty queue.
     pub fn create_queue(self) -> Result<Queue> {
-        let order = Order::new(self.backend().create_stream()?);
-        let timeline = Timeline::new(&order);
-        Ok(Queue(Arc::new(Shared { device: self, order, timeline, probe: Mutex::new(None) })))
+        let order = Order::new(self.driver().create_stream()?);
+        let timeline = Timeline::new(Arc::downgrade(&order) as _);
+        Ok(Queue(Arc::new(Shared { device: self, order, timeline, probe: Mutex::leaf(None) })))
     }
 }
 
@@ -106,6 +110,7 @@ impl Queue {
     ///
     /// From a callback that the work is waiting for, it gives [`ErrorKind::Deadlock`].
     pub fn synchronize(&self) -> Result<()> {
+        may_enter(Rank::Driver);
         self.0.order.synchronize()
     }
 
@@ -116,10 +121,11 @@ impl Queue {
             known => return Ok(known.is_some()),
         };
         // A new marker is seldom reached at once, so one is kept until there is new work.
-        let probe = crate::lock(&self.0.probe).take().filter(|probe| probe.ticket == ticket);
-        let probe = probe.map_or_else(|| self.record(), Ok)?;
+        let kept = self.0.probe.lock().take();
+        let probe =
+            kept.filter(|probe| probe.ticket == ticket).map_or_else(|| self.record(), Ok)?;
         let is_idle = probe.is_complete();
-        let _replaced = crate::lock(&self.0.probe).replace(probe);
+        let _replaced = self.0.probe.lock().replace(probe);
         is_idle
     }
 

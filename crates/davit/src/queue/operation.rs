@@ -1,20 +1,17 @@
 //! The kinds of work in a queue. Each owns everything that it needs to run later.
 
-use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use davit_hal::{Command, Stream};
+use davit_process::lock::{Rank, may_enter};
 use smallvec::SmallVec;
 
 use super::event::{Event, Stamp};
-use super::hazards::{Claim, Timeline};
 use super::order::Work;
+use crate::hazards::{Claim, Owners, Timeline};
 use crate::{Arguments, Device, Error, ErrorKind, Grid, Kernel, Result, StridedTransfer, Transfer};
 
-/// Something that must outlive a piece of work.
-pub(crate) type Owner = Arc<dyn Any + Send + Sync>;
-pub(crate) type Owners = SmallVec<[Owner; 2]>;
 pub(super) type Bytes = SmallVec<[u8; 64]>;
 
 pub(super) struct Operation {
@@ -81,6 +78,7 @@ impl Work for Operation {
     }
 
     fn perform(&mut self, stream: Option<&dyn Stream>) -> Result<()> {
+        may_enter(Rank::Driver);
         let command = match &mut self.action {
             Action::Copy(transfer) => Command::Copy(transfer),
             Action::CopyStrided(transfer) => Command::CopyStrided(transfer),
@@ -106,7 +104,7 @@ impl Work for Operation {
                 };
                 return stream
                     .wait_for(marker)
-                    .map(|()| timeline.follow(&event.order, event.ticket));
+                    .map(|()| timeline.follow(Arc::downgrade(&event.order) as _, event.ticket));
             }
             Action::Refused(cause) => return Err(cause.clone()),
             Action::Nothing => return Ok(()),
@@ -130,7 +128,7 @@ impl Work for Operation {
         }
     }
 
-    fn is_anonymous(&self) -> bool {
+    fn can_be_batched(&self) -> bool {
         let is_observed =
             matches!(self.action, Action::Host(_) | Action::Record(_) | Action::Wait(..));
         !is_observed && self.claim.is_none() && !self.calls_host()
@@ -142,11 +140,12 @@ impl Work for Operation {
     }
 
     fn current_server() -> Option<usize> {
-        crate::rpc::current_server()
+        crate::server_thread::current_server()
     }
 }
 
 fn call_host(function: Box<dyn FnOnce() -> Result<()> + Send>) -> Result<()> {
+    may_enter(Rank::UserCode);
     catch_unwind(AssertUnwindSafe(function))
         .unwrap_or_else(|_| Err(Error::new(ErrorKind::Backend, "a host function panicked")))
 }

@@ -3,7 +3,7 @@
 //! A wait is listed and struck off under its queue's lock, so the list is exact and has no cycle.
 #![forbid(unsafe_code)]
 
-use std::sync::{Mutex, PoisonError};
+use davit_process::lock::Mutex;
 
 use super::threading::ThreadId;
 
@@ -20,11 +20,11 @@ struct Wait {
     awaited: Party,
 }
 
-static WAITS: Mutex<Vec<Wait>> = Mutex::new(Vec::new());
+static WAITS: Mutex<Vec<Wait>> = Mutex::leaf(Vec::new());
 
-/// Lists a wait for the turn at a queue, unless `awaited` is `waiter` or is waiting for it.
+/// Lists a wait for a queue's token, unless `awaited` is `waiter` or is waiting for it.
 pub(super) fn begin(queue: usize, waiter: Party, awaited: Party) -> bool {
-    let mut waits = WAITS.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut waits = WAITS.lock();
     let next = |party: &Party| Some(waits.iter().find(|it| it.waiter == *party)?.awaited);
     let can_end = std::iter::successors(Some(awaited), next).all(|party| party != waiter);
     // A thread that was woken for no reason is listed already.
@@ -34,7 +34,7 @@ pub(super) fn begin(queue: usize, waiter: Party, awaited: Party) -> bool {
     can_end
 }
 
-/// The turn at a queue has ended.
+/// A queue's token has been released.
 pub(super) fn end_all(queue: usize) {
-    WAITS.lock().unwrap_or_else(PoisonError::into_inner).retain(|wait| wait.queue != queue);
+    WAITS.lock().retain(|wait| wait.queue != queue);
 }

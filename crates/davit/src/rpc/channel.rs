@@ -3,26 +3,23 @@
 //! Each port has a flag that the client writes and one that the server writes. While they are
 //! equal the port's packets are the client's; while they differ, the server's.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering};
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
-use std::time::Duration;
 
 use davit_llvm::Dialect;
 use davit_llvm::rpc::{CLIENT, Header, Process};
+use davit_process::lock::{Condvar, Mutex};
 
 use super::port::Packet;
 use super::{Backoff, fault, on_server_thread};
 use crate::{
     Allocation, Device, DeviceKind, Direction, Error, ErrorKind, MemoryKind, Result, Symbol,
-    Transfer, lock,
+    Transfer,
 };
 
 /// Defined by `davit/rpc.h`: how many packets the image expects each port to have.
 const LANES: &str = "__davit_rpc_lanes";
 const MAX_PORTS: u32 = 1024;
-/// How long a launch waits for the launches that were in progress when a call failed. The wait is
-/// bounded because their kernels may be waiting for this one.
-const RECOVERY_PATIENCE: Duration = Duration::from_secs(1);
 
 /// One program's RPC buffer, and the state of the launches that use it.
 pub(crate) struct Channel {
@@ -101,7 +98,7 @@ impl Channel {
             let message = "an RPC callback cannot wait for a kernel that may itself call the host";
             return Err(Error::new(ErrorKind::Deadlock, message));
         }
-        let _attended = self.device.platform().server().attend(self)?;
+        let _attachment = self.device.platform().server().attach(self)?;
         let launch = self.begin_launch();
         self.running.fetch_add(1, Ordering::SeqCst);
         let outcome = run();
@@ -112,14 +109,10 @@ impl Channel {
     }
 
     /// Gives a launch its number. Broken ports are reset only while no launch is in progress, so after
-    /// a failure it first waits for that.
+    /// a failure it first waits for that. Their kernels cannot be waiting for this one, since nothing
+    /// promises that two kernels run at once.
     fn begin_launch(&self) -> u64 {
-        let is_broken = |faults: &mut Faults| faults.holds_launches;
-        let (mut faults, _) = self
-            .recovered
-            .wait_timeout_while(lock(&self.faults), RECOVERY_PATIENCE, is_broken)
-            .unwrap_or_else(PoisonError::into_inner);
-        faults.holds_launches = false;
+        let mut faults = self.recovered.wait_while(self.faults.lock(), |it| it.holds_launches);
         faults.next_launch += 1;
         let launch = faults.next_launch;
         faults.launches.push((launch, None));
@@ -127,7 +120,7 @@ impl Channel {
     }
 
     fn end_launch(&self, launch: u64) -> Result<()> {
-        let mut faults = lock(&self.faults);
+        let mut faults = self.faults.lock();
         let ended = faults.launches.extract_if(.., |(number, _)| *number == launch).next();
         if faults.launches.is_empty() {
             faults.broken.clear();
@@ -173,14 +166,14 @@ impl Channel {
 
     /// Why the last call on a port failed, if this one may be its continuation.
     pub(super) fn earlier_failure(&self, index: u32, opcode: u32) -> Option<Error> {
-        let mut faults = lock(&self.faults);
+        let mut faults = self.faults.lock();
         let at = faults.broken.iter().position(|broken| broken.0 == index)?;
         let (_, failed_opcode, error) = faults.broken.swap_remove(at);
         (failed_opcode == opcode).then_some(error)
     }
 
     pub(super) fn fail(&self, index: u32, opcode: u32, error: Error) {
-        let mut faults = lock(&self.faults);
+        let mut faults = self.faults.lock();
         for (_, failure) in &mut faults.launches {
             failure.get_or_insert_with(|| error.clone());
         }

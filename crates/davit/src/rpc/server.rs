@@ -1,14 +1,17 @@
 //! A platform's server thread and its callbacks. No lock is held while a call is served.
 
-use std::cell::Cell;
 use std::ffi::{c_uint, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::{Arc, OnceLock};
+
+use davit_process::lock::{Condvar, Mutex, Rank, may_enter};
+use davit_process::thread;
 
 use super::services::Services;
 use super::{Backoff, Channel, Port, fault};
-use crate::{Error, ErrorKind, Platform, Result, lock};
+use crate::server_thread::{self, on_server_thread};
+use crate::{Error, ErrorKind, Platform, Result};
 
 /// Whether an RPC callback took a call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,27 +43,21 @@ pub(crate) struct Server {
 #[derive(Default)]
 struct State {
     /// One entry for each launch in progress.
-    attended: Vec<Arc<Channel>>,
+    attached: Vec<Arc<Channel>>,
     /// The process that has the thread. A forked child starts its own.
     process: Option<u32>,
-    /// Whether the thread has a copy of `attended`, which keeps those channels' memory.
+    /// Whether the thread has a copy of `attached`, which keeps those channels' memory.
     holds_channels: bool,
 }
 
-thread_local! {
-    static CURRENT: Cell<Option<usize>> = const { Cell::new(None) };
-}
-
-/// The address of the server whose thread this is.
-pub(crate) fn current_server() -> Option<usize> {
-    CURRENT.get()
-}
-
-pub(crate) fn on_server_thread() -> bool {
-    current_server().is_some()
-}
-
 impl Platform {
+    /// Its server, whose thread starts with the first launch that needs it.
+    pub(crate) fn server(&self) -> &'static Server {
+        static SERVERS: OnceLock<Vec<Server>> = OnceLock::new();
+        let new = || crate::platforms().iter().map(|_| Server::default()).collect();
+        &SERVERS.get_or_init(new)[self.position()]
+    }
+
     /// Adds a callback for the calls that this platform's kernels make to the host, for the rest
     /// of the process. This starts nothing, and applies to devices that start later.
     ///
@@ -109,13 +106,13 @@ impl Platform {
 }
 
 /// The server polls a channel until this is dropped.
-pub(super) struct Attended<'a>(&'a Server, &'a Arc<Channel>);
+pub(super) struct Attachment<'a>(&'a Server, &'a Arc<Channel>);
 
-impl Drop for Attended<'_> {
+impl Drop for Attachment<'_> {
     fn drop(&mut self) {
-        let mut state = lock(&self.0.state);
-        if let Some(at) = state.attended.iter().position(|channel| Arc::ptr_eq(channel, self.1)) {
-            state.attended.swap_remove(at);
+        let mut state = self.0.state.lock();
+        if let Some(at) = state.attached.iter().position(|channel| Arc::ptr_eq(channel, self.1)) {
+            state.attached.swap_remove(at);
         }
         self.0.has_changed.store(true, Ordering::Relaxed);
     }
@@ -127,51 +124,50 @@ impl Server {
     }
 
     fn add(&self, function: Option<usize>, callback: Arc<Callback>) {
-        let mut callbacks = lock(&self.callbacks);
+        let mut callbacks = self.callbacks.lock();
         if function.is_none() || callbacks.iter().all(|(known, _)| *known != function) {
             *callbacks = callbacks.iter().cloned().chain([(function, callback)]).collect();
         }
     }
 
-    pub(super) fn attend<'a>(&'static self, channel: &'a Arc<Channel>) -> Result<Attended<'a>> {
+    pub(super) fn attach<'a>(&'static self, channel: &'a Arc<Channel>) -> Result<Attachment<'a>> {
         let process = Some(std::process::id());
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         if state.process != process {
-            davit_process::thread::spawn(c"davit-rpc", || self.serve()).map_err(|cause| {
+            thread::spawn(c"davit-rpc", || self.serve()).map_err(|cause| {
                 Error::new(ErrorKind::OutOfMemory, format!("cannot start the RPC server: {cause}"))
             })?;
-            *state = State { process, ..State::default() };
+            // In a forked child, the launches that are listed are those of threads that it lacks.
+            std::mem::forget(std::mem::replace(&mut *state, State { process, ..State::default() }));
+            channel.device.platform().set_release_server(|| self.wait_until_released());
         }
-        state.attended.push(Arc::clone(channel));
+        state.attached.push(Arc::clone(channel));
         self.has_changed.store(true, Ordering::Relaxed);
         drop(state);
         self.wake.notify_one();
-        Ok(Attended(self, channel))
+        Ok(Attachment(self, channel))
     }
 
     /// Waits until the thread has let go of the channels of launches that have all ended.
-    pub(crate) fn settle(&self) {
+    fn wait_until_released(&self) {
         let is_letting_go = |state: &State| {
             state.holds_channels
-                && state.attended.is_empty()
+                && state.attached.is_empty()
                 && state.process == Some(std::process::id())
         };
-        while !on_server_thread() && is_letting_go(&lock(&self.state)) {
-            std::thread::yield_now();
-        }
+        thread::poll_until(|| on_server_thread() || !is_letting_go(&self.state.lock()));
     }
 
     fn serve(&self) {
-        CURRENT.set(Some(self.address()));
+        server_thread::declare(self.address());
         let mut services = Services::default();
         loop {
-            let state = self.wake.wait_while(lock(&self.state), |state| {
-                state.holds_channels = !state.attended.is_empty();
+            let state = self.wake.wait_while(self.state.lock(), |state| {
+                state.holds_channels = !state.attached.is_empty();
                 !state.holds_channels
             });
-            let state = state.unwrap_or_else(PoisonError::into_inner);
             self.has_changed.store(false, Ordering::Relaxed);
-            let channels = state.attended.clone();
+            let channels = state.attached.clone();
             drop(state);
             let mut backoff = Backoff::default();
             loop {
@@ -208,7 +204,8 @@ impl Server {
     }
 
     fn dispatch(&self, port: &mut Port<'_>, services: &mut Services) -> Result<()> {
-        let callbacks = Arc::clone(&lock(&self.callbacks));
+        let callbacks = Arc::clone(&self.callbacks.lock());
+        may_enter(Rank::UserCode);
         for (_, callback) in &*callbacks {
             if callback(port)? == Reply::Handled {
                 return Ok(());

@@ -4,8 +4,8 @@ use std::fmt;
 use std::sync::OnceLock;
 
 use davit_hal::{Capabilities, Layer};
+use davit_process::exit;
 
-use crate::rpc::Server;
 use crate::{Backend, Device, Result};
 
 /// One driver interface and the devices behind it. It lives as long as the process.
@@ -14,19 +14,20 @@ pub struct Platform {
     /// Settled by `wrap` or by discovery, whichever comes first.
     layer: OnceLock<Option<&'static dyn Layer>>,
     devices: OnceLock<Result<Vec<Device>>>,
-    server: OnceLock<Server>,
+    /// Has the RPC server let go of the platform's memory, if one has started.
+    release_server: OnceLock<Box<dyn Fn() + Send + Sync>>,
 }
 
 /// Every platform that davit supports, present or not, GPUs first. This opens no driver.
 pub fn platforms() -> &'static [Platform] {
     static PLATFORMS: OnceLock<Vec<Platform>> = OnceLock::new();
     PLATFORMS.get_or_init(|| {
-        crate::memory::guard_against_fork();
+        super::pool::guard_against_fork();
         let platform = |&backend| Platform {
             backend,
             layer: OnceLock::new(),
             devices: OnceLock::new(),
-            server: OnceLock::new(),
+            release_server: OnceLock::new(),
         };
         davit_hal::PLATFORMS.iter().map(platform).collect()
     })
@@ -35,17 +36,6 @@ pub fn platforms() -> &'static [Platform] {
 /// The devices of every platform whose driver opens, GPUs first.
 pub fn devices() -> impl Iterator<Item = Device> {
     platforms().iter().flat_map(|platform| platform.devices().unwrap_or_default()).copied()
-}
-
-/// Gives back what is kept only for reuse, so that the loader's leak checker shows the program's
-/// own leaks alone. Registered after the loader has started, it runs before the loader ends.
-extern "C" fn release_idle() {
-    let checked = platforms().iter().filter(|it| it.capabilities().reports_leaks_at_exit);
-    for device in checked.flat_map(Platform::known_devices) {
-        device.platform().server().settle();
-        device.release_cached_memory();
-        device.backend().release_idle();
-    }
 }
 
 impl Platform {
@@ -82,20 +72,35 @@ impl Platform {
                 None => self.backend.discover(),
             }?;
             if self.capabilities().reports_leaks_at_exit {
-                // SAFETY: the C library runs the handler early if this code is unloaded.
-                unsafe { libc::atexit(release_idle) };
+                exit::at_exit(|| self.release_idle());
             }
             Ok(found.into_iter().map(|found| Device::new(self, found)).collect())
         });
         devices.as_deref().map_err(Clone::clone)
     }
 
-    pub(crate) fn server(&self) -> &Server {
-        self.server.get_or_init(Server::default)
+    /// Gives back what is kept only for reuse, so that the driver's leak checker shows the program's
+    /// own leaks alone.
+    fn release_idle(&self) {
+        self.release_server.get().inspect(|release| release());
+        for device in self.known_devices() {
+            device.release_cached_memory();
+            device.driver().release_idle();
+        }
+    }
+
+    /// Sets what to call at exit, before the platform's unused memory is released.
+    pub(crate) fn set_release_server(&self, release: impl Fn() + Send + Sync + 'static) {
+        self.release_server.get_or_init(|| Box::new(release));
+    }
+
+    /// Its position in [`platforms`].
+    pub(crate) fn position(&self) -> usize {
+        platforms().iter().take_while(|other| !std::ptr::eq(*other, self)).count()
     }
 
     /// The devices that have been discovered so far.
-    pub(crate) fn known_devices(&self) -> &[Device] {
+    pub(super) fn known_devices(&self) -> &[Device] {
         self.devices.get().and_then(|devices| devices.as_deref().ok()).unwrap_or_default()
     }
 }

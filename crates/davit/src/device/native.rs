@@ -8,7 +8,7 @@ impl Device {
     /// current context, it must put it back before it uses the device again.
     pub fn batch<T>(self, work: impl FnOnce() -> T) -> T {
         let (mut work, mut result) = (Some(work), None);
-        self.backend().batch(&mut || result = work.take().map(|work| work()));
+        self.driver().batch(&mut || result = work.take().map(|work| work()));
         result.expect("a backend calls the work once")
     }
 
@@ -16,11 +16,11 @@ impl Device {
     /// it before the first launch. A device with no such resource gives
     /// [`Unsupported`](crate::ErrorKind::Unsupported).
     pub fn set_limit(self, limit: Limit, bytes: usize) -> Result<()> {
-        self.backend().set_limit(limit, bytes)
+        self.driver().set_limit(limit, bytes)
     }
 
     /// The driver's own handles for the device, which stay valid until the process ends.
     pub fn native_handles(self) -> Result<NativeHandles> {
-        self.backend().native_handles()
+        self.driver().native_handles()
     }
 }

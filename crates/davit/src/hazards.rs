@@ -1,21 +1,33 @@
 //! Orders the work of different queues that touches the same bytes of a buffer.
 //!
+//! A *ticket* is the sequence number of a piece of work within its queue, from 1.
+//!
 //! Each buffer remembers, for each queue, the last ticket that touched each range. Work reads and
 //! updates that in the step that gives it its own ticket, under its queue's lock and the locks of
 //! all its buffers. So it depends only on work that was submitted before it, and dependencies form
 //! no cycle. The locks here come after a queue's, and nothing slow happens under them.
 #![forbid(unsafe_code)]
 
+use std::any::Any;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 
+use davit_process::lock::{Mutex, Rank};
 use rangemap::RangeMap;
 use smallvec::SmallVec;
 
-use super::operation::Operation;
-use super::order::Order;
-use crate::{Result, lock};
+use crate::Result;
+
+/// Something that must outlive a piece of work.
+pub(crate) type Owner = Arc<dyn Any + Send + Sync>;
+pub(crate) type Owners = SmallVec<[Owner; 2]>;
+
+/// A queue's work, which other queues may have to wait for.
+pub(crate) trait OrderedWork: Send + Sync {
+    /// Waits for the work up to a ticket, and leaves its failures for its own queue to report.
+    fn wait_until_finished(&self, ticket: u64) -> Result<()>;
+}
 
 /// How work uses a range.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -43,8 +55,13 @@ pub(crate) struct Access<'a> {
 }
 
 /// The unfinished work on one buffer, or on all the variables of a program.
-#[derive(Default)]
 pub(crate) struct Usage(Mutex<Vec<QueueUsage>>);
+
+impl Default for Usage {
+    fn default() -> Self {
+        Self(Mutex::new(Rank::BufferUsage, Vec::new()))
+    }
+}
 
 struct QueueUsage {
     timeline: Arc<Timeline>,
@@ -87,19 +104,18 @@ impl Tickets {
 }
 
 /// What the work of other queues needs to know of a queue.
-pub(super) struct Timeline {
+pub(crate) struct Timeline {
     /// Weak, since a buffer must not keep a stream alive. Once it is gone, its work has finished.
-    order: Weak<Order<Operation>>,
+    order: Weak<dyn OrderedWork>,
     /// The last ticket with a [`Claim`] that is known to have finished.
     finished: AtomicU64,
     /// For other queues, the last event that this one's stream has been told to wait for.
-    followed: Mutex<Vec<(Weak<Order<Operation>>, u64)>>,
+    followed: Mutex<Vec<(Weak<dyn OrderedWork>, u64)>>,
 }
 
 impl Timeline {
-    pub(super) fn new(order: &Arc<Order<Operation>>) -> Arc<Self> {
-        let (order, finished) = (Arc::downgrade(order), AtomicU64::new(0));
-        Arc::new(Self { order, finished, followed: Mutex::default() })
+    pub(crate) fn new(order: Weak<dyn OrderedWork>) -> Arc<Self> {
+        Arc::new(Self { order, finished: AtomicU64::new(0), followed: Mutex::default() })
     }
 
     fn finished(&self) -> u64 {
@@ -107,24 +123,24 @@ impl Timeline {
     }
 
     /// Notes that the driver holds later work back until another queue has reached a ticket.
-    pub(super) fn follow(&self, order: &Arc<Order<Operation>>, ticket: u64) {
-        let mut followed = lock(&self.followed);
+    pub(crate) fn follow(&self, order: Weak<dyn OrderedWork>, ticket: u64) {
+        let mut followed = self.followed.lock();
         followed.retain(|(known, _)| known.strong_count() > 0);
-        match followed.iter_mut().find(|(known, _)| known.as_ptr() == Arc::as_ptr(order)) {
+        match followed.iter_mut().find(|(known, _)| known.ptr_eq(&order)) {
             Some((_, last)) => *last = ticket.max(*last),
-            None => followed.push((Arc::downgrade(order), ticket)),
+            None => followed.push((order, ticket)),
         }
     }
 
     /// Whether work that is issued here now could run before or beside a ticket of another queue.
     fn could_overtake(&self, other: &Self, ticket: u64) -> bool {
         let covers = |(order, last): &(Weak<_>, u64)| order.ptr_eq(&other.order) && *last >= ticket;
-        ticket > other.finished() && !lock(&self.followed).iter().any(covers)
+        ticket > other.finished() && !self.followed.lock().iter().any(covers)
     }
 
     /// Registers the accesses of the work with this ticket. If it would have to wait for another
     /// queue but may not, it registers nothing.
-    pub(super) fn claim(
+    pub(crate) fn claim(
         self: &Arc<Self>,
         accesses: &[Access<'_>],
         ticket: u64,
@@ -136,7 +152,7 @@ impl Timeline {
         sorted.sort_unstable_by_key(address);
         let by_buffer = sorted.chunk_by(|one, next| address(one) == address(next));
         let mut buffers: SmallVec<[_; 4]> =
-            by_buffer.map(|accesses| (lock(&accesses[0].usage.0), accesses)).collect();
+            by_buffer.map(|accesses| (accesses[0].usage.0.lock(), accesses)).collect();
 
         let mut dependencies = Vec::new();
         for (queues, accesses) in &buffers {
@@ -181,19 +197,19 @@ impl QueueUsage {
 
 /// The place of one piece of work among those that use its buffers. It is dropped with the work,
 /// which tells other queues that the work has finished.
-pub(super) struct Claim {
+pub(crate) struct Claim {
     timeline: Arc<Timeline>,
     ticket: u64,
     dependencies: Vec<(Arc<Timeline>, u64)>,
 }
 
 impl Claim {
-    pub(super) fn has_dependencies(&self) -> bool {
+    pub(crate) fn has_dependencies(&self) -> bool {
         !self.dependencies.is_empty()
     }
 
     /// Waits for the work of other queues that comes first. There is none afterwards.
-    pub(super) fn wait_for_dependencies(&mut self) -> Result<()> {
+    pub(crate) fn wait_for_dependencies(&mut self) -> Result<()> {
         std::mem::take(&mut self.dependencies).into_iter().try_for_each(|(other, ticket)| {
             match other.order.upgrade().filter(|_| self.timeline.could_overtake(&other, ticket)) {
                 Some(order) => order.wait_until_finished(ticket),

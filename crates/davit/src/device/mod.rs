@@ -1,12 +1,19 @@
 //! Devices, and the blocking operations on raw addresses that language runtimes build on.
 
+mod native;
+mod platform;
+mod pool;
+
 use std::any::Any;
 use std::fmt;
 
 use davit_hal::{Capabilities, Command};
+use davit_process::lock::{Rank, may_enter};
+pub use platform::{Platform, devices, platforms};
+pub use pool::Allocation;
+use pool::Pool;
 
-use crate::memory::Pool;
-use crate::{DeviceInfo, Direction, Error, ErrorKind, Platform, Result, StridedTransfer, Transfer};
+use crate::{DeviceInfo, Direction, Error, ErrorKind, Result, StridedTransfer, Transfer};
 
 /// A processor with memory of its own. The handle is free to copy and valid for the whole process.
 #[derive(Clone, Copy)]
@@ -19,17 +26,26 @@ struct Shared {
 }
 
 impl Device {
-    pub(crate) fn new(platform: &'static Platform, backend: Box<dyn davit_hal::Device>) -> Self {
-        let pool = Pool::new(platform.backend());
+    fn new(platform: &'static Platform, backend: Box<dyn davit_hal::Device>) -> Self {
+        let pool = Pool::new(platform.capabilities());
         Self(Box::leak(Box::new(Shared { platform, backend, pool })))
     }
 
+    /// The backend, for asking it facts.
     #[inline]
     pub(crate) fn backend(self) -> &'static dyn davit_hal::Device {
         &*self.0.backend
     }
 
-    pub(crate) fn pool(self) -> &'static Pool {
+    /// The backend, for a call that reaches the driver and so may wait for running kernels.
+    #[inline]
+    #[track_caller]
+    pub(crate) fn driver(self) -> &'static dyn davit_hal::Device {
+        may_enter(Rank::Driver);
+        self.backend()
+    }
+
+    fn pool(self) -> &'static Pool {
         &self.0.pool
     }
 
@@ -79,7 +95,7 @@ impl Device {
             return Ok(());
         }
         // SAFETY: the caller's promise.
-        unsafe { self.backend().execute(&Command::Copy(transfer)) }
+        unsafe { self.driver().execute(&Command::Copy(transfer)) }
     }
 
     /// Copies a box of rows between raw addresses and waits.
@@ -91,7 +107,7 @@ impl Device {
             return Ok(());
         }
         // SAFETY: the caller's promise.
-        unsafe { self.backend().execute(&Command::CopyStrided(transfer)) }
+        unsafe { self.driver().execute(&Command::CopyStrided(transfer)) }
     }
 
     /// Copies from another device's memory to this one's and waits, by way of the host if the
@@ -106,18 +122,18 @@ impl Device {
         from: usize,
         bytes: usize,
     ) -> Result<()> {
-        const STAGE_BYTES: usize = 16 << 20;
+        const STAGING_BYTES: usize = 16 << 20;
         if self == peer || self.backend().reaches(peer.backend()) {
             // SAFETY: the caller's promise.
             return unsafe {
                 self.copy_raw(&Transfer { direction: Direction::OnDevice, to, from, bytes })
             };
         }
-        let mut stage = vec![0u8; bytes.min(STAGE_BYTES)];
-        let host = stage.as_mut_ptr() as usize;
-        for at in (0..bytes).step_by(STAGE_BYTES) {
-            let bytes = STAGE_BYTES.min(bytes - at);
-            // SAFETY: the caller's promise, and the stage holds one piece.
+        let mut staging = vec![0u8; bytes.min(STAGING_BYTES)];
+        let host = staging.as_mut_ptr() as usize;
+        for at in (0..bytes).step_by(STAGING_BYTES) {
+            let bytes = STAGING_BYTES.min(bytes - at);
+            // SAFETY: the caller's promise, and the staging buffer holds one piece.
             unsafe {
                 peer.copy_raw(&Transfer {
                     direction: Direction::ToHost,
@@ -146,7 +162,7 @@ impl Device {
             return Ok(());
         }
         // SAFETY: the caller's promise.
-        unsafe { self.backend().execute(&Command::Fill { to, bytes, pattern }) }
+        unsafe { self.driver().execute(&Command::Fill { to, bytes, pattern }) }
     }
 }
 

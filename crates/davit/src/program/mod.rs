@@ -1,13 +1,18 @@
 //! Device code: loaded images, and the kernels and symbols in them.
 
+mod lifecycle;
+mod staged;
+
 use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
 use davit_hal::{Command, Launch, Stage};
+use davit_process::lock::{Rank, may_enter};
+use lifecycle::Destructors;
+pub use staged::StagedImage;
 
-use crate::lifecycle::{self, Destructors};
-use crate::queue::Usage;
+use crate::hazards::Usage;
 use crate::rpc::Channel;
 use crate::{Arguments, Device, Error, ErrorKind, Grid, Result, Symbol};
 
@@ -52,9 +57,20 @@ impl Device {
     ) -> Result<Program> {
         self.check_image(image)?;
         // SAFETY: the caller's promise.
-        let backend = unsafe { self.backend().load(image) }?;
+        unsafe { self.start_program(self.driver().load(image)?.into(), set_up) }
+    }
+
+    /// Connects an image that the backend has loaded, and runs any constructors that are kernels.
+    ///
+    /// # Safety
+    /// As for [`load`](Self::load). No other program has been made of this copy of the image.
+    unsafe fn start_program(
+        self,
+        backend: Arc<dyn davit_hal::Program>,
+        set_up: impl FnOnce(&Program) -> Result<()>,
+    ) -> Result<Program> {
         let channel = Channel::connect(self, &*backend)?;
-        let (backend, usage) = (backend.into(), Arc::default());
+        let usage = Arc::default();
         let mut program = Program { device: self, backend, channel, destructors: None, usage };
         set_up(&program)?;
         let kernel =
@@ -92,12 +108,12 @@ impl Program {
     /// The kernel of that name.
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
         let backend = self.backend.kernel(name)?.ok_or_else(|| missing("kernel", name))?;
-        let is_plain = self.channel.is_none() && self.device.capabilities().runs_host_code;
+        let is_direct_call = self.channel.is_none() && self.device.capabilities().runs_host_code;
         Ok(Kernel(Arc::new(SharedKernel {
             backend,
             program: self.clone(),
             name: name.into(),
-            is_plain,
+            is_direct_call,
         })))
     }
 
@@ -133,7 +149,7 @@ struct SharedKernel {
     program: Program,
     name: Box<str>,
     /// Whether a launch with words needs no checks and no server: it is a call on the CPU.
-    is_plain: bool,
+    is_direct_call: bool,
 }
 
 impl Kernel {
@@ -175,10 +191,11 @@ impl Kernel {
     /// The arguments match the kernel's parameters, and the kernel is sound on them.
     #[inline]
     pub unsafe fn run(&self, grid: &Grid, arguments: Arguments<'_>) -> Result<()> {
+        may_enter(Rank::UserCode);
         // SAFETY: the caller's promise.
         unsafe {
-            if self.0.is_plain && matches!(arguments, Arguments::Words(_)) {
-                return self.0.program.device.backend().execute(&self.command(grid, arguments));
+            if self.0.is_direct_call && matches!(arguments, Arguments::Words(_)) {
+                return self.0.program.device.driver().execute(&self.command(grid, arguments));
             }
             self.check_and_run(grid, arguments)
         }
@@ -192,9 +209,11 @@ impl Kernel {
     pub unsafe fn call_labelled(&self, words: &[u64], label: &dyn Any) -> Result<()> {
         let command = self.command(&Grid::SINGLE, Arguments::Words(words));
         // SAFETY: the caller vouches for the words and for the label.
-        unsafe { self.0.program.device.backend().execute_labelled(&command, label) }
+        unsafe { self.0.program.device.driver().execute_labelled(&command, label) }
     }
 
+    /// # Safety
+    /// As for [`run`](Self::run).
     #[inline(never)]
     unsafe fn check_and_run(&self, grid: &Grid, arguments: Arguments<'_>) -> Result<()> {
         self.check_grid(grid)?;
@@ -207,10 +226,10 @@ impl Kernel {
     pub(crate) unsafe fn run_checked(&self, grid: &Grid, arguments: Arguments<'_>) -> Result<()> {
         let Program { device, channel, .. } = &self.0.program;
         // SAFETY: the caller's promise.
-        let execute = || unsafe { device.backend().execute(&self.command(grid, arguments)) };
+        let execute = || unsafe { device.driver().execute(&self.command(grid, arguments)) };
         let outcome =
             channel.as_ref().map_or_else(execute, |channel| channel.serve_during(execute));
-        outcome.map_err(|cause| self.blame(&cause))
+        outcome.map_err(|cause| self.with_name(&cause))
     }
 
     #[inline]
@@ -224,7 +243,7 @@ impl Kernel {
 
     pub(crate) fn check(&self, grid: &Grid, arguments: Arguments<'_>) -> Result<()> {
         self.check_grid(grid)?;
-        self.0.backend.check_arguments(arguments).map_err(|cause| self.blame(&cause))
+        self.0.backend.check_arguments(arguments).map_err(|cause| self.with_name(&cause))
     }
 
     fn check_grid(&self, &Grid { groups, group_size, shared_bytes, .. }: &Grid) -> Result<()> {
@@ -252,11 +271,11 @@ impl Kernel {
         } else {
             return Ok(());
         };
-        Err(self.blame(&Error::new(ErrorKind::InvalidSize, problem)))
+        Err(self.with_name(&Error::new(ErrorKind::InvalidSize, problem)))
     }
 
     #[cold]
-    fn blame(&self, cause: &Error) -> Error {
+    fn with_name(&self, cause: &Error) -> Error {
         let error = Error::new(cause.kind(), format!("kernel `{}`: {cause}", self.name()));
         cause.vendor_code().into_iter().fold(error, Error::with_vendor_code)
     }

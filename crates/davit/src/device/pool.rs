@@ -9,17 +9,19 @@
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use davit_hal::Capabilities;
 use davit_process::fork;
 use davit_process::lock::{Mutex, MutexGuard, Rank};
 
-use crate::{Backend, Device, Error, ErrorKind, MemoryKind, Result};
+use crate::server_thread::on_server_thread;
+use crate::{Device, Error, ErrorKind, MemoryKind, Result};
 
 const MAX_CACHED_BYTES: usize = 1 << 30;
 /// A cache this small is kept however little the program uses at once.
 const ALWAYS_CACHED_BYTES: usize = 16 << 20;
 const MAX_CACHED_BLOCKS: usize = 1024;
 const MIN_ALIGN: usize = 64;
-pub(super) const MAX_ALIGN: usize = 2 << 20;
+const MAX_ALIGN: usize = 2 << 20;
 
 /// Untyped, uninitialized memory that goes back to its device's pool when dropped.
 #[derive(Debug)]
@@ -74,13 +76,13 @@ impl Drop for Allocation {
         let limit = cache.limit();
         if self.extent.bytes > limit || self.device.backend().guards_allocations() {
             drop(cache);
-            return self.device.give_back(vec![self.extent]);
+            return self.device.free_extents(vec![self.extent]);
         }
         cache.cached_bytes += self.extent.bytes;
         cache.extents.push_back(self.extent);
         let evicted = cache.trim(limit);
         drop(cache);
-        self.device.give_back(evicted);
+        self.device.free_extents(evicted);
     }
 }
 
@@ -94,7 +96,7 @@ struct Extent {
 }
 
 /// A device's use of a cache.
-pub(crate) struct Pool {
+pub(super) struct Pool {
     /// `None` for a CPU device.
     own_cache: Option<Mutex<Cache>>,
     /// Changed only under the cache's lock.
@@ -104,8 +106,8 @@ pub(crate) struct Pool {
 static CPU_CACHE: Mutex<Cache> = Mutex::leaf(Cache::EMPTY);
 
 impl Pool {
-    pub(crate) fn new(backend: Backend) -> Self {
-        let own_cache = (backend != Backend::Cpu).then(|| Mutex::leaf(Cache::EMPTY));
+    pub(super) fn new(capabilities: &Capabilities) -> Self {
+        let own_cache = (!capabilities.runs_host_code).then(|| Mutex::leaf(Cache::EMPTY));
         Self { own_cache, live_bytes: AtomicUsize::new(0) }
     }
 
@@ -193,7 +195,11 @@ impl Device {
             return Ok(allocation);
         }
         let (class, align) = self.rounded(bytes, align);
-        Ok(Allocation { device: self, extent: self.allocate_anew(kind, class, align)?, bytes })
+        Ok(Allocation {
+            device: self,
+            extent: self.allocate_from_driver(kind, class, align)?,
+            bytes,
+        })
     }
 
     /// The same, if freed memory can serve and so no driver call is needed.
@@ -216,7 +222,7 @@ impl Device {
         }
     }
 
-    fn allocate_anew(self, kind: MemoryKind, bytes: usize, align: usize) -> Result<Extent> {
+    fn allocate_from_driver(self, kind: MemoryKind, bytes: usize, align: usize) -> Result<Extent> {
         let capacity = self.backend().memory_bytes();
         let mut cache = self.pool().lock();
         cache.capacity = capacity;
@@ -232,11 +238,11 @@ impl Device {
         let useful = cache.peak_live_bytes.max(ALWAYS_CACHED_BYTES);
         let evicted = cache.trim(useful);
         drop(cache);
-        self.give_back(evicted);
+        self.free_extents(evicted);
 
-        let address = self.backend().allocate(kind, bytes, align).or_else(|_| {
+        let address = self.driver().allocate(kind, bytes, align).or_else(|_| {
             self.release_cached_memory();
-            self.backend().allocate(kind, bytes, align)
+            self.driver().allocate(kind, bytes, align)
         })?;
         self.pool().count_live(&mut self.pool().lock(), |live| live + bytes);
         Ok(Extent { kind, address, bytes, align })
@@ -253,28 +259,25 @@ impl Device {
     /// Gives the memory that is pooled for reuse back to the driver. CPU devices share one pool.
     pub fn release_cached_memory(self) {
         let evicted = self.pool().lock().trim(0);
-        self.give_back(evicted);
+        self.free_extents(evicted);
     }
 
-    fn give_back(self, extents: Vec<Extent>) {
+    fn free_extents(self, extents: Vec<Extent>) {
         // A GPU's driver waits for running kernels before it frees, and they wait for this thread.
-        if !extents.is_empty()
-            && crate::rpc::on_server_thread()
-            && self.platform().backend() != Backend::Cpu
-        {
+        if !extents.is_empty() && on_server_thread() && !self.capabilities().runs_host_code {
             let mut cache = self.pool().lock();
             cache.cached_bytes += extents.iter().map(|extent| extent.bytes).sum::<usize>();
             return cache.extents.extend(extents);
         }
         for Extent { kind, address, bytes, align } in extents {
             // SAFETY: the extent came from this backend, and has left both the cache and its owner.
-            unsafe { self.backend().free(kind, address, bytes, align) };
+            unsafe { self.driver().free(kind, address, bytes, align) };
         }
     }
 }
 
 /// Holds every pool's lock across `fork`, so that the child finds none of them taken.
-pub(crate) fn guard_against_fork() {
+pub(super) fn guard_against_fork() {
     fork::hold(Rank::Leaf, || {
         let devices = crate::platforms().iter().flat_map(crate::Platform::known_devices);
         let caches = devices.filter_map(|device| device.pool().own_cache.as_ref());
@@ -285,7 +288,7 @@ pub(crate) fn guard_against_fork() {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::platforms;
+    use crate::{Backend, platforms};
 
     fn device(index: usize) -> Device {
         let cpu = platforms().iter().find(|platform| platform.backend() == Backend::Cpu);

@@ -7,7 +7,7 @@ use std::marker::PhantomData;
 use std::ops::{Bound, Range, RangeBounds};
 use std::sync::Arc;
 
-use crate::queue::{Access, Mode, Owner, Usage};
+use crate::hazards::{Access, Mode, Owner, Usage};
 use crate::{
     Device, Direction, Error, ErrorKind, MemoryKind, Pod, Program, Registration, Result,
     SymbolKind, Transfer,
