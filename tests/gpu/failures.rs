@@ -95,3 +95,9 @@ fn offloading_after_the_driver_has_ended_is_explained() {
     let program = Program::build(Release::Clang22, &source, &[]);
     run(&mut program.on(Vendor::Hip)).exited_with(1).complained(&["its driver has shut down"]);
 }
+
+#[test]
+fn a_thread_that_offloads_during_exit_neither_hangs_it_nor_changes_its_status() {
+    let finished = run(&mut Program::named("joined_at_exit.c").on(Vendor::Hip)).exited_with(3);
+    assert_eq!(finished.complained(&["still offloading"]).stdout, "joined\n");
+}

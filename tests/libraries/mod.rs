@@ -124,11 +124,28 @@ fn a_variable_that_several_libraries_define_is_one_on_gpus() {
 }
 
 #[test]
+fn a_library_that_comes_to_share_a_variable_waits_for_running_regions() {
+    let built = Built::new(Release::Clang22, "late.c", 2, &["-Wl,--as-needed", "-rdynamic"]);
+    assert_eq!(built.under("run").ok().stderr, "");
+}
+
+#[test]
+fn an_image_that_takes_long_to_load_is_loaded_once() {
+    let built = Built::new(Release::Clang22, "slow.cpp", 2, &["-Wl,--as-needed", "-rdynamic"]);
+    for arguments in [&[][..], &["from a constructor"]] {
+        let mut command = davit();
+        command.args(["run", "./program"]).args(arguments).current_dir(&built.folder);
+        assert_eq!(run(&mut command).ok().stdout, "constructed\n");
+    }
+}
+
+#[test]
 fn copies_that_cannot_act_as_one_stop_the_program() {
     let cases = [
         ("-DSELF_POINTER", "`top` holds the address of one of them"),
         ("-DDESTRUCTOR", "lib1.so has constructors or destructors"),
         ("-DSTORED_POINTER", "written to another's copy through a pointer"),
+        ("-DSTORED_READ", "its data holds the address of the other"),
         ("-DATTACHED_POINTER", "a pointer is attached to one"),
         ("-DDEVICE_POINTER", "is passed a device pointer or a function"),
         ("-DFUNCTION_POINTER", "is passed a device pointer or a function"),

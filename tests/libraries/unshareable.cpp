@@ -24,6 +24,8 @@ void in_library(int **stored, int *direct) {
   {
 #ifdef ATTACHED_POINTER
     stack[0] = 3, stack[2] = **stored;
+#elif defined STORED_READ
+    stack[0] = 3, stack[2] = *(volatile int *)*stored;
 #else
     if (*stored) **stored = 1;
 #endif
@@ -40,7 +42,7 @@ int main() {
 #pragma omp target map(from : stored, direct)
   {
     stored = direct = nullptr, stack[0] = 2;
-#if defined STORED_POINTER
+#if defined STORED_POINTER || defined STORED_READ
     stored = stack;
 #elif defined DEVICE_POINTER
     direct = stack;

@@ -144,9 +144,7 @@ pub fn export_load_address(image: &mut [u8]) -> davit::Result<()> {
     Ok(())
 }
 
-/// Lets the [slots](Import::slots) of a CPU image be written after it is loaded: it loses its
-/// `PT_GNU_RELRO`, and all of them lie within the symbol of [`export_load_address`].
-pub fn keep_slots_writable(image: &mut [u8]) -> davit::Result<()> {
+fn segments_mut(image: &mut [u8]) -> davit::Result<&mut [ProgramHeader64<LE>]> {
     let header = FileHeader64::<LE>::parse(&*image).map_err(damaged)?;
     let (start, count) =
         (header.e_phoff(LE) as usize, header.program_headers(LE, &*image).map_err(damaged)?.len());
@@ -154,8 +152,30 @@ pub fn keep_slots_writable(image: &mut [u8]) -> davit::Result<()> {
         .get_mut(start..)
         .and_then(|rest| object::slice_from_bytes_mut::<ProgramHeader64<LE>>(rest, count).ok())
         .unwrap_or_default();
+    Ok(segments)
+}
+
+/// Has the segments of a CPU image that hold these unrelocated addresses stay writable once loaded.
+pub fn load_writable(image: &mut [u8], addresses: &[usize]) -> davit::Result<()> {
+    for segment in segments_mut(image)? {
+        let (start, bytes) = (segment.p_vaddr.get(LE), segment.p_memsz.get(LE));
+        if !addresses.iter().any(|&address| (address as u64).wrapping_sub(start) < bytes) {
+            continue;
+        }
+        match segment.p_type.get(LE) {
+            elf::PT_LOAD => segment.p_flags.set(LE, segment.p_flags.get(LE) | elf::PF_W),
+            elf::PT_GNU_RELRO => segment.p_type.set(LE, elf::PT_NULL),
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// Lets the [slots](Import::slots) of a CPU image be written after it is loaded: it loses its
+/// `PT_GNU_RELRO`, and all of them lie within the symbol of [`export_load_address`].
+pub fn keep_slots_writable(image: &mut [u8]) -> davit::Result<()> {
     let mut end = 0;
-    for segment in segments {
+    for segment in segments_mut(image)? {
         end = end.max(segment.p_vaddr.get(LE).saturating_add(segment.p_memsz.get(LE)));
         if segment.p_type.get(LE) == elf::PT_GNU_RELRO {
             segment.p_type.set(LE, elf::PT_NULL);
@@ -197,7 +217,7 @@ pub fn mentions(image: &[u8], name: &str) -> bool {
 }
 
 /// The names of the weak symbols that an image defines, other than thread-local ones.
-pub fn weak_definitions(image: &[u8]) -> Vec<&[u8]> {
+fn weak_definitions(image: &[u8]) -> Vec<&[u8]> {
     let symbols = all_symbols(image);
     let weak = symbols.iter().filter(|symbol| {
         symbol.is_weak() && !symbol.is_undefined(LE) && symbol.st_type() != elf::STT_TLS

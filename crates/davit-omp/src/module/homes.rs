@@ -20,7 +20,8 @@ pub(super) struct Guests {
 /// The copies that a kernel can address by name: those of its image and of the images it calls.
 pub(crate) struct Reach {
     modules: Vec<u64>,
-    pub(super) has_weak_variables: bool,
+    /// Whether a library that is opened later could come to share one of their variables.
+    pub(super) may_become_shared: bool,
     /// Those that are not homes, each with its home.
     guests: Vec<(Variable, Variable)>,
 }
@@ -82,10 +83,14 @@ impl Reach {
     pub(super) fn of(images: &[&Image]) -> Self {
         let guests = images.iter().flat_map(|image| image.guests().in_use());
         Self {
-            has_weak_variables: images.iter().any(|image| image.variables.is_any_weak),
+            may_become_shared: images.iter().any(|image| image.variables.may_become_shared),
             modules: images.iter().map(|image| image.module).collect(),
             guests: guests.cloned().collect(),
         }
+    }
+
+    pub(super) fn includes_module(&self, module: u64) -> bool {
+        self.modules.contains(&module)
     }
 
     pub(super) fn includes(&self, copy: &Variable) -> bool {

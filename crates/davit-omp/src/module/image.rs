@@ -1,6 +1,6 @@
 //! A module's image on one device.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use davit::Program;
 use davit_llvm::environment::LIFECYCLE_KERNELS;
@@ -22,72 +22,60 @@ pub(crate) struct Image {
     kernels: Box<[OnceLock<davit::Result<TargetKernel>>]>,
     /// Found when the first kernel that is named after a lambda is launched.
     misnumbered: OnceLock<Misnumbered>,
-    /// On the CPU. Dropped before the program is unloaded.
-    _attached: Option<davit_teams::LoadedImage>,
-    pub program: Program,
+    opened: Opened,
     pub variables: Variables,
     /// The first byte of each indirect function, so that a pointer to it is translated.
     functions: Vec<Mapping>,
     /// Known only if it has variables that are writable.
     pub(super) has_constructors_or_destructors: bool,
-    /// What the image's device environment points to.
-    _memory: Vec<davit::Allocation>,
     indirect_calls: cpu::IndirectCalls,
-    pub links: Links,
+    pub links: Arc<Links>,
     /// Set when it joins the device's other images, before any of its kernels is launched.
     pub(super) guests: OnceLock<Guests>,
 }
 
+/// A program, with what must live exactly as long as it. The fields are dropped in order.
+pub(super) struct Opened {
+    /// Makes the image known to the runtime of a CPU device in this process.
+    pub _attached: Option<davit_teams::LoadedImage>,
+    pub program: Program,
+    /// What a GPU image's device environment points to.
+    pub _memory: Vec<davit::Allocation>,
+}
+
 impl Image {
-    /// # Safety
-    /// Runs the image's constructors.
-    pub unsafe fn load(
+    /// Finds the variables and indirect functions of a program that has just been loaded.
+    pub(super) fn new(
+        opened: Opened,
+        links: Arc<Links>,
         module: &Module,
         source: &Source,
-        on: &'static Device,
-    ) -> Result<Self, Box<Failure>> {
-        let unusable = |cause| module.unusable_on(on, &cause);
-        let mut links = Links::default();
-        // SAFETY: the image is part of the program that is running.
-        let (program, _memory) = unsafe {
-            if on.is_gpu {
-                super::gpu_image::load(source, on)
-            } else {
-                let mut image = source.image.clone();
-                links = Links::bind(&mut image, module, on)?;
-                let image = cpu::for_device(&image, on);
-                image.and_then(|image| Ok((on.device.load(&image)?, Vec::new())))
-            }
-        }
-        .map_err(unusable)?;
-        let variables = Variables::find(module, source, &program).map_err(unusable)?;
+        on: &Device,
+    ) -> davit::Result<Self> {
+        let program = &opened.program;
+        let variables = Variables::find(module, source, program)?;
         let has_constructors_or_destructors = match on.is_gpu {
             _ if variables.writable.is_empty() => false,
             true => LIFECYCLE_KERNELS.iter().any(|name| program.kernel(name).is_ok()),
-            false => symbols::has_constructors_or_destructors(&source.image).map_err(unusable)?,
+            false => symbols::has_constructors_or_destructors(&source.image)?,
         };
-        let indirect_calls = if on.is_gpu {
-            Vec::new()
-        } else {
-            source.indirect_calls(&program).map_err(unusable)?
-        };
-        let is_here = !on.is_gpu && !on.device.is_isolated();
-        let start = is_here.then(|| program.symbol(symbols::LOAD_ADDRESS).ok()).flatten();
+        let indirect_calls = if on.is_gpu { Vec::new() } else { source.indirect_calls(program)? };
         Ok(Self {
             module: module.id,
-            // SAFETY: the field is dropped before the program.
-            _attached: start.and_then(|it| unsafe { cpu::attach(it.address) }),
             kernels: module.entries.iter().map(|_| OnceLock::new()).collect(),
             misnumbered: OnceLock::new(),
-            functions: indirect_functions(source, &program).map_err(unusable)?,
-            program,
+            functions: indirect_functions(source, program)?,
+            opened,
             variables,
             has_constructors_or_destructors,
-            _memory,
             indirect_calls: cpu::IndirectCalls::add(on.number, indirect_calls),
             links,
             guests: OnceLock::new(),
         })
+    }
+
+    pub fn program(&self) -> &Program {
+        &self.opened.program
     }
 
     /// All that it adds to its device's table.
@@ -143,8 +131,9 @@ impl Image {
                 if Misnumbered::concerns(&name) {
                     self.misnumbered.get_or_init(|| self.find_misnumbered(module)).check(&name)?;
                 }
-                self.kernels[index]
-                    .get_or_init(|| TargetKernel::find(&self.program, &name, module.dialect, reach))
+                self.kernels[index].get_or_init(|| {
+                    TargetKernel::find(self.program(), &name, module.dialect, reach)
+                })
             }
         };
         kernel.as_ref().map_err(|cause| module.unusable_on(on, cause))
@@ -154,7 +143,7 @@ impl Image {
         let kernels = module.entries.iter().filter(|entry| entry.kind == EntryKind::Kernel);
         let names = kernels.map(|entry| entry.name.to_string_lossy().into_owned());
         let is_missing = |cause: davit::Error| cause.kind() == davit::ErrorKind::NotFound;
-        Misnumbered::among(names, |name| !self.program.kernel(name).is_err_and(is_missing))
+        Misnumbered::among(names, |name| !self.program().kernel(name).is_err_and(is_missing))
     }
 }
 

@@ -86,7 +86,7 @@ impl Provider {
 }
 
 fn load_address(image: &Image) -> davit::Result<usize> {
-    Ok(image.program.symbol(symbols::LOAD_ADDRESS)?.address)
+    Ok(image.program().symbol(symbols::LOAD_ADDRESS)?.address)
 }
 
 impl Image {

@@ -1,6 +1,7 @@
 //! Modules: the executables and shared libraries that have device code, with their images on each
 //! device, and the kernels and `declare target` variables in those.
 
+mod constants;
 mod default_device;
 mod drivers;
 mod gpu_image;
@@ -9,8 +10,10 @@ mod image;
 pub(crate) mod kernel;
 mod lambdas;
 mod linking;
+mod loading;
 pub(crate) mod registry;
 mod shared_variables;
+mod stored_addresses;
 mod variables;
 
 use std::collections::HashMap;

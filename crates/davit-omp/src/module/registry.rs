@@ -7,24 +7,18 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
 
 use davit_llvm::Dialect;
-use davit_process::lock::{Condvar, Mutex, MutexGuard, Rank};
+use davit_process::lock::{Mutex, MutexGuard, Rank};
+use davit_process::{loader, thread};
 
+use super::loading::{Loading, Outcome};
 use super::{Image, Module};
 use crate::device::Device;
-use crate::diagnostics::Failure;
 use crate::events::{self, Event};
-use crate::host::loaded;
 use crate::{Entry, Lifetime, Mapping, Site};
 
-/// How long a thread waits for another's load of the same image. The other may be waiting for the
-/// system loader's lock, which this one holds if it is in a constructor.
-const LOAD_PATIENCE: Duration = Duration::from_secs(2);
-
 static REGISTRY: Mutex<Vec<Record>> = Mutex::new(Rank::Registry, Vec::new());
-static LOAD_ENDED: Condvar = Condvar::new();
 static EPOCH: AtomicU64 = AtomicU64::new(1);
 
 pub(crate) struct Record {
@@ -42,12 +36,9 @@ impl Record {
     }
 }
 
-type Outcome = Result<Arc<Image>, Box<Failure>>;
-
-#[derive(Clone)]
 enum Load {
-    /// By this thread.
-    Running(usize),
+    /// With the threads that are taking part.
+    Running(Arc<Loading>, Vec<usize>),
     Done(Outcome),
 }
 
@@ -112,7 +103,7 @@ pub(crate) fn modules_with_data() -> Vec<Arc<Module>> {
     let mut modules = modules();
     modules.retain(|module| module.has_data);
     if modules.len() > 1 {
-        let order = loaded::libraries().map(|path| path.to_string_lossy().into_owned());
+        let order = loader::libraries().map(|path| path.to_string_lossy().into_owned());
         let order: HashMap<_, _> = order.zip(0..).collect();
         modules.sort_by_key(|module| order.get(module.path()));
     }
@@ -131,7 +122,7 @@ pub(crate) fn images_on<'a>(
 
 /// Every image that is loaded, in the order of their modules.
 pub(crate) fn programs() -> Vec<davit::Program> {
-    lock().iter().flat_map(Record::images).map(|(_, image)| image.program.clone()).collect()
+    lock().iter().flat_map(Record::images).map(|(_, image)| image.program().clone()).collect()
 }
 
 /// Unloads the modules whose libraries are gone, and says whether none is left to wait for.
@@ -179,69 +170,59 @@ fn unload_where(is_gone: impl Fn(&Module) -> bool) {
     }
 }
 
-fn load_of<'a>(
+/// A module's loads, unless it has left the registry.
+fn loads_of<'a>(
     records: &'a mut [Record],
     module: &Module,
-    device: &Device,
-) -> Option<&'a mut Load> {
-    let loads = &mut records.iter_mut().find(|record| record.module.id == module.id)?.loads;
-    loads.iter_mut().find(|(on, _)| on.number == device.number).map(|(_, load)| load)
+) -> Option<&'a mut Vec<(&'static Device, Load)>> {
+    Some(&mut records.iter_mut().find(|record| record.module.id == module.id)?.loads)
+}
+
+fn load_of<'a>(records: &'a mut [Record], module: &Module, on: &Device) -> Option<&'a mut Load> {
+    let mut loads = loads_of(records, module)?.iter_mut();
+    loads.find(|(device, _)| device.number == on.number).map(|(_, load)| load)
 }
 
 /// The module's image on the device, loaded now if need be. `None` if it cannot be had at this
-/// moment: the module is being unloaded, or this is a call from the image's own constructor.
+/// moment: the module is being unloaded, or this thread is already in the midst of loading it.
 pub(crate) fn image(module: &Module, device: &'static Device, caller: usize) -> Option<Outcome> {
-    let this_thread = davit_process::thread::current();
-    let is_anothers = |records: &mut Vec<Record>| matches!(load_of(records, module, device), Some(Load::Running(by)) if *by != this_thread);
-    let start = std::time::Instant::now();
+    let this_thread = thread::current();
     let mut records = lock();
-    while is_anothers(&mut records) && start.elapsed() < LOAD_PATIENCE {
-        records = LOAD_ENDED.poll(records, LOAD_PATIENCE);
-    }
-    match load_of(&mut records, module, device) {
+    let loading = match load_of(&mut records, module, device) {
         Some(Load::Done(outcome)) => return Some(outcome.clone()),
-        Some(Load::Running(by)) if *by == this_thread => return None,
-        Some(Load::Running(_)) => {}
-        None => {
-            let record = records.iter_mut().find(|record| record.module.id == module.id)?;
-            record.loads.push((device, Load::Running(this_thread)));
+        Some(Load::Running(_, threads)) if threads.contains(&this_thread) => return None,
+        Some(Load::Running(loading, threads)) => {
+            threads.push(this_thread);
+            Arc::clone(loading)
         }
-    }
+        None => {
+            let loading = Arc::new(Loading::new());
+            let load = Load::Running(Arc::clone(&loading), vec![this_thread]);
+            loads_of(&mut records, module)?.push((device, load));
+            loading
+        }
+    };
     drop(records);
 
-    let loaded = module.source_for(device.device, caller).map(|source| {
-        let source = source.map_err(|cause| module.unusable_on(device, &cause))?;
-        // SAFETY: whoever registered the module answers for its code.
-        let image = Arc::new(unsafe { Image::load(module, &source, device) }?);
-        events::emit(|| Event::ImageLoaded {
-            device: device.number,
-            module: module.id,
-            path: module.path(),
-            image: &source.image,
-            program: &image.program,
-            variables: &image.variables.defined,
-            entries: &source.data,
-        });
-        Ok(image)
-    });
-    let published = publish(module, device, loaded.as_ref());
-    LOAD_ENDED.notify_all();
-    published
+    // SAFETY: whoever registered the module has promised that its images are trusted code.
+    unsafe { loading.complete(module, device, caller, |it| publish(module, device, it)) };
+
+    let mut records = lock();
+    match load_of(&mut records, module, device)? {
+        Load::Done(outcome) => Some(outcome.clone()),
+        Load::Running(_, threads) => {
+            threads.retain(|&other| other != this_thread);
+            None
+        }
+    }
 }
 
-/// Makes a load the one that every thread uses, unless another thread's came first.
-fn publish(module: &Module, device: &Device, outcome: Option<&Outcome>) -> Option<Outcome> {
+/// Maps a new image's variables, and makes it the one that every thread finds.
+fn publish(module: &Module, device: &Device, outcome: &Outcome) {
     let mut records = lock();
-    let own = records.iter().position(|record| record.module.id == module.id)?;
-    let loads = &mut records[own].loads;
-    let place = loads.iter().position(|(on, _)| on.number == device.number)?;
-    if let Load::Done(first) = &loads[place].1 {
-        return Some(first.clone());
+    if load_of(&mut records, module, device).is_none() {
+        return;
     }
-    let Some(outcome) = outcome else {
-        loads.swap_remove(place);
-        return None;
-    };
     if let Ok(image) = outcome {
         let mapped = image.map_on(device);
         if let Err(failure) =
@@ -251,8 +232,9 @@ fn publish(module: &Module, device: &Device, outcome: Option<&Outcome>) -> Optio
             failure.end_program(Site::NONE);
         }
     }
-    records[own].loads[place].1 = Load::Done(outcome.clone());
-    Some(outcome.clone())
+    if let Some(load) = load_of(&mut records, module, device) {
+        *load = Load::Done(outcome.clone());
+    }
 }
 
 /// The module that holds a kernel, and the kernel's position in it.

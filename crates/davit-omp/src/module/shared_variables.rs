@@ -8,7 +8,7 @@
 //! for the turn to end.
 //!
 //! That is right as long as a region uses only one copy, so the program is stopped at any sign that
-//! it can reach two.
+//! it can reach two: in the images that it calls, in its parameters, or in the memory that those lead to.
 
 use std::any::Any;
 use std::sync::Arc;
@@ -19,7 +19,7 @@ use davit_process::thread;
 
 use super::homes::{Guests, Reach, unshareable};
 use super::variables::Variable;
-use super::{Image, registry};
+use super::{Image, registry, stored_addresses};
 use crate::device::{Device, MAX_DEVICES};
 use crate::diagnostics::Failure;
 
@@ -28,7 +28,7 @@ pub(crate) struct SharedVariables {
     is_in_use: AtomicBool,
     /// Set when a copy comes or goes, until the list is made anew.
     is_stale: AtomicBool,
-    /// The regions that began without a turn and may be using a weak variable.
+    /// The regions that began without a turn and use a variable that may become shared.
     out_of_turn: AtomicIsize,
     /// Locked for the length of a turn.
     list: Mutex<Vec<Shared>>,
@@ -88,15 +88,15 @@ impl SharedVariables {
     }
 
     /// `None` if the region must call [`take_turn`](Self::take_turn). Otherwise a library that
-    /// comes to share one of its weak variables waits until the result is dropped.
+    /// comes to share one of its variables waits until the result is dropped.
     #[inline(always)]
     pub fn skip_turn(&self, reach: &Reach) -> Option<OutOfTurn<'_>> {
-        let count = (reach.has_weak_variables && !self.is_in_use()).then(|| {
+        let count = (reach.may_become_shared && !self.is_in_use()).then(|| {
             self.out_of_turn.fetch_add(1, Ordering::SeqCst);
             &self.out_of_turn
         });
         let region = OutOfTurn(count);
-        (!self.is_in_use() && (count.is_some() || !reach.has_weak_variables)).then_some(region)
+        (!self.is_in_use() && (count.is_some() || !reach.may_become_shared)).then_some(region)
     }
 
     /// In a forked child, forgets the regions of threads that it does not have.
@@ -145,7 +145,7 @@ impl SharedVariables {
         if self.is_stale.swap(false, Ordering::Acquire) {
             *list = self.relist(device, &list)?;
         }
-        let mut turn = Turn::begin(list, device, reach);
+        let mut turn = Turn::begin(list, device, reach, parameters);
         for shared in turn.list.iter().filter(|shared| !shared.home().is_pointer()) {
             shared.check_reach(reach, parameters)?;
         }
@@ -273,11 +273,17 @@ pub(crate) struct Turn<'a> {
     list: MutexGuard<'a, Vec<Shared>>,
     device: &'a Device,
     reach: &'a Reach,
+    parameters: Vec<u64>,
 }
 
 impl<'a> Turn<'a> {
-    fn begin(list: MutexGuard<'a, Vec<Shared>>, device: &'a Device, reach: &'a Reach) -> Self {
-        let turn = Self { list, device, reach };
+    fn begin(
+        list: MutexGuard<'a, Vec<Shared>>,
+        device: &'a Device,
+        reach: &'a Reach,
+        parameters: &[u64],
+    ) -> Self {
+        let turn = Self { list, device, reach, parameters: parameters.into() };
         turn.hold_back_constructs(true);
         turn
     }
@@ -307,7 +313,8 @@ impl<'a> Turn<'a> {
     pub fn end(mut self) -> Result<(), Box<Failure>> {
         let Self { reach, device, .. } = self;
         let own = |shared: &Shared| shared.copies.iter().position(|copy| reach.includes(copy));
-        for position in self.reconcile(own)? {
+        let changed = self.reconcile(own)?;
+        for &position in &changed {
             let shared = &self.list[position];
             let home = shared.home();
             // What the region wrote by name, it may have meant to read through such a pointer.
@@ -317,6 +324,48 @@ impl<'a> Turn<'a> {
             {
                 let why = "a pointer is attached to one, and a region has changed the other";
                 return Err(unshareable(home, &shared.copies[guest], why));
+            }
+        }
+        self.check_stored_addresses(&changed)
+    }
+
+    /// Refuses a region that has changed one of these variables, and could have read another copy of it
+    /// through an address that is kept in memory.
+    fn check_stored_addresses(&self, changed: &[usize]) -> Result<(), Box<Failure>> {
+        let changed = changed.iter().map(|&position| &self.list[position]);
+        let changed: Vec<_> = changed.filter(|shared| !shared.home().is_pointer()).collect();
+        if changed.is_empty() {
+            return Ok(());
+        }
+        let records = registry::lock();
+        let images = registry::images_on(&records, self.device);
+        let images = images.filter(|image| self.reach.includes_module(image.module));
+        let variables = images.flat_map(|image| &image.variables.writable);
+        let variables = variables.map(|it| (it.device, it.device + it.bytes)).collect();
+        drop(records);
+
+        // For each variable, whether the region can get at each copy.
+        let by_name =
+            |shared: &&Shared| shared.copies.iter().map(|it| self.reach.includes(it)).collect();
+        let mut reached: Vec<Vec<bool>> = changed.iter().map(by_name).collect();
+        stored_addresses::for_each_reachable_word(
+            self.device,
+            &self.parameters,
+            variables,
+            |word| {
+                for (shared, reached) in changed.iter().zip(&mut reached) {
+                    if let Some(copy) = shared.copies.iter().position(|copy| copy.holds(word)) {
+                        reached[copy] = true;
+                    }
+                }
+            },
+        );
+        for (shared, reached) in changed.iter().zip(reached) {
+            let mut copies =
+                shared.copies.iter().zip(reached).filter(|(_, is_reached)| *is_reached);
+            if let (Some((one, _)), Some((other, _))) = (copies.next(), copies.next()) {
+                let why = "a region has changed one, and its data holds the address of the other";
+                return Err(unshareable(one, other, why));
             }
         }
         Ok(())

@@ -1,13 +1,13 @@
 //! Finding a module's `declare target` variables in a loaded image.
 
-use std::collections::HashSet;
+use std::ffi::CString;
 
 use davit::{Allocation, Direction, Error, ErrorKind, MemoryKind, Program, Transfer};
+use davit_process::loader::{self, Exports, WritableData};
 
 use super::{Module, Source, is_reference};
 use crate::device::{Device, find_symbol};
 use crate::diagnostics::Failure;
-use crate::host::loaded::{self, Library, WritableData};
 use crate::{Entry, EntryKind, Label, Lifetime, Mapping, Site, requires, symbols};
 
 const PAGE_BYTES: usize = 4096;
@@ -30,6 +30,14 @@ impl Variable {
     /// Whether it is the pointer to a `link` variable.
     pub(super) fn is_pointer(&self) -> bool {
         is_reference(&self.name)
+    }
+
+    /// Only through such a symbol can another library get the same variable on the host.
+    fn is_exported_by_host(&self) -> bool {
+        let name = CString::new(&*self.name).unwrap_or_default();
+        let its_symbol =
+            |object: &Exports<'_>| object.address_of(&name).filter(|&at| at == self.host);
+        loader::find_exports(its_symbol).is_some()
     }
 
     pub(super) fn holds(&self, address: usize) -> bool {
@@ -72,8 +80,8 @@ pub(crate) struct Variables {
     stand_ins: Vec<(Mapping, Allocation)>,
     /// Those of both kinds that can change, and static locals, in the order of their host addresses.
     pub(super) writable: Vec<Variable>,
-    /// Whether one of those is weak, as an inline variable is, and so may yet come to be shared.
-    pub(super) is_any_weak: bool,
+    /// Whether a library that is opened later could come to share one of those.
+    pub(super) may_become_shared: bool,
 }
 
 pub(super) fn global_mapping(entry: &Entry, device: usize) -> Mapping {
@@ -121,7 +129,7 @@ impl Variables {
             found.defined.push(global_mapping(entry, symbol.address));
             if is_reference(name) && requires::is_unified() {
                 // The variable itself stays on the host, and device code reaches it from here.
-                let host = loaded::word_at(entry.address).unwrap_or(0);
+                let host = loader::word_at(entry.address).unwrap_or(0);
                 // SAFETY: the symbol is a pointer in the new image.
                 unsafe {
                     crate::device::transfer::write_words(program.device(), symbol.address, &[host])
@@ -133,8 +141,10 @@ impl Variables {
         // These have no entries, since no construct can name them, but libraries can share them.
         for name in symbols::weak_static_locals(&source.image) {
             // An executable addresses its own without the loader, and shares it by exporting it.
-            let exported = || Library::find(c"")?.symbol(&name).filter(|&at| module.holds(at));
-            let host = loaded::bound_variable(module.key, &name).or_else(exported);
+            let own =
+                |object: &Exports<'_>| object.address_of(&name).filter(|&at| module.holds(at));
+            let exported = || loader::find_exports(own);
+            let host = loader::bound_variable(module.key, &name).or_else(exported);
             let name = name.to_string_lossy();
             if let Some((host, symbol)) = host.zip(find_symbol(program, &name)?) {
                 note(&name, host, symbol.address, symbol.bytes, Some(module.id));
@@ -145,9 +155,8 @@ impl Variables {
             found.writable.retain(|variable| data.contains(variable.host));
             found.writable.sort_by_key(|variable| variable.host);
             found.writable.dedup_by_key(|variable| variable.host);
-            let weak: HashSet<_> = symbols::weak_definitions(&source.image).into_iter().collect();
             let mut own = found.writable.iter().filter(|variable| !variable.is_pointer());
-            found.is_any_weak = own.any(|variable| weak.contains(variable.name.as_bytes()));
+            found.may_become_shared = own.any(Variable::is_exported_by_host);
         }
         Ok(found)
     }
