@@ -21,6 +21,14 @@ impl Built {
         Self::with(release, parts, flags, || compiler(release, name))
     }
 
+    /// A program that exports its symbols, and one library that only its `dlopen` loads.
+    fn with_plugin(name: &str) -> Self {
+        let built = Self::new(Release::Clang22, name, 1, &["-rdynamic"]);
+        let flags = ["-DPART=1", "-shared", "-fPIC", "-o", "lib1.so"];
+        run(compiler(built.release, name).args(flags).current_dir(&built.folder)).ok();
+        built
+    }
+
     fn with(
         release: Release,
         parts: usize,
@@ -125,17 +133,27 @@ fn a_variable_that_several_libraries_define_is_one_on_gpus() {
 
 #[test]
 fn a_library_that_comes_to_share_a_variable_waits_for_running_regions() {
-    let built = Built::new(Release::Clang22, "late.c", 2, &["-Wl,--as-needed", "-rdynamic"]);
+    let built = Built::with_plugin("late.c");
     assert_eq!(built.under("run").ok().stderr, "");
 }
 
 #[test]
 fn an_image_that_takes_long_to_load_is_loaded_once() {
-    let built = Built::new(Release::Clang22, "slow.cpp", 2, &["-Wl,--as-needed", "-rdynamic"]);
+    let built = Built::with_plugin("slow.cpp");
     for arguments in [&[][..], &["from a constructor"]] {
         let mut command = davit();
         command.args(["run", "./program"]).args(arguments).current_dir(&built.folder);
-        assert_eq!(run(&mut command).ok().stdout, "constructed\n");
+        let finished = run(&mut command).ok();
+        assert_eq!((&*finished.stdout, &*finished.stderr), ("constructed\n", ""));
+    }
+}
+
+#[test]
+fn the_devices_copy_of_a_constant_can_be_written() {
+    let builds: [(_, &[&str]); 2] =
+        [(Release::Clang19, &[]), (Release::Clang22, &["-fuse-ld=lld"])];
+    for (release, flags) in builds {
+        Built::new(release, "constants.c", 1, flags).passes();
     }
 }
 

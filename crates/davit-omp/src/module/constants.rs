@@ -1,7 +1,7 @@
 //! `const` variables that are `declare target`.
 //!
 //! OpenMP lets `target update to`, `map(always, to:)` and `omp_target_memcpy` write to the device's copy
-//! of one, and a GPU's driver carries that out. In a CPU image the copy is in read-only pages, where the
+//! of one. In a CPU image the copy is in read-only pages, where the
 //! same write would crash. So those pages are loaded writable.
 #![forbid(unsafe_code)]
 

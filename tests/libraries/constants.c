@@ -1,5 +1,5 @@
-// The device's copy of a `const` variable takes writes from constructs and routines, as on a GPU.
-#include "../../check.h"
+// The device's copy of a `const` variable takes writes from constructs and routines.
+#include "../check.h"
 #include <omp.h>
 
 #pragma omp begin declare target
