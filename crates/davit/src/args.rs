@@ -25,7 +25,8 @@ pub struct Args {
     block: SmallVec<[u8; 64]>,
     owners: Owners,
     ranges: SmallVec<[(Arc<Usage>, Range<usize>); 2]>,
-    homes: SmallVec<[(Device, MemoryKind); 2]>,
+    /// The device and the kind of each buffer, without repeats.
+    locations: SmallVec<[(Device, MemoryKind); 2]>,
 }
 
 impl Args {
@@ -48,8 +49,8 @@ impl Args {
         let slice = buffer.into();
         self.owners.push(slice.owner());
         self.ranges.push((Arc::clone(slice.usage()), slice.addresses()));
-        if !self.homes.contains(&(slice.device(), slice.kind())) {
-            self.homes.push((slice.device(), slice.kind()));
+        if !self.locations.contains(&(slice.device(), slice.kind())) {
+            self.locations.push((slice.device(), slice.kind()));
         }
         self.value(slice.address())
     }
@@ -70,13 +71,13 @@ impl Args {
 
     /// Refuses the device memory of another device, and any memory of another platform.
     pub(crate) fn check_reach(&self, device: Device) -> Result<()> {
-        let is_foreign = |(home, kind): &&(Device, MemoryKind)| {
-            *home != device
+        let is_foreign = |(owner, kind): &&(Device, MemoryKind)| {
+            *owner != device
                 && (*kind == MemoryKind::Device
-                    || !std::ptr::eq(home.platform(), device.platform()))
+                    || !std::ptr::eq(owner.platform(), device.platform()))
         };
-        self.homes.iter().find(is_foreign).map_or(Ok(()), |(home, _)| {
-            let message = format!("a kernel on {device:?} cannot reach a buffer of {home:?}");
+        self.locations.iter().find(is_foreign).map_or(Ok(()), |(owner, _)| {
+            let message = format!("a kernel on {device:?} cannot reach a buffer of {owner:?}");
             Err(Error::new(ErrorKind::InvalidArgument, message))
         })
     }

@@ -10,11 +10,12 @@ use std::collections::HashMap;
 use std::ffi::{CStr, CString};
 use std::sync::{Arc, OnceLock};
 
+use davit_process::loader::Library;
+
 use super::{Image, Module, registry};
 use crate::device::Device;
 use crate::device::transfer::write_words;
 use crate::diagnostics::Failure;
-use crate::host::loaded::Library;
 use crate::symbols::{self, Import};
 
 /// What one image imports from others.
@@ -30,8 +31,8 @@ pub(crate) struct Links {
 struct Provider {
     /// Its image and that image's load address. Unset while the image is still being loaded.
     loaded: OnceLock<(Arc<Image>, usize)>,
-    /// The importer's slots that wait for that, each with the provider's address to store in it.
-    /// Both are unrelocated.
+    /// The importer's GOT and data slots that can be filled only then, each with the provider's address
+    /// to store in it. Both are without their load bias.
     late_slots: Vec<(usize, usize)>,
     module: Arc<Module>,
     /// It stays loaded, as it would if the system loader had made the binding.

@@ -1,5 +1,13 @@
 //! Modules: the executables and shared libraries that have device code, with their images on each
 //! device, and the kernels and `declare target` variables in those.
+//!
+//! | File | Job |
+//! |---|---|
+//! | `registry` | The modules that are registered, and their images on each device. |
+//! | `loading` | Loading an image exactly once; `linking`, `constants` and `gpu_image` are its steps. |
+//! | `image`, `kernel`, `variables`, `lambdas` | A loaded image, and what is found in it. |
+//! | `homes`, `shared_variables`, `stored_addresses` | Variables that several images define. |
+//! | `drivers`, `default_device` | What must be done as early as registration. |
 
 mod constants;
 mod default_device;
@@ -23,11 +31,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use davit::{Direction, Error, ErrorKind, Program, Transfer};
 use davit_llvm::Dialect;
 use davit_llvm::entries::is_reference;
+use davit_process::loader::{self, Object};
 use davit_process::lock::{Rank, RwLock};
 
 use crate::device::{Device, find_symbol};
 use crate::diagnostics::Failure;
-use crate::host::loaded::{self, Object};
 use crate::{Entry, EntryKind};
 pub(crate) use homes::Reach;
 pub(crate) use image::Image;
@@ -43,6 +51,7 @@ pub(crate) struct Module {
     pub object: Option<Object>,
     /// The releases of LLVM that may have built it.
     pub dialect: Dialect,
+    /// Whether it has variables or indirect functions, which are mapped before any construct runs.
     pub has_data: bool,
     images: Vec<&'static [u8]>,
     entries: Vec<Entry>,
@@ -62,8 +71,8 @@ pub(crate) struct Source {
 }
 
 impl Source {
-    /// The host and the device address of each function and each slot of a virtual table that device
-    /// code may meet by its host address, in the order of the former.
+    /// The table by which device code translates a host address that it calls through: a host and a
+    /// device address for each `indirect` function and each slot of a virtual table, sorted by the first.
     pub fn indirect_calls(&self, program: &Program) -> davit::Result<Vec<[usize; 2]>> {
         let mut pairs = Vec::new();
         for (entry, name) in &self.data {
@@ -103,12 +112,12 @@ impl Module {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let variables = entries.iter().filter(|entry| entry.kind == EntryKind::Variable);
         let initial_values = variables
-            .filter_map(|it| Some((it.address, loaded::copy_if_initialized(it.address, it.bytes)?)))
+            .filter_map(|it| Some((it.address, loader::copy_if_initialized(it.address, it.bytes)?)))
             .collect();
         Self {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             key,
-            object: loaded::object_at(key),
+            object: loader::object_at(key),
             dialect,
             has_data: entries.iter().any(|entry| entry.kind != EntryKind::Kernel),
             images,
@@ -148,7 +157,7 @@ impl Module {
         self.object.as_ref().is_some_and(|object| object.path.is_empty())
     }
 
-    /// Waits for readers of the images, who never wait for anything themselves.
+    /// Marks it as unregistered. This waits only for threads that are reading its images.
     pub fn retire(&self) {
         *self.is_retired.write() = true;
     }
@@ -159,7 +168,7 @@ impl Module {
 
     /// Whether it is retired and its library has really been unloaded.
     pub fn is_gone(&self) -> bool {
-        self.is_retired() && (self.object.is_none() || loaded::object_at(self.key) != self.object)
+        self.is_retired() && (self.object.is_none() || loader::object_at(self.key) != self.object)
     }
 
     /// Reads the images, if they are sure to be mapped: the module is not retired, or `caller` is

@@ -46,7 +46,8 @@ pub(crate) fn lock() -> MutexGuard<'static, Vec<Record>> {
     REGISTRY.lock()
 }
 
-/// Changes whenever a module comes or goes. What was learned in one epoch holds throughout it.
+/// A counter that changes whenever a module is registered, retired or unloaded. A cache of anything in
+/// the registry is valid for as long as it stays the same.
 #[inline(always)]
 pub(crate) fn epoch() -> u64 {
     EPOCH.load(Ordering::Acquire)
@@ -132,7 +133,7 @@ pub(crate) fn collect_retired() -> bool {
 }
 
 fn unload_where(is_gone: impl Fn(&Module) -> bool) {
-    // Asking the loader is not done under our lock.
+    // `is_gone` asks the system loader, so the registry is not locked for it.
     let gone: Vec<_> =
         modules().into_iter().filter(|module| is_gone(module)).map(|m| m.id).collect();
     if gone.is_empty() {
@@ -153,7 +154,7 @@ fn unload_where(is_gone: impl Fn(&Module) -> bool) {
             }
         }
     }
-    // Another image's constant or function takes the place of one that has gone.
+    // If several images define a constant or a function, and the mapped one has gone, map another's.
     for (device, image) in records.iter().flat_map(Record::images) {
         let _ = image.map_on(device);
     }

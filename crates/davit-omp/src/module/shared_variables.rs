@@ -2,10 +2,10 @@
 //! of inline functions, and the pointers to `link` variables.
 //!
 //! The host has one such variable, but each image has a copy that its code addresses directly. The
-//! copy of the first image is the [home](super::homes), which is mapped and lasts as long as any other. To make the
-//! copies act as one, the device's regions take turns. Before each, the other copies are made equal
-//! to the home, and after it, to the copy that it changed. Constructs that refer to the variable wait
-//! for the turn to end.
+//! copy of the first image is the [home](super::homes), which is mapped and lasts as long as any other.
+//! To make the copies act as one, the device's regions run one at a time, each in its *turn*. Before a
+//! turn, the other copies are made equal to the home, and after it, to the copy that the region changed.
+//! Constructs that refer to the variable wait for the turn to end.
 //!
 //! That is right as long as a region uses only one copy, so the program is stopped at any sign that
 //! it can reach two: in the images that it calls, in its parameters, or in the memory that those lead to.
@@ -91,12 +91,16 @@ impl SharedVariables {
     /// comes to share one of its variables waits until the result is dropped.
     #[inline(always)]
     pub fn skip_turn(&self, reach: &Reach) -> Option<OutOfTurn<'_>> {
-        let count = (reach.may_become_shared && !self.is_in_use()).then(|| {
-            self.out_of_turn.fetch_add(1, Ordering::SeqCst);
-            &self.out_of_turn
-        });
-        let region = OutOfTurn(count);
-        (!self.is_in_use() && (count.is_some() || !reach.may_become_shared)).then_some(region)
+        if self.is_in_use() {
+            return None;
+        }
+        if !reach.may_become_shared {
+            return Some(OutOfTurn(None));
+        }
+        self.out_of_turn.fetch_add(1, Ordering::SeqCst);
+        let region = OutOfTurn(Some(&self.out_of_turn));
+        // Asked again, since a library that came in between may have missed the count.
+        if self.is_in_use() { None } else { Some(region) }
     }
 
     /// In a forked child, forgets the regions of threads that it does not have.
@@ -143,7 +147,7 @@ impl SharedVariables {
     ) -> Result<Option<Turn<'a>>, Box<Failure>> {
         let mut list = self.list.lock();
         if self.is_stale.swap(false, Ordering::Acquire) {
-            *list = self.relist(device, &list)?;
+            *list = self.rebuild_list(device, &list)?;
         }
         let mut turn = Turn::begin(list, device, reach, parameters);
         for shared in turn.list.iter().filter(|shared| !shared.home().is_pointer()) {
@@ -154,7 +158,7 @@ impl SharedVariables {
     }
 
     /// The list for the images that are loaded now, with each new copy equal to the old ones.
-    fn relist(&self, device: &Device, old: &[Shared]) -> Result<Vec<Shared>, Box<Failure>> {
+    fn rebuild_list(&self, device: &Device, old: &[Shared]) -> Result<Vec<Shared>, Box<Failure>> {
         let mut list = Vec::<Shared>::new();
         let records = registry::lock();
         for image in registry::images_on(&records, device) {

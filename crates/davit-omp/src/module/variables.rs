@@ -65,7 +65,8 @@ impl Variable {
         to: usize,
         from: usize,
     ) -> Result<(), Box<Failure>> {
-        // SAFETY: the caller's promise. An image is unloaded only between turns, and once unlisted.
+        // SAFETY: the caller vouches for the host's side. The variable's image is unloaded only once it is
+        // off the list of shared variables, and never during a turn.
         unsafe { device.device.copy_raw(&Transfer { direction, to, from, bytes: self.bytes }) }
             .map_err(|cause| Failure::of_device("a copy", device.number, &cause))
     }

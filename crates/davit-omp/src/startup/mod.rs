@@ -63,15 +63,15 @@ fn prepare(number: i64, caller: usize) -> Result<Option<&'static Device>, Box<Fa
     let device = device::start(number as usize, device, registry::lock);
     // Read first, so that a module that arrives or retires from here on is seen next time.
     let epoch = registry::epoch();
-    let mut is_settled = registry::collect_retired();
+    let mut is_up_to_date = registry::collect_retired();
     for module in &registry::modules_with_data() {
         // An image that cannot be loaded is reported when one of its regions is launched.
         let image = registry::image(module, device, caller);
-        is_settled &= image.is_some();
+        is_up_to_date &= image.is_some();
         // Any region may call its indirect functions.
         let _ = image.and_then(Result::ok).map(|image| image.finish_linking(device).map(drop));
     }
-    if is_settled {
+    if is_up_to_date {
         device.ready_in.store(epoch, Ordering::Release);
     }
     Ok(Some(device))

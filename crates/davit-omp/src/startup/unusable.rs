@@ -31,7 +31,7 @@ pub(crate) fn absence(caller: usize) -> Option<Box<Failure>> {
     REASON.get().cloned()
 }
 
-/// The complaints of the platforms that the module was built for or, failing those, of the CPU.
+/// The errors of the platforms that the module was built for or, if there are none, the CPU's.
 fn why_no_device(module: &Module, caller: usize) -> Option<davit::Error> {
     let refusal =
         |&device| module.with_images(caller, |all| Module::image_for(all, device).err())?;

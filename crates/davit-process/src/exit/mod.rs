@@ -48,7 +48,7 @@ pub fn at_exit<F: FnOnce() + Send + 'static>(handler: F) {
     /// # Safety
     /// The argument is a `Box<F>` that nothing else owns.
     unsafe extern "C" fn call<F: FnOnce()>(handler: *mut c_void) {
-        // SAFETY: the caller's promise.
+        // SAFETY: `at_exit` has given the box away, and this is its only use.
         let handler = unsafe { Box::from_raw(handler.cast::<F>()) };
         // The panic hook has reported a panic.
         let _ = catch_unwind(AssertUnwindSafe(handler));

@@ -88,7 +88,7 @@ fn walk(mut visitor: Visitor<'_>) {
         _: usize,
         visitor: *mut c_void,
     ) -> c_int {
-        // SAFETY: the caller's promise.
+        // SAFETY: `walk` passes its visitor, and the loader holds the object for the length of the call.
         unsafe { (*visitor.cast::<Visitor<'_>>())(&Loaded(&*info)).into() }
     }
 

@@ -94,7 +94,7 @@ impl Device {
         if transfer.bytes == 0 {
             return Ok(());
         }
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller keeps both ranges valid and to itself until the copy is over.
         unsafe { self.driver().execute(&Command::Copy(transfer)) }
     }
 
@@ -106,7 +106,7 @@ impl Device {
         if transfer.row.bytes == 0 || transfer.counts.contains(&0) {
             return Ok(());
         }
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller keeps every row valid and to itself until the copy is over.
         unsafe { self.driver().execute(&Command::CopyStrided(transfer)) }
     }
 
@@ -124,7 +124,7 @@ impl Device {
     ) -> Result<()> {
         const STAGING_BYTES: usize = 16 << 20;
         if self == peer || self.backend().reaches(peer.backend()) {
-            // SAFETY: the caller's promise.
+            // SAFETY: the caller vouches for both ranges, and this device can reach the peer's.
             return unsafe {
                 self.copy_raw(&Transfer { direction: Direction::OnDevice, to, from, bytes })
             };
@@ -133,7 +133,7 @@ impl Device {
         let host = staging.as_mut_ptr() as usize;
         for at in (0..bytes).step_by(STAGING_BYTES) {
             let bytes = STAGING_BYTES.min(bytes - at);
-            // SAFETY: the caller's promise, and the staging buffer holds one piece.
+            // SAFETY: each piece lies within the caller's ranges, and fits the staging buffer.
             unsafe {
                 peer.copy_raw(&Transfer {
                     direction: Direction::ToHost,
@@ -161,7 +161,7 @@ impl Device {
         if bytes == 0 {
             return Ok(());
         }
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller vouches for the range, and the pattern divides it.
         unsafe { self.driver().execute(&Command::Fill { to, bytes, pattern }) }
     }
 }

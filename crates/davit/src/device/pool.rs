@@ -52,7 +52,7 @@ impl Allocation {
         self.bytes
     }
 
-    /// Whether the byte after it is known to be part of no other memory.
+    /// Whether the byte after it is known to be part of no other memory, so that an overrun shows.
     #[doc(hidden)]
     pub fn is_fenced(&self) -> bool {
         self.bytes < self.extent.bytes || self.device.backend().fences_allocations()

@@ -8,7 +8,7 @@ use crate::{Allocation, Device, MemoryKind, Result};
 const SMALLEST_BLOCK: usize = 16;
 const LARGEST_BLOCK: usize = 4096;
 const CLASSES: usize = (LARGEST_BLOCK / SMALLEST_BLOCK).ilog2() as usize + 1;
-/// One bit of `Slab::vacant` for each.
+/// As many as `Slab::vacant` has bits.
 const BLOCKS_PER_SLAB: usize = 64;
 
 /// Hands out device memory in a few nanoseconds, with no lock.
@@ -30,6 +30,7 @@ pub struct Arena {
 struct Slab {
     memory: Option<Memory>,
     address: usize,
+    /// One bit for each block: set if it is free.
     vacant: u64,
     /// Its place in `Arena::open`, while it has a vacant block.
     position: u32,

@@ -21,7 +21,7 @@ impl Device {
             let message = format!("cannot register {bytes} bytes at {address:#x}");
             return Err(Error::new(ErrorKind::InvalidSize, message));
         }
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller keeps the range allocated until the result unregisters it.
         let device_address = unsafe { self.driver().register_host(address, bytes) }?;
         Ok(Registration { device: self, host_address: address, device_address })
     }

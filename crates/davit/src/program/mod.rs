@@ -41,7 +41,7 @@ impl Device {
     /// destructors. Its globals are written only as it allows, and a kernel that uses one that is
     /// not among its arguments does not run beside another queue's work on it.
     pub unsafe fn load(self, image: &[u8]) -> Result<Program> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller trusts the image.
         unsafe { self.load_with(image, |_| Ok(())) }
     }
 
@@ -56,7 +56,7 @@ impl Device {
         set_up: impl FnOnce(&Program) -> Result<()>,
     ) -> Result<Program> {
         self.check_image(image)?;
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller trusts the image, and each load makes a new copy.
         unsafe { self.start_program(self.driver().load(image)?.into(), set_up) }
     }
 
@@ -192,7 +192,7 @@ impl Kernel {
     #[inline]
     pub unsafe fn run(&self, grid: &Grid, arguments: Arguments<'_>) -> Result<()> {
         may_enter(Rank::UserCode);
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller vouches for the arguments, and a direct call has no grid to check.
         unsafe {
             if self.0.is_direct_call && matches!(arguments, Arguments::Words(_)) {
                 return self.0.program.device.driver().execute(&self.command(grid, arguments));
@@ -217,7 +217,7 @@ impl Kernel {
     #[inline(never)]
     unsafe fn check_and_run(&self, grid: &Grid, arguments: Arguments<'_>) -> Result<()> {
         self.check_grid(grid)?;
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller vouches for the arguments, and the grid has just been checked.
         unsafe { self.run_checked(grid, arguments) }
     }
 
@@ -225,7 +225,7 @@ impl Kernel {
     /// As for `run`, and the grid has been checked.
     pub(crate) unsafe fn run_checked(&self, grid: &Grid, arguments: Arguments<'_>) -> Result<()> {
         let Program { device, channel, .. } = &self.0.program;
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller vouches for the arguments and the grid, and `self` keeps the kernel loaded.
         let execute = || unsafe { device.driver().execute(&self.command(grid, arguments)) };
         let outcome =
             channel.as_ref().map_or_else(execute, |channel| channel.serve_during(execute));

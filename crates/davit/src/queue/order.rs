@@ -1,8 +1,8 @@
 //! The order of a queue's work, for any number of threads. `tests/models` model-checks this
 //! file, so it takes all its threading from `super::threading` and knows nothing of devices.
 //!
-//! - Each piece of work gets the next ticket. It is *issued* once it has been carried out or handed
-//!   to the driver's stream, and work is issued in ticket order.
+//! - Each piece of work gets the next *ticket*, a sequence number. It is *issued* once it has been
+//!   carried out or handed to the driver's stream, and work is issued in ticket order.
 //! - Only the thread that holds the *token* issues work: the worker, a thread that would otherwise
 //!   wait for it, or a submitter whose work is quick and has nothing ahead of it.
 //! - Work may depend on earlier work of other queues. It is then held back, and waiting for that
@@ -22,7 +22,7 @@ use super::threading::{
 };
 use super::waits::{self, Party};
 
-/// Unreported failures that are told apart. The last stands for all the work up to later ones.
+/// How many unreported failures are kept apart. Any more are merged into the last.
 const MAX_FAILURES: usize = 1024;
 
 pub(super) trait Work: Send + 'static {
@@ -65,13 +65,18 @@ pub(super) struct Order<W> {
 }
 
 struct State<W> {
+    /// Work that has been submitted and not yet issued.
     held_back: VecDeque<W>,
     /// Work on the stream, which keeps alive what it touches.
     in_flight: VecDeque<(u64, W)>,
+    /// The last ticket that was given out.
     submitted: u64,
+    /// The last ticket that was issued.
     issued: u64,
-    /// Whom the release of the token depends on: its holder, or the server that its kernel may call.
+    /// `None` while the token is free. Otherwise whom its release depends on: the thread that holds it,
+    /// or the RPC server that this thread's kernel may call.
     token: Option<Party>,
+    /// The threads that are waiting for `progress`.
     waiters: usize,
     failures: Vec<(RangeInclusive<u64>, Error)>,
     worker: Option<Thread>,
@@ -225,7 +230,8 @@ impl<W: Work> Order<W> {
         }
     }
 
-    /// Issues work up to a ticket whenever the token is free, which spares two hand-offs.
+    /// Issues work up to a ticket on this thread whenever the token is free. That saves waking the
+    /// worker and being woken by it.
     fn advance_to<'a>(&'a self, mut state: Guard<'a, W>, ticket: u64) -> Result<Guard<'a, W>> {
         while state.issued < ticket {
             let may_await = |party| waits::begin(self.address(), Self::caller(), party);
@@ -287,7 +293,7 @@ impl<W: Work> Order<W> {
         }
         let (mut state, outcome) = self.issue(state, work);
         let ticket = state.issued;
-        state.note(ticket, outcome);
+        state.record_outcome(ticket, outcome);
         state
     }
 
@@ -316,7 +322,7 @@ impl<W: Work> Order<W> {
         }
         drop(batch);
         let mut state = self.state.lock();
-        state.note(last, outcome);
+        state.record_outcome(last, outcome);
         self.release_token(&mut state, last);
         state
     }
@@ -365,7 +371,7 @@ impl<W: Work> Order<W> {
         let finished = stream.finish();
         let mut state = self.state.lock();
         let ticket = ticket.min(state.issued);
-        state.note(ticket, finished);
+        state.record_outcome(ticket, finished);
         drop(state);
         self.retire(ticket);
     }
@@ -380,7 +386,7 @@ impl<W: Work> Order<W> {
                 Ok(false) => marker.wait(),
                 reached => reached.map(drop),
             };
-            self.state.lock().note(ticket, reached);
+            self.state.lock().record_outcome(ticket, reached);
             self.retire(*oldest);
             checkpoints.pop_front();
         }
@@ -419,7 +425,7 @@ impl<W: Work> Order<W> {
 }
 
 impl<W> State<W> {
-    fn note(&mut self, ticket: u64, outcome: Result<()>) {
+    fn record_outcome(&mut self, ticket: u64, outcome: Result<()>) {
         let Err(error) = outcome else { return };
         match self.failures.get_mut(MAX_FAILURES - 1) {
             Some((failed, _)) => *failed = *failed.start()..=ticket.max(*failed.end()),

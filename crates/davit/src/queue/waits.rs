@@ -1,6 +1,6 @@
 //! Who is waiting for whom, across all queues, so that a wait which would never end is refused.
 //!
-//! A wait is listed and struck off under its queue's lock, so the list is exact and has no cycle.
+//! A wait is added and removed under its queue's lock, so the list is exact and has no cycle.
 #![forbid(unsafe_code)]
 
 use davit_process::lock::Mutex;
@@ -27,7 +27,7 @@ pub(super) fn begin(queue: usize, waiter: Party, awaited: Party) -> bool {
     let mut waits = WAITS.lock();
     let next = |party: &Party| Some(waits.iter().find(|it| it.waiter == *party)?.awaited);
     let can_end = std::iter::successors(Some(awaited), next).all(|party| party != waiter);
-    // A thread that was woken for no reason is listed already.
+    // A thread that was woken spuriously is listed already.
     if can_end && next(&waiter).is_none() {
         waits.push(Wait { queue, waiter, awaited });
     }

@@ -91,7 +91,7 @@ impl Platform {
     pub unsafe fn register_rpc_function(&self, function: RpcFunction) {
         let callback = move |port: &mut Port<'_>| {
             let (raw, lanes) = port.as_raw();
-            // SAFETY: the caller's promise.
+            // SAFETY: whoever registered the function keeps it loaded, and the port outlives the call.
             match unsafe { function(raw, lanes) } {
                 0 => Ok(Reply::Handled),
                 0x1001 => Ok(Reply::NotMine),
