@@ -47,13 +47,10 @@ mod source;
 mod startup;
 pub mod symbols;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 pub use construct::{
     List, Section, StandaloneKernel, attaches_always, check_extent, data_construct, launch_kernel,
     resume_region, simple_update, target_region,
 };
-use davit_process::thread::current as this_thread;
 pub use davit_process::{mpi as rank, stderr};
 pub use device::{MAX_DEVICES, cpu as cpu_device};
 pub use diagnostics::refuse;
@@ -66,8 +63,3 @@ pub use module::registry::{dialect_at, register, unregister};
 pub use requires::{is_unified, require, require_separate_memory};
 pub use source::{Label, Location, Site, is_fortran_file};
 pub use startup::device_count;
-
-/// A panic under the lock has been reported already, so poison is ignored.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

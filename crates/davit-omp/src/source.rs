@@ -8,8 +8,7 @@ use std::fmt;
 
 pub use davit_llvm::source::is_fortran_file;
 use davit_llvm::source::{self, FLANG_FILE_PLACEHOLDER, IDENT_TEXT_OFFSET, Place, name_and_file};
-
-use crate::host::loaded;
+use davit_process::loader;
 
 /// The address of the text that describes a list item.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -21,13 +20,13 @@ impl Label {
 
     /// The expression, such as `a[0:n]`.
     pub fn text(self) -> Option<String> {
-        Some(name_and_file(&loaded::string_at(self.0)?)?.0.to_owned())
+        Some(name_and_file(&loader::string_at(self.0)?)?.0.to_owned())
     }
 
     /// The expression, or else that of the nearest `earlier` item from the same declaration. flang
     /// names only an array's descriptor, and gives the item for its data just a line and a column.
     pub fn text_after(self, earlier: impl Iterator<Item = Self>) -> Option<String> {
-        let declaration = |label: Self| loaded::with_string_at(label.0, source::declaration);
+        let declaration = |label: Self| loader::with_string_at(label.0, source::declaration);
         self.text().or_else(|| {
             let own = declaration(self)?;
             earlier.take_while(|&it| declaration(it) == Some(own)).find_map(Self::text)
@@ -36,12 +35,12 @@ impl Label {
 
     /// The source file that it is in.
     pub(crate) fn file(self) -> Option<String> {
-        Some(name_and_file(&loaded::string_at(self.0)?)?.1?.to_owned())
+        Some(name_and_file(&loader::string_at(self.0)?)?.1?.to_owned())
     }
 
     /// For an item that flang has left unnamed, where it says the variable is declared.
     pub fn declaration(self) -> Option<Location> {
-        Location::parse(&loaded::string_at(self.0)?)
+        Location::parse(&loader::string_at(self.0)?)
             .map(Location::owned)
             .filter(|at| is_fortran_file(&at.file))
     }
@@ -62,8 +61,8 @@ impl Site {
 
     /// Shows `look` the location without allocating, as a signal handler must.
     pub(crate) fn with_location<T>(self, look: impl Fn(Location<&str>) -> T) -> Option<T> {
-        let text = loaded::word_at(self.0 + IDENT_TEXT_OFFSET)?;
-        loaded::with_string_at(text, |text| Location::parse(text).map(&look))
+        let text = loader::word_at(self.0 + IDENT_TEXT_OFFSET)?;
+        loader::with_string_at(text, |text| Location::parse(text).map(&look))
     }
 }
 

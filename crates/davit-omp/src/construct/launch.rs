@@ -5,6 +5,7 @@ use davit::Kernel;
 use super::copies::report_device_times;
 use super::job::{Job, Outcome};
 use crate::Launch;
+use crate::device::gpu::Settings;
 use crate::device::gpu::workspace::Workspace;
 use crate::diagnostics::Failure;
 use crate::events::{self, Event, Execution, Id, KernelRun, Operation, Phase};
@@ -41,7 +42,9 @@ impl Job<'_> {
                 Some(workspace) => {
                     let on_grid = kernel.on_grid().expect("only a GPU has workspaces");
                     let id = operation.map(|(id, _)| id);
-                    workspace.timed(id, |workspace| on_grid.start(workspace, launch, words))
+                    let settings = Settings::of(self.device.number);
+                    workspace
+                        .timed(id, |workspace| on_grid.start(workspace, settings, launch, words))
                 }
             }
         };

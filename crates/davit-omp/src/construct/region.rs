@@ -173,7 +173,7 @@ impl Region<'_> {
 fn is_sole_user(device: &Device) -> bool {
     const NOBODY: usize = 0;
     const SEVERAL: usize = usize::MAX;
-    let (user, this) = (&device.gpu.sole_user, crate::this_thread());
+    let (user, this) = (&device.gpu.sole_user, davit_process::thread::current());
     let known = user.load(Ordering::Relaxed);
     let is_sole = known == this
         || known == NOBODY

@@ -7,11 +7,11 @@ use std::fmt::Write;
 use davit::ErrorKind;
 use davit_process::exit;
 use davit_process::lock::Mutex;
+use davit_process::stderr::say;
 
 use crate::events::{self, Cause, Event};
 use crate::mapping::Refusal;
 use crate::setting::{Offload, offload};
-use crate::stderr::say;
 use crate::{Item, Label, Lifetime, Location, Mapping, Site};
 
 /// After this many different warnings, the rest are dropped.

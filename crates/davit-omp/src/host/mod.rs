@@ -3,5 +3,3 @@
 pub mod libomp;
 pub(crate) mod signature;
 pub(crate) mod x86_64;
-
-pub(crate) use davit_process::loader as loaded;

@@ -1,17 +1,18 @@
 //! What LLVM's device runtime needs in an image before its first kernel, and after its last.
 
-use std::sync::Mutex;
 use std::sync::atomic::Ordering;
 
 use davit::{Allocation, ErrorKind, Limit, MemoryKind, Program, Result};
 use davit_llvm::environment::{DeviceEnvironment, MEMORY_POOL};
+use davit_process::lock::{Mutex, Rank};
+use davit_process::setting::{LIBOMPTARGET_HEAP_SIZE, LIBOMPTARGET_STACK_SIZE};
 
 use super::Source;
-use crate::device::gpu::SETTINGS;
+use crate::device::gpu::Settings;
 use crate::device::transfer::write_words;
 use crate::device::{self, Device, find_symbol};
 use crate::diagnostics::Failure;
-use crate::{Site, lock, requires};
+use crate::{Site, requires};
 
 const WORD: usize = size_of::<usize>();
 
@@ -21,6 +22,7 @@ const WORD: usize = size_of::<usize>();
 /// # Safety
 /// The image is trusted code, since its constructors run.
 pub(super) unsafe fn load(source: &Source, device: &Device) -> Result<(Program, Vec<Allocation>)> {
+    let settings = Settings::of(device.number);
     set_limits(device);
     let mut memory = Vec::new();
     let set_up = |program: &Program| {
@@ -30,7 +32,7 @@ pub(super) unsafe fn load(source: &Source, device: &Device) -> Result<(Program, 
         if let Some(pool) = find_symbol(program, MEMORY_POOL)?.filter(|pool| pool.bytes == 2 * WORD)
         {
             let bytes =
-                SETTINGS.heap_bytes.unwrap_or_else(|| default_pool_bytes(device.device)).max(1);
+                settings.heap_bytes.unwrap_or_else(|| default_pool_bytes(device.device)).max(1);
             // SAFETY: the variable is an address and a size.
             unsafe { write_words(device.device, pool.address, &[allocate(bytes)?, bytes]) }?;
         }
@@ -73,13 +75,13 @@ fn environment(
     indirect_calls: usize,
     indirect_call_count: usize,
 ) -> DeviceEnvironment {
-    let info = device.device.info();
+    let (info, settings) = (device.device.info(), Settings::of(device.number));
     let warps_per_unit = (info.items_per_unit / info.lanes.max(1)).max(1);
     DeviceEnvironment {
-        debug_mask: SETTINGS.debug_mask,
+        debug_mask: settings.debug_mask,
         device_count: device::numbered_count() as u32,
         device_number: device.number as u32,
-        shared_bytes: SETTINGS.shared_bytes,
+        shared_bytes: settings.shared_bytes,
         timer_hz: info.timer_hz as usize,
         indirect_calls,
         indirect_call_count,
@@ -89,20 +91,21 @@ fn environment(
 
 /// Gives the driver the sizes of the stack and the heap, once for each device.
 fn set_limits(device: &Device) {
+    let settings = Settings::of(device.number);
     // Held throughout, so that no other thread launches a kernel before the limits are set.
-    static SETTING: Mutex<()> = Mutex::new(());
-    let _one_at_a_time = lock(&SETTING);
+    static SETTING: Mutex<()> = Mutex::new(Rank::DeviceSetUp, ());
+    let _one_at_a_time = SETTING.lock();
     if device.gpu.has_limits.swap(true, Ordering::Relaxed) {
         return;
     }
     if let Some(bytes) = device.device.capabilities().kernel_stack_bytes
-        && SETTINGS.stack_bytes.is_none()
+        && settings.stack_bytes.is_none()
     {
         let _ = device.device.set_limit(Limit::Stack, bytes);
     }
     let asked = [
-        (Limit::Stack, SETTINGS.stack_bytes, "LIBOMPTARGET_STACK_SIZE"),
-        (Limit::Heap, SETTINGS.heap_bytes, "LIBOMPTARGET_HEAP_SIZE"),
+        (Limit::Stack, settings.stack_bytes, LIBOMPTARGET_STACK_SIZE.name),
+        (Limit::Heap, settings.heap_bytes, LIBOMPTARGET_HEAP_SIZE.name),
     ];
     for (limit, bytes, name) in asked {
         match bytes.map(|bytes| device.device.set_limit(limit, bytes)) {

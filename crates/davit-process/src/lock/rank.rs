@@ -29,8 +29,6 @@ pub enum Rank {
     ProfiledQueues,
     /// Set-up that has to be one step with its driver call: pinning a range, or setting limits.
     DeviceSetUp,
-    /// The memory that `omp_target_alloc` hands out, which grows under its lock.
-    ExplicitMemory,
     /// A call into a backend. A GPU's driver may wait for running kernels in any call.
     Driver,
     /// liboffload's tables of handles.
@@ -39,6 +37,8 @@ pub enum Rank {
     Registry,
     /// Whether a module's library may be unloaded, which is held off while its images are read.
     ModuleImages,
+    /// The memory that `omp_target_alloc` has handed out on a device.
+    ExplicitMemory,
     /// The shards of a mapping table. A thread takes several, lowest first.
     MappingShard,
     /// A queue's tickets. Work gets its ticket and notes its buffers in one step.

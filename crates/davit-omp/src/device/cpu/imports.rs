@@ -4,13 +4,14 @@
 use std::ffi::CString;
 
 use davit::{Error, ErrorKind};
+use davit_process::loader;
 use davit_teams::{Binding, Imports, LoadedImage};
 
 use super::host::Embedder;
 use super::indirect;
 use super::x86_64::{PerDevice, stub};
 use crate::device::Device;
-use crate::host::{libomp, loaded};
+use crate::host::libomp;
 use crate::symbols;
 
 /// How the names of libomp's functions begin. A program may have functions of its own that do.
@@ -76,8 +77,8 @@ pub fn bind(image: &mut [u8], device: usize) -> davit::Result<()> {
 /// # Safety
 /// The image stays loaded until the result is dropped.
 pub unsafe fn attach(address: usize) -> Option<LoadedImage> {
-    let object = loaded::object_at(address)?;
-    let library = loaded::Library::find(&CString::new(object.path).ok()?)?;
+    let object = loader::object_at(address)?;
+    let library = loader::Library::find(&CString::new(object.path).ok()?)?;
     // SAFETY: the caller's promise, and the system loader finds the functions.
     Some(unsafe { LoadedImage::new(object.span, |name| library.symbol(&CString::new(name).ok()?)) })
 }

@@ -9,7 +9,7 @@ use davit_llvm::environment::{
 use davit_llvm::launch::Fallback;
 
 use super::policy::{self, Limits};
-use super::settings::SETTINGS;
+use super::settings::Settings;
 use super::workspace::Workspace;
 use crate::{Convention, Launch};
 
@@ -64,13 +64,14 @@ impl GridKernel {
     pub(crate) unsafe fn start(
         &self,
         workspace: &mut Workspace,
+        settings: &Settings,
         launch: &Launch,
         words: &mut Vec<u64>,
     ) -> Result<()> {
         let environment = self.environment.unwrap_or(KernelEnvironment::bare(launch.convention));
-        let (groups, group_size) = policy::shape(launch, &environment, &self.limits, &SETTINGS)
+        let (groups, group_size) = policy::shape(launch, &environment, &self.limits, settings)
             .map_err(|cause| Error::new(ErrorKind::InvalidSize, cause))?;
-        let shared_bytes = launch.shared_bytes.max(SETTINGS.shared_bytes) as usize;
+        let shared_bytes = launch.shared_bytes.max(settings.shared_bytes) as usize;
         let mut grid = Grid::new(groups, group_size).with_shared_bytes(shared_bytes);
         let record_bytes = environment.record_bytes as usize;
         let dyn_ptr = match environment.records {

@@ -11,11 +11,11 @@ mod staging;
 mod timing;
 pub(crate) mod workspace;
 
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
+use davit_process::lock::Mutex;
 pub(crate) use kernel::GridKernel;
-pub(crate) use settings::SETTINGS;
+pub(crate) use settings::Settings;
 pub(crate) use shutdown::shut_down;
 use workspace::Workspace;
 

@@ -1,6 +1,6 @@
 //! The environment variables that shape launches on GPUs. They have LLVM's names and defaults.
 
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 
 use davit_process::setting::{
     LIBOMPTARGET_DEVICE_RTL_DEBUG, LIBOMPTARGET_HEAP_SIZE,
@@ -9,7 +9,7 @@ use davit_process::setting::{
     OMP_TEAMS_THREAD_LIMIT,
 };
 
-pub(crate) static SETTINGS: LazyLock<Settings> = LazyLock::new(|| Settings::read(0));
+use crate::device::MAX_DEVICES;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Settings {
@@ -40,6 +40,13 @@ impl Settings {
         fewest_threads: 32,
         reuses_teams: true,
     };
+
+    /// Those of the device with this number, which are read once.
+    #[inline]
+    pub fn of(device: usize) -> &'static Self {
+        static BY_DEVICE: [OnceLock<Box<Settings>>; MAX_DEVICES] = [const { OnceLock::new() }; _];
+        BY_DEVICE[device].get_or_init(|| Box::new(Self::read(device)))
+    }
 
     fn read(device: usize) -> Self {
         let fewest_threads = &LIBOMPTARGET_MIN_THREADS_FOR_LOW_TRIP_COUNT;

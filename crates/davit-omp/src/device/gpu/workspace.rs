@@ -19,7 +19,7 @@ use crate::diagnostics::Failure;
 use crate::events::{self, Id, Span, Want};
 use crate::mapping::slab::{MAX_BLOCK_BYTES, Slab};
 use crate::mapping::{Plan, Step};
-use crate::{Item, MapType, Mapping, Role, lock};
+use crate::{Item, MapType, Mapping, Role};
 
 const MAX_IDLE_WORKSPACES: usize = 64;
 const MAX_KEPT_LAUNCH_BYTES: usize = 16 << 20;
@@ -71,7 +71,7 @@ impl DerefMut for Borrowed {
 impl Drop for Borrowed {
     fn drop(&mut self) {
         self.launch_memory.take_if(|memory| memory.bytes() > MAX_KEPT_LAUNCH_BYTES);
-        let mut idle = lock(&self.home.idle_workspaces);
+        let mut idle = self.home.idle_workspaces.lock();
         if idle.len() < MAX_IDLE_WORKSPACES {
             idle.extend(self.workspace.take());
         }
@@ -81,7 +81,7 @@ impl Drop for Borrowed {
 impl Workspace {
     pub fn borrow(on: &Device, borrower: Borrower) -> Result<Borrowed> {
         let (device, home, _admitted) = (on.device, on.gpu, Admitted::new()?);
-        let idle = lock(&home.idle_workspaces).pop();
+        let idle = home.idle_workspaces.lock().pop();
         let mut workspace = match idle {
             Some(workspace) => workspace,
             None => Box::new(Self {
