@@ -8,13 +8,13 @@
 //! address is a `usize` that no host object has, though the host may not be able to read it.
 
 mod backend;
+mod bindings;
 mod cache;
 mod capabilities;
 mod command;
 mod cpu;
 mod cuda_hip;
 mod error;
-mod foreign;
 pub mod heap;
 pub mod image;
 mod info;

@@ -2,12 +2,14 @@
 
 use std::ffi::{c_char, c_int, c_uint, c_void};
 
+use crate::bindings::constants;
+
 /// A context, stream, event, module or function of the driver's.
 pub(super) type Handle = usize;
 
 pub(super) const ERROR_STRING: [&str; 2] = ["cuGetErrorString", "hipGetErrorString"];
 
-functions! {
+status_functions! {
     /// What is needed to judge whether the driver can be used at all.
     Start {
         init ["cuInit", "hipInit"] (flags: c_uint);
@@ -16,7 +18,7 @@ functions! {
     }
 }
 
-functions! {
+status_functions! {
     Api {
         device ["cuDeviceGet", "hipDeviceGet"] (device: *mut c_int, ordinal: c_int);
         can_access_peer ["cuDeviceCanAccessPeer", "hipDeviceCanAccessPeer"]
@@ -97,7 +99,7 @@ constants! {
 pub(super) mod status {
     use std::ffi::c_int;
 
-    constants! {
+    super::constants! {
         SUCCESS: c_int = 0, ["CUDA_SUCCESS", "hipSuccess"];
         INVALID_VALUE: c_int = 1, ["CUDA_ERROR_INVALID_VALUE", "hipErrorInvalidValue"];
         OUT_OF_MEMORY: c_int = 2, ["CUDA_ERROR_OUT_OF_MEMORY", "hipErrorOutOfMemory"];

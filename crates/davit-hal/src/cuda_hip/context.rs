@@ -10,8 +10,8 @@ use std::sync::{Arc, OnceLock};
 use davit_process::lock::{Mutex, Rank};
 
 use super::api::{self, Api, Handle};
+use super::calls::{Failure, Outcome};
 use super::driver::Driver;
-use super::library::{Failure, Outcome};
 use crate::{DeviceInfo, Error, Result};
 
 const MAX_IDLE_STREAMS: usize = 64;

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 
 use super::Vendor;
 use super::api::{self, Handle, status};
-use super::library::{Library, Outcome};
-use crate::foreign::text_in;
+use super::calls::Outcome;
+use crate::bindings::{Library, constants, text_in};
 use crate::image::cuda_hip::{self, Prepared, cubin, ptx};
 use crate::image::{Format, elf};
 use crate::{Capabilities, DeviceInfo, DeviceKind, Groups, Limit, MemoryKind, Result, Transfer};
@@ -33,7 +33,7 @@ pub(super) fn version(number: u32) -> (u32, u32) {
     (number / 1000, number % 1000 / 10)
 }
 
-functions! {
+status_functions! {
     Functions {
         name ["cuDeviceGetName"] (name: *mut c_char, room: c_int, device: c_int);
         uuid ["cuDeviceGetUuid_v2"] (uuid: *mut [u8; 16], device: c_int);
@@ -51,7 +51,7 @@ functions! {
     }
 }
 
-functions! {
+status_functions! {
     /// Since CUDA 12.4.
     Recent {
         parameter ["cuFuncGetParamInfo"]

@@ -6,9 +6,9 @@ use std::collections::{HashMap, HashSet};
 use davit_process::lock::Mutex;
 
 use super::api::{self, status};
+use super::calls::Outcome;
 use super::context::Context;
 use super::driver::Pinned;
-use super::library::Outcome;
 use super::program::GpuProgram;
 use super::stream::{GpuStream, execute};
 use crate::{

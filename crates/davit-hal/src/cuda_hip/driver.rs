@@ -10,9 +10,10 @@ use davit_process::lock::{Mutex, Rank};
 use davit_process::{exit, heap};
 
 use super::api::{Api, Start, status};
+use super::calls::Failure;
 use super::context::Context;
-use super::library::{Failure, Library};
 use super::{Vendor, cuda, hip};
+use crate::bindings::Library;
 use crate::{Backend, Error, ErrorKind, Result};
 
 pub(super) struct Driver {
@@ -34,7 +35,7 @@ pub(super) struct Pinned {
 pub(super) fn open(backend: Backend) -> Result<&'static [Context]> {
     let is_cuda = backend == Backend::Cuda;
     let library =
-        Library::open(backend, if is_cuda { cuda::libraries() } else { hip::libraries() })?;
+        Library::open(backend, &if is_cuda { cuda::libraries() } else { hip::libraries() })?;
     let start = Start::bind(library)?;
     let (mut number, mut count) = (0, 0);
     // SAFETY: the result has a valid place. Both drivers answer this before they are started.
@@ -69,7 +70,10 @@ pub(super) fn open(backend: Backend) -> Result<&'static [Context]> {
         Ok(Context::new(driver, device, info.map_err(|failure| cannot_start(backend, failure))?))
     });
     let contexts = heap::forever(contexts.collect::<Result<Vec<_>>>()?);
-    exit::at_exit(|| stop(contexts));
+    exit::at_exit(move || {
+        contexts.iter().for_each(Context::stop);
+        library.shut_down();
+    });
     Ok(contexts)
 }
 
@@ -87,11 +91,4 @@ fn cannot_start(backend: Backend, failure: Failure) -> Error {
         _ => format!("the driver cannot start: {}", Error::from(failure)),
     };
     Error::new(ErrorKind::Unavailable, message).with_vendor_code(failure.status.into())
-}
-
-fn stop(contexts: &[Context]) {
-    contexts.iter().for_each(Context::stop);
-    if let Some(context) = contexts.first() {
-        context.driver.library.close();
-    }
 }

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 
 use super::Vendor;
 use super::api::{self, Handle};
-use super::library::{Library, Outcome};
-use crate::foreign::text_in;
+use super::calls::Outcome;
+use crate::bindings::{Library, constants, text_in};
 use crate::image::cuda_hip::{self, Prepared, hsaco};
 use crate::image::{Format, elf};
 use crate::{
@@ -39,7 +39,7 @@ pub(super) fn version(number: u32) -> (u32, u32) {
     (number / 10_000_000, number / 100_000 % 100)
 }
 
-functions! {
+status_functions! {
     Functions {
         properties ["hipGetDeviceProperties"] (properties: *mut Properties, device: c_int);
         uuid ["hipDeviceGetUuid"] (uuid: *mut [u8; 16], device: c_int);
@@ -54,7 +54,7 @@ functions! {
     }
 }
 
-functions! {
+status_functions! {
     /// Since ROCm 5.3.
     Recent {
         set_limit ["hipDeviceSetLimit"] (limit: c_int, value: usize);

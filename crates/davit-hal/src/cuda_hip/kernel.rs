@@ -11,9 +11,9 @@ use std::sync::Arc;
 use davit_process::lock::{Mutex, Rank};
 
 use super::api::{self, Handle};
+use super::calls::Outcome;
 use super::context::Context;
 use super::cuda;
-use super::library::Outcome;
 use super::stream::GpuStream;
 use crate::{Arguments, Backend, Error, ErrorKind, Grid, Kernel, Launch, Result};
 

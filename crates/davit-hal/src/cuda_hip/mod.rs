@@ -5,7 +5,7 @@
 //! vendors' visible-device variables apply as they do to any program.
 
 #[macro_use]
-mod library;
+mod calls;
 
 mod api;
 mod context;
@@ -26,7 +26,7 @@ use crate::{
     Backend, Capabilities, Device, DeviceInfo, Limit, MemoryKind, Platform, Result, Transfer,
 };
 use api::Handle;
-use library::Outcome;
+use calls::Outcome;
 
 /// The platform of `Backend::Cuda` or `Backend::Hip`.
 pub(crate) struct GpuPlatform(pub(crate) Backend);

@@ -5,11 +5,11 @@ use std::ffi::CString;
 use davit_process::lock::{Mutex, Rank};
 
 use super::api::{Handle, status};
+use super::calls::Failure;
 use super::context::Context;
 use super::kernel::GpuKernel;
-use super::library::Failure;
 use super::{cuda, stream};
-use crate::foreign::text_in;
+use crate::bindings::text_in;
 use crate::image::cuda_hip::{FunctionAddress, Prepared};
 use crate::{
     Backend, Command, Direction, Error, ErrorKind, Kernel, Program, Result, Stage, Symbol, Transfer,

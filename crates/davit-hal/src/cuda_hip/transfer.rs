@@ -1,7 +1,7 @@
 //! Strided copies and fills, in as few driver calls as the shape allows.
 
 use super::api::status;
-use super::library::Outcome;
+use super::calls::Outcome;
 use super::stream::GpuStream;
 use crate::{Direction, Result, StridedTransfer, Transfer};
 

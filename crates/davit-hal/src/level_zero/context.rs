@@ -7,7 +7,7 @@ use davit_process::lock::{Mutex, Rank};
 use super::event::EventPools;
 use super::properties::Properties;
 use super::sys::*;
-use crate::spirv_common::bindings::call;
+use crate::bindings::call;
 use crate::spirv_common::memory::Aligner;
 use crate::{ErrorKind, MemoryKind, Result};
 
@@ -81,7 +81,7 @@ impl Context {
                     call!(ze, zeContextMakeMemoryResident(context, device, address, bytes))
                 && cause.kind() != ErrorKind::Unsupported
             {
-                EXIT.release(|| (ze.zeMemFree)(context, address));
+                ze.library.release(|| (ze.zeMemFree)(context, address));
                 return Err(cause);
             }
         }
@@ -93,7 +93,7 @@ impl Context {
     pub(super) unsafe fn free(&self, address: usize) {
         let start = self.aligner.release(address);
         // SAFETY: the caller's promise.
-        EXIT.release(|| unsafe { (self.ze.zeMemFree)(self.handle, start) });
+        self.ze.library.release(|| unsafe { (self.ze.zeMemFree)(self.handle, start) });
         self.allocations.fetch_sub(1, Ordering::Relaxed);
     }
 }
@@ -103,7 +103,7 @@ impl Drop for Context {
         // SAFETY: every list and marker held the context, so they are gone, and their work is done.
         unsafe {
             self.events.lock().destroy_all(self);
-            EXIT.release(|| (self.ze.zeContextDestroy)(self.handle));
+            self.ze.library.release(|| (self.ze.zeContextDestroy)(self.handle));
         }
     }
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use super::context::Context;
 use super::sys::*;
-use crate::spirv_common::bindings::call;
+use crate::bindings::call;
 use crate::spirv_common::launch::own;
 use crate::{Marker, MemoryKind, Result};
 
@@ -38,7 +38,7 @@ pub(super) struct EventPools {
 
 impl EventPools {
     fn take(&mut self, context: &Context) -> Result<Slot> {
-        EXIT.check()?;
+        context.ze.library.check_running()?;
         let is_full = |pool: &Pool| pool.events.len() == POOL_EVENTS as usize;
         if self.free.is_empty() && self.pools.last().is_none_or(is_full) {
             // SAFETY: the events are live, and one that is signalled is no longer referred to.
@@ -63,9 +63,11 @@ impl EventPools {
         for pool in std::mem::take(self).pools {
             // SAFETY: the caller's promise.
             unsafe {
-                pool.events.iter().for_each(|&event| EXIT.release(|| (ze.zeEventDestroy)(event)));
-                EXIT.release(|| (ze.zeEventPoolDestroy)(pool.handle));
-                EXIT.release(|| (ze.zeMemFree)(context.handle, pool.times));
+                pool.events
+                    .iter()
+                    .for_each(|&event| ze.library.release(|| (ze.zeEventDestroy)(event)));
+                ze.library.release(|| (ze.zeEventPoolDestroy)(pool.handle));
+                ze.library.release(|| (ze.zeMemFree)(context.handle, pool.times));
             }
         }
     }
@@ -84,7 +86,7 @@ impl Pool {
         // SAFETY: the handles are live, and nothing else knows the memory.
         unsafe {
             call!(ze, zeEventPoolCreate(context.handle, &wanted, 1, device, &mut handle))
-                .inspect_err(|_| EXIT.release(|| (ze.zeMemFree)(context.handle, times)))?;
+                .inspect_err(|_| ze.library.release(|| (ze.zeMemFree)(context.handle, times)))?;
         }
         Ok(Self { handle, times, events: Vec::new() })
     }
@@ -135,7 +137,7 @@ impl Event {
 
 impl Marker for Event {
     fn is_reached(&self) -> Result<bool> {
-        EXIT.check()?;
+        self.context.ze.library.check_running()?;
         // SAFETY: the event is live.
         match unsafe { (self.context.ze.zeEventQueryStatus)(self.slot.event) } {
             ZE_RESULT_NOT_READY => return Ok(false),
@@ -166,7 +168,7 @@ impl Drop for Event {
     fn drop(&mut self) {
         let mut is_free = false;
         if *self.seen_signalled.get_mut() {
-            EXIT.release(|| {
+            self.context.ze.library.release(|| {
                 // SAFETY: the event is live, and work that waited for it has finished.
                 let status = unsafe { (self.context.ze.zeEventHostReset)(self.slot.event) };
                 is_free = status == 0;

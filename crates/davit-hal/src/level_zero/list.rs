@@ -11,7 +11,7 @@ use super::context::Context;
 use super::event::Event;
 use super::program::LevelZeroKernel;
 use super::sys::*;
-use crate::spirv_common::bindings::call;
+use crate::bindings::call;
 use crate::spirv_common::launch::own;
 use crate::spirv_common::memory::{Seeds, driver_fills};
 use crate::{Command, Marker, Result, Stream, StridedTransfer, Transfer};
@@ -56,7 +56,7 @@ impl List {
 
     /// Waits for the work so far, holding the list for no longer than this many nanoseconds.
     fn wait(&self, patience: u64) -> Result<()> {
-        EXIT.check()?;
+        self.context.ze.library.check_running()?;
         let driver = &self.context.properties.driver;
         if let Some(wait) = driver.ze.zeCommandListHostSynchronize
             && driver.has_in_order_lists
@@ -196,7 +196,7 @@ impl Stream for List {
 impl Drop for List {
     fn drop(&mut self) {
         // A stream whose last marker was reached may still hold the barrier that follows it.
-        EXIT.release(|| {
+        self.context.ze.library.release(|| {
             if !self.context.properties.driver.has_in_order_lists {
                 let _ = self.finish();
             }

@@ -13,15 +13,16 @@ mod sys;
 
 use std::sync::Arc;
 
+use davit_process::heap::forever;
 use davit_process::lock::{Mutex, Rank};
 
 use self::context::Context;
 use self::list::List;
 use self::properties::{Driver, Properties};
 use self::sys::*;
+use crate::bindings::{Library, call};
 use crate::image::intel::{self, Code};
-use crate::spirv_common::bindings::call;
-use crate::spirv_common::device::{IdleQueues, open_loader, register_host};
+use crate::spirv_common::device::{IdleQueues, register_host};
 use crate::{
     Backend, Capabilities, Command, Device, DeviceInfo, Error, ErrorKind, MemoryKind,
     NativeHandles, Platform, Program, Result, Stream,
@@ -50,15 +51,14 @@ impl Platform for LevelZeroPlatform {
 
     fn discover(&self) -> Result<Vec<Box<dyn Device>>> {
         let unavailable = |why: String| Error::new(ErrorKind::Unavailable, why);
-        // SAFETY: the lookup is the loader's.
-        let ze = open_loader(c"libze_loader.so.1", |lookup| unsafe { Loader::load(lookup) })?;
+        let ze = forever(Loader::bind(Library::open(Backend::LevelZero, &["libze_loader.so.1"])?)?);
         let drivers = start_drivers(ze).map_err(|cause| match cause.vendor_code() {
             Some(code) if code == ZE_RESULT_ERROR_UNINITIALIZED.into() => {
                 unavailable("the Level Zero loader found no driver that starts".into())
             }
             _ => unavailable(cause.to_string()),
         })?;
-        EXIT.watch();
+        ze.library.shut_down_at_exit();
 
         // A driver or a device that fails is left out, and the others stay usable.
         let (mut devices, mut failure) = (Vec::<Box<dyn Device>>::new(), None);

@@ -8,10 +8,9 @@ use davit_process::lock::{Mutex, Rank};
 
 use super::context::Context;
 use super::sys::*;
-use crate::foreign::text_in;
+use crate::bindings::{call, text_in};
 use crate::image::intel::Code;
 use crate::image::spirv::{Abilities, Module, Signature, Value};
-use crate::spirv_common::bindings::call;
 use crate::spirv_common::launch::Contract;
 use crate::spirv_common::memory::needs_wide_offsets;
 use crate::spirv_common::{build_failure, c_string, no_function_address};
@@ -77,7 +76,10 @@ fn with_log(ze: &Loader, step: impl FnOnce(&mut Handle) -> Result<()>) -> Result
 impl Drop for Built {
     fn drop(&mut self) {
         // SAFETY: a program is dropped after its kernels, once no work uses it.
-        EXIT.release(|| unsafe { (self.context.ze.zeModuleDestroy)(self.handle) });
+        self.context
+            .ze
+            .library
+            .release(|| unsafe { (self.context.ze.zeModuleDestroy)(self.handle) });
     }
 }
 
@@ -180,7 +182,7 @@ struct KernelObject {
 impl Drop for KernelObject {
     fn drop(&mut self) {
         // SAFETY: a kernel is dropped once no work uses it.
-        EXIT.release(|| unsafe { (self.ze.zeKernelDestroy)(self.handle) });
+        self.ze.library.release(|| unsafe { (self.ze.zeKernelDestroy)(self.handle) });
     }
 }
 

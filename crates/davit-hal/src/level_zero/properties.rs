@@ -1,8 +1,7 @@
 //! What a Level Zero device is and can do, read without starting it.
 
 use super::sys::*;
-use crate::foreign::text_in;
-use crate::spirv_common::bindings::call;
+use crate::bindings::{call, text_in};
 use crate::spirv_common::hexadecimal;
 use crate::{DeviceInfo, DeviceKind, Error, ErrorKind, MemoryKind, Result};
 

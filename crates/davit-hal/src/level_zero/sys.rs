@@ -3,9 +3,7 @@
 
 use std::ffi::c_char;
 
-use crate::spirv_common::bindings::{Exit, constants, entry_points, failures, structs};
-
-pub static EXIT: Exit = Exit::new();
+use crate::bindings::{constants, failures, functions, structs};
 
 pub type Handle = usize;
 /// A parameter that the backend always leaves null.
@@ -16,7 +14,7 @@ pub const FOREVER: u64 = u64::MAX;
 /// A version of the specification that has in-order lists.
 pub const VERSION_1_7: u32 = 0x1_0007;
 
-entry_points! {
+functions! {
     /// What the loader exports.
     Loader {
         zeInit(u32) -> i32;
@@ -258,9 +256,12 @@ fn the_header_agrees() {
     let newer = std::env::var("LEVEL_ZERO_HEADER").ok();
     let later =
         ["zeInitDrivers", "zeCommandListHostSync", "init_driver", "INIT_DRIVER", "IN_ORDER"];
-    crate::spirv_common::bindings::assert_header_agrees(
-        &format!("#include <{}>", newer.as_deref().unwrap_or("level_zero/ze_api.h")),
-        &[Loader::assertions(), struct_assertions(), constant_assertions(), failure_assertions()],
-        if newer.is_some() { &[] } else { &later },
-    );
+    let header = &crate::bindings::header::Header {
+        folder: "intel/include",
+        include: &format!("#include <{}>", newer.as_deref().unwrap_or("level_zero/ze_api.h")),
+        has_second_names: false,
+        lacks: if newer.is_some() { &[] } else { &later },
+    };
+    let (functions, constants) = (Loader::assertions(header), constant_assertions(header));
+    header.compile(&[functions, struct_assertions(), constants, failure_assertions()]).ok();
 }

@@ -15,11 +15,12 @@ pub(super) struct Context {
 
 impl Context {
     pub(super) fn new(properties: &'static Properties) -> Result<Self> {
-        EXIT.check().and_then(|()| properties.check_has_shared_memory())?;
+        properties.cl.library.check_running()?;
+        properties.check_has_shared_memory()?;
         let &Properties { cl, platform, device, .. } = properties;
         // SAFETY: the lookup is the platform's, and the list of settings ends in 0.
         unsafe {
-            let extensions = Extensions::load(|name| {
+            let extensions = Extensions::load(cl.library, |name| {
                 (cl.clGetExtensionFunctionAddressForPlatform)(platform, name.as_ptr())
             })
             .map_err(|name| properties.lacks(name, "using an OpenCL device"))?;
@@ -67,6 +68,8 @@ impl Context {
     pub(super) unsafe fn free(&self, address: usize) {
         let start = self.aligner.release(address);
         // SAFETY: the caller's promise.
-        EXIT.release(|| unsafe { (self.extensions.clMemFreeINTEL)(self.handle, start) });
+        self.extensions
+            .library
+            .release(|| unsafe { (self.extensions.clMemFreeINTEL)(self.handle, start) });
     }
 }

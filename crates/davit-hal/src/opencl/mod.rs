@@ -11,13 +11,15 @@ mod sys;
 use std::ptr::null_mut;
 use std::sync::OnceLock;
 
+use davit_process::heap::forever;
+
 use self::context::Context;
 use self::properties::Properties;
 use self::queue::Queue;
 use self::sys::*;
+use crate::bindings::{Library, call};
 use crate::image::intel::{self, Code};
-use crate::spirv_common::bindings::call;
-use crate::spirv_common::device::{IdleQueues, open_loader, register_host};
+use crate::spirv_common::device::{IdleQueues, register_host};
 use crate::{
     Backend, Capabilities, Command, Device, DeviceInfo, DeviceKind, Error, ErrorKind, MemoryKind,
     NativeHandles, Platform, Program, Result, Stream,
@@ -45,8 +47,7 @@ impl Platform for OpenClPlatform {
 
     fn discover(&self) -> Result<Vec<Box<dyn Device>>> {
         let unavailable = |why: String| Error::new(ErrorKind::Unavailable, why);
-        // SAFETY: the lookup is the loader's.
-        let cl = open_loader(c"libOpenCL.so.1", |lookup| unsafe { Loader::load(lookup) })?;
+        let cl = forever(Loader::bind(Library::open(Backend::OpenCl, &["libOpenCL.so.1"])?)?);
         // SAFETY: the list has the room that is stated.
         let platforms = list(|room, ids, n| unsafe { call!(cl, clGetPlatformIDs(room, ids, n)) });
         let platforms = platforms.map_err(|cause| match cause.vendor_code() {
@@ -71,7 +72,7 @@ impl Platform for OpenClPlatform {
             }
         }
         devices.sort_by_key(|device| device.info().kind == DeviceKind::Cpu);
-        EXIT.watch();
+        cl.library.shut_down_at_exit();
         Ok(devices.into_iter().map(|device| Box::new(device) as _).collect())
     }
 }

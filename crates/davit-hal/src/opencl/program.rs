@@ -12,10 +12,9 @@ use davit_process::lock::{Mutex, Rank};
 use super::context::Context;
 use super::queue::Queue;
 use super::sys::*;
-use crate::foreign::text_in;
+use crate::bindings::{call, text_in};
 use crate::image::intel::Code;
 use crate::image::spirv::{ADDRESS_KERNEL, Abilities, Module, Signature, Value};
-use crate::spirv_common::bindings::call;
 use crate::spirv_common::launch::Contract;
 use crate::spirv_common::memory::needs_wide_offsets;
 use crate::spirv_common::{build_failure, c_string, no_function_address};
@@ -85,7 +84,10 @@ impl Built {
 impl Drop for Built {
     fn drop(&mut self) {
         // SAFETY: this is the one reference to the program.
-        EXIT.release(|| unsafe { (self.context.cl.clReleaseProgram)(self.handle) });
+        self.context
+            .cl
+            .library
+            .release(|| unsafe { (self.context.cl.clReleaseProgram)(self.handle) });
     }
 }
 
@@ -183,7 +185,7 @@ impl Program for OpenClProgram {
     }
 
     fn symbol(&self, name: &str) -> Result<Option<Symbol>> {
-        EXIT.check()?;
+        self.built.context.cl.library.check_running()?;
         let variables = &self.module.variables;
         if let Some(index) = variables.iter().position(|variable| variable.name == name) {
             return Ok(Some(Symbol::variable(
@@ -205,7 +207,7 @@ struct KernelObject {
 impl Drop for KernelObject {
     fn drop(&mut self) {
         // SAFETY: this is the one reference to the kernel.
-        EXIT.release(|| unsafe { (self.cl.clReleaseKernel)(self.handle) });
+        self.cl.library.release(|| unsafe { (self.cl.clReleaseKernel)(self.handle) });
     }
 }
 

@@ -2,8 +2,7 @@
 //! not know reads as empty or 0.
 
 use super::sys::*;
-use crate::foreign::text_in;
-use crate::spirv_common::bindings::call;
+use crate::bindings::{call, text_in};
 use crate::spirv_common::hexadecimal;
 use crate::{DeviceInfo, DeviceKind, Error, MemoryKind, Result};
 

@@ -10,7 +10,7 @@ use std::time::Duration;
 use super::context::Context;
 use super::program::OpenClKernel;
 use super::sys::*;
-use crate::spirv_common::bindings::call;
+use crate::bindings::call;
 use crate::spirv_common::launch::own;
 use crate::spirv_common::memory::{Seeds, driver_fills};
 use crate::spirv_common::reworded;
@@ -51,7 +51,7 @@ impl Queue {
     }
 
     unsafe fn enqueue(&self, command: &Command<'_>) -> Result<()> {
-        EXIT.check()?;
+        self.context.cl.library.check_running()?;
         let (usm, queue) = (&self.context.extensions, self.handle);
         // SAFETY: the caller answers for the ranges and the kernel. The driver copies a pattern.
         unsafe {
@@ -148,7 +148,10 @@ impl Stream for Queue {
 impl Drop for Queue {
     fn drop(&mut self) {
         // SAFETY: this is the one reference to the queue.
-        EXIT.release(|| unsafe { (self.context.cl.clReleaseCommandQueue)(self.handle) });
+        self.context
+            .cl
+            .library
+            .release(|| unsafe { (self.context.cl.clReleaseCommandQueue)(self.handle) });
     }
 }
 
@@ -195,6 +198,6 @@ impl Marker for Event {
 impl Drop for Event {
     fn drop(&mut self) {
         // SAFETY: this is our one reference; the driver keeps its own until the event is reached.
-        EXIT.release(|| unsafe { (self.cl.clReleaseEvent)(self.handle) });
+        self.cl.library.release(|| unsafe { (self.cl.clReleaseEvent)(self.handle) });
     }
 }

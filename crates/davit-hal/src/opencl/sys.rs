@@ -3,15 +3,13 @@
 
 use std::ffi::{c_char, c_void};
 
-use crate::spirv_common::bindings::{Exit, constants, entry_points, failures};
-
-pub static EXIT: Exit = Exit::new();
+use crate::bindings::{constants, failures, functions};
 
 pub type Handle = usize;
 /// A parameter that the backend always leaves null.
 pub type Null = usize;
 
-entry_points! {
+functions! {
     /// What the ICD loader exports.
     Loader {
         clGetPlatformIDs(u32, *mut Handle, *mut u32) -> i32;
@@ -46,10 +44,10 @@ entry_points! {
         clSetKernelArg(Handle, u32, usize, *const u8) -> i32;
         clSetKernelExecInfo(Handle, u32, usize, *const u32) -> i32;
         clReleaseKernel(Handle) -> i32;
-    } optional {}
+    }
 }
 
-entry_points! {
+functions! {
     /// One platform's unified shared memory, and its lookups by name.
     Extensions {
         clHostMemAllocINTEL(Handle, Null, usize, u32, *mut i32) -> usize;
@@ -150,7 +148,7 @@ failures! {
 macro_rules! create {
     ($table:expr, $function:ident($($argument:expr),* $(,)?)) => {{
         let mut status = 0;
-        EXIT.check()?;
+        $table.library.check_running()?;
         match ($table.$function)($($argument,)* &mut status) {
             0 if status == 0 => Err(failure(stringify!($function), CL_OUT_OF_RESOURCES)),
             object => check(stringify!($function), status).map(|()| object),
@@ -176,15 +174,12 @@ pub fn number(value: &[u8]) -> usize {
 
 #[test]
 fn the_header_agrees() {
-    crate::spirv_common::bindings::assert_header_agrees(
-        "#define CL_TARGET_OPENCL_VERSION 300\n#include <CL/cl_ext.h>",
-        &[
-            Loader::assertions(),
-            Extensions::assertions(),
-            constant_assertions(),
-            failure_assertions(),
-        ],
-        // No header declares these two.
-        &["GlobalVariablePointerINTEL", "FunctionPointerINTEL"],
-    );
+    let header = &crate::bindings::header::Header {
+        folder: "intel/include",
+        include: "#define CL_TARGET_OPENCL_VERSION 300\n#include <CL/cl_ext.h>",
+        has_second_names: false,
+        lacks: &["GlobalVariablePointerINTEL", "FunctionPointerINTEL"],
+    };
+    let (loader, extensions) = (Loader::assertions(header), Extensions::assertions(header));
+    header.compile(&[loader, extensions, constant_assertions(header), failure_assertions()]).ok();
 }

@@ -1,23 +1,9 @@
 //! What a device does alike under OpenCL and Level Zero.
 
-use std::ffi::{CStr, c_void};
-
 use davit_process::lock::Mutex;
 
-use super::{bindings, lacks};
-use crate::{DeviceInfo, Error, ErrorKind, Result};
-
-/// Opens a driver's loader for good. `bind` gets the lookup, and fails with a missing name.
-pub(crate) fn open_loader<T>(
-    library: &CStr,
-    bind: impl FnOnce(&dyn Fn(&CStr) -> *mut c_void) -> Result<T, &'static str>,
-) -> Result<&'static T> {
-    let loader = bind(&bindings::open(library)?).map_err(|name| {
-        let message = format!("{} is too old: it lacks {name}", library.to_string_lossy());
-        Error::new(ErrorKind::Unavailable, message)
-    })?;
-    Ok(davit_process::heap::forever(loader))
-}
+use super::lacks;
+use crate::{DeviceInfo, Result};
 
 /// Neither driver pins memory: a device that has the feature reaches all of it.
 pub(crate) fn register_host(device: &DeviceInfo, address: usize, feature: &str) -> Result<usize> {

@@ -1,6 +1,5 @@
 //! What the OpenCL and Level Zero backends share.
 
-pub(crate) mod bindings;
 pub(crate) mod device;
 pub(crate) mod launch;
 pub(crate) mod memory;

@@ -2,13 +2,16 @@
 
 use object::LittleEndian as LE;
 use object::read::elf::{FileHeader, SectionHeader};
+use rmpv::ValueRef;
+use rmpv::decode::value_ref::read_value_ref_with_max_depth;
 
-use super::msgpack::Value;
 use super::{Directory, FunctionAddress, Prepared, other_architecture, whole_elf};
 use crate::image::elf::{self, damaged};
 use crate::{Error, ErrorKind, Result, SymbolKind};
 
 const METADATA_NOTE: u32 = 32;
+/// Bounds the recursion over damaged metadata. `rmpv` counts each level twice.
+const MAX_METADATA_DEPTH: usize = 32;
 /// Each feature's name, and the place in the flags of its setting: 2 for off, 3 for on.
 const FEATURES: [(&str, u32); 2] = [("sramecc", 10), ("xnack", 8)];
 
@@ -22,12 +25,43 @@ const FAMILIES: [(&str, &[&str]); 6] = [
     ("gfx12-generic", &["gfx120"]),
 ];
 
-fn metadata(image: &[u8]) -> Result<Value<'_>> {
+/// The fields of a MessagePack map. Its strings are borrowed from the image.
+trait Fields {
+    fn field(&self, key: &str) -> Option<&Self>;
+    fn text(&self, key: &str) -> Option<&str>;
+    fn number(&self, key: &str) -> Option<usize>;
+    /// Empty if there is no such list.
+    fn list(&self, key: &str) -> &[Self]
+    where
+        Self: Sized;
+}
+
+impl Fields for ValueRef<'_> {
+    fn field(&self, key: &str) -> Option<&Self> {
+        let Self::Map(pairs) = self else { return None };
+        pairs.iter().find(|(name, _)| *name == ValueRef::from(key)).map(|(_, value)| value)
+    }
+
+    fn text(&self, key: &str) -> Option<&str> {
+        if let Self::String(text) = self.field(key)? { text.as_str() } else { None }
+    }
+
+    fn number(&self, key: &str) -> Option<usize> {
+        Some(self.field(key)?.as_u64()? as usize)
+    }
+
+    fn list(&self, key: &str) -> &[Self] {
+        if let Some(Self::Array(items)) = self.field(key) { items } else { &[] }
+    }
+}
+
+fn metadata(image: &[u8]) -> Result<ValueRef<'_>> {
     for section in whole_elf(image)?.1.iter() {
         let Some(mut notes) = section.notes(LE, image).map_err(damaged)? else { continue };
         while let Some(note) = notes.next().map_err(damaged)? {
             if note.name() == b"AMDGPU" && note.n_type(LE).0 == METADATA_NOTE {
-                return Value::parse(note.desc()).ok_or_else(|| damaged("its metadata is garbled"));
+                return read_value_ref_with_max_depth(&mut note.desc(), MAX_METADATA_DEPTH)
+                    .map_err(|_| damaged("its metadata is garbled"));
             }
         }
     }
@@ -91,7 +125,7 @@ pub(crate) fn prepare(image: &[u8]) -> Result<Prepared> {
     let mut prepared = Prepared { bytes: image.to_vec(), ..Prepared::default() };
     let mut directory = Directory::default();
     for kernel in metadata(image)?.list("amdhsa.kernels") {
-        let is_explicit = |one: &&Value<'_>| {
+        let is_explicit = |one: &&ValueRef<'_>| {
             !one.text(".value_kind").is_some_and(|kind| kind.starts_with("hidden_"))
         };
         let parameters = kernel.list(".args").iter().filter(is_explicit).map(|parameter| {

@@ -3,7 +3,6 @@
 
 pub(crate) mod cubin;
 pub(crate) mod hsaco;
-mod msgpack;
 pub(crate) mod ptx;
 
 use std::collections::{HashMap, HashSet};

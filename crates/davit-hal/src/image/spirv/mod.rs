@@ -31,7 +31,7 @@ pub(crate) struct Module {
     pub(crate) variables: Vec<Variable>,
     /// The exported functions that are not kernels.
     functions: Vec<Function>,
-    capabilities: Vec<u32>,
+    capabilities: Vec<codes::Capability>,
     sections: Sections,
     /// The ids of the 64-bit integer type and of `void`, which may be declared only once.
     word: Option<u32>,

@@ -71,12 +71,13 @@ impl Module {
         };
         let (mut ids, mut at) = (Ids::new(bound), HEADER_WORDS);
         while let Some(first) = words.get(at) {
-            let (opcode, end) = (first & 0xffff, at + (first >> 16) as usize);
+            let end = at + (first >> 16) as usize;
             let malformed = || {
                 damaged(format!("the SPIR-V instruction at byte {} is cut or malformed", 4 * at))
             };
+            let opcode = opcode_of(*first).ok_or_else(malformed)?;
             let operands = words.get(at + 1..end).ok_or_else(malformed)?;
-            if opcode == op::MEMORY_MODEL {
+            if opcode == Op::MemoryModel {
                 check_model(operands)?;
             }
             ids.check(opcode, operands).ok_or_else(malformed)?;
@@ -127,13 +128,13 @@ fn string(operands: &[u32]) -> Option<(String, &[u32])> {
 }
 
 impl Parser {
-    fn note_section(&mut self, opcode: u32, start: usize, end: usize) {
+    fn note_section(&mut self, opcode: Op, start: usize, end: usize) {
         let sections = &mut self.module.sections;
         match opcode {
-            op::CAPABILITY => sections.capabilities = end,
-            op::MEMORY_MODEL => sections.memory_model = end,
-            op::FUNCTION if sections.globals == 0 => sections.globals = start,
-            _ if op::TYPES.contains(&opcode) && sections.annotations == 0 => {
+            Op::Capability => sections.capabilities = end,
+            Op::MemoryModel => sections.memory_model = end,
+            Op::Function if sections.globals == 0 => sections.globals = start,
+            _ if TYPES.contains(&opcode) && sections.annotations == 0 => {
                 sections.annotations = start;
             }
             _ => {}
@@ -141,23 +142,25 @@ impl Parser {
     }
 
     /// `None` if the instruction is malformed or out of place.
-    fn read(&mut self, opcode: u32, operands: &[u32]) -> Option<()> {
+    fn read(&mut self, opcode: Op, operands: &[u32]) -> Option<()> {
         if self.body.is_some() {
             return self.read_in_body(opcode, operands);
         }
-        let is_declaration = op::TYPES.contains(&opcode) || opcode == op::VARIABLE;
+        let is_declaration = TYPES.contains(&opcode) || opcode == Op::Variable;
         match (opcode, operands) {
             _ if is_declaration && self.module.sections.globals != 0 => return None,
-            (op::CAPABILITY, &[capability]) => self.module.capabilities.push(capability),
-            (op::NAME, [id, name @ ..]) => drop(self.names.insert(*id, string(name)?.0)),
-            (op::ENTRY_POINT, [EXECUTION_MODEL_KERNEL, id, name @ ..]) => {
+            (Op::Capability, &[capability]) => {
+                self.module.capabilities.extend(Capability::from_u32(capability))
+            }
+            (Op::Name, [id, name @ ..]) => drop(self.names.insert(*id, string(name)?.0)),
+            (Op::EntryPoint, [EXECUTION_MODEL_KERNEL, id, name @ ..]) => {
                 self.entry_points.push((*id, string(name)?.0));
             }
-            (op::EXECUTION_MODE, &[id, MODE_LOCAL_SIZE, x, y, z]) => {
+            (Op::ExecutionMode, &[id, MODE_LOCAL_SIZE, x, y, z]) => {
                 self.group_sizes.insert(id, [x, y, z]);
             }
-            (op::DECORATE, [id, kind, values @ ..]) => self.decorate(*id, *kind, values)?,
-            (op::GROUP_DECORATE, [group, targets @ ..]) => {
+            (Op::Decorate, [id, kind, values @ ..]) => self.decorate(*id, *kind, values)?,
+            (Op::GroupDecorate, [group, targets @ ..]) => {
                 let shared = self.decorations.get(group).cloned().unwrap_or_default();
                 for target in targets {
                     let own = self.decorations.entry(*target).or_default();
@@ -166,29 +169,29 @@ impl Parser {
                     own.alignment = own.alignment.or(shared.alignment);
                 }
             }
-            (op::CONSTANT, [_, id, value @ ..]) => self.types.define_constant(*id, value),
-            (_, [id, rest @ ..]) if op::TYPES.contains(&opcode) => {
+            (Op::Constant, [_, id, value @ ..]) => self.types.define_constant(*id, value),
+            (_, [id, rest @ ..]) if TYPES.contains(&opcode) => {
                 match (opcode, rest) {
-                    (op::TYPE_VOID, _) => self.module.void = Some(*id),
-                    (op::TYPE_INT, [64, 0]) => self.module.word = Some(*id),
+                    (Op::TypeVoid, _) => self.module.void = Some(*id),
+                    (Op::TypeInt, [64, 0]) => self.module.word = Some(*id),
                     _ => {}
                 }
                 let packed = self.decorations.get(id).is_some_and(|own| own.packed);
                 self.types.define(opcode, *id, rest, packed);
             }
-            (op::CONSTANT_COMPOSITE | op::SPEC_CONSTANT_COMPOSITE, [_, id, parts @ ..])
-            | (op::SPEC_CONSTANT_OP, [_, id, _, parts @ ..]) => {
+            (Op::ConstantComposite | Op::SpecConstantComposite, [_, id, parts @ ..])
+            | (Op::SpecConstantOp, [_, id, _, parts @ ..]) => {
                 let is_leading = self.leads_to_variable(parts);
                 self.leading_to_variables.extend(is_leading.then_some(*id));
             }
-            (op::VARIABLE, [pointer, id, storage, initializer @ ..]) => {
+            (Op::Variable, [pointer, id, storage, initializer @ ..]) => {
                 self.define_variable(*id, *pointer, *storage, initializer);
             }
-            (op::FUNCTION, [_, id, _, _]) => {
+            (Op::Function, [_, id, _, _]) => {
                 let signature = Signature::default();
                 self.body = Some(Body { id: *id, signature, is_plain: true });
             }
-            (op::ENTRY_POINT | op::FUNCTION_PARAMETER | op::FUNCTION_END | op::LABEL, _) => {
+            (Op::EntryPoint | Op::FunctionParameter | Op::FunctionEnd | Op::Label, _) => {
                 return None;
             }
             _ => {}
@@ -198,16 +201,17 @@ impl Parser {
 
     fn decorate(&mut self, id: u32, kind: u32, values: &[u32]) -> Option<()> {
         let own = self.decorations.entry(id).or_default();
+        let Some(kind) = Decoration::from_u32(kind) else { return Some(()) };
         match (kind, values) {
-            (decoration::SPEC_ID, [LANES_CONSTANT]) => self.module.lane_scopes.push(id),
-            (decoration::CONSTANT, _) => own.constant = true,
-            (decoration::C_PACKED, _) => own.packed = true,
-            (decoration::FUNC_PARAM_ATTR, [ATTRIBUTE_BY_VALUE]) => own.by_value = true,
-            (decoration::REFERENCED_INDIRECTLY, _) => own.referenced_indirectly = true,
-            (decoration::ALIGNMENT, &[bytes]) if bytes.is_power_of_two() => {
+            (Decoration::SpecId, [LANES_CONSTANT]) => self.module.lane_scopes.push(id),
+            (Decoration::Constant, _) => own.constant = true,
+            (Decoration::CPacked, _) => own.packed = true,
+            (Decoration::FuncParamAttr, [ATTRIBUTE_BY_VALUE]) => own.by_value = true,
+            (Decoration::ReferencedIndirectlyINTEL, _) => own.referenced_indirectly = true,
+            (Decoration::Alignment, &[bytes]) if bytes.is_power_of_two() => {
                 own.alignment = Some(bytes as usize);
             }
-            (decoration::LINKAGE, _) => {
+            (Decoration::LinkageAttributes, _) => {
                 let (name, rest) = string(values)?;
                 own.linkage = Some((name, *rest.first()?));
             }
@@ -221,16 +225,18 @@ impl Parser {
     }
 
     fn define_variable(&mut self, id: u32, pointer: u32, storage: u32, initializer: &[u32]) {
-        if storage != storage::CROSS_WORKGROUP && storage != storage::UNIFORM_CONSTANT {
+        if storage != StorageClass::CrossWorkgroup as u32
+            && storage != StorageClass::UniformConstant as u32
+        {
             self.group_variables.insert(id);
             return;
         }
-        let is_constant = storage == storage::UNIFORM_CONSTANT
+        let is_constant = storage == StorageClass::UniformConstant as u32
             || self.decorations.get(&id).is_some_and(|own| own.constant);
         let is_constant_with_address = is_constant && self.leads_to_variable(initializer);
         self.leading_to_variables.extend((!is_constant || is_constant_with_address).then_some(id));
         let is_executable =
-            self.is_linked && !self.module.capabilities.contains(&capability::LINKAGE);
+            self.is_linked && !self.module.capabilities.contains(&Capability::Linkage);
         let linkage = self.decorations.get(&id).and_then(|own| own.linkage.as_ref());
         let name = match linkage {
             Some((name, kind)) if *kind != LINKAGE_IMPORT => Some(name),
@@ -253,13 +259,13 @@ impl Parser {
         }
     }
 
-    fn read_in_body(&mut self, opcode: u32, operands: &[u32]) -> Option<()> {
+    fn read_in_body(&mut self, opcode: Op, operands: &[u32]) -> Option<()> {
         match (opcode, operands) {
-            (op::FUNCTION_PARAMETER, &[type_id, id]) => {
+            (Op::FunctionParameter, &[type_id, id]) => {
                 let (passing, layout) = self.parameter(type_id, id);
                 self.body.as_mut()?.signature.push(passing, layout);
             }
-            (op::FUNCTION_END, []) => {
+            (Op::FunctionEnd, []) => {
                 let Body { id, signature, is_plain } = self.body.take()?;
                 self.signatures.insert(id, signature);
                 if let Some(own) = self.decorations.get(&id)
@@ -270,13 +276,13 @@ impl Parser {
                     self.module.functions.push(Function { name, id, is_plain, is_marked });
                 }
             }
-            (op::FUNCTION | op::FUNCTION_PARAMETER | op::FUNCTION_END, _) => return None,
+            (Op::Function | Op::FunctionParameter | Op::FunctionEnd, _) => return None,
             _ => {
                 // A literal that equals such an id errs on the safe side.
                 let body = self.body.as_mut()?;
                 body.is_plain = body.is_plain
-                    && ![op::FUNCTION_CALL, op::CONTROL_BARRIER].contains(&opcode)
-                    && !op::COLLECTIVES.iter().any(|range| range.contains(&opcode))
+                    && ![Op::FunctionCall, Op::ControlBarrier].contains(&opcode)
+                    && !COLLECTIVES.iter().any(|range| range.contains(&opcode))
                     && !operands.iter().any(|word| self.group_variables.contains(word));
             }
         }
@@ -293,8 +299,10 @@ impl Parser {
                 let layout = self.types.layout(pointer.pointee);
                 (Passing::Bytes, layout.map(|l| Layout { align: stated.unwrap_or(l.align), ..l }))
             }
-            Some(pointer) => match pointer.storage {
-                storage::WORKGROUP => (Passing::Local, Some(Layout { bytes: 0, align: 1 })),
+            Some(pointer) => match StorageClass::from_u32(pointer.storage) {
+                Some(StorageClass::Workgroup) => {
+                    (Passing::Local, Some(Layout { bytes: 0, align: 1 }))
+                }
                 _ => (Passing::Address, Some(Layout::POINTER)),
             },
         }

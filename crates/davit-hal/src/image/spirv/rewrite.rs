@@ -31,8 +31,8 @@ struct Additions {
     bound: u32,
 }
 
-pub(super) fn emit(section: &mut Vec<u32>, opcode: u32, operands: &[u32]) {
-    section.push((operands.len() as u32 + 1) << 16 | opcode);
+pub(super) fn emit(section: &mut Vec<u32>, opcode: Op, operands: &[u32]) {
+    section.push((operands.len() as u32 + 1) << 16 | opcode as u32);
     section.extend(operands);
 }
 
@@ -48,15 +48,15 @@ impl Additions {
         self.bound - 1
     }
 
-    fn declare_type(&mut self, opcode: u32, operands: &[u32]) -> u32 {
+    fn declare_type(&mut self, opcode: Op, operands: &[u32]) -> u32 {
         let id = self.new_id();
         emit(&mut self.globals, opcode, &[&[id], operands].concat());
         id
     }
 
-    fn require(&mut self, module: &Module, capability: u32) {
+    fn require(&mut self, module: &Module, capability: Capability) {
         if !module.capabilities.contains(&capability) {
-            emit(&mut self.capabilities, op::CAPABILITY, &[capability]);
+            emit(&mut self.capabilities, Op::Capability, &[capability as u32]);
         }
     }
 }
@@ -111,14 +111,15 @@ impl Module {
         while let Some(first) = rest.first()
             && let Some(instruction @ [_, operands @ ..]) = rest.split_off(..(first >> 16) as usize)
         {
-            match (first & 0xffff, operands) {
-                (op::SPEC_CONSTANT, &[of_type, id, _]) if self.lane_scopes.contains(&id) => {
-                    emit(&mut kept, op::SPEC_CONSTANT, &[of_type, id, SCOPE_INVOCATION]);
+            match (opcode_of(*first).unwrap_or(Op::Nop), operands) {
+                (Op::SpecConstant, &[of_type, id, _]) if self.lane_scopes.contains(&id) => {
+                    emit(&mut kept, Op::SpecConstant, &[of_type, id, SCOPE_INVOCATION]);
                 }
-                (op::BALLOT | op::SHUFFLE, &[of_type, id, scope, ..])
-                    if self.lane_scopes.contains(&scope) =>
-                {
-                    emit(&mut kept, op::UNDEF, &[of_type, id]);
+                (
+                    Op::GroupNonUniformBallot | Op::GroupNonUniformShuffle,
+                    &[of_type, id, scope, ..],
+                ) if self.lane_scopes.contains(&scope) => {
+                    emit(&mut kept, Op::Undef, &[of_type, id]);
                 }
                 _ => kept.extend(instruction),
             }
@@ -128,57 +129,58 @@ impl Module {
 
     fn export_variables(&self, new: &mut Additions) {
         for variable in self.variables.iter().filter(|variable| !variable.exported) {
-            let head = [variable.id, decoration::LINKAGE];
+            let head = [variable.id, Decoration::LinkageAttributes as u32];
             let operands = [&head[..], &string(&variable.name), &[LINKAGE_EXPORT]].concat();
-            emit(&mut new.annotations, op::DECORATE, &operands);
+            emit(&mut new.annotations, Op::Decorate, &operands);
         }
         if !new.annotations.is_empty() {
-            new.require(self, capability::LINKAGE);
+            new.require(self, Capability::Linkage);
         }
     }
 
     /// Drivers keep an address only for a function that is marked as called through one.
     fn mark_functions(&self, new: &mut Additions) {
-        let calls_indirectly = self.capabilities.contains(&capability::FUNCTION_POINTERS);
+        let calls_indirectly = self.capabilities.contains(&Capability::FunctionPointersINTEL);
         let before = new.annotations.len();
         for function in &self.functions {
             if !function.is_marked && (function.is_plain || calls_indirectly) {
-                let operands = [function.id, decoration::REFERENCED_INDIRECTLY];
-                emit(&mut new.annotations, op::DECORATE, &operands);
+                let operands = [function.id, Decoration::ReferencedIndirectlyINTEL as u32];
+                emit(&mut new.annotations, Op::Decorate, &operands);
             }
         }
         if new.annotations.len() > before {
-            new.require(self, capability::INDIRECT_REFERENCES);
-            emit(&mut new.extensions, op::EXTENSION, &string("SPV_INTEL_function_pointers"));
+            new.require(self, Capability::IndirectReferencesINTEL);
+            emit(&mut new.extensions, Op::Extension, &string("SPV_INTEL_function_pointers"));
         }
     }
 
     fn add_address_kernel(&self, new: &mut Additions) {
-        new.require(self, capability::INT64);
-        let void = self.void.unwrap_or_else(|| new.declare_type(op::TYPE_VOID, &[]));
-        let word = self.word.unwrap_or_else(|| new.declare_type(op::TYPE_INT, &[64, 0]));
+        new.require(self, Capability::Int64);
+        let void = self.void.unwrap_or_else(|| new.declare_type(Op::TypeVoid, &[]));
+        let word = self.word.unwrap_or_else(|| new.declare_type(Op::TypeInt, &[64, 0]));
         // A pointer type may be declared twice, and a new one makes the function type new too.
-        let pointer = new.declare_type(op::TYPE_POINTER, &[storage::CROSS_WORKGROUP, word]);
-        let function_type = new.declare_type(op::TYPE_FUNCTION, &[void, pointer]);
+        let pointer =
+            new.declare_type(Op::TypePointer, &[StorageClass::CrossWorkgroup as u32, word]);
+        let function_type = new.declare_type(Op::TypeFunction, &[void, pointer]);
         let [kernel, table, label] = [(); 3].map(|()| new.new_id());
 
         let mut entry = [&[EXECUTION_MODEL_KERNEL, kernel][..], &string(ADDRESS_KERNEL)].concat();
         if self.words[VERSION_WORD] >= VERSION_1_4 {
             entry.extend(self.variables.iter().map(|variable| variable.id));
         }
-        emit(&mut new.entry_points, op::ENTRY_POINT, &entry);
-        emit(&mut new.functions, op::FUNCTION, &[void, kernel, 0, function_type]);
-        emit(&mut new.functions, op::FUNCTION_PARAMETER, &[pointer, table]);
-        emit(&mut new.functions, op::LABEL, &[label]);
+        emit(&mut new.entry_points, Op::EntryPoint, &entry);
+        emit(&mut new.functions, Op::Function, &[void, kernel, 0, function_type]);
+        emit(&mut new.functions, Op::FunctionParameter, &[pointer, table]);
+        emit(&mut new.functions, Op::Label, &[label]);
         for (index, variable) in (0..).zip(&self.variables) {
             let [offset, slot, address] = [(); 3].map(|()| new.new_id());
-            emit(&mut new.globals, op::CONSTANT, &[word, offset, index, 0]);
+            emit(&mut new.globals, Op::Constant, &[word, offset, index, 0]);
             let code = &mut new.functions;
-            emit(code, op::IN_BOUNDS_PTR_ACCESS_CHAIN, &[pointer, slot, table, offset]);
-            emit(code, op::CONVERT_PTR_TO_U, &[word, address, variable.id]);
-            emit(code, op::STORE, &[slot, address]);
+            emit(code, Op::InBoundsPtrAccessChain, &[pointer, slot, table, offset]);
+            emit(code, Op::ConvertPtrToU, &[word, address, variable.id]);
+            emit(code, Op::Store, &[slot, address]);
         }
-        emit(&mut new.functions, op::RETURN, &[]);
-        emit(&mut new.functions, op::FUNCTION_END, &[]);
+        emit(&mut new.functions, Op::Return, &[]);
+        emit(&mut new.functions, Op::FunctionEnd, &[]);
     }
 }

@@ -84,20 +84,20 @@ fn damage_never_panics() {
 }
 
 /// A linked module of version 1.4 with a variable for each name, and then these instructions.
-fn assembled(names: &[Vec<u8>], bound: u32, last: &[(u32, &[u32])]) -> Vec<u8> {
+fn assembled(names: &[Vec<u8>], bound: u32, last: &[(Op, &[u32])]) -> Vec<u8> {
     let mut words = vec![0x0723_0203, VERSION_1_4, GENERATOR_LINKER << 16, bound, 0];
     let mut emit = |opcode, operands: &[u32]| rewrite::emit(&mut words, opcode, operands);
-    emit(op::CAPABILITY, &[capability::INT64]);
-    emit(op::MEMORY_MODEL, &[ADDRESSING_PHYSICAL_64, MEMORY_MODEL_OPENCL]);
+    emit(Op::Capability, &[Capability::Int64 as u32]);
+    emit(Op::MemoryModel, &[ADDRESSING_PHYSICAL_64, MEMORY_MODEL_OPENCL]);
     for (id, name) in (10..).zip(names) {
         let padded = [name, &[0; 4][..]].concat();
         let text = padded.as_chunks().0.iter().copied().map(u32::from_le_bytes);
-        emit(op::NAME, &[id].into_iter().chain(text).collect::<Vec<_>>());
+        emit(Op::Name, &[id].into_iter().chain(text).collect::<Vec<_>>());
     }
-    emit(op::TYPE_INT, &[1, 32, 0]);
-    emit(op::TYPE_POINTER, &[2, storage::CROSS_WORKGROUP, 1]);
+    emit(Op::TypeInt, &[1, 32, 0]);
+    emit(Op::TypePointer, &[2, StorageClass::CrossWorkgroup as u32, 1]);
     for id in (10..).take(names.len()) {
-        emit(op::VARIABLE, &[2, id, storage::CROSS_WORKGROUP]);
+        emit(Op::Variable, &[2, id, StorageClass::CrossWorkgroup as u32]);
     }
     last.iter().for_each(|&(opcode, operands)| emit(opcode, operands));
     words.into_iter().flat_map(u32::to_le_bytes).collect()
@@ -127,8 +127,8 @@ fn a_module_is_refused_by_its_limit_unless_it_can_be_rewritten() {
 /// Rewriting would use it before it is declared.
 #[test]
 fn a_type_after_a_function_is_refused() {
-    let (void, function_type) = ((op::TYPE_VOID, &[5][..]), (op::TYPE_FUNCTION, &[3, 1][..]));
-    let (function, end) = ((op::FUNCTION, &[1, 4, 0, 3][..]), (op::FUNCTION_END, &[][..]));
+    let (void, function_type) = ((Op::TypeVoid, &[5][..]), (Op::TypeFunction, &[3, 1][..]));
+    let (function, end) = ((Op::Function, &[1, 4, 0, 3][..]), (Op::FunctionEnd, &[][..]));
     assert!(Module::parse(&assembled(&[], 6, &[void, function_type, function, end])).is_ok());
     assert!(Module::parse(&assembled(&[], 6, &[function_type, function, end, void])).is_err());
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::codes::op;
+use super::codes::Op;
 
 #[derive(Clone, Copy)]
 pub(super) struct Layout {
@@ -48,8 +48,8 @@ impl Types {
         self.constants.insert(id, value);
     }
 
-    pub(super) fn define(&mut self, opcode: u32, id: u32, operands: &[u32], packed: bool) {
-        if let (op::TYPE_POINTER, &[storage, pointee]) = (opcode, operands) {
+    pub(super) fn define(&mut self, opcode: Op, id: u32, operands: &[u32], packed: bool) {
+        if let (Op::TypePointer, &[storage, pointee]) = (opcode, operands) {
             self.pointers.insert(id, Pointer { storage, pointee });
         }
         if let Some(layout) = self.lay_out(opcode, operands, packed) {
@@ -57,24 +57,24 @@ impl Types {
         }
     }
 
-    fn lay_out(&self, opcode: u32, operands: &[u32], packed: bool) -> Option<Layout> {
+    fn lay_out(&self, opcode: Op, operands: &[u32], packed: bool) -> Option<Layout> {
         match (opcode, operands) {
-            (op::TYPE_BOOL, _) => Some(Layout::scalar(1)),
-            (op::TYPE_POINTER | op::TYPE_FORWARD_POINTER, _) => Some(Layout::POINTER),
-            (op::TYPE_INT | op::TYPE_FLOAT, &[bits, ..]) => {
+            (Op::TypeBool, _) => Some(Layout::scalar(1)),
+            (Op::TypePointer | Op::TypeForwardPointer, _) => Some(Layout::POINTER),
+            (Op::TypeInt | Op::TypeFloat, &[bits, ..]) => {
                 Some(Layout::scalar((bits as usize).div_ceil(8).next_power_of_two()))
             }
-            (op::TYPE_VECTOR, &[element, count]) => {
+            (Op::TypeVector, &[element, count]) => {
                 // A vector of three takes the room of four.
                 let count = (count as usize).next_power_of_two();
                 Some(Layout::scalar(self.layout(element)?.bytes.checked_mul(count)?))
             }
-            (op::TYPE_ARRAY, &[element, length]) => {
+            (Op::TypeArray, &[element, length]) => {
                 let element = self.layout(element)?;
                 let bytes = element.bytes.checked_mul(*self.constants.get(&length)?)?;
                 Some(Layout { bytes, ..element })
             }
-            (op::TYPE_STRUCT, members) => {
+            (Op::TypeStruct, members) => {
                 let (mut end, mut align) = (0usize, 1);
                 for &member in members {
                     let member = self.layout(member)?;
