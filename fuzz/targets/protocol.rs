@@ -10,7 +10,7 @@ use davit_profile::{Profile, write_trace};
 
 const TABLE_BYTES: usize = 32 << 10;
 
-/// What is sent is what is received. A macro, since the trait of messages is private.
+/// What is sent is what is received. A macro, since a message borrows from its connection.
 macro_rules! survives_sending {
     ($message:expr, $type:ty) => {{
         let mut line = Connection::new(VecDeque::new());

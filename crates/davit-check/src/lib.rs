@@ -19,7 +19,6 @@ pub mod ring;
 pub mod segment;
 pub mod stack;
 mod strict;
-mod wire;
 
 /// Names the folder that records are written to. Checking is on if it is set.
 pub const FOLDER_VARIABLE: &str = "DAVIT_INTERNAL_CHECK";

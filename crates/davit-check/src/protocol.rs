@@ -1,16 +1,17 @@
 //! What a program and its worker say to each other, over any ordered stream of bytes.
 //!
 //! The program chooses every device address, so most requests need no answer and travel in
-//! batches. No message assumes that the two share memory or a machine.
+//! batches. Only `Share` assumes that the two are on one machine. A message is its length and then its
+//! `postcard` form. Both ends are of one build, so there are no versions.
 #![forbid(unsafe_code)]
 
 use std::io::{self, Read, Write};
 use std::ops::Range;
 
 use davit_omp::Convention;
+use serde::{Deserialize, Serialize, Serializer};
 
 use crate::record::{Fault, Frame};
-use crate::wire::{Wire, wire_types};
 
 /// The unit in which memory is protected.
 pub const PAGE: usize = 4096;
@@ -32,139 +33,174 @@ pub fn memory_of(device: usize) -> Range<usize> {
     SHARED.end + device * DEVICE_SPAN..SHARED.end + (device + 1) * DEVICE_SPAN
 }
 
-wire_types! {
-    /// The other end of a transfer.
-    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-    pub enum Route {
-        /// The host storage that the range is mapped from.
-        Mirror,
-        /// Some other host memory.
-        Host,
-        /// Device memory.
-        Device,
-    }
+/// The other end of a transfer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Route {
+    /// The host storage that the range is mapped from.
+    Mirror,
+    /// Some other host memory.
+    Host,
+    /// Device memory.
+    Device,
+}
 
-    /// A kernel's arguments.
-    #[derive(Debug, PartialEq)]
-    pub enum Passing {
-        /// One block of bytes.
-        Block { bytes: Vec<u8> },
-        /// A word for each of the program's parameters, to be passed by this convention.
-        Words { words: Vec<u64>, convention: Convention },
-    }
+/// A kernel's arguments.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs, reason = "each variant describes its fields")]
+pub enum Passing {
+    /// One block of bytes.
+    Block { bytes: Vec<u8> },
+    /// A word for each of the program's parameters, to be passed by this convention.
+    Words {
+        words: Vec<u64>,
+        #[serde(with = "ConventionOnWire")]
+        convention: Convention,
+    },
+}
 
-    /// A kernel, and what it is called with.
-    #[derive(Debug, PartialEq)]
-    pub struct Call {
-        /// The function's address.
-        pub kernel: usize,
-        /// The groups, their size and the shared bytes; empty for one work-item.
-        pub grid: Vec<usize>,
-        /// The teams that a region asks for; 0 leaves it open.
-        pub teams: u32,
-        /// The most threads in a team; 0 leaves it open.
-        pub threads: u32,
-        /// The `thread_limit` clause of a `target` construct, or 0.
-        pub thread_limit: u32,
-        /// The iterations of a region's loop, or 0.
-        pub trip_count: u64,
-        /// Its arguments.
-        pub passing: Passing,
-    }
+/// A kernel, and what it is called with.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Call {
+    /// The function's address.
+    pub kernel: usize,
+    /// The groups, their size and the shared bytes; empty for one work-item.
+    pub grid: Vec<usize>,
+    /// The teams that a region asks for; 0 leaves it open.
+    pub teams: u32,
+    /// The most threads in a team; 0 leaves it open.
+    pub threads: u32,
+    /// The `thread_limit` clause of a `target` construct, or 0.
+    pub thread_limit: u32,
+    /// The iterations of a region's loop, or 0.
+    pub trip_count: u64,
+    /// Its arguments.
+    pub passing: Passing,
+}
 
-    /// From the program. Only those that say so are answered.
-    #[derive(Debug, PartialEq)]
-    pub enum Request<'a> {
-        /// Makes pages usable.
-        Open { pages: Range<usize> },
-        /// Drops pages, which fault from now on.
-        Close { pages: Range<usize> },
-        /// Starts a block in open pages. A guarded one has those pages to itself.
-        Allocate { range: Range<usize>, is_guarded: bool },
-        /// The range, which ends a block or is an image's variable, is a copy of host storage.
-        Map { range: Range<usize>, is_global: bool },
-        /// The mapping at this address has had its last transfer.
-        Unmap { address: usize },
-        /// Ends the block that was allocated at this address.
-        Free { address: usize },
-        /// Stores data.
-        Write { address: usize, route: Route, data: &'a [u8] },
-        /// Answered by `Data`.
-        Read { range: Range<usize>, route: Route },
-        /// Shows what the host now holds for a page's worth of a mapping, counted from its start.
-        HostHolds { address: usize, data: &'a [u8] },
-        /// Loads an image under a number, after the libraries at these paths. Answered by `Done`.
-        Load { image: usize, libraries: Vec<String>, data: &'a [u8] },
-        /// Unloads an image. Answered by `Done`.
-        Unload { image: usize },
-        /// Replaces the table of indirect calls: host and device addresses, in turn.
-        Redirect { table: Vec<usize> },
-        /// Answered by `Symbol` or `Missing`.
-        Find { image: usize, name: String },
-        /// Runs a kernel, which can reach at least the blocks in `reach`. About `traps` accesses may
-        /// be inspected one by one. Answered by `Done`.
-        Launch { call: Call, reach: Vec<usize>, traps: usize },
-        /// Answered by `Done`.
-        Sync,
-    }
+/// From the program. Only those that say so are answered.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs, reason = "each variant describes its fields")]
+pub enum Request<'a> {
+    /// Makes pages usable.
+    Open { pages: Range<usize> },
+    /// Drops pages, which fault from now on.
+    Close { pages: Range<usize> },
+    /// Starts a block in open pages. A guarded one has those pages to itself.
+    Allocate { range: Range<usize>, is_guarded: bool },
+    /// The range, which ends a block or is an image's variable, is a copy of host storage.
+    Map { range: Range<usize>, is_global: bool },
+    /// The mapping at this address has had its last transfer.
+    Unmap { address: usize },
+    /// Ends the block that was allocated at this address.
+    Free { address: usize },
+    /// Stores data.
+    Write {
+        address: usize,
+        route: Route,
+        #[serde(serialize_with = "in_one_piece")]
+        data: &'a [u8],
+    },
+    /// Answered by `Data`.
+    Read { range: Range<usize>, route: Route },
+    /// Shows what the host now holds for a page's worth of a mapping, counted from its start.
+    HostHolds {
+        address: usize,
+        #[serde(serialize_with = "in_one_piece")]
+        data: &'a [u8],
+    },
+    /// Loads an image under a number, after the libraries at these paths. Answered by `Done`.
+    Load {
+        image: usize,
+        libraries: Vec<String>,
+        #[serde(serialize_with = "in_one_piece")]
+        data: &'a [u8],
+    },
+    /// Unloads an image. Answered by `Done`.
+    Unload { image: usize },
+    /// Replaces the table of indirect calls: host and device addresses, in turn.
+    Redirect { table: Vec<usize> },
+    /// Answered by `Symbol` or `Missing`.
+    Find { image: usize, name: String },
+    /// Runs a kernel, which can reach at least the blocks in `reach`. About `traps` accesses may
+    /// be inspected one by one. Answered by `Done`.
+    Launch { call: Call, reach: Vec<usize>, traps: usize },
+    /// Answered by `Done`.
+    Sync,
+}
 
-    /// From the worker. The last three can come in place of any other.
-    #[derive(Debug, PartialEq)]
-    pub enum Reply<'a> {
-        /// The bytes that were asked for.
-        Data { data: &'a [u8] },
-        /// A variable or a function.
-        Symbol { address: usize, bytes: usize, is_function: bool, is_read_only: bool },
-        /// The image has no such name.
-        Missing,
-        /// All earlier requests are done. Watching them took about `cost` microseconds.
-        Done { sightings: Vec<Sighting>, cost: usize },
-        /// The request failed.
-        Refused { message: String },
-        /// Device code crashed, and the worker is gone.
-        Crashed { sightings: Vec<Sighting>, crash: Crash },
-        /// Device code called `exit`.
-        Exited { status: i32 },
-    }
+/// From the worker. The last three can come in place of any other.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs, reason = "each variant describes its fields")]
+pub enum Reply<'a> {
+    /// The bytes that were asked for.
+    Data {
+        #[serde(serialize_with = "in_one_piece")]
+        data: &'a [u8],
+    },
+    /// A variable or a function.
+    Symbol { address: usize, bytes: usize, is_function: bool, is_read_only: bool },
+    /// The image has no such name.
+    Missing,
+    /// All earlier requests are done. Watching them took about `cost` microseconds.
+    Done { sightings: Vec<Sighting>, cost: usize },
+    /// The request failed.
+    Refused { message: String },
+    /// Device code crashed, and the worker is gone.
+    Crashed { sightings: Vec<Sighting>, crash: Crash },
+    /// Device code called `exit`.
+    Exited { status: i32 },
+}
 
-    /// A mistake that the worker saw and survived.
-    #[derive(Debug, PartialEq)]
-    pub struct Sighting {
-        /// The address of the block concerned.
-        pub block: usize,
-        /// What is wrong.
-        pub fault: Fault,
-        /// The stack of the access, if it was caught in the act.
-        pub frames: Vec<Frame>,
-    }
+/// A mistake that the worker saw and survived.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sighting {
+    /// The address of the block concerned.
+    pub block: usize,
+    /// What is wrong.
+    pub fault: Fault,
+    /// The stack of the access, if it was caught in the act.
+    pub frames: Vec<Frame>,
+}
 
-    /// How device code crashed.
-    #[derive(Debug, PartialEq)]
-    pub struct Crash {
-        /// The signal's number.
-        pub signal: i32,
-        /// The address that could not be accessed.
-        pub address: Option<usize>,
-        /// Whether the access was a write.
-        pub is_write: bool,
-        /// The general registers.
-        pub registers: Vec<usize>,
-        /// The likeliest pointer in device memory to have led there.
-        pub lead: Option<Lead>,
-        /// The stack.
-        pub frames: Vec<Frame>,
-    }
+/// How device code crashed.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Crash {
+    /// The signal's number.
+    pub signal: i32,
+    /// The address that could not be accessed.
+    pub address: Option<usize>,
+    /// Whether the access was a write.
+    pub is_write: bool,
+    /// The general registers.
+    pub registers: Vec<usize>,
+    /// The likeliest pointer in device memory to have led there.
+    pub lead: Option<Lead>,
+    /// The stack.
+    pub frames: Vec<Frame>,
+}
 
-    /// A pointer that is stored in device memory.
-    #[derive(Debug, PartialEq)]
-    pub struct Lead {
-        /// The address of the block that holds it.
-        pub block: usize,
-        /// Where it is in the block.
-        pub offset: usize,
-        /// What it points to.
-        pub value: usize,
-    }
+/// A pointer that is stored in device memory.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Lead {
+    /// The address of the block that holds it.
+    pub block: usize,
+    /// Where it is in the block.
+    pub offset: usize,
+    /// What it points to.
+    pub value: usize,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Convention")]
+enum ConventionOnWire {
+    NoEnvironment,
+    EnvironmentFirst,
+    Indirect,
+}
+
+/// serde would write a slice byte by byte.
+fn in_one_piece<S: Serializer>(data: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_bytes(data)
 }
 
 /// How unlikely it is that an access went through a pointer: the lower, the likelier. `None` if it
@@ -199,10 +235,10 @@ impl<T: Read + Write> Connection<T> {
     }
 
     /// Sends a message, by the next flush at the latest.
-    pub fn post<'a>(&mut self, message: &impl Wire<'a>) -> io::Result<()> {
+    pub fn post(&mut self, message: &impl Serialize) -> io::Result<()> {
         self.outgoing.clear();
-        0_usize.put(&mut self.outgoing);
-        message.put(&mut self.outgoing);
+        self.outgoing.resize(size_of::<usize>(), 0);
+        postcard::to_io(message, &mut self.outgoing).map_err(io::Error::other)?;
         let (length, body) = self.outgoing.split_at_mut(size_of::<usize>());
         length.copy_from_slice(&within_limit(body.len())?.to_le_bytes());
         self.transport.write_all(&self.outgoing)
@@ -214,7 +250,7 @@ impl<T: Read + Write> Connection<T> {
     }
 
     /// Waits for the next message.
-    pub fn receive<'a, M: Wire<'a>>(&'a mut self) -> io::Result<M> {
+    pub fn receive<'a, M: Deserialize<'a>>(&'a mut self) -> io::Result<M> {
         let mut length = [0; size_of::<usize>()];
         self.transport.read_exact(&mut length)?;
         let length = within_limit(usize::from_le_bytes(length))?;
@@ -225,8 +261,8 @@ impl<T: Read + Write> Connection<T> {
             self.incoming.clear();
             (&mut self.transport).take(length as u64).read_to_end(&mut self.incoming)?;
         }
-        let mut message = self.incoming.get(..length).ok_or(io::ErrorKind::UnexpectedEof)?;
-        M::take(&mut message).ok_or_else(|| io::ErrorKind::InvalidData.into())
+        let message = self.incoming.get(..length).ok_or(io::ErrorKind::UnexpectedEof)?;
+        postcard::from_bytes(message).map_err(|_| io::ErrorKind::InvalidData.into())
     }
 }
 
@@ -265,9 +301,13 @@ mod tests {
 
     #[test]
     fn a_message_that_is_cut_short_is_refused() {
-        let mut bytes = Vec::new();
-        Request::Load { image: 1, libraries: vec!["a".into()], data: b"xy" }.put(&mut bytes);
-        assert!((0..bytes.len()).all(|length| Request::take(&mut &bytes[..length]).is_none()));
+        let request = Request::Write { address: 1, route: Route::Host, data: b"xy" };
+        let bytes = postcard::to_stdvec(&request).unwrap();
+        for length in 0..=bytes.len() {
+            let framed = [&length.to_le_bytes()[..], &bytes[..length]].concat();
+            let mut worker = Connection::new(io::Cursor::new(framed));
+            assert_eq!(worker.receive::<Request>().is_ok(), length == bytes.len());
+        }
     }
 
     #[test]

@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use crate::wire::{Wire, wire_types};
+use serde::{Deserialize, Serialize};
 
 /// How journals' names end.
 pub const EXTENSION: &str = "journal";
@@ -32,140 +32,141 @@ pub enum Counter {
 
 pub(crate) const FIRST_ID: usize = Counter::Findings as usize + 1;
 
-wire_types! {
-    /// An instruction or a datum in an executable, a library or a device image.
-    #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-    pub struct Frame {
-        /// The file's path.
-        pub object: String,
-        /// The address that it was linked at.
-        pub offset: usize,
-    }
+/// An instruction or a datum in an executable, a library or a device image.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Frame {
+    /// The file's path.
+    pub object: String,
+    /// The address that it was linked at.
+    pub offset: usize,
+}
 
-    /// Where the program did something.
-    #[derive(Clone, Debug, PartialEq)]
-    pub enum Origin {
-        /// The program does not say.
-        Unknown,
-        /// A directive, in the file that `object` was built from.
-        Construct { file: String, line: u32, column: u32, object: String },
-        /// A stack, innermost frame first.
-        Code { frames: Vec<Frame> },
-    }
+/// Where the program did something.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs, reason = "each variant describes its fields")]
+pub enum Origin {
+    /// The program does not say.
+    Unknown,
+    /// A directive, in the file that `object` was built from.
+    Construct { file: String, line: u32, column: u32, object: String },
+    /// A stack, innermost frame first.
+    Code { frames: Vec<Frame> },
+}
 
-    /// What went wrong. Offsets count bytes from the start of the subject.
-    #[derive(Clone, Debug, PartialEq)]
-    pub enum Fault {
-        /// The device followed a host pointer: the one named, or the one stored in the subject at
-        /// `inside`. Otherwise the subject is an earlier mapping of what it points to.
-        UnmappedPointer { pointer: Option<String>, inside: Option<usize>, is_write: bool },
-        /// The device went for storage that only device `owner` has.
-        WrongDevice { owner: usize, is_write: bool },
-        /// An access or a copy went outside the subject.
-        OutOfBounds { offset: isize, is_write: bool },
-        /// The subject had ended.
-        UseAfterUnmap { is_write: bool },
-        /// The host dereferenced a device address.
-        HostAccess { is_write: bool },
-        /// The device read what the host had changed since.
-        StaleRead { offset: usize },
-        /// The mapping ended with results that the host never got.
-        Discarded { offset: usize },
-        /// A transfer replaced results that the host never got.
-        Overwritten { offset: usize },
-        /// The device read what nothing had written.
-        UnwrittenRead { offset: usize },
-        /// Storage that nothing had written was copied to the host; these are the first runs.
-        UnwrittenCopy { runs: Vec<Range<usize>> },
-        /// The subject's host storage was freed.
-        FreedWhileMapped,
-        /// The mapping of freed storage was used, for the item `by`.
-        FreedAndReused { by: Option<String> },
-        /// The item `by` overlaps the subject without being within it.
-        Extended { by: Option<String>, bytes: usize, moves_data: bool },
-        /// The subject remained at exit, with this reference count.
-        Leaked { count: u64 },
-        /// `omp_target_free` got no live allocation of its device. The subject is on `owner`.
-        BadFree { offset: isize, owner: usize, has_ended: bool },
-        /// A copy routine was given an address that is not its device's.
-        BadCopy { address: usize },
-        /// Device code ended by a signal.
-        Crash { signal: i32, address: Option<usize> },
-        /// The runtime refused a construct.
-        Refused { message: String },
-    }
+/// What went wrong. Offsets count bytes from the start of the subject.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs, reason = "each variant describes its fields")]
+pub enum Fault {
+    /// The device followed a host pointer: the one named, or the one stored in the subject at
+    /// `inside`. Otherwise the subject is an earlier mapping of what it points to.
+    UnmappedPointer { pointer: Option<String>, inside: Option<usize>, is_write: bool },
+    /// The device went for storage that only device `owner` has.
+    WrongDevice { owner: usize, is_write: bool },
+    /// An access or a copy went outside the subject.
+    OutOfBounds { offset: isize, is_write: bool },
+    /// The subject had ended.
+    UseAfterUnmap { is_write: bool },
+    /// The host dereferenced a device address.
+    HostAccess { is_write: bool },
+    /// The device read what the host had changed since.
+    StaleRead { offset: usize },
+    /// The mapping ended with results that the host never got.
+    Discarded { offset: usize },
+    /// A transfer replaced results that the host never got.
+    Overwritten { offset: usize },
+    /// The device read what nothing had written.
+    UnwrittenRead { offset: usize },
+    /// Storage that nothing had written was copied to the host; these are the first runs.
+    UnwrittenCopy { runs: Vec<Range<usize>> },
+    /// The subject's host storage was freed.
+    FreedWhileMapped,
+    /// The mapping of freed storage was used, for the item `by`.
+    FreedAndReused { by: Option<String> },
+    /// The item `by` overlaps the subject without being within it.
+    Extended { by: Option<String>, bytes: usize, moves_data: bool },
+    /// The subject remained at exit, with this reference count.
+    Leaked { count: u64 },
+    /// `omp_target_free` got no live allocation of its device. The subject is on `owner`.
+    BadFree { offset: isize, owner: usize, has_ended: bool },
+    /// A copy routine was given an address that is not its device's.
+    BadCopy { address: usize },
+    /// Device code ended by a signal.
+    Crash { signal: i32, address: Option<usize> },
+    /// The runtime refused a construct.
+    Refused { message: String },
+}
 
-    /// An event in the life of device storage.
-    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-    pub enum Action {
-        /// A construct made the mapping, with these bits of a map type.
-        Mapped { map_type: u16 },
-        /// It is a `declare target` variable.
-        Loaded,
-        /// A data construct found it, and added a reference.
-        Retained,
-        /// A region used it.
-        Used,
-        /// A data construct dropped a reference, but not the last.
-        Released,
-        /// Data went to the device.
-        CopiedIn,
-        /// Data went to the host.
-        CopiedOut,
-        /// The mapping ended.
-        Unmapped,
-        /// Its host storage was freed.
-        HostFreed,
-        /// `omp_target_alloc` made it.
-        Allocated,
-        /// `omp_target_free` ended it.
-        Freed,
-    }
+/// An event in the life of device storage.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[allow(missing_docs, reason = "each variant describes its fields")]
+pub enum Action {
+    /// A construct made the mapping, with these bits of a map type.
+    Mapped { map_type: u16 },
+    /// It is a `declare target` variable.
+    Loaded,
+    /// A data construct found it, and added a reference.
+    Retained,
+    /// A region used it.
+    Used,
+    /// A data construct dropped a reference, but not the last.
+    Released,
+    /// Data went to the device.
+    CopiedIn,
+    /// Data went to the host.
+    CopiedOut,
+    /// The mapping ended.
+    Unmapped,
+    /// Its host storage was freed.
+    HostFreed,
+    /// `omp_target_alloc` made it.
+    Allocated,
+    /// `omp_target_free` ended it.
+    Freed,
+}
 
-    /// One line of a history.
-    #[derive(Clone, Debug)]
-    pub struct Past {
-        /// What happened.
-        pub action: Action,
-        /// Where.
-        pub origin: Origin,
-        /// How often.
-        pub times: u64,
-    }
+/// One line of a history.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Past {
+    /// What happened.
+    pub action: Action,
+    /// Where.
+    pub origin: Origin,
+    /// How often.
+    pub times: u64,
+}
 
-    /// The device storage that a finding is about.
-    #[derive(Clone, Debug)]
-    pub struct Subject {
-        /// The list item that stands for it.
-        pub expression: Option<String>,
-        /// Where its name may be, if the compiler has left that out.
-        pub declared: Origin,
-        /// Its size.
-        pub bytes: usize,
-        /// How far into its array or struct it starts.
-        pub start: usize,
-        /// Oldest first. It is empty for a region's private copy.
-        pub history: Vec<Past>,
-    }
+/// The device storage that a finding is about.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Subject {
+    /// The list item that stands for it.
+    pub expression: Option<String>,
+    /// Where its name may be, if the compiler has left that out.
+    pub declared: Origin,
+    /// Its size.
+    pub bytes: usize,
+    /// How far into its array or struct it starts.
+    pub start: usize,
+    /// Oldest first. It is empty for a region's private copy.
+    pub history: Vec<Past>,
+}
 
-    /// The first occurrence of a finding.
-    #[derive(Clone, Debug)]
-    pub struct Record {
-        /// The position of its counter.
-        pub id: usize,
-        /// What went wrong.
-        pub fault: Fault,
-        /// The device's number.
-        pub device: usize,
-        /// The storage concerned.
-        pub subject: Option<Subject>,
-        /// The construct that was running.
-        pub construct: Origin,
-        /// The symbol of the region that was running.
-        pub kernel: Option<String>,
-        /// The access or the call at fault.
-        pub access: Origin,
-    }
+/// The first occurrence of a finding.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Record {
+    /// The position of its counter.
+    pub id: usize,
+    /// What went wrong.
+    pub fault: Fault,
+    /// The device's number.
+    pub device: usize,
+    /// The storage concerned.
+    pub subject: Option<Subject>,
+    /// The construct that was running.
+    pub construct: Origin,
+    /// The symbol of the region that was running.
+    pub kernel: Option<String>,
+    /// The access or the call at fault.
+    pub access: Origin,
 }
 
 /// The contents of a journal.
@@ -177,9 +178,17 @@ pub struct Journal {
 
 impl Journal {
     /// Reads as much as is whole.
-    pub fn parse(mut bytes: &[u8]) -> Self {
-        let counters = (0..COUNTERS).map(|_| u64::take(&mut bytes).unwrap_or(0)).collect();
-        Self { counters, records: std::iter::from_fn(|| Record::take(&mut bytes)).collect() }
+    pub fn parse(bytes: &[u8]) -> Self {
+        let (table, mut rest) = bytes.split_at(bytes.len().min(COUNTERS * size_of::<u64>()));
+        let mut counters =
+            Vec::from_iter(table.as_chunks().0.iter().copied().map(u64::from_ne_bytes));
+        counters.resize(COUNTERS, 0);
+        let mut records = Vec::new();
+        while let Ok((record, after)) = postcard::take_from_bytes(rest) {
+            records.push(record);
+            rest = after;
+        }
+        Self { counters, records }
     }
 
     /// The value of a counter.

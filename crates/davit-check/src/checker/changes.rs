@@ -7,6 +7,7 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 use davit_hal::Result;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::context;
 use super::journal::count;
@@ -22,23 +23,8 @@ const UNKNOWN: u64 = 1;
 #[derive(Default)]
 pub(super) struct Seen(Vec<u64>);
 
-fn mix(state: u64, word: u64) -> u64 {
-    (state.rotate_left(29) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15)
-}
-
-/// A change to one word always changes the lanes, since each step is a bijection.
 fn hash(bytes: &[u8]) -> u64 {
-    let (rows, rest) = bytes.as_chunks::<64>();
-    let mut last = [0; 64];
-    last[..rest.len()].copy_from_slice(rest);
-    let mut lanes = [0_u64; 8];
-    for row in rows.iter().chain([&last]) {
-        let words = row.as_chunks().0;
-        for index in 0..lanes.len() {
-            lanes[index] = mix(lanes[index], u64::from_le_bytes(words[index]));
-        }
-    }
-    lanes.into_iter().fold(0, mix).max(UNKNOWN + 1)
+    xxh3_64(bytes).max(UNKNOWN + 1)
 }
 
 impl Storage {
@@ -117,7 +103,7 @@ pub(crate) fn survey(
             }
             let bytes = storage.identity.bytes;
             survey.reach.push(storage.address);
-            survey.shape = mix(survey.shape, bytes as u64);
+            survey.shape = xxh3_64_with_seed(&bytes.to_le_bytes(), survey.shape);
             queue.extend(storage.attached.iter().take(limit));
             if !storage.seen.0.is_empty() && (depth == Depth::Full || bytes <= ALWAYS_COMPARED) {
                 survey.host_has_changed |= storage.show_changes(session)?;
@@ -126,20 +112,4 @@ pub(crate) fn survey(
         }
         Ok(survey)
     })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn any_changed_bit_changes_the_hash() {
-        let mut bytes = [0_u8; 200];
-        let before = hash(&bytes);
-        for bit in 0..8 * bytes.len() {
-            bytes[bit / 8] ^= 1 << (bit % 8);
-            assert_ne!(hash(&bytes), before);
-            bytes[bit / 8] = 0;
-        }
-    }
 }

@@ -16,7 +16,6 @@ use super::ledger::{At, Identity};
 use crate::record::{
     COUNTERS, Counter, EXTENSION, FIRST_ID, Fault, Frame, Origin, Past, Record, Subject,
 };
-use crate::wire::Wire;
 use crate::{pages, stack};
 
 struct Journal {
@@ -57,6 +56,12 @@ fn add(position: usize) -> u64 {
 
 pub(super) fn count(counter: Counter) {
     add(counter as usize);
+}
+
+/// In one write, so that the records of several threads do not mix.
+fn append(record: &Record) -> io::Result<()> {
+    let bytes = postcard::to_stdvec(record).map_err(io::Error::other)?;
+    File::options().append(true).open(&JOURNAL.wait().path)?.write_all(&bytes)
 }
 
 /// Gives the image a number.
@@ -155,11 +160,9 @@ impl Draft {
                 name.declaration().map_or(Origin::Unknown, |at| construct_at(at, name.0));
             Subject { expression, declared, bytes, start, history: history.collect() }
         });
-        let mut bytes = Vec::new();
-        Record { id, fault, device, subject, construct: construct.origin(), kernel, access }
-            .put(&mut bytes);
-        let file = File::options().append(true).open(&JOURNAL.wait().path);
-        if let Err(cause) = file.and_then(|mut file| file.write_all(&bytes)) {
+        let record =
+            Record { id, fault, device, subject, construct: construct.origin(), kernel, access };
+        if let Err(cause) = append(&record) {
             eprintln!("davit: error: `davit check` cannot record a finding: {cause}");
         }
     }
