@@ -11,8 +11,8 @@ use davit_hal::{
     Arguments, Command, Device, DeviceInfo, Direction, Error, ErrorKind, Grid, Kernel, Launch,
     Layer, MemoryKind, Platform, Program, Result, Stream, Symbol, SymbolKind, Transfer,
 };
+use davit_omp::Convention;
 use davit_omp::cpu_device::{self, RegionLaunch};
-use davit_omp::{Convention, events};
 
 use crate::checker::{self, with_session};
 use crate::protocol::{Call, Passing, Request, Route, SHARED};
@@ -99,6 +99,10 @@ impl StrictDevice {
         let collect = |device| with_session(device, |session| session.collect(0));
         let mut awaited = None;
         for row in rows {
+            // It may read what an earlier copy brings.
+            if row.direction != Direction::ToHost {
+                awaited.take().map_or(Ok(()), collect)?;
+            }
             // SAFETY: every device that is read from is collected below.
             if let Some(device) = unsafe { self.start_copy(&row) }?
                 && let Some(other) = awaited.replace(device).filter(|&other| other != device)
@@ -261,15 +265,14 @@ impl Device for StrictDevice {
         }
     }
 
+    unsafe fn copy_all(&self, transfers: &mut dyn Iterator<Item = Transfer>) -> Result<()> {
+        // SAFETY: the caller vouches for the ranges.
+        unsafe { if is_strict() { self.copy(transfers) } else { self.plain.copy_all(transfers) } }
+    }
+
     unsafe fn execute_labelled(&self, command: &Command<'_>, label: &dyn Any) -> Result<()> {
         match command {
             Command::Launch(launch) if is_strict() => self.launch(launch, label.downcast_ref()),
-            // A construct's copies share one round trip to the worker.
-            Command::Copy(transfer) if is_strict() && label.is::<events::Copy>() => {
-                // SAFETY: the label says that the ranges last until the construct's `Mapped` event
-                // ends, at which the checker collects the data.
-                unsafe { self.start_copy(transfer) }.map(drop)
-            }
             // SAFETY: the caller vouches for the command.
             _ => unsafe { self.execute(command) },
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::{
     Backend, Capabilities, Command, DeviceInfo, Error, ErrorKind, Kernel, Limit, MemoryKind,
-    NativeHandles, Result, Symbol,
+    NativeHandles, Result, Symbol, Transfer,
 };
 
 /// One driver. Creating it does nothing; only `discover` may open the driver.
@@ -101,7 +101,17 @@ pub trait Device: Any + Send + Sync {
     /// Every range in the command is valid, and a kernel is sound on its arguments.
     unsafe fn execute(&self, command: &Command<'_>) -> Result<()>;
 
-    /// The same, with a label by which a language runtime tells a [layer](crate::Layer) what the
+    /// Makes copies in order and waits for all. A device for which each wait is a round trip can
+    /// share one among them.
+    ///
+    /// # Safety
+    /// As for [`execute`](Self::execute), for every copy and until this returns.
+    unsafe fn copy_all(&self, mut transfers: &mut dyn Iterator<Item = Transfer>) -> Result<()> {
+        // SAFETY: the caller vouches for each.
+        (&mut transfers).try_for_each(|each| unsafe { self.execute(&Command::Copy(&each)) })
+    }
+
+    /// As `execute`, with a label by which a language runtime tells a [layer](crate::Layer) what the
     /// command is for. The two agree on its type; a backend ignores it.
     ///
     /// # Safety

@@ -4,7 +4,6 @@ mod native;
 mod platform;
 mod pool;
 
-use std::any::Any;
 use std::fmt;
 
 use davit_hal::{Capabilities, Command};
@@ -71,17 +70,14 @@ impl Device {
         self.backend().is_isolated()
     }
 
-    /// As [`copy_raw`](Self::copy_raw), with a label for a tool's layer.
+    /// Makes several copies in order, and waits for all.
     ///
     /// # Safety
-    /// As for `copy_raw`, and as the label's type says.
+    /// As for [`copy_raw`](Self::copy_raw), for every copy and until this returns.
     #[doc(hidden)]
-    pub unsafe fn copy_labelled(self, transfer: &Transfer, label: &dyn Any) -> Result<()> {
-        if transfer.bytes == 0 {
-            return Ok(());
-        }
-        // SAFETY: the caller vouches for both ranges and for the label.
-        unsafe { self.backend().execute_labelled(&Command::Copy(transfer), label) }
+    pub unsafe fn copy_all_raw(self, transfers: impl Iterator<Item = Transfer>) -> Result<()> {
+        // SAFETY: the caller vouches for the ranges, and none is empty.
+        unsafe { self.backend().copy_all(&mut transfers.filter(|transfer| transfer.bytes > 0)) }
     }
 
     /// Copies between raw addresses and waits. It is not ordered against any queue.
