@@ -4,6 +4,7 @@
 #[unsafe(link_section = ".init_array")]
 static INSTALL_AT_LOAD: extern "C" fn() = {
     extern "C" fn install() {
+        davit_check::prepare();
         davit_omp::events::on_start(start);
     }
     install

@@ -15,7 +15,7 @@ use davit_omp::Convention;
 use davit_omp::cpu_device::{self, RegionLaunch};
 
 use crate::checker::{self, with_session};
-use crate::protocol::{Call, Passing, Request, Route, SHARED};
+use crate::protocol::{Call, Libraries, Passing, Request, Route, SHARED};
 use crate::strict::{self, PIECE, is_strict, shared, variables};
 
 pub(crate) struct CheckLayer;
@@ -243,10 +243,7 @@ impl Device for StrictDevice {
             return unsafe { self.plain.load(data) };
         }
         let image = checker::keep_image(data);
-        // The program's search paths are not the worker's.
-        let paths =
-            davit_process::loader::libraries().map(|path| path.to_string_lossy().into_owned());
-        let libraries = paths.filter(|path| path.contains('/')).collect();
+        let libraries = Libraries::of_this_process();
         let request = Request::Load { image, libraries, data };
         with_session(self.index, |session| session.load(&request))?;
         Ok(Box::new(StrictProgram { device: self.index, image }))

@@ -25,6 +25,13 @@ pub const FOLDER_VARIABLE: &str = "DAVIT_INTERNAL_CHECK";
 /// The link in that folder to the `davit` command, whose hidden subcommand of this name is a worker.
 pub const WORKER: &str = "check-worker";
 
+/// Call it as the runtime library is loaded.
+pub fn prepare() {
+    if std::env::var_os(FOLDER_VARIABLE).is_some() {
+        checker::redirect_calls();
+    }
+}
+
 /// Turns checking on, if `davit check` started this process.
 pub fn start() {
     if let Some(folder) = std::env::var_os(FOLDER_VARIABLE) {

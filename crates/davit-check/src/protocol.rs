@@ -5,10 +5,12 @@
 //! `postcard` form. Both ends are of one build, so there are no versions.
 #![forbid(unsafe_code)]
 
+use std::ffi::CString;
 use std::io::{self, Read, Write};
 use std::ops::Range;
 
 use davit_omp::Convention;
+use davit_process::loader::{self, Library};
 use serde::{Deserialize, Serialize, Serializer};
 
 use crate::record::{Fault, Frame};
@@ -77,6 +79,23 @@ pub struct Call {
     pub passing: Passing,
 }
 
+/// Where the program has, or would find, the libraries that an image needs. Paths are bytes.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Libraries {
+    /// The paths of those that it has loaded.
+    pub loaded: Vec<CString>,
+    /// The folders that its executable has the loader search, those of its RPATH or RUNPATH included.
+    pub folders: Vec<CString>,
+}
+
+impl Libraries {
+    /// Those of the calling process.
+    pub fn of_this_process() -> Self {
+        let folders = Library::find(c"").map(|executable| executable.search_folders());
+        Self { loaded: loader::libraries().collect(), folders: folders.unwrap_or_default() }
+    }
+}
+
 /// From the program. Only those that say so are answered.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 #[allow(missing_docs, reason = "each variant describes its fields")]
@@ -85,6 +104,8 @@ pub enum Request<'a> {
     Open { pages: Range<usize> },
     /// Drops pages, which fault from now on.
     Close { pages: Range<usize> },
+    /// Attaches a System V segment of the memory that all share.
+    Share { segment: i32, address: usize },
     /// Starts a block in open pages. A guarded one has those pages to itself.
     Allocate { range: Range<usize>, is_guarded: bool },
     /// The range, which ends a block or is an image's variable, is a copy of host storage.
@@ -108,10 +129,10 @@ pub enum Request<'a> {
         #[serde(serialize_with = "in_one_piece")]
         data: &'a [u8],
     },
-    /// Loads an image under a number, after the libraries at these paths. Answered by `Done`.
+    /// Loads an image under a number. Answered by `Done`.
     Load {
         image: usize,
-        libraries: Vec<String>,
+        libraries: Libraries,
         #[serde(serialize_with = "in_one_piece")]
         data: &'a [u8],
     },

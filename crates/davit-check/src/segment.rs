@@ -18,7 +18,10 @@ impl Segment {
         let id = unsafe { libc::shmget(libc::IPC_PRIVATE, bytes, libc::SHM_NORESERVE | 0o600) };
         if id == -1 {
             let cause = io::Error::last_os_error();
-            return Err(io::Error::other(format!("no shared memory (see `ipcs -lm`): {cause}")));
+            return Err(io::Error::other(format!(
+                "the system refuses {bytes} bytes of System V shared memory: {cause}; \
+                 see `ipcs -lm` and the sysctl vm.overcommit_memory"
+            )));
         }
         let segment = Self::attach(id, address);
         // SAFETY: this command takes no buffer. Linux still lets others attach the segment.

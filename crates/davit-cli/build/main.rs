@@ -14,7 +14,6 @@ use front::Front;
 
 const TRIPLE: &str = "x86_64-unknown-linux-gnu";
 const CORE: &str = "libdavit_core.so";
-const CHECK_PRELOAD: &str = "libdavit_check.so";
 
 /// The libraries that programs name. Each only jumps into the core.
 const FRONTS: &[Front] = &[
@@ -59,14 +58,6 @@ fn main() {
     audit::build(&[files.clone(), link_names()].concat(), &out);
     files.extend(audit::FILES);
     links.extend(audit::ALIASES);
-
-    println!("cargo::rerun-if-changed=build/check_preload.c");
-    succeed(
-        Command::new("cc")
-            .args(["-O2", "-shared", "-fPIC", "build/check_preload.c", "-ldl", "-o"])
-            .arg(out.join(CHECK_PRELOAD)),
-    );
-    files.push(CHECK_PRELOAD);
 
     let headers = headers::copy(&workspace, &out);
     files.extend(headers.iter().map(String::as_str));

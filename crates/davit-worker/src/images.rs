@@ -1,17 +1,15 @@
 //! The program's images, loaded on a plain CPU device of the worker's own.
 
 use std::collections::HashMap;
-use std::ffi::{CString, c_void};
+use std::ffi::c_void;
 use std::sync::OnceLock;
 
 use davit::{Arguments, Error, ErrorKind, Grid, Kernel, Program, Result, SymbolKind};
 use davit_check::device_side::{self, DeviceSide, Request};
-use davit_check::protocol::{Call, Passing, Reply};
+use davit_check::protocol::{Call, Libraries, Passing, Reply};
 use davit_check::record::Frame;
 use davit_check::stack;
-use davit_llvm::elf::Elf;
 use davit_process::lock::{Mutex, MutexGuard};
-use object::{ReadCache, ReadRef};
 
 /// The numbers of the images, by the paths that the loader knows them by.
 fn numbers() -> MutexGuard<'static, Vec<(String, usize)>> {
@@ -100,7 +98,7 @@ impl Images {
     pub unsafe fn load(
         &mut self,
         image: usize,
-        libraries: &[String],
+        libraries: Libraries,
         mut data: Vec<u8>,
     ) -> Result<()> {
         let cpu = davit::platforms().iter().find(|platform| platform.capabilities().runs_host_code);
@@ -109,7 +107,7 @@ impl Images {
 
         // SAFETY: the caller's promise.
         let program = unsafe {
-            open_needed(&data[..], &mut libraries.to_vec());
+            crate::libraries::open_needed(&data, libraries);
             if !(device_side()?.bind)(data.as_mut_ptr(), data.len(), self.device) {
                 return Err(Error::new(ErrorKind::InvalidImage, "the image is damaged"));
             }
@@ -189,26 +187,5 @@ impl Images {
             (device_side()?.run)(&request, name.as_ptr(), name.len(), Launch::run, context);
         }
         launch.failure.into_inner().map_or(Ok(()), Err)
-    }
-}
-
-/// Opens the very libraries that the program has, for those that an object needs. Any that is left
-/// out is the loader's to find, or to complain of.
-///
-/// # Safety
-/// Runs their constructors.
-unsafe fn open_needed<'a>(object: impl ReadRef<'a>, unopened: &mut Vec<String>) {
-    for name in Elf::parse(object).and_then(|file| file.needed()).unwrap_or_default() {
-        let is_it = |path: &String| path.rsplit('/').next().map(str::as_bytes) == Some(name);
-        let Some(position) = unopened.iter().position(is_it) else { continue };
-        let path = unopened.swap_remove(position);
-        // SAFETY: the caller's promise.
-        unsafe {
-            if let Ok(file) = std::fs::File::open(&path) {
-                open_needed(&ReadCache::new(file), unopened);
-            }
-            let path = CString::new(path).unwrap_or_default();
-            libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_GLOBAL);
-        }
     }
 }

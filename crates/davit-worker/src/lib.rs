@@ -12,6 +12,7 @@ mod block;
 mod faults;
 mod heap;
 mod images;
+mod libraries;
 mod local;
 mod memory;
 mod serve;

@@ -1,12 +1,15 @@
 //! Becoming the worker of a program on this machine, and dying with it.
 
 use std::io;
+use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
 
 use davit_check::pages;
-use davit_check::protocol::{self, SHARED};
+use davit_check::protocol;
 use davit_check::ring::{PATROL, Ring};
 use davit_check::segment::{self, Segment};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
 /// What the program passes.
 pub struct Local {
@@ -16,32 +19,30 @@ pub struct Local {
     pub program: i32,
     /// The id of the segment that holds the rings.
     pub rings: i32,
-    /// That of the memory that all share.
-    pub shared: i32,
 }
 
 /// Leaves a child that serves the program until that ends. Call it before starting any thread.
-pub fn run(Local { device, program, rings, shared }: Local) -> io::Result<()> {
+pub fn run(Local { device, program, rings }: Local) -> io::Result<()> {
     randomize_addresses()?;
-    let (segment, _shared) = (Segment::attach(rings, 0)?, Segment::attach(shared, SHARED.start)?);
+    let segment = Segment::attach(rings, 0)?;
     pages::map(protocol::memory_of(device), None)?;
-    // SAFETY: there is one thread, and no descriptor has an owner yet.
-    let process = unsafe {
-        close_inherited_descriptors();
-        let process = libc::syscall(libc::SYS_pidfd_open, program, 0) as i32;
-        match libc::fork() {
-            -1 => return Err(io::Error::last_os_error()),
-            0 => {}
-            _ => return Ok(()),
-        }
-        // A signal to the whole group is the program's to handle.
-        for signal in
-            [libc::SIGINT, libc::SIGQUIT, libc::SIGHUP, libc::SIGTERM, libc::SIGUSR1, libc::SIGUSR2]
-        {
-            libc::signal(signal, libc::SIG_IGN);
-        }
-        process
-    };
+    // SAFETY: no descriptor has an owner yet.
+    unsafe { close_inherited_descriptors() };
+    // Linux has this since 5.3. Without it, only the rings show that the program is gone.
+    let process = Pid::from_raw(program).and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
+    // SAFETY: there is one thread, so the child may do anything.
+    match unsafe { libc::fork() } {
+        -1 => return Err(io::Error::last_os_error()),
+        0 => {}
+        _ => return Ok(()),
+    }
+    // A signal to the whole group is the program's to handle.
+    for signal in
+        [libc::SIGINT, libc::SIGQUIT, libc::SIGHUP, libc::SIGTERM, libc::SIGUSR1, libc::SIGUSR2]
+    {
+        // SAFETY: ignoring a signal is always sound.
+        unsafe { libc::signal(signal, libc::SIG_IGN) };
+    }
     segment.keep_from_children(Ring::BYTES);
     std::thread::spawn(move || end_with_program(rings, process));
     crate::serve::serve(device, Box::new(Ring::new(segment, true)))
@@ -76,13 +77,10 @@ fn randomize_addresses() -> io::Result<()> {
 
 /// Even in the middle of a kernel. A program that becomes another keeps its process, but gives up
 /// the rings.
-fn end_with_program(rings: i32, process: i32) {
-    let mut end = libc::pollfd { fd: process, events: libc::POLLIN, revents: 0 };
-    // SAFETY: one live entry is passed.
-    unsafe {
-        while libc::poll(&mut end, 1, PATROL.as_millis() as i32) <= 0
-            && !segment::is_abandoned(rings)
-        {}
-        libc::_exit(0)
-    }
+fn end_with_program(rings: i32, process: Option<OwnedFd>) {
+    let mut end = Vec::from_iter(process.iter().map(|process| PollFd::new(process, PollFlags::IN)));
+    let interval = Timespec::try_from(PATROL).ok();
+    while poll(&mut end, interval.as_ref()).unwrap_or(0) == 0 && !segment::is_abandoned(rings) {}
+    // SAFETY: it has no preconditions.
+    unsafe { libc::_exit(0) }
 }

@@ -3,7 +3,8 @@
 use std::ffi::{c_int, c_void};
 use std::io::{self, Read, Write};
 
-use davit_check::protocol::{Call, Connection, Reply, Request};
+use davit_check::protocol::{Call, Connection, Libraries, Reply, Request};
+use davit_check::segment::Segment;
 use davit_process::lock::{Mutex, MutexGuard, Rank};
 
 use crate::images::Images;
@@ -30,7 +31,7 @@ pub(crate) fn worker() -> MutexGuard<'static, Worker> {
 
 /// What must be done with the worker unlocked.
 enum Job {
-    Load { image: usize, libraries: Vec<String>, data: Vec<u8> },
+    Load { image: usize, libraries: Libraries, data: Vec<u8> },
     Unload { image: usize },
     Launch(Call),
 }
@@ -50,6 +51,9 @@ impl Worker {
             match connection.receive()? {
                 Request::Open { pages } => memory.open(pages)?,
                 Request::Close { pages } => memory.close(pages)?,
+                Request::Share { segment, address } => {
+                    std::mem::forget(Segment::attach(segment, address)?);
+                }
                 Request::Allocate { range, is_guarded } => memory.allocate(range, is_guarded),
                 Request::Map { range, is_global } => memory.map(range, is_global),
                 Request::Unmap { address } => memory.unmap(address),
@@ -122,7 +126,7 @@ fn take_turn(images: &mut Images) -> io::Result<()> {
     // SAFETY: the program answers for its own code and arguments.
     let outcome = faults::during(|| unsafe {
         match job {
-            Job::Load { image, libraries, data } => images.load(image, &libraries, data),
+            Job::Load { image, libraries, data } => images.load(image, libraries, data),
             Job::Unload { image } => {
                 images.unload(image);
                 Ok(())

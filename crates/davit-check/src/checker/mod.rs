@@ -5,6 +5,7 @@ mod blame;
 mod changes;
 mod context;
 mod devices;
+mod frees;
 mod host;
 mod journal;
 mod ledger;
@@ -18,6 +19,7 @@ pub(crate) use blame::{vet_device_range, vet_host_address};
 pub(crate) use changes::survey;
 use devices::is_cut_off;
 pub(crate) use devices::with_session;
+pub(crate) use frees::redirect_calls;
 use journal::Draft;
 pub(crate) use journal::{drop_image, keep_image};
 pub(crate) use ledger::route;
@@ -34,7 +36,7 @@ pub(crate) fn start(folder: PathBuf, has_layer: bool) {
         unsafe { libc::_exit(1) };
     }
     devices::cut_off_forked_children();
-    host::watch_frees();
+    frees::start_watching();
     static CHECKER: OnceLock<Checker> = OnceLock::new();
     davit_omp::events::subscribe(CHECKER.get_or_init(|| Checker { has_layer }));
 }

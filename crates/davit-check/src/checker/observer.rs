@@ -39,6 +39,7 @@ impl Observer for Checker {
             Event::Construct { phase: Phase::Begin, execution, .. } => {
                 let Execution { construct, device, items, .. } = *execution;
                 count(Counter::DataOperations);
+                super::redirect_calls();
                 context::with(|now| {
                     now.at = now.locate(construct.site, items);
                     (now.kind, now.device) = (Some(construct.kind), device);

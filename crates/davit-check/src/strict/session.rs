@@ -10,8 +10,8 @@ use davit_omp::cpu_device::IndirectCalls;
 
 use super::budget::WatchBudget;
 use super::space::Space;
-use super::spawn;
 use super::spin::SpinBackoff;
+use super::{shared, spawn};
 use crate::protocol::{self, Call, Connection, Crash, Reply, Request, Route, Sighting};
 use crate::ring::Ring;
 
@@ -37,6 +37,8 @@ pub(crate) struct Session {
     is_unsettled: bool,
     /// The version of the table of indirect calls that the worker has.
     redirects: usize,
+    /// How many segments of shared memory it has attached.
+    shared_segments: usize,
     /// What the worker has reported. Whoever holds the session takes these before releasing it.
     pub sightings: Vec<Sighting>,
     pub ending: Option<Ending>,
@@ -82,7 +84,7 @@ impl Session {
         // Falling back to the host would pass for a clean check.
         let ring = spawn::worker(device, folder).unwrap_or_else(|cause| {
             let what = format!("cannot start the worker process of `davit check`: {cause}");
-            let help = "lift the limits on addresses, processes and open files while checking";
+            let help = "lift the limits on addresses, processes, open files and shared memory while checking";
             davit_omp::refuse(what, help, davit_omp::Site::NONE)
         });
         Self {
@@ -94,6 +96,7 @@ impl Session {
             awaited: VecDeque::new(),
             is_unsettled: false,
             redirects: 0,
+            shared_segments: 0,
             sightings: Vec::new(),
             ending: None,
         }
@@ -228,6 +231,10 @@ impl Session {
         let (kernel, iterations) = (call.kernel, call.trip_count);
         if let Some(table) = IndirectCalls::all_since(self.device, &mut self.redirects) {
             self.post(&Request::Redirect { table: table.concat() })?;
+        }
+        while let Some(request) = shared::request_for(self.shared_segments) {
+            self.post(&request)?;
+            self.shared_segments += 1;
         }
         let mut found = survey(self, Depth::Quick)?;
         let traps = self.budget.begin_launch(kernel, found.shape, found.host_has_changed);

@@ -1,33 +1,61 @@
-//! The memory that the program and all its workers share.
+//! The memory that the program and all its workers reach at one address: host and managed memory.
+//!
+//! It grows by a segment at a time, so a program needs no more of the system's shared memory than it
+//! allocates, and most need none. A worker attaches the new segments before each launch.
 
 use std::io;
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
-use crate::protocol::{PAGE, SHARED};
+use davit_process::lock::Mutex;
+
+use crate::protocol::{PAGE, Request, SHARED};
 use crate::segment::Segment;
 
-pub(super) fn segment() -> io::Result<&'static Segment> {
-    static SEGMENT: OnceLock<io::Result<Segment>> = OnceLock::new();
-    let made = SEGMENT.get_or_init(|| Segment::new(SHARED.len(), SHARED.start));
-    made.as_ref().map_err(|cause| io::Error::other(format!("cannot map shared memory: {cause}")))
+/// Within the smallest limit on a segment that Linux has had by default, which is 32 MiB.
+const SEGMENT_UNIT: usize = 16 << 20;
+
+struct Shared {
+    /// Allocations are made upwards from here.
+    next: usize,
+    /// They follow each other from the start of `SHARED`, up to `end`.
+    segments: Vec<Segment>,
+    end: usize,
 }
 
-static NEXT: AtomicUsize = AtomicUsize::new(SHARED.start);
+static MEMORY: Mutex<Shared> =
+    Mutex::leaf(Shared { next: SHARED.start, segments: Vec::new(), end: SHARED.start });
 
-/// Memory that the host and every device reach at one address.
 pub(crate) fn allocate(bytes: usize, align: usize) -> io::Result<usize> {
-    segment()?;
-    let start = |next: usize| next.next_multiple_of(align.max(PAGE));
-    let advance = |next| start(next).checked_add(bytes).filter(|&end| end <= SHARED.end);
-    let next = NEXT.fetch_update(Ordering::Relaxed, Ordering::Relaxed, advance);
-    next.map(start).map_err(|_| io::ErrorKind::OutOfMemory.into())
+    let mut memory = MEMORY.lock();
+    let start = memory.next.next_multiple_of(align.max(PAGE));
+    let end = start.checked_add(bytes).filter(|&end| end <= SHARED.end);
+    let end =
+        end.ok_or_else(|| io::Error::other("`davit check` has only 64 GiB of such memory"))?;
+    if end > memory.end {
+        let bytes = (end - memory.end).next_multiple_of(SEGMENT_UNIT);
+        let segment = Segment::new(bytes, memory.end)?;
+        memory.segments.push(segment);
+        memory.end += bytes;
+    }
+    memory.next = end;
+    Ok(start)
 }
 
+/// Gives the pages back. Only the latest allocation's addresses are used again.
+///
 /// # Safety
 /// The values are those of a live shared allocation.
 pub(crate) unsafe fn free(address: usize, bytes: usize) {
     // SAFETY: the pages belong to this allocation alone.
     unsafe { libc::madvise(address as _, bytes.next_multiple_of(PAGE), libc::MADV_REMOVE) };
-    let _ = NEXT.compare_exchange(address + bytes, address, Ordering::Relaxed, Ordering::Relaxed);
+    let mut memory = MEMORY.lock();
+    if memory.next == address + bytes {
+        memory.next = address;
+    }
+}
+
+/// The request that has a worker attach the segment at this position, if there is one yet.
+pub(super) fn request_for(position: usize) -> Option<Request<'static>> {
+    let memory = MEMORY.lock();
+    let segment = memory.segments.get(position)?;
+    Some(Request::Share { segment: segment.id(), address: segment.start() })
 }

@@ -4,7 +4,8 @@ use std::io;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use super::shared;
+use davit_process::affinity::{self, CpuSet};
+
 use crate::ring::Ring;
 use crate::segment::Segment;
 use crate::{pages, protocol};
@@ -18,29 +19,19 @@ pub(super) fn worker(device: usize, folder: &Path) -> io::Result<Ring> {
     rings.keep_from_children(Ring::BYTES);
     let mut command = Command::new(folder.join(crate::WORKER));
     command.arg(crate::WORKER).env_remove(crate::FOLDER_VARIABLE).stdin(Stdio::null());
-    let numbers = [rings.id(), shared::segment()?.id()].map(|number| number as usize);
-    command
-        .args([device, std::process::id() as usize].iter().chain(&numbers).map(usize::to_string));
+    command.args([device.to_string(), std::process::id().to_string(), rings.id().to_string()]);
     // The child attaches the memory, forks and exits, so that the program has no child to wait for.
-    let mut child = on_first_cores(|| command.spawn())?;
+    let mut child = on_all_cores(|| command.spawn())?;
     // A program that ignores SIGCHLD, or reaps every child, leaves no status.
     let _ = child.wait();
     Ok(Ring::new(rings, false))
 }
 
 /// libomp may have bound this thread to one core, which a child would inherit.
-fn on_first_cores<T>(work: impl FnOnce() -> T) -> T {
-    const BYTES: usize = size_of::<libc::cpu_set_t>();
-    // SAFETY: the symbol is a set of cores, and each call gets a set of the size that it is told.
-    unsafe {
-        let first = libc::dlsym(libc::RTLD_DEFAULT, c"davit_check_first_cores".as_ptr());
-        let mut own = std::mem::zeroed();
-        if first.is_null() || libc::sched_getaffinity(0, BYTES, &mut own) != 0 {
-            return work();
-        }
-        libc::sched_setaffinity(0, BYTES, first.cast());
-        let result = work();
-        libc::sched_setaffinity(0, BYTES, &own);
-        result
-    }
+fn on_all_cores<T>(work: impl FnOnce() -> T) -> T {
+    let own = CpuSet::of_thread(0);
+    affinity::get().allowed().confine_this_thread();
+    let result = work();
+    own.confine_this_thread();
+    result
 }

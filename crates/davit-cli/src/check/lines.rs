@@ -94,9 +94,7 @@ impl Objects {
             SYSTEM.iter().any(|folder| path.starts_with(folder))
                 || path.to_string_lossy().contains("/include/c++/")
         };
-        if is_system(object.as_ref())
-            || ["/libdavit_check.so", "/libdavit_core.so"].iter().any(|own| object.ends_with(own))
-        {
+        if is_system(object.as_ref()) || Path::new(object).ends_with(crate::libraries::CORE) {
             return None;
         }
         self.get(object)?.spots(*offset).into_iter().find(|spot| !is_system(&spot.file))

@@ -53,12 +53,11 @@ pub struct WorkerOptions {
     device: usize,
     program: i32,
     rings: i32,
-    shared: i32,
 }
 
-pub fn work(WorkerOptions { device, program, rings, shared }: WorkerOptions) -> Result<()> {
+pub fn work(WorkerOptions { device, program, rings }: WorkerOptions) -> Result<()> {
     crate::libraries::load()?;
-    davit_worker::run(davit_worker::Local { device, program, rings, shared })
+    davit_worker::run(davit_worker::Local { device, program, rings })
         .context("cannot start the worker process of `davit check`")
 }
 

@@ -7,59 +7,51 @@ use std::process::{Command, ExitCode, ExitStatus};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use rustix::process::{
+    Pid, Signal, WaitOptions, getpid, set_child_subreaper, set_parent_process_death_signal, wait,
+};
 
 use crate::run::Program;
-use crate::{libraries, supervise};
-
-const PRELOAD: &str = "libdavit_check.so";
+use crate::supervise;
 
 /// Runs it to its end, with its journals going to the folder.
 pub fn run(mut command: Command, program: &Program, folder: &Path) -> Result<ExitStatus> {
     std::os::unix::fs::symlink(std::env::current_exe()?, folder.join(davit_check::WORKER))
         .with_context(|| format!("cannot make a link in {} (see TMPDIR)", folder.display()))?;
-    let mut preloads = std::env::var_os("LD_PRELOAD").unwrap_or_default();
-    let library = libraries::folder()?.join(PRELOAD);
-    // LD_PRELOAD splits at spaces; the folder is on the search path too.
-    let has_space = libraries::has_any(&library, b" ");
-    preloads.push(if preloads.is_empty() { "" } else { ":" });
-    preloads.push(if has_space { PRELOAD.as_ref() } else { library.as_os_str() });
-    command.env("LD_PRELOAD", preloads);
     command.env(davit_check::FOLDER_VARIABLE, std::path::absolute(folder)?);
 
-    // SAFETY: plain system calls, of which `prctl` may be made between `fork` and `exec`.
+    // Workers are orphans by design, and a container may have nothing else to reap them.
+    let _ = set_child_subreaper(Some(getpid()));
+    // SAFETY: the default action is always sound, and `prctl` may be called between `fork` and `exec`.
     unsafe {
-        // Workers are orphans by design, and a container may have nothing else to reap them.
-        libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1);
         libc::signal(libc::SIGCHLD, libc::SIG_DFL);
         command.pre_exec(|| {
-            libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
+            let _ = set_parent_process_death_signal(Some(Signal::KILL));
             Ok(())
         });
-        let child = command.spawn().map_err(|cause| program.cannot_start(cause))?.id() as i32;
-        let status = supervise::forwarding_signals(child, || {
-            let mut status = 0;
-            loop {
-                match libc::wait(&mut status) {
-                    -1 => break Err(io::Error::last_os_error()),
-                    ended if ended == child => break Ok(ExitStatus::from_raw(status)),
-                    _ => {}
-                }
-            }
-        });
-        reap_workers();
-        status.context("cannot wait for the program")
     }
+    let child = Pid::from_child(&command.spawn().map_err(|cause| program.cannot_start(cause))?);
+    let status = supervise::forwarding_signals(child.as_raw_pid(), || {
+        loop {
+            if let Some((ended, status)) = wait(WaitOptions::empty())?
+                && ended == child
+            {
+                break io::Result::Ok(ExitStatus::from_raw(status.as_raw()));
+            }
+        }
+    });
+    reap_workers();
+    status.context("cannot wait for the program")
 }
 
 /// They end with the program. The time limit is for anything else that it has left running.
 fn reap_workers() {
     let limit = Instant::now() + Duration::from_millis(500);
     while Instant::now() < limit {
-        // SAFETY: no status is asked for.
-        match unsafe { libc::waitpid(-1, std::ptr::null_mut(), libc::WNOHANG) } {
-            -1 => return,
-            0 => std::thread::sleep(Duration::from_micros(200)),
-            _ => {}
+        match wait(WaitOptions::NOHANG) {
+            Err(_) => return,
+            Ok(None) => std::thread::sleep(Duration::from_micros(200)),
+            Ok(Some(_)) => {}
         }
     }
 }

@@ -97,6 +97,11 @@ impl Affinity {
         self.slots.len() as u32
     }
 
+    /// The processors that the process may use, whatever libomp has since pinned its threads to.
+    pub fn allowed(&self) -> &CpuSet {
+        &self.allowed
+    }
+
     /// Whether threads are bound to places.
     #[inline]
     pub fn is_bound(&self) -> bool {

@@ -1,6 +1,6 @@
 //! Handles to libraries. Every call here takes the loader's own lock.
 
-use std::ffi::{CStr, c_int, c_void};
+use std::ffi::{CStr, CString, c_int, c_void};
 
 use crate::lock::{Rank, may_enter};
 
@@ -40,6 +40,25 @@ impl Library {
         unsafe {
             libc::dlinfo(self.0 as _, libc::RTLD_DI_LINKMAP, (&raw mut link_map).cast());
             (*link_map)[2]
+        }
+    }
+
+    /// The folders that the loader searches for what it needs, in order: those of its RPATH, of
+    /// `LD_LIBRARY_PATH`, of its RUNPATH, and the system's.
+    pub fn search_folders(&self) -> Vec<CString> {
+        /// `Dl_serinfo` is two words, then two for each folder, then their names.
+        const HEADER_WORDS: usize = 2;
+        let mut header = [0_usize; 2 * HEADER_WORDS];
+        // SAFETY: the first call gives the size and the count. The second fills a buffer of that
+        // size, with pointers to C strings within it.
+        unsafe {
+            libc::dlinfo(self.0 as _, libc::RTLD_DI_SERINFOSIZE, header.as_mut_ptr().cast());
+            let [bytes, count, ..] = header;
+            let mut buffer = header.to_vec();
+            buffer.resize(header.len().max(bytes.div_ceil(size_of::<usize>())), 0);
+            libc::dlinfo(self.0 as _, libc::RTLD_DI_SERINFO, buffer.as_mut_ptr().cast());
+            let names = buffer[HEADER_WORDS..].iter().step_by(2).take(count);
+            names.map(|&name| CStr::from_ptr(name as _).into()).collect()
         }
     }
 

@@ -22,6 +22,11 @@ impl Loaded<'_> {
         self.0.dlpi_addr as usize
     }
 
+    /// How many objects the process has loaded, unloaded ones included.
+    pub fn loads_so_far(&self) -> u64 {
+        self.0.dlpi_adds
+    }
+
     /// The program headers of one type.
     pub fn headers(&self, kind: u32) -> impl Iterator<Item = &libc::Elf64_Phdr> {
         // SAFETY: the loader describes each object by this many program headers.

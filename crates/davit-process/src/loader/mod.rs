@@ -8,11 +8,13 @@
 //! [`Rank::Loader`]: crate::lock::Rank::Loader
 //! [`Rank::LoaderList`]: crate::lock::Rank::LoaderList
 
+mod imports;
 mod library;
 mod list;
 mod objects;
 mod symbols;
 
+pub use imports::{Redirect, Redirects};
 pub use library::Library;
 pub use objects::{
     Object, WritableData, copy_if_initialized, libraries, object_at, string_at, with_string_at,

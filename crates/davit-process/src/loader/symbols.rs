@@ -35,21 +35,21 @@ pub fn find_exports<T>(mut visit: impl FnMut(&Exports<'_>) -> Option<T>) -> Opti
 pub fn bound_variable(object: usize, name: &CStr) -> Option<usize> {
     list::with_holder(object, |object, _| {
         let exports = Exports::of(object)?;
-        let first = exports.table(elf::DT_RELA)? as *const libc::Elf64_Rela;
-        let count = exports.value(elf::DT_RELASZ)? / size_of::<libc::Elf64_Rela>();
         // SAFETY: the loader has applied these very relocations, so their symbols and slots exist.
         unsafe {
-            let slot = std::slice::from_raw_parts(first, count).iter().find(|relocation| {
-                let (symbol, kind) = ((relocation.r_info >> 32) as u32, relocation.r_info as u32);
-                kind == GOT_RELOCATION && exports.symbol(symbol).0 == name
-            })?;
+            let slot =
+                exports.relocations(elf::DT_RELA, elf::DT_RELASZ).iter().find(|relocation| {
+                    let (symbol, kind) =
+                        ((relocation.r_info >> 32) as u32, relocation.r_info as u32);
+                    kind == GOT_RELOCATION && exports.symbol(symbol).0 == name
+                })?;
             Some(*((object.load_bias() + slot.r_offset as usize) as *const usize))
         }
     })
 }
 
 impl<'a> Exports<'a> {
-    fn of(object: &'a Loaded<'a>) -> Option<Self> {
+    pub(super) fn of(object: &'a Loaded<'a>) -> Option<Self> {
         let dynamic = object.range(object.headers(libc::PT_DYNAMIC).next()?);
         let count = dynamic.len() / size_of::<[usize; 2]>();
         // SAFETY: the dynamic section is mapped for as long as the object is borrowed.
@@ -72,9 +72,16 @@ impl<'a> Exports<'a> {
         Some(if is_relocated { address } else { address.wrapping_add(self.object.load_bias()) })
     }
 
+    /// The table of relocations that two tags give the address and the size of.
+    pub(super) fn relocations(&self, table: DynamicTag, size: DynamicTag) -> &[libc::Elf64_Rela] {
+        let Some((first, bytes)) = self.table(table).zip(self.value(size)) else { return &[] };
+        // SAFETY: the loader reads this very table, which is mapped while the object is borrowed.
+        unsafe { std::slice::from_raw_parts(first as _, bytes / size_of::<libc::Elf64_Rela>()) }
+    }
+
     /// # Safety
     /// The table has a symbol of this index.
-    unsafe fn symbol(&self, index: u32) -> (&CStr, &libc::Elf64_Sym) {
+    pub(super) unsafe fn symbol(&self, index: u32) -> (&CStr, &libc::Elf64_Sym) {
         // SAFETY: the symbol exists, and its name is an offset into the table of strings.
         unsafe {
             let symbol = &*self.symbols.add(index as usize);

@@ -1,0 +1,207 @@
+//! Noticing that the host gives up memory that is still mapped.
+//!
+//! The program's calls of `free`, `realloc`, `munmap` and `mremap` are redirected here. That is done
+//! from within, and not by `LD_PRELOAD`, so that the other programs of a script are left alone.
+
+use std::ffi::{CStr, c_int, c_void};
+use std::ops::Range;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use davit_process::loader::{Redirect, Redirects, find_exports};
+
+use super::devices::is_cut_off;
+use super::journal::Draft;
+use super::ledger::{self, At, Class, Key, Ledger};
+use crate::protocol::PAGE;
+use crate::record::{Action, Fault};
+
+type Pointer = *mut c_void;
+
+/// The functions that the program would have called, and the redirects away from them.
+struct Originals {
+    free: unsafe extern "C" fn(Pointer),
+    realloc: unsafe extern "C" fn(Pointer, usize) -> Pointer,
+    usable_size: unsafe extern "C" fn(Pointer) -> usize,
+    munmap: unsafe extern "C" fn(Pointer, usize) -> c_int,
+    mremap: unsafe extern "C" fn(Pointer, usize, usize, c_int, ...) -> Pointer,
+    redirects: Redirects,
+}
+
+static ORIGINALS: OnceLock<Option<Originals>> = OnceLock::new();
+static IS_WATCHING: AtomicBool = AtomicBool::new(false);
+
+impl Originals {
+    #[allow(clippy::missing_transmute_annotations, reason = "the fields give the types")]
+    fn find() -> Option<Self> {
+        // A name's first definition, and whether its object can also tell a block's size.
+        let definition = |name: &CStr| {
+            find_exports(|it| Some((it.address_of(name)?, it.address_of(c"malloc_usable_size"))))
+        };
+        let redirect = |name, to: *const ()| {
+            Some(Redirect { name, from: definition(name)?.0, to: to as usize })
+        };
+        let all = [
+            redirect(c"munmap", munmap as _)?,
+            redirect(c"mremap", mremap as _)?,
+            redirect(c"free", free as _)?,
+            redirect(c"realloc", realloc as _)?,
+        ];
+        let [munmap, mremap, free, realloc] = all.each_ref().map(|redirect| redirect.from);
+        let usable_size = definition(c"malloc_usable_size")?.0;
+        // Another allocator's answer for a block would be nonsense.
+        let knows_sizes = definition(c"free")?.1 == Some(usable_size);
+        let redirects = all.into_iter().take(if knows_sizes { 4 } else { 2 }).collect();
+        // SAFETY: these are the C library's functions of these names, or stand for them. Each
+        // replacement below has the type of its function, and calls it.
+        unsafe {
+            use std::mem::transmute;
+            Some(Self {
+                free: transmute(free),
+                realloc: transmute(realloc),
+                usable_size: transmute(usable_size),
+                munmap: transmute(munmap),
+                mremap: transmute(mremap),
+                redirects: Redirects::new(redirects),
+            })
+        }
+    }
+
+    fn get() -> &'static Self {
+        ORIGINALS.get().and_then(Option::as_ref).expect("calls are redirected only once it is set")
+    }
+}
+
+/// Redirects the calls of every object that has been loaded since this was last called. The first
+/// call should come before `main`, since a program may keep `free`'s address.
+pub(crate) fn redirect_calls() {
+    if let Some(originals) = ORIGINALS.get_or_init(Originals::find) {
+        originals.redirects.apply();
+    }
+}
+
+/// Until this is called, the redirected calls are only passed on.
+pub(super) fn start_watching() {
+    IS_WATCHING.store(true, Ordering::Release);
+}
+
+/// The checker frees memory of its own while it holds the ledger.
+fn is_watching() -> bool {
+    IS_WATCHING.load(Ordering::Acquire) && !ledger::is_held_here() && !is_cut_off()
+}
+
+/// # Safety
+/// As for the C library's.
+unsafe extern "C" fn free(block: Pointer) {
+    let originals = Originals::get();
+    if !block.is_null() && is_watching() {
+        // SAFETY: the block is live until it is freed below.
+        before_release(block as usize, unsafe { (originals.usable_size)(block) });
+    }
+    // SAFETY: it is the program's own call.
+    unsafe { (originals.free)(block) }
+}
+
+/// # Safety
+/// As for the C library's.
+unsafe extern "C" fn munmap(address: Pointer, bytes: usize) -> c_int {
+    if is_watching() {
+        before_release(address as usize, bytes);
+    }
+    // SAFETY: it is the program's own call.
+    unsafe { (Originals::get().munmap)(address, bytes) }
+}
+
+/// # Safety
+/// As for the C library's.
+unsafe extern "C" fn realloc(block: Pointer, bytes: usize) -> Pointer {
+    let Originals { realloc, usable_size, .. } = Originals::get();
+    // SAFETY: it is the program's own call, and only live blocks are asked for their size.
+    unsafe {
+        if block.is_null() || !is_watching() {
+            return realloc(block, bytes);
+        }
+        let before = usable_size(block);
+        around_resize(block as usize, before, || match realloc(block, bytes) {
+            same if same == block => (same, usable_size(same)),
+            failed if failed.is_null() && bytes > 0 => (failed, before),
+            moved => (moved, 0),
+        })
+    }
+}
+
+/// The function is variadic, but its optional argument is passed as a fixed one would be.
+///
+/// # Safety
+/// As for the C library's.
+unsafe extern "C" fn mremap(
+    address: Pointer,
+    before: usize,
+    bytes: usize,
+    flags: c_int,
+    to: Pointer,
+) -> Pointer {
+    // SAFETY: it is the program's own call. `to` is read only with the flags that give it a value.
+    let remap = || unsafe { (Originals::get().mremap)(address, before, bytes, flags, to) };
+    if !is_watching() {
+        return remap();
+    }
+    around_resize(address as usize, before, || match remap() {
+        libc::MAP_FAILED => (libc::MAP_FAILED, before),
+        same if same == address => (same, bytes.next_multiple_of(PAGE)),
+        moved => (moved, 0),
+    })
+}
+
+fn before_release(address: usize, bytes: usize) {
+    report_freed(ledger::with(|ledger| mark_freed(ledger, address..address.saturating_add(bytes))));
+}
+
+/// `resize` gives its result, and how many bytes stay where they were. That is known only once the
+/// rest is gone, so the ledger is held meanwhile if any of the range is mapped.
+fn around_resize(
+    address: usize,
+    bytes: usize,
+    resize: impl FnOnce() -> (Pointer, usize),
+) -> Pointer {
+    let end = address.saturating_add(bytes);
+    if ledger::with(|ledger| ledger.mirrors(address..end).next().is_none()) {
+        return resize().0;
+    }
+    let (result, freed) = ledger::with(|ledger| {
+        let (result, kept) = resize();
+        (result, mark_freed(ledger, address.saturating_add(kept)..end))
+    });
+    report_freed(freed);
+    result
+}
+
+/// Stops the checker from reading the host's side of the mappings in a range, and lists them.
+fn mark_freed(ledger: &mut Ledger, range: Range<usize>) -> Vec<Key> {
+    if range.is_empty() {
+        return Vec::new();
+    }
+    let mirrors = ledger.mirrors(range);
+    let fresh = mirrors.filter(|s| !s.is_host_freed && !matches!(s.class, Class::Global(_)));
+    let keys: Vec<_> = fresh.map(|storage| (storage.device, storage.address)).collect();
+    for &key in &keys {
+        ledger.at(key).into_iter().for_each(|storage| storage.is_host_freed = true);
+    }
+    keys
+}
+
+fn report_freed(mapped: Vec<Key>) {
+    if mapped.is_empty() {
+        return;
+    }
+    let call = At::here();
+    for key in mapped {
+        let subject = ledger::with(|ledger| {
+            let storage = ledger.at(key)?;
+            storage.note(Action::HostFreed, call.clone());
+            Some(storage.identity.clone())
+        });
+        let draft = Draft::new(Fault::FreedWhileMapped, key.0, subject);
+        Draft { call: call.clone(), ..draft }.publish();
+    }
+}
