@@ -7,19 +7,33 @@ use std::rc::Rc;
 use davit_check::record::{Frame, Origin};
 
 use super::finding::Spot;
-use crate::dwarf::{self, DebugInfo, Reader};
+use crate::dwarf::{DebugInfo, Entry, Reader, Sections};
 
 /// The debug information of one executable, library or image.
 pub struct Object {
-    pub info: DebugInfo<'static>,
+    info: DebugInfo<'static>,
     lines: addr2line::Context<Reader<'static>>,
 }
 
 impl Object {
     fn read(path: &str) -> Option<Self> {
-        let file = std::fs::read(path).ok()?.leak();
-        let lines = addr2line::Context::from_dwarf(dwarf::sections(file)?).ok()?;
-        Some(Self { info: DebugInfo::parse(file)?, lines })
+        // The command ends once it has reported, so nothing is freed.
+        let sections = Box::leak(Box::new(Sections::read(std::fs::read(path).ok()?.leak())?));
+        let lines = addr2line::Context::from_dwarf(sections.dwarf()).ok()?;
+        Some(Self { info: DebugInfo::parse(sections), lines })
+    }
+
+    /// The variable of that name that is declared last before a place.
+    pub fn variable(&self, name: &str, spot: &Spot) -> Option<Entry<'_>> {
+        let named = self.info.entries().filter(|it| it.is_variable() && it.is_named(name));
+        let ranked = named.filter_map(|variable| {
+            let is_elsewhere = variable
+                .unit_name()
+                .is_none_or(|unit| Path::new(&unit).file_name() != spot.file.file_name());
+            let declared = variable.number(gimli::DW_AT_decl_line)?;
+            Some(((is_elsewhere, (spot.line as usize).wrapping_sub(declared)), variable))
+        });
+        Some(ranked.min_by_key(|(rank, _)| *rank)?.1)
     }
 
     /// The lines of an instruction, from the innermost inlined function outwards.

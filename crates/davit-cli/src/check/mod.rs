@@ -8,7 +8,6 @@ mod formats;
 mod lines;
 mod process;
 mod text;
-mod types;
 mod variable;
 mod wording;
 

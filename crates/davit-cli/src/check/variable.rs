@@ -7,7 +7,7 @@ use davit_check::record::{Action, Record, Subject};
 
 use super::finding::Spot;
 use super::lines::{Object, Objects};
-use super::types::Type;
+use crate::dwarf::{Type, names_in};
 
 pub struct Variable<'a> {
     pub subject: &'a Subject,
@@ -80,7 +80,7 @@ impl<'a> Variable<'a> {
                 return assigned_at(&objects.spot(&allocation.origin)?);
             }
             let (object, spot) = objects.scope(&subject.declared)?;
-            word_at(&spot).filter(|name| Type::of_variable(&object, name, &spot).is_some())
+            word_at(&spot).filter(|name| object.variable(name, &spot).is_some())
         });
         let is_fortran = scope.as_ref().is_some_and(|(_, spot)| spot.is_fortran());
         let name = item.as_deref().map(|item| stem(item).into());
@@ -94,12 +94,11 @@ impl<'a> Variable<'a> {
     /// The type of the name, and the type of what is mapped.
     fn types(&self) -> Option<(Type<'_>, Type<'_>)> {
         let ((object, spot), item) = (self.scope.as_ref()?, self.item.as_deref()?);
-        let mut names =
-            stem(item).split(['.', '%', '>']).map(|name| stem(name.trim_end_matches('-')));
-        let root = Type::of_variable(object, names.next()?.trim_start_matches('*'), spot)?;
-        let named =
-            names.try_fold(root, |holder, name| holder.pointee()?.element()?.member(name))?;
-        let is_through = item.ends_with(']') || item.starts_with('*') || self.is_allocation();
+        let names = names_in(item);
+        let (variable, members) = names.split_first()?;
+        let named = Type::of_expression(&object.variable(variable, spot)?, members)?;
+        let is_dereference = item.starts_with('*') || item.starts_with("(*") && item.ends_with(')');
+        let is_through = item.ends_with(']') || is_dereference || self.is_allocation();
         let mapped = if is_through { named.clone().pointee()? } else { named.clone() };
         Some((named, mapped))
     }

@@ -2,41 +2,17 @@
 //!
 //! A type is given only if every declaration that could be meant agrees on it.
 
-use gimli::{AttributeValue, DwTag};
+use gimli::AttributeValue;
 
 use super::element::{Element, Field, Scalar};
-use crate::dwarf::{DebugInfo, Entry};
+use crate::dwarf::{DebugInfo, Entry, Sections, Type, names_in};
 
 const MAX_NESTING: usize = 16;
 const MAX_FIELDS: usize = 1 << 14;
 
-/// The types through which an expression reaches its elements.
-const HOLDERS: [DwTag; 4] = [
-    gimli::DW_TAG_pointer_type,
-    gimli::DW_TAG_reference_type,
-    gimli::DW_TAG_rvalue_reference_type,
-    gimli::DW_TAG_array_type,
-];
-
-/// `s.rows[i]->x[0:n]` and `s%rows(i)%x` give `s`, `rows` and `x`.
-fn path_of(expression: &str) -> Vec<String> {
-    let (mut depth, mut plain) = (0, String::new());
-    for letter in expression.chars() {
-        let follows_name = plain.ends_with(|it: char| it.is_alphanumeric() || it == '_');
-        match letter {
-            '[' => depth += 1,
-            '(' if depth > 0 || follows_name => depth += 1,
-            ']' | ')' if depth > 0 => depth -= 1,
-            _ if depth == 0 => plain.push(letter),
-            _ => {}
-        }
-    }
-    let names = plain.split(|it: char| !it.is_alphanumeric() && it != '_');
-    names.filter(|name| !name.is_empty()).map(Into::into).collect()
-}
-
 pub fn element_of(image: &[u8], kernel: &str, expression: &str) -> Option<Element> {
-    let (info, path) = (DebugInfo::parse(image)?, path_of(expression));
+    let sections = Sections::read(image)?;
+    let (info, path) = (DebugInfo::parse(&sections), names_in(expression));
     // From the likeliest: variables of the kernel, other variables, and members of any struct,
     // since a mapper names its items by a variable of its own.
     let mut found: [Vec<Element>; 3] = Default::default();
@@ -69,12 +45,9 @@ pub fn element_of(image: &[u8], kernel: &str, expression: &str) -> Option<Elemen
 }
 
 fn element(variable: &Entry<'_>, members: &[String]) -> Option<Element> {
-    let mut leaf = variable.type_past(&HOLDERS)?;
-    for name in members {
-        leaf = leaf.children().iter().find(|it| it.is_named(name))?.type_past(&HOLDERS)?;
-    }
+    let leaf = Type::of_expression(variable, members)?.innermost()?;
     let mut fields = Vec::new();
-    let bytes = flatten(&leaf, "", 0, &mut fields, 0)?;
+    let bytes = flatten(leaf.entry(), "", 0, &mut fields, 0)?;
     (bytes > 0 && !fields.is_empty()).then_some(Element { bytes, fields })
 }
 
@@ -137,14 +110,4 @@ fn scalar_of(base: &Entry<'_>, bytes: usize) -> (Scalar, usize) {
     };
     let scalar = choices.iter().find(|scalar| scalar.bytes() * count == bytes);
     scalar.map_or((U8, bytes), |&scalar| (scalar, count))
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn subscripts_are_dropped_from_expressions() {
-        for expression in ["s.rows[i[0]]->x[0:f(n)]", "(*s).rows->x", "s%rows(i)%x(1:n)"] {
-            assert_eq!(super::path_of(expression), ["s", "rows", "x"]);
-        }
-    }
 }

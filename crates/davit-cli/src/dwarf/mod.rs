@@ -1,10 +1,16 @@
 //! Walking the DWARF in an ELF file. Whatever is damaged is passed over.
 
+mod types;
+
+use std::borrow::Cow;
+
 use gimli::{
-    AttributeValue, DebuggingInformationEntry, DwAt, DwTag, Dwarf, EndianSlice, LittleEndian,
-    SectionId, Unit,
+    AttributeValue, DebuggingInformationEntry, DwAt, DwTag, Dwarf, DwarfSections, EndianSlice,
+    LittleEndian, SectionId, Unit,
 };
-use object::read::elf::{FileHeader, SectionHeader};
+use object::read::elf::ElfFile64;
+use object::{Object, ObjectSection};
+pub use types::{Type, names_in};
 
 /// No real type nests this deeply; damaged information may.
 pub const MAX_DEPTH: usize = 64;
@@ -20,16 +26,22 @@ const ALIASES: [DwTag; 5] = [
 
 pub type Reader<'a> = EndianSlice<'a, LittleEndian>;
 
-/// Those that the file lacks are empty.
-pub fn sections(file: &[u8]) -> Option<Dwarf<Reader<'_>>> {
-    let endian = object::LittleEndian;
-    let headers = object::elf::FileHeader64::parse(file).ok()?.sections(endian, file).ok()?;
-    let section = |id: SectionId| {
-        let header = headers.section_by_name(endian, id.name().as_bytes());
-        let bytes = header.and_then(|(_, header)| header.data(endian, file).ok());
-        Ok::<_, ()>(EndianSlice::new(bytes.unwrap_or_default(), LittleEndian))
-    };
-    Dwarf::load(section).ok()
+/// A file's debug sections, uncompressed if it was built with `-gz`. Those that it lacks are empty.
+pub struct Sections<'file>(DwarfSections<Cow<'file, [u8]>>);
+
+impl<'file> Sections<'file> {
+    pub fn read(file: &'file [u8]) -> Option<Self> {
+        let file = ElfFile64::<object::LittleEndian>::parse(file).ok()?;
+        let section = |id: SectionId| {
+            let bytes = file.section_by_name(id.name()).and_then(|it| it.uncompressed_data().ok());
+            Ok::<_, ()>(bytes.unwrap_or_default())
+        };
+        DwarfSections::load(section).ok().map(Self)
+    }
+
+    pub fn dwarf(&self) -> Dwarf<Reader<'_>> {
+        self.0.borrow(|bytes| EndianSlice::new(bytes, LittleEndian))
+    }
 }
 
 pub struct DebugInfo<'a> {
@@ -38,12 +50,12 @@ pub struct DebugInfo<'a> {
 }
 
 impl<'a> DebugInfo<'a> {
-    pub fn parse(file: &'a [u8]) -> Option<Self> {
-        let dwarf = sections(file)?;
+    pub fn parse(sections: &'a Sections<'_>) -> Self {
+        let dwarf = sections.dwarf();
         let mut headers = dwarf.units();
         let headers = std::iter::from_fn(|| headers.next().ok()?);
         let units = headers.filter_map(|header| dwarf.unit(header).ok()).collect();
-        Some(Self { dwarf, units })
+        Self { dwarf, units }
     }
 
     pub fn units(&self) -> &[Unit<Reader<'a>>] {

@@ -1,27 +1,46 @@
 //! What DWARF says of the storage behind a list item: its elements, members and padding.
 
 use std::ops::Range;
-use std::path::Path;
 
-use super::finding::Spot;
-use super::lines::Object;
-use crate::dwarf::{Entry, MAX_DEPTH};
+use super::{Entry, MAX_DEPTH};
 
+/// `s.rows[i]->x[0:n]` and `s%rows(i)%x` give `s`, `rows` and `x`: a variable, then members.
+pub fn names_in(expression: &str) -> Vec<String> {
+    let (mut depth, mut plain) = (0, String::new());
+    for letter in expression.chars() {
+        let follows_name = plain.ends_with(|it: char| it.is_alphanumeric() || it == '_');
+        match letter {
+            '[' => depth += 1,
+            '(' if depth > 0 || follows_name => depth += 1,
+            ']' | ')' if depth > 0 => depth -= 1,
+            _ if depth == 0 => plain.push(letter),
+            _ => {}
+        }
+    }
+    let names = plain.split(|it: char| !it.is_alphanumeric() && !"_:".contains(it));
+    names.filter(|name| !name.is_empty()).map(Into::into).collect()
+}
+
+/// A type, past its aliases and qualifiers.
 #[derive(Clone)]
 pub struct Type<'a>(Entry<'a>);
 
 impl<'a> Type<'a> {
-    /// The type of the variable of that name that is declared last before a place.
-    pub fn of_variable(object: &'a Object, name: &str, spot: &Spot) -> Option<Self> {
-        let named = object.info.entries().filter(|it| it.is_variable() && it.is_named(name));
-        let ranked = named.filter_map(|variable| {
-            let is_elsewhere = variable
-                .unit_name()
-                .is_none_or(|unit| Path::new(&unit).file_name() != spot.file.file_name());
-            let declared = variable.number(gimli::DW_AT_decl_line)?;
-            Some(((is_elsewhere, (spot.line as usize).wrapping_sub(declared)), variable))
-        });
-        Self::of(&ranked.min_by_key(|(rank, _)| *rank)?.1)
+    /// The type of the last name in an expression that goes from a variable through these members.
+    pub fn of_expression(variable: &Entry<'a>, members: &[String]) -> Option<Self> {
+        members
+            .iter()
+            .try_fold(Self::of(variable)?, |holder, name| holder.innermost()?.member(name))
+    }
+
+    pub fn entry(&self) -> &Entry<'a> {
+        &self.0
+    }
+
+    /// What is left after following every pointer and subscripting every array.
+    pub fn innermost(self) -> Option<Self> {
+        let levels = std::iter::successors(Some(self), Self::inner);
+        levels.take(MAX_DEPTH).find(|level| !level.is_array() && !level.is_pointer())
     }
 
     /// What an entry has or is made of. A reference is mapped as what it refers to.
@@ -73,8 +92,8 @@ impl<'a> Type<'a> {
         })
     }
 
-    pub fn member(&self, name: &str) -> Option<Self> {
-        Self::of(&self.members().find(|(_, member)| member.is_named(name))?.1)
+    fn member(&self, name: &str) -> Option<Self> {
+        Self::of(self.0.children().iter().find(|member| member.is_named(name))?)
     }
 
     /// The names of the nested members that hold a byte of an object or an array of this type, and
@@ -108,5 +127,15 @@ impl<'a> Type<'a> {
         const MAX_PADDING: usize = 4096;
         bytes.len() < MAX_PADDING
             && bytes.step_by(4).all(|at| self.path_to(at).is_some_and(|(_, is_padding)| is_padding))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn subscripts_are_dropped_from_expressions() {
+        for expression in ["s.rows[i[0]]->x[0:f(n)]", "(*s).rows->x", "s%rows(i)%x(1:n)"] {
+            assert_eq!(super::names_in(expression), ["s", "rows", "x"]);
+        }
     }
 }
