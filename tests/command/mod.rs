@@ -113,3 +113,18 @@ fn devices_are_listed_as_text_and_json() {
     assert!(list(&[], "0").ok().stdout.contains("cpu is unavailable"));
     list(&[], "many").exited_with(1).complained(&["DAVIT_CPU_DEVICES", "many"]);
 }
+
+#[test]
+fn a_broken_driver_is_told_from_an_absent_one() {
+    let folder = scratch();
+    let build = "echo 'no library' > libze_loader.so.1
+                 echo 'int x;' > x.c; cc -shared x.c -o libgone.so
+                 cc -shared x.c -Wl,--no-as-needed -L. -lgone -o libcuda.so.1; rm libgone.so";
+    run(Command::new("sh").args(["-ec", build]).current_dir(&folder)).ok();
+    let mut devices = davit();
+    devices.arg("devices").env("LD_LIBRARY_PATH", folder.path()).env("ROCM_PATH", folder.path());
+    let said = run(&mut devices).ok().stdout;
+    let garbled = format!("{}/libze_loader.so.1: ", folder.path().display());
+    assert!(said.contains("libgone.so: ") && said.contains(&garbled), "{said}");
+    assert!(!said.contains("libcuda.so.1 is not installed"), "{said}");
+}

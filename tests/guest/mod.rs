@@ -55,7 +55,7 @@ fn programs_that_do_not_offload_see_no_difference() {
     let make = ["make", "--silent", "-j1", "check"];
     let alone = run(limited("env").args(make).current_dir(&folder)).ok().stdout;
     assert!(alone.contains("\n0 devices\n") && alone.ends_with("done\n"), "{alone}");
-    for launcher in LAUNCHERS {
+    for launcher in LAUNCHERS.into_iter().chain(["check"]) {
         assert_eq!(run(launched(launcher, &folder).args(make)).stdout, alone, "{launcher}");
     }
 }

@@ -8,7 +8,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use crate::common::davit;
-use davit_testkit::{Release, repository, run, scratch, sources};
+use davit_testkit::{Release, TempDir, llvm, repository, run, scratch, sources};
 use rig::Built;
 use serde_json::{Value, json};
 
@@ -157,4 +157,69 @@ fn the_processes_of_a_script_are_checked_and_folded() {
     run(davit().args(["check", "sh", "-c", "\"$0\" && \"$0\""]).arg(&built.program))
         .ok()
         .complained(&["seen 2 times", "1 warning in 2 regions"]);
+}
+
+const SURROUNDINGS: &str = "command/surroundings.c";
+
+/// Builds the part of `SURROUNDINGS` that a macro selects as `libpart.so`, for the host alone.
+fn library_part(selector: &str) -> TempDir {
+    let (folder, mut cc) = (scratch(), Command::new(llvm("bin/clang")));
+    cc.args([selector, "-fopenmp", "-g", "-shared", "-fPIC", "-o", "libpart.so"]);
+    run(cc.arg(repository("tests/mistakes").join(SURROUNDINGS)).current_dir(&folder)).ok();
+    folder
+}
+
+#[test]
+fn a_free_is_noticed_through_a_pointer_and_in_a_library_that_is_opened_late() {
+    let folder = library_part("-DFREEING_LIB");
+    let plugin = folder.path().join("libpart.so");
+    for flags in [&["-Wl,-z,now"][..], &["-fno-pie", "-no-pie"]] {
+        let built = mistake(SURROUNDINGS, flags);
+        for task in ["free-by-pointer", "free-by-constant", "free-in-plugin"] {
+            let (finished, findings) = built.check(&[], &[task, plugin.to_str().unwrap()]);
+            let kinds = Vec::from_iter(findings.iter().map(|it| &it["kind"]));
+            assert_eq!(kinds, ["freed-while-mapped"], "{flags:?} {task} {finished:?}");
+        }
+    }
+}
+
+#[test]
+fn a_tight_limit_on_shared_memory_refuses_only_what_is_beyond_it() {
+    let (finished, _) = mistake(SURROUNDINGS, &[]).check(&[], &["shared"]);
+    finished.ok().complained(&["in 2 regions", "see `ipcs -lm`"]);
+}
+
+#[test]
+fn an_images_library_is_found_by_the_programs_rpath_or_runpath() {
+    let folder = library_part("-DDEVICE_LIB");
+    let search = format!("-L{}", folder.path().display());
+    for tags in ["--disable-new-dtags", "--enable-new-dtags"] {
+        // clang gives the image the same path, but there `$ORIGIN` is another folder.
+        let rpath = format!("-Wl,{tags},-rpath,$ORIGIN");
+        let device = ["-Xoffload-linker", &search, "-Xoffload-linker", "-lpart"];
+        let built = mistake(SURROUNDINGS, &[&["-DUSES_DEVICE_LIB", &rpath], &device[..]].concat());
+        fs::copy(folder.path().join("libpart.so"), built.folder.path().join("libpart.so")).unwrap();
+        built.check(&[], &[]).0.ok().complained(&["no findings in 1 region"]);
+    }
+}
+
+#[test]
+fn the_same_launches_are_watched_however_long_the_program_takes() {
+    let built = mistake(SURROUNDINGS, &[]);
+    let [quick, slow] =
+        ["0", "30000"].map(|pause| built.check(&[], &["loop", pause]).0.ok().stderr);
+    assert!(quick.contains("watched"), "all of them were: {quick}");
+    assert_eq!(quick, slow);
+}
+
+#[test]
+fn compressed_debug_information_gives_lines_and_types() {
+    for format in ["zlib", "zstd"] {
+        let compress = format!("--compress-debug-sections={format}");
+        let flags = [&format!("-gz={format}"), "-Xoffload-linker", &compress];
+        let built = mistake("section_too_short.c", &flags);
+        let sections = run(Command::new("readelf").arg("-t").arg(&built.program)).ok().stdout;
+        assert!(sections.contains(&format.to_uppercase()), "{sections}");
+        built.check(&[], &[]).0.complained(&["writes `data[60]`", "written here"]);
+    }
 }

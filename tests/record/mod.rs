@@ -143,3 +143,14 @@ fn long_runs_show_progress_only_on_a_terminal() {
         assert_holds(&said.stdout, &[shown, "\x1b[K\r"]);
     }
 }
+
+#[test]
+fn compressed_debug_information_gives_the_type() {
+    for format in ["zlib", "zstd"] {
+        let (folder, compress) = (Folder::new(), format!("--compress-debug-sections={format}"));
+        build("record/unsteady.c", &["-Xoffload-linker", &compress], &folder.path("program"));
+        run(&mut folder.davit("record -o saved ./program members")).ok();
+        let said = run(folder.davit("replay saved --verify").env("DRIFT", "1")).exited_with(1);
+        assert_holds(&said.stdout, &["element 5, member .position[2]"]);
+    }
+}
