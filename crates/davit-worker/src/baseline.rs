@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use davit_check::protocol::{ALWAYS_COMPARED, PAGE};
 
-use crate::block::{POISON, WORD};
+use crate::poison::{POISON, WORD};
 
 /// The word has been transferred, and the upper bits are its fingerprint.
 const KNOWN: u16 = 1;
@@ -43,7 +43,7 @@ pub(crate) struct Baseline {
 impl Baseline {
     pub fn new(bytes: usize) -> Self {
         let prints = vec![0; bytes.div_ceil(WORD)];
-        crate::memory::prefer_huge_pages(prints.as_ptr() as usize, size_of_val(&prints[..]));
+        crate::pages::prefer_huge_pages(prints.as_ptr() as usize, size_of_val(&prints[..]));
         Self { prints, has_been_transferred: false, stale: BTreeMap::new(), sides: None }
     }
 

@@ -10,10 +10,9 @@ use std::sync::atomic::{AtomicU8, Ordering};
 use davit_check::protocol::{PAGE, RED_ZONE};
 
 use crate::baseline::Baseline;
+use crate::pages::{bytes_at, bytes_at_mut, page_of};
+use crate::poison::{POISON, WORD};
 
-pub(crate) const WORD: usize = 4;
-/// What unwritten storage holds: NaN as a `float` or a `double`, and no valid pointer.
-pub(crate) const POISON: [u8; WORD] = 0xfff5_a5d5_u32.to_le_bytes();
 const CANARY: u8 = 0xcb;
 const MAX_CANARIES: usize = 256;
 
@@ -42,24 +41,6 @@ pub(crate) struct Block {
     pub may_be_written: bool,
     /// Whether the last access that was seen was a read.
     pub was_read_last: bool,
-}
-
-/// # Safety
-/// The range is open, and nothing writes it while the result lives.
-pub(crate) unsafe fn bytes_at<'a>(range: Range<usize>) -> &'a [u8] {
-    // SAFETY: the caller's promise.
-    unsafe { std::slice::from_raw_parts(range.start as *const u8, range.len()) }
-}
-
-/// # Safety
-/// The range is open, and nothing else touches it while the result lives.
-pub(crate) unsafe fn bytes_at_mut<'a>(range: Range<usize>) -> &'a mut [u8] {
-    // SAFETY: the caller's promise.
-    unsafe { std::slice::from_raw_parts_mut(range.start as *mut u8, range.len()) }
-}
-
-pub(crate) fn page_of(address: usize) -> usize {
-    address & !(PAGE - 1)
 }
 
 impl Block {

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use davit_check::protocol::{Crash, Reply};
 use davit_process::lock::{Mutex, MutexGuard};
 
-use crate::serve::{self, Worker};
+use crate::state::{self, Worker};
 use crate::x86_64::Interrupted;
 use crate::{images, watch::Watch};
 
@@ -74,7 +74,7 @@ unsafe extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, contex
 
 fn handle(signal: c_int, address: Option<usize>, mut code: Interrupted<'_>, thread: usize) {
     loop {
-        let mut worker = serve::worker();
+        let mut worker = state::worker();
         let Worker { memory, watch, .. } = &mut *worker;
         let stepper = STEPPER.load(Ordering::Relaxed);
         match (watch, address) {

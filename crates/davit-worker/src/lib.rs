@@ -15,7 +15,10 @@ mod images;
 mod libraries;
 mod local;
 mod memory;
+mod pages;
+mod poison;
 mod serve;
+mod state;
 mod watch;
 mod x86_64;
 

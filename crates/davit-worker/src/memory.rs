@@ -12,7 +12,9 @@ use davit_check::protocol::{Lead, Route, Sighting, remoteness};
 use davit_check::record::{Fault, Frame};
 
 use crate::baseline::Baseline;
-use crate::block::{Block, Place, WORD, bytes_at, bytes_at_mut, page_of};
+use crate::block::{Block, Place};
+use crate::pages::{bytes_at, bytes_at_mut, prefer_huge_pages};
+use crate::poison::WORD;
 
 const RUNS_KEPT: usize = 16;
 
@@ -53,14 +55,6 @@ fn holder(blocks: &mut BTreeMap<usize, Block>, address: usize) -> Option<&mut Bl
 
 fn check(status: libc::c_int) -> io::Result<()> {
     if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
-}
-
-pub(crate) fn prefer_huge_pages(address: usize, bytes: usize) {
-    const HUGE_PAGE: usize = 2 << 20;
-    if bytes >= HUGE_PAGE {
-        // SAFETY: the advice changes no contents.
-        unsafe { libc::madvise(page_of(address) as _, bytes, libc::MADV_HUGEPAGE) };
-    }
 }
 
 /// Storage that only kernels have used, and that one of them read last, has served its purpose.

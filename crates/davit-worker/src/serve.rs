@@ -1,33 +1,15 @@
 //! The loop that carries out requests, over any transport.
 
 use std::ffi::{c_int, c_void};
-use std::io::{self, Read, Write};
+use std::io;
 
 use davit_check::protocol::{Call, Connection, Libraries, Reply, Request};
 use davit_check::segment::Segment;
-use davit_process::lock::{Mutex, MutexGuard, Rank};
 
 use crate::images::Images;
-use crate::memory::Memory;
+use crate::state::{Transport, Worker, worker};
 use crate::watch::Watch;
 use crate::{faults, images};
-
-pub(crate) trait Transport: Read + Write + Send {}
-impl<T: Read + Write + Send> Transport for T {}
-
-/// What a fault in device code needs. It is free whenever device code runs.
-pub(crate) struct Worker {
-    pub connection: Option<Connection<Box<dyn Transport>>>,
-    pub memory: Memory,
-    pub watch: Option<Watch>,
-}
-
-static WORKER: Mutex<Worker> =
-    Mutex::new(Rank::CheckSession, Worker { connection: None, memory: Memory::new(), watch: None });
-
-pub(crate) fn worker() -> MutexGuard<'static, Worker> {
-    WORKER.lock()
-}
 
 /// What must be done with the worker unlocked.
 enum Job {
@@ -37,12 +19,6 @@ enum Job {
 }
 
 impl Worker {
-    pub fn answer(&mut self, reply: &Reply<'_>) -> io::Result<()> {
-        let connection = self.connection.as_mut().ok_or(io::ErrorKind::NotConnected)?;
-        connection.post(reply)?;
-        connection.flush()
-    }
-
     /// Carries out requests until one runs device code.
     fn next_job(&mut self, images: &mut Images) -> io::Result<Job> {
         let Self { connection, memory, watch } = self;

@@ -11,9 +11,10 @@ use std::ops::Range;
 use davit_check::protocol::PAGE;
 use davit_check::record::Fault;
 
-use crate::block::{Block, Place, page_of};
+use crate::block::{Block, Place};
 use crate::images;
 use crate::memory::{Memory, Sightings};
+use crate::pages::page_of;
 use crate::x86_64::{self, Access};
 
 /// An overrun is survived this far beyond a block's pages.
