@@ -4,7 +4,6 @@
 use std::cell::RefCell;
 use std::mem::ManuallyDrop;
 
-use davit_omp::events::Copy;
 use davit_omp::{ConstructKind, Item, Label, Site};
 
 use super::ledger::At;
@@ -23,8 +22,6 @@ pub(super) struct Context {
     pub kernel: String,
     /// Its parameters, each with its value.
     pub parameters: Vec<(Item, usize)>,
-    /// The construct's copies to the host, whose data is there once the session has settled.
-    pub arriving: Vec<Copy>,
 }
 
 pub(super) fn with<T>(work: impl FnOnce(&mut Context) -> T) -> T {
@@ -40,7 +37,6 @@ pub(super) fn with<T>(work: impl FnOnce(&mut Context) -> T) -> T {
                 mapped: Vec::new(),
                 kernel: String::new(),
                 parameters: Vec::new(),
-                arriving: Vec::new(),
             }))
         };
     }

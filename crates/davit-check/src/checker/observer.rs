@@ -237,9 +237,7 @@ fn after_copies(device: usize, entering: bool, changes: &[Change]) {
         removed().try_for_each(|c| session.post(&Request::Unmap { address: c.mapping.device }))?;
         session.settle()
     });
-    let arrived = context::with(|now| std::mem::take(&mut now.arriving));
     ledger::with(|ledger| {
-        arrived.iter().for_each(|copy| note_transfer(ledger, copy));
         for change in removed() {
             ledger.end((device, change.mapping.device), Action::Unmapped, at.clone());
         }
@@ -287,11 +285,7 @@ fn after_copy(copy: &Copy) {
     {
         tell(device, Session::settle);
     }
-    if copy.to.device.is_none() && copy.purpose != Purpose::Routine {
-        context::with(|now| now.arriving.push(*copy));
-    } else {
-        ledger::with(|ledger| note_transfer(ledger, copy));
-    }
+    ledger::with(|ledger| note_transfer(ledger, copy));
 }
 
 fn note_transfer(ledger: &mut Ledger, copy: &Copy) {

@@ -69,7 +69,12 @@ impl Copier<'_> {
     /// # Safety
     /// The steps' ranges are valid.
     unsafe fn copy_each(self, steps: &[Step]) -> Result<()> {
-        let is_direct = |step: &Step, limit| self.device.copies_are_quick && step.bytes <= limit;
+        if !self.device.copies_are_quick {
+            let transfers = steps.iter().map(transfer);
+            // SAFETY: the ranges are valid, and the steps outlive the call.
+            return self.reported(steps, |_| unsafe { self.device.device.copy_all_raw(transfers) });
+        }
+        let is_direct = |step: &Step, limit| step.bytes <= limit;
         let copy = |step: &Step| {
             // SAFETY: the ranges are valid, and a direct copy is made only where the host can
             // address the device's memory.
