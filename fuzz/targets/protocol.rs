@@ -5,7 +5,7 @@
 use std::collections::VecDeque;
 
 use davit_check::protocol::{Connection, Reply, Request};
-use davit_check::record::{Counter, Journal, Record};
+use davit_check::findings::{Counter, Journal, Record};
 use davit_profile::{Profile, write_trace};
 
 const TABLE_BYTES: usize = 32 << 10;

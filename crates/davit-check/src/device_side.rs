@@ -49,11 +49,15 @@ impl DeviceSide {
     }
 }
 
+/// # Safety
+/// The pointer and the length are those of a slice that nothing else uses meanwhile.
 unsafe extern "C" fn bind(image: *mut u8, bytes: usize, device: usize) -> bool {
     // SAFETY: the worker passes a slice of its own.
     cpu_device::bind(unsafe { std::slice::from_raw_parts_mut(image, bytes) }, device).is_ok()
 }
 
+/// # Safety
+/// The pointer and the count are those of a slice.
 unsafe extern "C" fn redirect(device: usize, pairs: *const [usize; 2], count: usize) {
     static TABLE: Mutex<Option<IndirectCalls>> = Mutex::new(Rank::CheckSession, None);
     let mut table = TABLE.lock();
@@ -65,16 +69,23 @@ unsafe extern "C" fn redirect(device: usize, pairs: *const [usize; 2], count: us
     ));
 }
 
+/// # Safety
+/// The image stays loaded until the result is given to `detach`.
 unsafe extern "C" fn attach(address: usize) -> *mut c_void {
     // SAFETY: the worker detaches an image before it unloads it.
     Box::into_raw(Box::new(unsafe { cpu_device::attach(address) })).cast()
 }
 
+/// # Safety
+/// The pointer is one that `attach` gave, and is not used again.
 unsafe extern "C" fn detach(attached: *mut c_void) {
     // SAFETY: the worker passes what `attach` gave, once.
     drop(unsafe { Box::from_raw(attached.cast::<Option<LoadedImage>>()) });
 }
 
+/// # Safety
+/// The name and its length are those of a slice. The body may be called with the context, on any
+/// thread, until this returns.
 unsafe extern "C" fn run(
     request: &Request,
     name: *const u8,

@@ -2,19 +2,36 @@
 //!
 //! | Process | Code | Job |
 //! |---|---|---|
-//! | the program | `layer`, `checker`, `strict` | forwards device work, and keeps each mapping's history |
+//! | the program | this crate | forwards device work, and keeps each mapping's history |
 //! | a worker for each device | `davit-worker` | holds device memory, runs and watches kernels |
-//! | the `davit` command | `davit-cli` | turns [`record`]s into reports |
+//! | the `davit` command | `davit-cli` | turns [`findings`] into reports |
 //!
-//! This crate is an implementation detail of davit and promises no stable interface. The checked
-//! program's `free` takes the ledger's lock, so nothing else is locked under that one.
+//! A worker has its own address space, so that a pointer of either side faults on the other. The
+//! command writes the report, so that it survives whatever happens to the program.
+//!
+//! In the program, each of these modules uses only those above it.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `strict` | Talks to the workers, and decides which launches they watch. |
+//! | `checker` | Follows OpenMP's events, and puts a name, a place and a history to each fault. |
+//! | `layer` | Wraps the platforms, and gives their commands to the other two. |
+//!
+//! # Invariants
+//!
+//! - A command is carried out from its own arguments and its label. What the checker knows of the
+//!   running construct only adds names, and mappings to compare with the host.
+//! - Which launches are watched follows from counts, never from the clock.
+//! - The checked program's `free` takes the ledger's lock, so nothing else is locked under that one.
+//!
+//! This crate is an implementation detail of davit and promises no stable interface.
 
 mod checker;
 pub mod device_side;
+pub mod findings;
 mod layer;
 pub mod pages;
 pub mod protocol;
-pub mod record;
 pub mod ring;
 pub mod segment;
 pub mod stack;

@@ -13,7 +13,7 @@ use davit_omp::Convention;
 use davit_process::loader::{self, Library};
 use serde::{Deserialize, Serialize, Serializer};
 
-use crate::record::{Fault, Frame};
+use crate::findings::{Fault, Frame};
 
 /// The unit in which memory is protected.
 pub const PAGE: usize = 4096;
@@ -100,13 +100,13 @@ impl Libraries {
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 #[allow(missing_docs, reason = "each variant describes its fields")]
 pub enum Request<'a> {
-    /// Makes pages usable.
+    /// Makes pages readable and writable.
     Open { pages: Range<usize> },
-    /// Drops pages, which fault from now on.
+    /// Discards pages, and makes them `PROT_NONE`.
     Close { pages: Range<usize> },
     /// Attaches a System V segment of the memory that all share.
     Share { segment: i32, address: usize },
-    /// Starts a block in open pages. A guarded one has those pages to itself.
+    /// Starts a block in pages that have had `Open`. A guarded one has those pages to itself.
     Allocate { range: Range<usize>, is_guarded: bool },
     /// The range, which ends a block or is an image's variable, is a copy of host storage.
     Map { range: Range<usize>, is_global: bool },
@@ -163,18 +163,18 @@ pub enum Reply<'a> {
     /// The image has no such name.
     Missing,
     /// All earlier requests are done. Watching them took about `cost` microseconds.
-    Done { sightings: Vec<Sighting>, cost: usize },
+    Done { reports: Vec<FaultReport>, cost: usize },
     /// The request failed.
     Refused { message: String },
     /// Device code crashed, and the worker is gone.
-    Crashed { sightings: Vec<Sighting>, crash: Crash },
+    Crashed { reports: Vec<FaultReport>, crash: Crash },
     /// Device code called `exit`.
     Exited { status: i32 },
 }
 
 /// A mistake that the worker saw and survived.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub struct Sighting {
+pub struct FaultReport {
     /// The address of the block concerned.
     pub block: usize,
     /// What is wrong.
@@ -195,14 +195,14 @@ pub struct Crash {
     /// The general registers.
     pub registers: Vec<usize>,
     /// The likeliest pointer in device memory to have led there.
-    pub lead: Option<Lead>,
+    pub stored: Option<StoredPointer>,
     /// The stack.
     pub frames: Vec<Frame>,
 }
 
 /// A pointer that is stored in device memory.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub struct Lead {
+pub struct StoredPointer {
     /// The address of the block that holds it.
     pub block: usize,
     /// Where it is in the block.
@@ -226,7 +226,7 @@ fn in_one_piece<S: Serializer>(data: &[u8], serializer: S) -> Result<S::Ok, S::E
 
 /// How unlikely it is that an access went through a pointer: the lower, the likelier. `None` if it
 /// is too far away.
-pub fn remoteness(pointer: usize, access: usize, registers: &[usize]) -> Option<(bool, usize)> {
+pub fn implausibility(pointer: usize, access: usize, registers: &[usize]) -> Option<(bool, usize)> {
     const FARTHEST: usize = 1 << 32;
     let is_held = registers.contains(&pointer);
     // Indices are seldom negative.
@@ -313,7 +313,7 @@ mod tests {
 
         let frames = vec![Frame { object: "é".into(), offset: 7 }];
         let fault = Fault::OutOfBounds { offset: -4, is_write: true };
-        let reply = Reply::Done { sightings: vec![Sighting { block: 9, fault, frames }], cost: 3 };
+        let reply = Reply::Done { reports: vec![FaultReport { block: 9, fault, frames }], cost: 3 };
         worker.post(&reply).unwrap();
         drop(worker);
         assert_eq!(program.receive::<Reply>().unwrap(), reply);

@@ -15,7 +15,7 @@ const CAPACITY: usize = 512 << 10;
 const BATCH: usize = CAPACITY / 8;
 const SPIN: Duration = Duration::from_micros(50);
 /// How long it may take to notice that the other side is gone.
-pub const PATROL: Duration = Duration::from_millis(50);
+pub const LIVENESS_INTERVAL: Duration = Duration::from_millis(50);
 const HEADER: usize = 4096;
 
 /// What one side tells the other.
@@ -110,7 +110,7 @@ impl Ring {
     /// Says whether the other side is gone.
     fn sleep(&mut self) -> bool {
         self.sleeps += 1;
-        let limit = libc::timespec { tv_sec: 0, tv_nsec: PATROL.as_nanos() as i64 };
+        let limit = libc::timespec { tv_sec: 0, tv_nsec: LIVENESS_INTERVAL.as_nanos() as i64 };
         let word = self.mine.is_asleep.as_ptr();
         // SAFETY: the word and the limit are live.
         let woken = unsafe { libc::syscall(libc::SYS_futex, word, libc::FUTEX_WAIT, 1, &limit) };

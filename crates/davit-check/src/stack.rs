@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, c_void};
 
-use crate::record::Frame;
+use crate::findings::Frame;
 
 const DEPTH: usize = 32;
 

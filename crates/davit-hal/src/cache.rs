@@ -88,7 +88,9 @@ impl Entry {
 
     fn read(&self) -> Option<Vec<u8>> {
         let (mut file, mut content) = (File::open(&self.path).ok()?, Vec::new());
-        exposure(&self.path, &file.metadata().ok()?).is_none().then_some(())?;
+        if exposure(&self.path, &file.metadata().ok()?).is_some() {
+            return None;
+        }
         file.read_to_end(&mut content).ok()?;
         let (checksum, binary) = content.strip_prefix(&self.key[..])?.split_first_chunk()?;
         let _ = file.set_modified(SystemTime::now());

@@ -6,6 +6,25 @@
 //!
 //! Every device shares the process's address space in the sense of unified addressing: a device
 //! address is a `usize` that no host object has, though the host may not be able to read it.
+//!
+//! # Invariants
+//!
+//! - No driver is linked. One is opened when its devices are first asked for, and never unloaded.
+//! - Code above this crate asks for [`Capabilities`], and never tests which [`Backend`] it has.
+//! - Tools stand in front of devices as a [`Layer`]. No backend knows of one.
+//! - Images may be damaged, and some drivers crash on that, so [`image`] checks them in safe code.
+//!
+//! # Folders
+//!
+//! | Folder | Holds |
+//! |---|---|
+//! | `cpu`, `cuda_hip`, `level_zero`, `opencl` | The backends. Each is listed in [`PLATFORMS`]. |
+//! | `spirv_common` | What the last two share. |
+//! | `bindings` | The kit with which a backend opens and declares its driver. |
+//! | `image` | The readers of device code, by format. |
+//!
+//! System calls go through `libc`. `rustix` was passed over here and in all else that a program loads,
+//! since it bypasses the C library, where sanitizers and the tests of failures intercept them.
 
 mod backend;
 mod bindings;
@@ -34,7 +53,7 @@ pub use info::{
 pub use kernel::{Arguments, Kernel};
 pub use layer::Layer;
 
-/// Every backend, GPUs first.
+/// Every backend, GPUs first. One that is on only when asked for answers `Unavailable` until then.
 pub static PLATFORMS: &[&dyn Platform] = &[
     &cuda_hip::GpuPlatform(Backend::Cuda),
     &cuda_hip::GpuPlatform(Backend::Hip),

@@ -1,7 +1,7 @@
 //! What a mapping held at its last transfer, and so which side has changed it since.
 //!
-//! Two bytes stand for each word of four, which keeps a checked program under three times its
-//! mapped bytes. One change in 16,384 goes unnoticed. All offsets count from the mapping's start.
+//! Each word of four bytes has a fingerprint of two, which keeps a checked program under three times
+//! its mapped bytes. One change in 16,384 goes unnoticed. Offsets count from the mapping's start.
 #![forbid(unsafe_code)]
 
 use std::collections::BTreeMap;
@@ -16,7 +16,7 @@ const KNOWN: u16 = 1;
 /// The host's side got or gave the same value.
 const MIRRORED: u16 = 2;
 
-fn print(word: [u8; WORD]) -> u16 {
+fn fingerprint(word: [u8; WORD]) -> u16 {
     (u32::from_le_bytes(word).wrapping_mul(0x9e37_79b9) >> 16) as u16 | KNOWN | MIRRORED
 }
 
@@ -26,14 +26,14 @@ fn word_at(bytes: &[u8], index: usize) -> [u8; WORD] {
 }
 
 fn has_changed(word: [u8; WORD], baseline: u16) -> bool {
-    let is_same = (baseline | MIRRORED == print(word)) | (baseline == 0) & (word == POISON);
+    let is_same = (baseline | MIRRORED == fingerprint(word)) | (baseline == 0) & (word == POISON);
     !is_same
 }
 
 pub(crate) struct Baseline {
-    prints: Vec<u16>,
+    fingerprints: Vec<u16>,
     has_been_transferred: bool,
-    /// A bit for each byte that only the host has the news of, by piece of a page's size.
+    /// One bit per byte: set if the host changed it since the last transfer. By page-sized piece.
     stale: BTreeMap<usize, Box<[u8; PAGE / 8]>>,
     /// For a small mapping, each side as it was when a host change was last seen. With these, the
     /// later of two changes to one word is known.
@@ -42,9 +42,12 @@ pub(crate) struct Baseline {
 
 impl Baseline {
     pub fn new(bytes: usize) -> Self {
-        let prints = vec![0; bytes.div_ceil(WORD)];
-        crate::pages::prefer_huge_pages(prints.as_ptr() as usize, size_of_val(&prints[..]));
-        Self { prints, has_been_transferred: false, stale: BTreeMap::new(), sides: None }
+        let fingerprints = vec![0; bytes.div_ceil(WORD)];
+        crate::pages::prefer_huge_pages(
+            fingerprints.as_ptr() as usize,
+            size_of_val(&fingerprints[..]),
+        );
+        Self { fingerprints, has_been_transferred: false, stale: BTreeMap::new(), sides: None }
     }
 
     pub fn has_been_transferred(&self) -> bool {
@@ -57,19 +60,19 @@ impl Baseline {
         range.start.div_ceil(WORD).min(end)..end
     }
 
-    /// Takes the device's side, just after a transfer of the range.
+    /// Fingerprints a range of the device's side, just after it was transferred.
     pub fn record(&mut self, device: &[u8], range: Range<usize>, is_mirrored: bool) {
         self.has_been_transferred = true;
         let whole = Self::whole_words(&range, device.len());
         for index in [range.start / WORD, (range.end - 1) / WORD] {
             let is_mirrored = is_mirrored && whole.contains(&index);
-            self.prints[index] =
-                print(word_at(device, index)) & !(MIRRORED * u16::from(!is_mirrored));
+            self.fingerprints[index] =
+                fingerprint(word_at(device, index)) & !(MIRRORED * u16::from(!is_mirrored));
         }
         let mask = if is_mirrored { !0 } else { !MIRRORED };
         let words = device.as_chunks().0.get(whole.start..).unwrap_or_default();
-        for (slot, word) in self.prints[whole].iter_mut().zip(words) {
-            *slot = print(*word) & mask;
+        for (slot, word) in self.fingerprints[whole].iter_mut().zip(words) {
+            *slot = fingerprint(*word) & mask;
         }
         if let Some((host, _)) = &mut self.sides {
             host[range.clone()].copy_from_slice(&device[range.clone()]);
@@ -89,7 +92,7 @@ impl Baseline {
         self.stale.extract_if(pieces, is_clear).for_each(drop);
     }
 
-    /// The first word in the range that the device has changed, and that `is_lost` says so of.
+    /// The first word in the range that the device has changed, and for which `is_lost` holds.
     pub fn first_result(
         &self,
         device: &[u8],
@@ -102,18 +105,18 @@ impl Baseline {
         // Without an early exit, the common case is vectorized.
         let is_suspect = |run: &Range<usize>| {
             words.get(run.clone()).is_none_or(|words| {
-                let pairs = words.iter().zip(&self.prints[run.clone()]);
-                pairs.fold(false, |any, (word, &print)| any | has_changed(*word, print))
+                let pairs = words.iter().zip(&self.fingerprints[run.clone()]);
+                pairs.fold(false, |any, (word, &fingerprint)| any | has_changed(*word, fingerprint))
             })
         };
         let changed = runs.filter(is_suspect).flatten();
         changed
-            .filter(|&index| has_changed(word_at(device, index), self.prints[index]))
+            .filter(|&index| has_changed(word_at(device, index), self.fingerprints[index]))
             .map(|index| index * WORD)
             .find(|&offset| is_lost(offset..device.len().min(offset + WORD)))
     }
 
-    /// Takes what the host holds for one piece. `is_exempt` words differ by design.
+    /// Marks the bytes of one piece that the host has changed. `is_exempt` words differ by design.
     pub fn compare_host(
         &mut self,
         device: &[u8],
@@ -126,8 +129,8 @@ impl Baseline {
         for index in 0..host.len().div_ceil(WORD) {
             let (place, offset) = (start / WORD + index, start + index * WORD);
             let (on_host, on_device) = (word_at(host, index), word_at(device, place));
-            let baseline = self.prints[place];
-            if baseline & MIRRORED == 0 || baseline == print(on_host) || is_exempt(offset) {
+            let baseline = self.fingerprints[place];
+            if baseline & MIRRORED == 0 || baseline == fingerprint(on_host) || is_exempt(offset) {
                 continue;
             }
             let shift = index % 2 * WORD;
@@ -145,7 +148,7 @@ impl Baseline {
                 let bytes = WORD.min(device.len() - offset);
                 hosts[offset..][..bytes].copy_from_slice(&on_host[..bytes]);
                 devices[offset..][..bytes].copy_from_slice(&on_device[..bytes]);
-            } else if baseline != print(on_device) {
+            } else if baseline != fingerprint(on_device) {
                 // Both sides have changed it, in an order that is not known.
                 continue;
             }
@@ -177,7 +180,7 @@ impl Baseline {
         bits.is_some_and(|bits| bits[offset % PAGE / 8] >> (offset % 8) & 1 != 0)
             && match &self.sides {
                 Some((_, devices)) => devices[offset] == word()[offset % WORD],
-                None => self.prints[index] == print(word()),
+                None => self.fingerprints[index] == fingerprint(word()),
             }
     }
 }

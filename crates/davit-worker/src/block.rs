@@ -1,8 +1,8 @@
 //! One block of device memory: its bounds, the canaries beside them, and its unwritten parts.
 //!
-//! A block's pages are open whenever its methods run, apart from those that a watch has closed; a
-//! watch opens what it asks about. While a kernel runs, its threads may write any byte, so then the
-//! bytes are reached only through [`Block::load`] and never borrowed.
+//! A block's pages are accessible whenever its methods run: a watch lifts `PROT_NONE` from those that
+//! it asks about. While a kernel runs, its threads may write any byte, so then the bytes are reached
+//! only through [`Block::load`] and never borrowed.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicU8, Ordering};
@@ -69,7 +69,7 @@ impl Block {
     /// A copy of the bytes at an offset, which a kernel may be writing. Poison follows the last.
     pub fn load<const BYTES: usize>(&self, offset: usize) -> [u8; BYTES] {
         std::array::from_fn(|index| match offset + index {
-            // SAFETY: the byte is within the block, and its page is open.
+            // SAFETY: the byte is within the block, and its page is accessible.
             at if at < self.range.len() => unsafe {
                 AtomicU8::from_ptr((self.range.start + at) as *mut u8).load(Ordering::Relaxed)
             },
@@ -111,9 +111,10 @@ impl Block {
 
     /// Notes that the bytes at these offsets may be poison.
     pub fn suspect(&mut self, offsets: Range<usize>) {
-        let lead = self.range.start % PAGE;
+        let into_page = self.range.start % PAGE;
         self.unwritten.resize(self.pages().len() / PAGE, false);
-        self.unwritten[(lead + offsets.start) / PAGE..(lead + offsets.end).div_ceil(PAGE)]
+        self.unwritten
+            [(into_page + offsets.start) / PAGE..(into_page + offsets.end).div_ceil(PAGE)]
             .fill(true);
     }
 
@@ -164,7 +165,7 @@ impl Block {
             || !rest.is_empty() && POISON.starts_with(rest)
     }
 
-    /// Drops the pages that have been written all over, and says how many were looked at.
+    /// Clears `unwritten` for the pages that have no poison left, and says how many were scanned.
     pub fn review_unwritten(&mut self) -> usize {
         let suspects = self.unwritten.iter().filter(|&&is_suspect| is_suspect).count();
         for page in 0..self.unwritten.len() {

@@ -15,9 +15,10 @@ use crate::state::{self, Worker};
 use crate::x86_64::Interrupted;
 use crate::{images, watch::Watch};
 
-/// While one thread steps, a page is open to all. So a thread keeps the turn until it has not
-/// trapped for this long, and the others wait in their handlers.
-const TURN: Duration = Duration::from_micros(200);
+/// While one thread single-steps, the page is accessible to all. So a thread keeps the right to step
+/// until it has not trapped for this long, and the others wait in their handlers. This only orders
+/// the kernel's threads, as the system's scheduler does anyway.
+const STEP_LEASE: Duration = Duration::from_micros(200);
 
 static IN_DEVICE_CODE: AtomicBool = AtomicBool::new(false);
 /// The thread that is in the middle of a step.
@@ -56,6 +57,8 @@ pub(crate) fn during<T>(device_code: impl FnOnce() -> T) -> T {
     result
 }
 
+/// # Safety
+/// It is called by the system, as a handler that was installed with `SA_SIGINFO`.
 unsafe extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
     // SAFETY: the system passes both structures, and `errno` is this thread's.
     unsafe {
@@ -85,11 +88,11 @@ fn handle(signal: c_int, address: Option<usize>, mut code: Interrupted<'_>, thre
                 return STEPPER.store(0, Ordering::Relaxed);
             }
             (Some(watch), Some(address)) if watch.covers(memory, address) => {
-                if watch.has_opened(address) {
+                if watch.is_released(address) {
                     return;
                 }
                 let is_anothers =
-                    |(last, when): (_, Instant)| last != thread && when.elapsed() < TURN;
+                    |(last, when): (_, Instant)| last != thread && when.elapsed() < STEP_LEASE;
                 if stepper == thread || stepper == 0 && !last_step().is_some_and(is_anothers) {
                     if watch.trap(memory, code.instruction(), address, &code.accesses(address)) {
                         code.set_stepping(true);
@@ -101,7 +104,7 @@ fn handle(signal: c_int, address: Option<usize>, mut code: Interrupted<'_>, thre
             _ => crash(&mut worker, signal, address, &code),
         }
         drop(worker);
-        std::thread::sleep(TURN / 2);
+        std::thread::sleep(STEP_LEASE / 2);
     }
 }
 
@@ -113,7 +116,7 @@ fn crash(worker: &mut Worker, signal: c_int, address: Option<usize>, code: &Inte
         signal,
         address,
         is_write: code.is_write(),
-        lead: address.and_then(|address| worker.memory.lead_to(address, &registers)),
+        stored: address.and_then(|address| worker.memory.likeliest_pointer(address, &registers)),
         registers,
         frames: images::frames_at(code.instruction()),
     };
@@ -124,8 +127,8 @@ fn crash(worker: &mut Worker, signal: c_int, address: Option<usize>, code: &Inte
     }
     // SAFETY: a thread that will never run again may hold the streams' locks.
     unsafe { [stdout, stderr].into_iter().for_each(|stream| _ = fflush_unlocked(stream)) };
-    let sightings = worker.memory.take_sightings();
-    let _ = worker.answer(&Reply::Crashed { sightings, crash });
+    let reports = worker.memory.take_reports();
+    let _ = worker.answer(&Reply::Crashed { reports, crash });
     // SAFETY: it has no preconditions.
     unsafe { libc::_exit(1) }
 }

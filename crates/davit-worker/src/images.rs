@@ -6,8 +6,8 @@ use std::sync::OnceLock;
 
 use davit::{Arguments, Error, ErrorKind, Grid, Kernel, Program, Result, SymbolKind};
 use davit_check::device_side::{self, DeviceSide, Request};
+use davit_check::findings::Frame;
 use davit_check::protocol::{Call, Libraries, Passing, Reply};
-use davit_check::record::Frame;
 use davit_check::stack;
 use davit_process::lock::{Mutex, MutexGuard};
 

@@ -5,6 +5,11 @@
 //! unchanged while it matches its fingerprint. So an access that goes unwatched can hide a mistake,
 //! but cannot make one up.
 //!
+//! - Memory changes only between launches, by requests. Device code runs with no lock held, so the
+//!   signal handlers may take any.
+//! - Kernels may corrupt the C library's heap, so the worker has its own.
+//! - The worker ends with the program, and is not its child, since the program may `wait` for any.
+//!
 //! This crate is an implementation detail of davit and promises no stable interface.
 
 mod baseline;

@@ -6,7 +6,7 @@ use std::os::unix::process::CommandExt;
 
 use davit_check::pages;
 use davit_check::protocol;
-use davit_check::ring::{PATROL, Ring};
+use davit_check::ring::{LIVENESS_INTERVAL, Ring};
 use davit_check::segment::{self, Segment};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
@@ -79,7 +79,7 @@ fn randomize_addresses() -> io::Result<()> {
 /// the rings.
 fn end_with_program(rings: i32, process: Option<OwnedFd>) {
     let mut end = Vec::from_iter(process.iter().map(|process| PollFd::new(process, PollFlags::IN)));
-    let interval = Timespec::try_from(PATROL).ok();
+    let interval = Timespec::try_from(LIVENESS_INTERVAL).ok();
     while poll(&mut end, interval.as_ref()).unwrap_or(0) == 0 && !segment::is_abandoned(rings) {}
     // SAFETY: it has no preconditions.
     unsafe { libc::_exit(0) }

@@ -8,8 +8,8 @@ use std::io;
 use std::mem::discriminant;
 use std::ops::Range;
 
-use davit_check::protocol::{Lead, Route, Sighting, remoteness};
-use davit_check::record::{Fault, Frame};
+use davit_check::findings::{Fault, Frame};
+use davit_check::protocol::{FaultReport, Route, StoredPointer, implausibility};
 
 use crate::baseline::Baseline;
 use crate::block::{Block, Place};
@@ -26,24 +26,24 @@ pub(crate) struct Memory {
     /// Blocks that may not be filled yet.
     fresh: Vec<usize>,
     launches: u64,
-    pub sightings: Sightings,
+    pub reports: PendingReports,
 }
 
 /// At most one of each kind for each block, until they are sent.
-pub(crate) struct Sightings(Vec<Sighting>);
+pub(crate) struct PendingReports(Vec<FaultReport>);
 
-impl Sightings {
+impl PendingReports {
     pub fn find(&mut self, block: &Block, like: &Fault) -> Option<&mut Fault> {
-        let same = |s: &&mut Sighting| {
+        let same = |s: &&mut FaultReport| {
             s.block == block.range.start && discriminant(&s.fault) == discriminant(like)
         };
-        // An array of structs can have a block, and a sighting, for each element.
-        self.0.iter_mut().rev().take(64).find(same).map(|sighting| &mut sighting.fault)
+        // An array of structs can have a block, and a report, for each element.
+        self.0.iter_mut().rev().take(64).find(same).map(|report| &mut report.fault)
     }
 
     pub fn add(&mut self, block: &Block, fault: Fault, frames: impl FnOnce() -> Vec<Frame>) {
         if self.find(block, &fault).is_none() {
-            self.0.push(Sighting { block: block.range.start, fault, frames: frames() });
+            self.0.push(FaultReport { block: block.range.start, fault, frames: frames() });
         }
     }
 }
@@ -64,18 +64,12 @@ fn is_spent_scratch(block: &Block, baseline: &Baseline) -> bool {
 
 impl Memory {
     pub const fn new() -> Self {
-        let sightings = Sightings(Vec::new());
-        Self {
-            blocks: BTreeMap::new(),
-            reach: Vec::new(),
-            fresh: Vec::new(),
-            launches: 0,
-            sightings,
-        }
+        let reports = PendingReports(Vec::new());
+        Self { blocks: BTreeMap::new(), reach: Vec::new(), fresh: Vec::new(), launches: 0, reports }
     }
 
-    pub fn take_sightings(&mut self) -> Vec<Sighting> {
-        std::mem::take(&mut self.sightings.0)
+    pub fn take_reports(&mut self) -> Vec<FaultReport> {
+        std::mem::take(&mut self.reports.0)
     }
 
     pub fn open(&mut self, pages: Range<usize>) -> io::Result<()> {
@@ -125,13 +119,13 @@ impl Memory {
             return;
         };
         if let Some(offset) = block.take_damage() {
-            self.sightings.add(block, Fault::OutOfBounds { offset, is_write: true }, Vec::new);
+            self.reports.add(block, Fault::OutOfBounds { offset, is_write: true }, Vec::new);
         }
         if !is_spent_scratch(block, &baseline)
             && let Some(offset) =
                 baseline.first_result(block.bytes(), 0..block.range.len(), |_| true)
         {
-            self.sightings.add(block, Fault::Discarded { offset }, Vec::new);
+            self.reports.add(block, Fault::Discarded { offset }, Vec::new);
         }
     }
 
@@ -157,7 +151,7 @@ impl Memory {
             && !is_spent_scratch(block, baseline)
             && let Some(offset) = baseline.first_result(device, offsets.clone(), differs)
         {
-            self.sightings.add(block, Fault::Overwritten { offset }, Vec::new);
+            self.reports.add(block, Fault::Overwritten { offset }, Vec::new);
         }
         block.store(start, data);
         if route == Route::Device {
@@ -174,9 +168,8 @@ impl Memory {
             let offsets = range.start - block.range.start..range.end - block.range.start;
             block.fill_to(block.range.len());
             if route != Route::Device {
-                block.unwritten_runs(offsets.clone(), |run| {
-                    note_run(&mut self.sightings, block, run)
-                });
+                block
+                    .unwritten_runs(offsets.clone(), |run| note_run(&mut self.reports, block, run));
             }
             block.record_transfer(offsets, route == Route::Mirror);
         }
@@ -211,7 +204,7 @@ impl Memory {
             let Some(block) = holder(&mut self.blocks, address) else { continue };
             block.may_be_written = true;
             if let Some(offset) = block.take_damage() {
-                self.sightings.add(block, Fault::OutOfBounds { offset, is_write: true }, Vec::new);
+                self.reports.add(block, Fault::OutOfBounds { offset, is_write: true }, Vec::new);
             }
         }
     }
@@ -229,28 +222,28 @@ impl Memory {
         Some(key)
     }
 
-    /// The pointer in device memory that most likely led to an access. No page may be closed.
-    pub fn lead_to(&self, access: usize, registers: &[usize]) -> Option<Lead> {
+    /// The pointer in device memory that most likely led to an access. No page may be `PROT_NONE`.
+    pub fn likeliest_pointer(&self, access: usize, registers: &[usize]) -> Option<StoredPointer> {
         const WORDS_SEARCHED: usize = 1 << 22;
-        let leads = self.blocks.values().flat_map(|block| {
+        let candidates = self.blocks.values().flat_map(|block| {
             let skipped = block.range.start.wrapping_neg() % 8;
             let offsets = (skipped..block.range.len().saturating_sub(7)).step_by(8);
             let is_far = !self.reach.contains(&block.range.start);
             offsets.take(WORDS_SEARCHED).filter_map(move |offset| {
                 let value = usize::from_le_bytes(block.load(offset));
-                let rank = (remoteness(value, access, registers)?, is_far);
-                Some((rank, Lead { block: block.range.start, offset, value }))
+                let rank = (implausibility(value, access, registers)?, is_far);
+                Some((rank, StoredPointer { block: block.range.start, offset, value }))
             })
         });
-        leads.min_by_key(|(rank, _)| *rank).map(|(_, lead)| lead)
+        candidates.min_by_key(|(rank, _)| *rank).map(|(_, pointer)| pointer)
     }
 }
 
 /// Keeps the longest runs, since short ones may be padding.
-fn note_run(sightings: &mut Sightings, block: &Block, run: Range<usize>) {
+fn note_run(reports: &mut PendingReports, block: &Block, run: Range<usize>) {
     let like = Fault::UnwrittenCopy { runs: Vec::new() };
-    sightings.add(block, like.clone(), Vec::new);
-    let Some(Fault::UnwrittenCopy { runs }) = sightings.find(block, &like) else { return };
+    reports.add(block, like.clone(), Vec::new);
+    let Some(Fault::UnwrittenCopy { runs }) = reports.find(block, &like) else { return };
     if runs.len() < RUNS_KEPT {
         runs.push(run);
     } else if let Some(shortest) =

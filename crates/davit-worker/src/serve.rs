@@ -46,8 +46,7 @@ impl Worker {
                     connection.flush()?;
                 }
                 Request::Sync => {
-                    connection
-                        .post(&Reply::Done { sightings: memory.take_sightings(), cost: 0 })?;
+                    connection.post(&Reply::Done { reports: memory.take_reports(), cost: 0 })?;
                     connection.flush()?;
                 }
                 Request::Load { image, libraries, data } => {
@@ -87,7 +86,7 @@ pub(crate) fn serve(device: usize, transport: Box<dyn Transport>) -> io::Result<
     }
     let mut images = Images::new(device);
     let cause = loop {
-        if let Err(cause) = take_turn(&mut images) {
+        if let Err(cause) = serve_one_job(&mut images) {
             break cause;
         }
     };
@@ -96,7 +95,7 @@ pub(crate) fn serve(device: usize, transport: Box<dyn Transport>) -> io::Result<
     unsafe { libc::_exit(1) }
 }
 
-fn take_turn(images: &mut Images) -> io::Result<()> {
+fn serve_one_job(images: &mut Images) -> io::Result<()> {
     let job = worker().next_job(images)?;
     let is_launch = matches!(job, Job::Launch(_));
     // SAFETY: the program answers for its own code and arguments.
@@ -117,7 +116,7 @@ fn take_turn(images: &mut Images) -> io::Result<()> {
         worker.memory.after_launch();
     }
     let reply = match outcome {
-        Ok(()) => Reply::Done { sightings: worker.memory.take_sightings(), cost },
+        Ok(()) => Reply::Done { reports: worker.memory.take_reports(), cost },
         Err(cause) => Reply::Refused { message: cause.to_string() },
     };
     worker.answer(&reply)

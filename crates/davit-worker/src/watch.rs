@@ -1,19 +1,20 @@
 //! Watching one launch access by access.
 //!
-//! The pages on which a mistake could hide are closed: those that a block only partly covers, and
-//! those with poison or stale bytes. An access to one traps, is judged, and is stepped over with the
-//! page open. That takes microseconds, so a page is left open once it has had its share: it goes on
-//! being watched while accesses reach new addresses that matter, and for a few that do not.
+//! The pages on which a mistake could hide are protected with `PROT_NONE`: those that a block only
+//! partly covers, and those with poison or stale bytes. An access to one raises SIGSEGV, is judged,
+//! and is single-stepped with the page accessible. That takes microseconds, so each page is released
+//! for the rest of the launch once it has had its share of traps. It stays protected while accesses
+//! reach new addresses that matter, and for a few that do not.
 
 use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 
+use davit_check::findings::Fault;
 use davit_check::protocol::PAGE;
-use davit_check::record::Fault;
 
 use crate::block::{Block, Place};
 use crate::images;
-use crate::memory::{Memory, Sightings};
+use crate::memory::{Memory, PendingReports};
 use crate::pages::page_of;
 use crate::x86_64::{self, Access};
 
@@ -30,37 +31,40 @@ const STEPPED_BYTES: usize = 2 * PAGE;
 const TRAPS_PER_EDGE: usize = 24;
 const TRAPS_PER_RUN: usize = 200;
 const MICROSECONDS_TO_TRAP: usize = 30;
-const MICROSECONDS_TO_CLOSE: usize = 10;
+const MICROSECONDS_TO_PROTECT: usize = 10;
 
 pub(crate) struct Watch {
+    /// The traps that the launch may take before only the edges of blocks stay protected.
     allowance: usize,
     traps: usize,
     cost: usize,
-    /// Every range that was closed, for opening at the end.
-    closed: Vec<Range<usize>>,
-    /// The parts of them that are open for good.
-    opened: Vec<Range<usize>>,
-    /// Guard pages that were opened to let an overrun go on.
+    /// Every range that was protected, to be made accessible at the end.
+    protected: Vec<Range<usize>>,
+    /// The parts of them that are accessible for the rest of the launch.
+    released: Vec<Range<usize>>,
+    /// Guard pages that were made accessible to let an overrun go on.
     breached: Vec<usize>,
     pages: HashMap<usize, PageUse>,
-    /// For each block, the size of the next range that a write opens.
+    /// For each block, the size of the next range that a write releases.
     strides: HashMap<usize, usize>,
-    /// The pages to close again after the instruction that is being stepped.
+    /// The pages to protect again after the instruction that is being stepped.
     stepped: Vec<usize>,
 }
 
 struct PageUse {
+    /// From the lowest address that was accessed to the highest.
     seen: Range<usize>,
+    /// The traps that showed nothing new.
     repeats: usize,
 }
 
-fn protect(pages: Range<usize>, is_open: bool) {
-    let access = if is_open { libc::PROT_READ | libc::PROT_WRITE } else { libc::PROT_NONE };
-    // SAFETY: these are pages of device data. If closing fails, they only go unwatched.
+fn set_access(pages: Range<usize>, is_accessible: bool) {
+    let access = if is_accessible { libc::PROT_READ | libc::PROT_WRITE } else { libc::PROT_NONE };
+    // SAFETY: these are pages of device data. If protecting them fails, they only go unwatched.
     unsafe { libc::mprotect(pages.start as _, pages.len(), access) };
 }
 
-/// The block's first and last page, where it leaves a part of them over.
+/// The block's edges: its first and last page, if it covers them only in part.
 fn edges(block: &Block) -> impl Iterator<Item = usize> + use<> {
     let (is_guarded, Range { start, end }) = (block.place == Place::Guarded, block.range.clone());
     [start, end].into_iter().filter(move |edge| is_guarded && edge % PAGE != 0).map(page_of)
@@ -86,26 +90,26 @@ impl Watch {
         if memory.blocks.len() <= FEW_BLOCKS {
             keys.extend(memory.blocks.keys());
         }
-        let (mut closed, mut cost, mut expected_traps) = (Vec::new(), 0, 0);
+        let (mut protected, mut cost, mut expected_traps) = (Vec::new(), 0, 0);
         for key in keys {
             let Some(block) = memory.blocks.get_mut(&key) else { continue };
             cost += block.review_unwritten() / 2;
             let runs = suspect_runs(block);
             let alone = edges(block).filter(|edge| !runs.iter().any(|run| run.contains(edge)));
             expected_traps += edges(block).count() * TRAPS_PER_EDGE + runs.len() * TRAPS_PER_RUN;
-            closed.extend(alone.map(|edge| edge..edge + PAGE));
-            closed.extend(runs);
+            protected.extend(alone.map(|edge| edge..edge + PAGE));
+            protected.extend(runs);
         }
-        closed.dedup();
-        closed.iter().for_each(|pages| protect(pages.clone(), false));
+        protected.dedup();
+        protected.iter().for_each(|pages| set_access(pages.clone(), false));
         Self {
             allowance,
             traps: 0,
             cost: cost
-                + closed.len() * MICROSECONDS_TO_CLOSE
+                + protected.len() * MICROSECONDS_TO_PROTECT
                 + expected_traps.min(2 * allowance) * MICROSECONDS_TO_TRAP,
-            closed,
-            opened: Vec::new(),
+            protected,
+            released: Vec::new(),
             breached: Vec::new(),
             pages: HashMap::new(),
             strides: HashMap::new(),
@@ -115,31 +119,31 @@ impl Watch {
 
     /// Puts every page back as it was, and gives the estimated cost in microseconds.
     pub fn end(self) -> usize {
-        self.closed.into_iter().for_each(|pages| protect(pages, true));
-        self.breached.into_iter().for_each(|page| protect(page..page + PAGE, false));
+        self.protected.into_iter().for_each(|pages| set_access(pages, true));
+        self.breached.into_iter().for_each(|page| set_access(page..page + PAGE, false));
         self.cost
     }
 
-    fn was_closed(&self, address: usize) -> bool {
-        self.closed.iter().any(|pages| pages.contains(&address))
+    fn was_protected(&self, address: usize) -> bool {
+        self.protected.iter().any(|pages| pages.contains(&address))
     }
 
-    /// Whether another thread has opened the page since the fault.
-    pub fn has_opened(&self, address: usize) -> bool {
-        self.opened.iter().rev().any(|pages| pages.contains(&address))
+    /// Whether another thread has released the page since the fault.
+    pub fn is_released(&self, address: usize) -> bool {
+        self.released.iter().rev().any(|pages| pages.contains(&address))
             || self.breached.contains(&page_of(address))
     }
 
     /// Whether a fault at the address is one that the launch survives.
     pub fn covers(&self, memory: &Memory, address: usize) -> bool {
         let is_outside = |key| !memory.blocks[&key].pages().contains(&address);
-        self.was_closed(address) || memory.near(address, OVERRUN).is_some_and(is_outside)
+        self.was_protected(address) || memory.near(address, OVERRUN).is_some_and(is_outside)
     }
 
-    fn open(&mut self, pages: Range<usize>) {
-        protect(pages.clone(), true);
+    fn release(&mut self, pages: Range<usize>) {
+        set_access(pages.clone(), true);
         self.stepped.retain(|page| !pages.contains(page));
-        self.opened.push(pages);
+        self.released.push(pages);
     }
 
     /// Judges the instruction that faulted at a covered address, and lets it run. Says whether it
@@ -152,15 +156,16 @@ impl Watch {
         accesses: &[Access],
     ) -> bool {
         self.traps += 1;
-        if !self.was_closed(fault) {
-            protect(page_of(fault)..page_of(fault) + PAGE, true);
+        if !self.was_protected(fault) {
+            set_access(page_of(fault)..page_of(fault) + PAGE, true);
             self.breached.push(page_of(fault));
         }
         // Judging reads whole words around each access.
         let touched = accesses.iter().flat_map(|a| [a.range.start, a.range.end - 1]).chain([fault]);
         for page in touched.flat_map(|at| [at.saturating_sub(3), at + 3]).map(page_of) {
-            if self.was_closed(page) && !self.has_opened(page) && !self.stepped.contains(&page) {
-                protect(page..page + PAGE, true);
+            if self.was_protected(page) && !self.is_released(page) && !self.stepped.contains(&page)
+            {
+                set_access(page..page + PAGE, true);
                 self.stepped.push(page);
             }
         }
@@ -169,50 +174,50 @@ impl Watch {
             let is_faulting = access.range.contains(&fault);
             let key = memory.near(if is_faulting { fault } else { access.range.start }, OVERRUN);
             let Some(block) = key.and_then(|key| memory.blocks.get_mut(&key)) else { continue };
-            let has_breached = is_faulting && !self.was_closed(fault);
+            let has_breached = is_faulting && !self.was_protected(fault);
             let is_found = judge(
                 block,
                 access,
                 instruction,
                 has_breached.then_some(fault),
-                &mut memory.sightings,
+                &mut memory.reports,
             );
             if is_faulting && !has_breached {
                 is_judged = true;
                 self.account(block, access, page_of(fault), is_found);
             }
         }
-        if !is_judged && self.was_closed(fault) {
+        if !is_judged && self.was_protected(fault) {
             // A neighbour of a variable, or of a packed block.
             self.count_repeat(page_of(fault), self.allowance / 8);
         }
         if self.traps >= 2 * self.allowance {
-            self.closed.clone().into_iter().for_each(|pages| self.open(pages));
+            self.protected.clone().into_iter().for_each(|pages| self.release(pages));
         }
         !self.stepped.is_empty()
     }
 
     pub fn end_step(&mut self) {
-        self.stepped.drain(..).for_each(|page| protect(page..page + PAGE, false));
+        self.stepped.drain(..).for_each(|page| set_access(page..page + PAGE, false));
     }
 
-    fn count_repeat(&mut self, page: usize, patience: usize) {
+    fn count_repeat(&mut self, page: usize, max_repeats: usize) {
         let used = self.pages.entry(page).or_insert(PageUse { seen: 0..0, repeats: 0 });
         used.repeats += 1;
-        if used.repeats > patience {
-            self.open(page..page + PAGE);
+        if used.repeats > max_repeats {
+            self.release(page..page + PAGE);
         }
     }
 
-    /// Opens a range of a block for good, apart from its edges.
-    fn open_inside(&mut self, block: &Block, pages: Range<usize>) {
+    /// Releases a range of a block, apart from its edges.
+    fn release_inside(&mut self, block: &Block, pages: Range<usize>) {
         let inside = match block.place {
             Place::Guarded => block.range.start.next_multiple_of(PAGE)..page_of(block.range.end),
             _ => block.pages(),
         };
         let pages = pages.start.max(inside.start)..pages.end.min(inside.end);
         if !pages.is_empty() {
-            self.open(pages);
+            self.release(pages);
         }
     }
 
@@ -222,12 +227,12 @@ impl Watch {
             (block.range.len() > STEPPED_BYTES, edges(block).any(|e| e == page));
         let has_budget = self.traps < self.allowance;
         if is_found || !has_budget && !is_edge {
-            self.open_inside(block, block.pages());
+            self.release_inside(block, block.pages());
         } else if is_large && !is_edge && !access.is_read {
             let stride = self.strides.entry(block.range.start).or_insert(PAGE / 2);
             *stride = (2 * *stride).min(1 << 40);
             let pages = page & !(*stride - 1)..(page | (*stride - 1)) + 1;
-            self.open_inside(block, pages);
+            self.release_inside(block, pages);
         }
 
         let Range { start, end } = access.range;
@@ -238,18 +243,18 @@ impl Watch {
         let is_suspect = !is_edge
             || block.unwritten.get((page - block.pages().start) / PAGE) == Some(&true)
             || block.baseline.as_ref().is_some_and(|b| b.stale_spans().next().is_some());
-        let is_news = is_lower && page < block.range.start
+        let is_new_ground = is_lower && page < block.range.start
             || is_higher && page + PAGE > block.range.end
             || is_suspect && has_budget && (is_lower || is_higher) && (access.is_read || !is_large);
         // A small block may be written all over first, and only then read.
-        let patience = match (is_suspect && has_budget, is_large) {
+        let max_repeats = match (is_suspect && has_budget, is_large) {
             _ if access.is_repeated => 0,
             (true, false) => self.allowance / 3,
             (false, false) => self.allowance / 25,
             (_, true) => self.allowance / 100,
         };
-        if !self.has_opened(page) && (!is_news || access.is_repeated) {
-            self.count_repeat(page, patience);
+        if !self.is_released(page) && (!is_new_ground || access.is_repeated) {
+            self.count_repeat(page, max_repeats);
         }
     }
 }
@@ -260,7 +265,7 @@ fn judge(
     access: &Access,
     instruction: usize,
     breach: Option<usize>,
-    sightings: &mut Sightings,
+    reports: &mut PendingReports,
 ) -> bool {
     let frames = || images::frames_at(instruction);
     // String routines read whole vectors around their data, though never on another page.
@@ -276,9 +281,9 @@ fn judge(
     if let Some(address) = outside.filter(|_| block.place == Place::Guarded) {
         let offset = address.wrapping_sub(start) as isize;
         let fault = Fault::OutOfBounds { offset, is_write: access.is_write };
-        let is_new = sightings.find(block, &fault).is_none();
+        let is_new = reports.find(block, &fault).is_none();
         if is_new && (access.is_write || breach.is_some() || means_its_reads()) {
-            sightings.add(block, fault, frames);
+            reports.add(block, fault, frames);
         }
     }
     let inside =
@@ -292,11 +297,11 @@ fn judge(
         if block.is_unwritten(inside.clone()) && means_its_reads() {
             is_found = !x86_64::only_merges(instruction);
             if is_found {
-                sightings.add(block, Fault::UnwrittenRead { offset }, frames);
+                reports.add(block, Fault::UnwrittenRead { offset }, frames);
             }
         } else if let Some(offset) = inside.clone().find(|&at| block.is_stale(at)) {
             is_found = true;
-            sightings.add(block, Fault::StaleRead { offset }, frames);
+            reports.add(block, Fault::StaleRead { offset }, frames);
         }
     }
     block.was_read_last = !access.is_write;

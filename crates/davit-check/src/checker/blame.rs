@@ -7,10 +7,10 @@ use davit_omp::events::Copy;
 use davit_omp::{Label, Role};
 
 use super::context;
-use super::journal::Draft;
+use super::journal::PendingFinding;
 use super::ledger::{self, At, Class, Identity, Ledger};
-use crate::protocol::{Crash, Sighting, remoteness};
-use crate::record::{Action, Fault};
+use crate::findings::{Action, Fault};
+use crate::protocol::{Crash, FaultReport, implausibility};
 use crate::strict;
 
 /// The block at an address. One that the ledger lacks is a private copy of the running region's.
@@ -25,10 +25,10 @@ fn identify(ledger: &mut Ledger, device: usize, block: usize) -> Option<Identity
     })
 }
 
-pub(super) fn report_sightings(device: usize, sightings: Vec<Sighting>) {
-    for Sighting { block, fault, frames } in sightings {
+pub(super) fn publish_reports(device: usize, reports: Vec<FaultReport>) {
+    for FaultReport { block, fault, frames } in reports {
         let subject = ledger::with(|ledger| identify(ledger, device, block));
-        // Another thread's request may have brought the sighting of a transfer.
+        // Another thread's request may have brought the report of a transfer.
         let last = |action| subject.as_ref()?.history.iter().rfind(|step| step.action == action);
         let construct = match fault {
             Fault::Overwritten { .. } => last(Action::CopiedIn),
@@ -36,7 +36,8 @@ pub(super) fn report_sightings(device: usize, sightings: Vec<Sighting>) {
             _ => None,
         };
         let construct = construct.map(|step| step.at.clone());
-        Draft { frames, construct, ..Draft::new(fault, device, subject) }.publish();
+        PendingFinding { frames, construct, ..PendingFinding::new(fault, device, subject) }
+            .publish();
     }
 }
 
@@ -48,7 +49,7 @@ pub(super) fn report_crash(device: usize, mut crash: Crash) -> ! {
     });
     let Crash { signal, address, .. } = crash;
     let (fault, subject) = blamed.unwrap_or((Fault::Crash { signal, address }, None));
-    Draft { frames, ..Draft::new(fault, device, subject) }.stop()
+    PendingFinding { frames, ..PendingFinding::new(fault, device, subject) }.stop()
 }
 
 type Blame = (Fault, Option<Identity>);
@@ -68,16 +69,17 @@ fn stray_access(device: usize, owner: usize, address: usize, is_write: bool) -> 
 }
 
 fn host_pointer(device: usize, address: usize, crash: &Crash) -> Option<Blame> {
-    let Crash { is_write, registers, lead, .. } = crash;
+    let Crash { is_write, registers, stored, .. } = crash;
     let is_write = *is_write;
-    let rank = |pointer| remoteness(pointer, address, registers);
+    let rank = |pointer| implausibility(pointer, address, registers);
     let parameter = context::with(|now| {
         let ranked =
             now.parameters.iter().filter_map(|(item, value)| Some((rank(*value)?, item.name)));
         ranked.min_by_key(|&(rank, _)| rank)
     });
-    let lead = lead.as_ref().filter(|lead| parameter.is_none_or(|p| rank(lead.value) < Some(p.0)));
-    let name = parameter.filter(|_| lead.is_none()).map_or(Label::NONE, |(_, name)| name);
+    let stored =
+        stored.as_ref().filter(|stored| parameter.is_none_or(|p| rank(stored.value) < Some(p.0)));
+    let name = parameter.filter(|_| stored.is_none()).map_or(Label::NONE, |(_, name)| name);
     let pointer = name.text();
 
     let (elsewhere, ended, holder) = ledger::with(|ledger| {
@@ -85,21 +87,23 @@ fn host_pointer(device: usize, address: usize, crash: &Crash) -> Option<Blame> {
         let elsewhere = elsewhere.map(|storage| (storage.device, storage.identity.clone()));
         let ended = ledger.ended().find(|s| s.host != 0 && s.host_range().contains(&address));
         let ended = ended.filter(|s| s.device == device).map(|s| (s.class, s.identity.clone()));
-        (elsewhere, ended, lead.and_then(|lead| identify(ledger, device, lead.block)))
+        (elsewhere, ended, stored.and_then(|stored| identify(ledger, device, stored.block)))
     });
     // The host uses its addresses again, so an old mapping counts only if it has the same name.
     let is_same = |subject: &Identity| match (subject.name.text(), &pointer) {
         (Some(item), Some(pointer)) => item.split(['[', '(']).next() == Some(pointer),
-        _ => lead.is_none(),
+        _ => stored.is_none(),
     };
     let unmapped = |inside| Fault::UnmappedPointer { pointer: pointer.clone(), inside, is_write };
     Some(match (elsewhere, ended.filter(|(_, subject)| is_same(subject))) {
         (Some((owner, subject)), _) if owner != device => {
             (Fault::WrongDevice { owner, is_write }, Some(subject))
         }
-        _ if lead.is_some() => (unmapped(lead.map(|lead| lead.offset)), holder),
+        _ if stored.is_some() => (unmapped(stored.map(|stored| stored.offset)), holder),
         (Some((_, subject)), _) => (unmapped(None), Some(subject)),
-        (_, Some((Class::Lasting, subject))) => (Fault::UseAfterUnmap { is_write }, Some(subject)),
+        (_, Some((Class::OfDataConstruct, subject))) => {
+            (Fault::UseAfterUnmap { is_write }, Some(subject))
+        }
         (_, Some((_, subject))) => (unmapped(None), Some(subject)),
         // A null pointer, or a number that no allocation has.
         _ if parameter.is_none() && !(1 << 20..1 << 47).contains(&address) => return None,
@@ -108,7 +112,7 @@ fn host_pointer(device: usize, address: usize, crash: &Crash) -> Option<Blame> {
 }
 
 fn stop_here((fault, subject): Blame, device: usize) -> ! {
-    Draft { call: At::here(), ..Draft::new(fault, device, subject) }.stop()
+    PendingFinding { call: At::here(), ..PendingFinding::new(fault, device, subject) }.stop()
 }
 
 /// Ends the program if a routine was told the wrong device for an address.
@@ -146,5 +150,6 @@ pub(super) fn host_access(address: usize, is_write: bool, call: At) -> ! {
     let device = strict::owner_of(address).unwrap_or(0);
     let subject =
         ledger::with(|ledger| Some(ledger.nearest((device, address))?.0.identity.clone()));
-    Draft { call, ..Draft::new(Fault::HostAccess { is_write }, device, subject) }.stop()
+    PendingFinding { call, ..PendingFinding::new(Fault::HostAccess { is_write }, device, subject) }
+        .stop()
 }

@@ -12,16 +12,18 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 use super::context;
 use super::journal::count;
 use super::ledger::{self, Class, Storage};
+use crate::findings::Counter;
 use crate::protocol::{ALWAYS_COMPARED, PAGE, Request};
-use crate::record::Counter;
 use crate::strict::{Depth, Session, Survey};
 
-/// The host's side may not even be readable.
+/// In place of a hash: the piece has never been transferred, so it may not even be readable.
 const NEVER_TRANSFERRED: u64 = 0;
+/// In place of a hash: only a part of the piece has been transferred.
 const UNKNOWN: u64 = 1;
 
+/// One for each page-sized piece of a mapping.
 #[derive(Default)]
-pub(super) struct Seen(Vec<u64>);
+pub(super) struct HostHashes(Vec<u64>);
 
 fn hash(bytes: &[u8]) -> u64 {
     xxh3_64(bytes).max(UNKNOWN + 1)
@@ -40,22 +42,23 @@ impl Storage {
 
     /// Notes a transfer between these offsets, which had gaps unless it `is_dense`.
     pub(super) fn note_transfer(&mut self, moved: Range<usize>, is_dense: bool) {
-        if self.class == Class::Regional || self.is_host_freed {
+        if self.class == Class::OfRegion || self.is_host_freed {
             return;
         }
-        self.seen.0.resize(self.identity.bytes.div_ceil(PAGE), NEVER_TRANSFERRED);
-        for index in moved.start / PAGE..moved.end.div_ceil(PAGE).min(self.seen.0.len()) {
+        self.host_hashes.0.resize(self.identity.bytes.div_ceil(PAGE), NEVER_TRANSFERRED);
+        for index in moved.start / PAGE..moved.end.div_ceil(PAGE).min(self.host_hashes.0.len()) {
             let piece = self.piece(index);
             let is_whole = is_dense && moved.start <= piece.start && piece.end <= moved.end;
-            self.seen.0[index] = if is_whole { hash(self.host_bytes(piece)) } else { UNKNOWN };
+            self.host_hashes.0[index] =
+                if is_whole { hash(self.host_bytes(piece)) } else { UNKNOWN };
         }
     }
 
     /// Shows the worker each piece that differs from when it was last looked at.
     fn show_changes(&mut self, session: &mut Session) -> Result<bool> {
         let mut has_changed = false;
-        for index in (0..self.seen.0.len()).filter(|_| !self.is_host_freed) {
-            let before = self.seen.0[index];
+        for index in (0..self.host_hashes.0.len()).filter(|_| !self.is_host_freed) {
+            let before = self.host_hashes.0[index];
             if before == NEVER_TRANSFERRED {
                 continue;
             }
@@ -64,7 +67,7 @@ impl Storage {
             if now != before {
                 session.post(&Request::HostHolds { address: self.address + index * PAGE, data })?;
                 has_changed |= before != UNKNOWN;
-                self.seen.0[index] = now;
+                self.host_hashes.0[index] = now;
             }
         }
         Ok(has_changed)
@@ -105,7 +108,9 @@ pub(crate) fn survey(
             survey.reach.push(storage.address);
             survey.shape = xxh3_64_with_seed(&bytes.to_le_bytes(), survey.shape);
             queue.extend(storage.attached.iter().take(limit));
-            if !storage.seen.0.is_empty() && (depth == Depth::Full || bytes <= ALWAYS_COMPARED) {
+            if !storage.host_hashes.0.is_empty()
+                && (depth == Depth::Full || bytes <= ALWAYS_COMPARED)
+            {
                 survey.host_has_changed |= storage.show_changes(session)?;
                 survey.hashed_bytes += bytes;
             }

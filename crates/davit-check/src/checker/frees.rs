@@ -10,11 +10,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use davit_process::loader::{Redirect, Redirects, find_exports};
 
-use super::devices::is_cut_off;
-use super::journal::Draft;
+use super::devices::is_forked_child;
+use super::journal::PendingFinding;
 use super::ledger::{self, At, Class, Key, Ledger};
+use crate::findings::{Action, Fault};
 use crate::protocol::PAGE;
-use crate::record::{Action, Fault};
 
 type Pointer = *mut c_void;
 
@@ -87,7 +87,7 @@ pub(super) fn start_watching() {
 
 /// The checker frees memory of its own while it holds the ledger.
 fn is_watching() -> bool {
-    IS_WATCHING.load(Ordering::Acquire) && !ledger::is_held_here() && !is_cut_off()
+    IS_WATCHING.load(Ordering::Acquire) && !ledger::is_held_here() && !is_forked_child()
 }
 
 /// # Safety
@@ -201,7 +201,7 @@ fn report_freed(mapped: Vec<Key>) {
             storage.note(Action::HostFreed, call.clone());
             Some(storage.identity.clone())
         });
-        let draft = Draft::new(Fault::FreedWhileMapped, key.0, subject);
-        Draft { call: call.clone(), ..draft }.publish();
+        let draft = PendingFinding::new(Fault::FreedWhileMapped, key.0, subject);
+        PendingFinding { call: call.clone(), ..draft }.publish();
     }
 }

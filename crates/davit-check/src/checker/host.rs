@@ -4,7 +4,7 @@ use std::ffi::{c_int, c_void};
 use std::sync::OnceLock;
 
 use super::blame;
-use super::devices::is_cut_off;
+use super::devices::is_forked_child;
 use super::ledger::{self, At};
 use crate::{stack, strict};
 
@@ -23,6 +23,9 @@ pub(super) fn catch_faults() {
 }
 
 /// The fault comes from the program's own code, so it is safe to allocate and to lock here.
+///
+/// # Safety
+/// It is called by the system, as a handler that was installed with `SA_SIGINFO`.
 unsafe extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
     const WRITE: i64 = 2;
     type Handler = unsafe extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
@@ -32,7 +35,7 @@ unsafe extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, context
         let registers = &(*context.cast::<libc::ucontext_t>()).uc_mcontext.gregs;
         if is_fault
             && strict::owner_of(address).is_some()
-            && !is_cut_off()
+            && !is_forked_child()
             && !ledger::is_held_here()
         {
             let call =

@@ -13,8 +13,8 @@ use davit_process::lock::Mutex;
 
 use super::context;
 use super::ledger::{At, Identity};
-use crate::record::{
-    COUNTERS, Counter, EXTENSION, FIRST_ID, Fault, Frame, Origin, Past, Record, Subject,
+use crate::findings::{
+    COUNTERS, Counter, EXTENSION, FIRST_ID, Fault, Frame, HistoryEntry, Origin, Record, Subject,
 };
 use crate::{pages, stack};
 
@@ -111,7 +111,7 @@ impl At {
 
 /// A finding whose names and places are still addresses. It is published with no lock held on the
 /// ledger.
-pub(super) struct Draft {
+pub(super) struct PendingFinding {
     pub fault: Fault,
     pub device: usize,
     pub subject: Option<Identity>,
@@ -123,7 +123,7 @@ pub(super) struct Draft {
     pub frames: Vec<Frame>,
 }
 
-impl Draft {
+impl PendingFinding {
     pub fn new(fault: Fault, device: usize, subject: Option<Identity>) -> Self {
         Self { fault, device, subject, construct: None, call: At::NOWHERE, frames: Vec::new() }
     }
@@ -153,8 +153,11 @@ impl Draft {
         let kernel = Some(context::with(|now| now.kernel.clone())).filter(|name| !name.is_empty());
         let subject = subject.map(|Identity { name, descriptor, bytes, start, history }| {
             let history = history.into_iter();
-            let history =
-                history.map(|s| Past { action: s.action, origin: s.at.origin(), times: s.times });
+            let history = history.map(|s| HistoryEntry {
+                action: s.action,
+                origin: s.at.origin(),
+                times: s.times,
+            });
             let expression = name.text().or_else(|| descriptor.text());
             let declared =
                 name.declaration().map_or(Origin::Unknown, |at| construct_at(at, name.0));

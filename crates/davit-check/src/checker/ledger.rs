@@ -9,9 +9,9 @@ use davit_omp::{Label, Site};
 use davit_process::lock::{Mutex, Rank};
 use davit_process::thread;
 
-use super::changes::Seen;
+use super::changes::HostHashes;
+use crate::findings::Action;
 use crate::protocol::Route;
-use crate::record::Action;
 
 const ENDED_KEPT: usize = 1024;
 const STEPS_KEPT: usize = 12;
@@ -41,9 +41,9 @@ pub(super) struct Step {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Class {
     /// A mapping that a region made, and will end.
-    Regional,
+    OfRegion,
     /// A mapping that a data construct made.
-    Lasting,
+    OfDataConstruct,
     /// A `declare target` variable of this module.
     Global(u64),
     /// From `omp_target_alloc`.
@@ -77,7 +77,7 @@ pub(super) struct Storage {
     pub host: usize,
     pub count: u64,
     pub is_host_freed: bool,
-    pub seen: Seen,
+    pub host_hashes: HostHashes,
     /// The device addresses that its attached pointers lead to.
     pub attached: Vec<usize>,
 }
@@ -92,7 +92,7 @@ impl Storage {
             host: 0,
             count: 0,
             is_host_freed: false,
-            seen: Seen::default(),
+            host_hashes: HostHashes::default(),
             attached: Vec::new(),
         }
     }
@@ -193,7 +193,7 @@ impl Ledger {
             self.mirrors.remove(&(key.0, storage.host));
         }
         storage.note(action, at);
-        (storage.seen, storage.attached) = Default::default();
+        (storage.host_hashes, storage.attached) = Default::default();
         if self.ended.len() == ENDED_KEPT {
             self.ended.pop_front();
         }

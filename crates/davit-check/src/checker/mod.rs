@@ -17,16 +17,16 @@ use std::sync::OnceLock;
 
 pub(crate) use blame::{vet_device_range, vet_host_address};
 pub(crate) use changes::survey;
-use devices::is_cut_off;
+use devices::is_forked_child;
 pub(crate) use devices::with_session;
 pub(crate) use frees::redirect_calls;
-use journal::Draft;
+use journal::PendingFinding;
 pub(crate) use journal::{drop_image, keep_image};
 pub(crate) use ledger::route;
 use ledger::{At, Class, Storage};
 use observer::Checker;
 
-use crate::record::Fault;
+use crate::findings::Fault;
 
 /// `has_layer` is false if devices were listed before the layer could wrap them.
 pub(crate) fn start(folder: PathBuf, has_layer: bool) {
@@ -35,21 +35,26 @@ pub(crate) fn start(folder: PathBuf, has_layer: bool) {
         // SAFETY: it has no preconditions. Going on unchecked would look like a clean run.
         unsafe { libc::_exit(1) };
     }
-    devices::cut_off_forked_children();
+    devices::note_forks();
     frees::start_watching();
     static CHECKER: OnceLock<Checker> = OnceLock::new();
     davit_omp::events::subscribe(CHECKER.get_or_init(|| Checker { has_layer }));
 }
 
 pub(crate) fn finish() {
-    if !journal::is_open() || is_cut_off() {
+    if !journal::is_open() || is_forked_child() {
         return;
     }
     let leaks: Vec<_> = ledger::with(|ledger| {
-        let kept = ledger.live().filter(|s| matches!(s.class, Class::Lasting | Class::Explicit));
-        let leak = |s: &Storage| Draft {
+        let kept =
+            ledger.live().filter(|s| matches!(s.class, Class::OfDataConstruct | Class::Explicit));
+        let leak = |s: &Storage| PendingFinding {
             construct: Some(At::NOWHERE),
-            ..Draft::new(Fault::Leaked { count: s.count }, s.device, Some(s.identity.clone()))
+            ..PendingFinding::new(
+                Fault::Leaked { count: s.count },
+                s.device,
+                Some(s.identity.clone()),
+            )
         };
         // A descriptor goes with its array, and freeing mapped storage has been reported already.
         let descriptors: HashSet<_> = ledger.live().map(|s| s.identity.descriptor).collect();
@@ -60,5 +65,5 @@ pub(crate) fn finish() {
         };
         kept.filter(|storage| !storage.is_host_freed && !is_descriptor(storage)).map(leak).collect()
     });
-    leaks.into_iter().for_each(Draft::publish);
+    leaks.into_iter().for_each(PendingFinding::publish);
 }

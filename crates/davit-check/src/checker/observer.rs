@@ -8,12 +8,12 @@ use davit_omp::{
     Change, ChangeKind, ConstructKind, Item, Label, Lifetime, MapType, Mapping, Role, Site,
 };
 
-use super::devices::{is_cut_off, with_session};
-use super::journal::{Draft, count};
+use super::devices::{is_forked_child, with_session};
+use super::journal::{PendingFinding, count};
 use super::ledger::{self, At, Class, Ledger, Storage};
 use super::{context, host};
+use crate::findings::{Action, Counter, Fault};
 use crate::protocol::Request;
-use crate::record::{Action, Counter, Fault};
 use crate::strict::{self, Session};
 
 const MOVES: MapType = MapType(MapType::TO.0 | MapType::FROM.0);
@@ -26,11 +26,12 @@ pub(super) struct Checker {
 impl Observer for Checker {
     fn observe(&self, event: &Event<'_>) {
         match *event {
-            _ if is_cut_off() => {}
+            _ if is_forked_child() => {}
             Event::DeviceStarted { number, .. } if !self.has_layer => {
                 let message =
                     "cannot check a program that opens its devices by `olInit` before OpenMP does";
-                Draft::new(Fault::Refused { message: message.into() }, number, None).stop();
+                PendingFinding::new(Fault::Refused { message: message.into() }, number, None)
+                    .stop();
             }
             Event::DeviceStarted { .. } if strict::is_strict() => host::catch_faults(),
             Event::DeviceStarted { .. } => count(Counter::Unified),
@@ -86,7 +87,7 @@ fn tell(device: usize, work: impl FnOnce(&mut Session) -> davit_hal::Result<()>)
     if strict::is_strict()
         && let Err(cause) = with_session(device, work)
     {
-        Draft::new(Fault::Refused { message: cause.to_string() }, device, None).stop();
+        PendingFinding::new(Fault::Refused { message: cause.to_string() }, device, None).stop();
     }
 }
 
@@ -144,7 +145,7 @@ fn before_copies(device: usize, entering: bool, items: &[Item], changes: &[Chang
     let mut reused = Vec::new();
     ledger::with(|ledger| {
         for (Change { item, mapping, .. }, name) in created().zip(names) {
-            let class = if is_region { Class::Regional } else { Class::Lasting };
+            let class = if is_region { Class::OfRegion } else { Class::OfDataConstruct };
             let mut storage = storage_of(mapping, class, device);
             storage.identity.descriptor = descriptor_of(items, *item);
             storage.identity.name = name;
@@ -166,7 +167,7 @@ fn before_copies(device: usize, entering: bool, items: &[Item], changes: &[Chang
             }
             let action = match (is_region, entering) {
                 _ if *change != ChangeKind::Found || is_repeat => continue,
-                (true, true) if storage.class != Class::Regional => Action::Used,
+                (true, true) if storage.class != Class::OfRegion => Action::Used,
                 (false, _) if mapping.count > was_counted => Action::Retained,
                 (false, _) if mapping.count < was_counted => Action::Released,
                 _ => continue,
@@ -178,7 +179,8 @@ fn before_copies(device: usize, entering: bool, items: &[Item], changes: &[Chang
         tell(device, |session| created().try_for_each(|c| session.post(&map_request(&c.mapping))));
     }
     for (subject, name) in reused {
-        Draft::new(Fault::FreedAndReused { by: name.text() }, device, Some(subject)).publish();
+        PendingFinding::new(Fault::FreedAndReused { by: name.text() }, device, Some(subject))
+            .publish();
     }
     if !is_region && !entering {
         // A whole variable stands for what is mapped of it; a section says how much it expects.
@@ -191,7 +193,7 @@ fn before_copies(device: usize, entering: bool, items: &[Item], changes: &[Chang
         let too_long = firsts.filter(|change| is_too_long(&items[change.item], &change.mapping));
         too_long
             .filter_map(|it| extension(device, &items[it.item], false))
-            .for_each(Draft::publish);
+            .for_each(PendingFinding::publish);
     }
 }
 
@@ -212,7 +214,7 @@ fn descriptor_of(items: &[Item], position: usize) -> Label {
 }
 
 /// The finding, if an item overlaps a mapping without being within it.
-fn extension(device: usize, item: &Item, is_fatal: bool) -> Option<Draft> {
+fn extension(device: usize, item: &Item, is_fatal: bool) -> Option<PendingFinding> {
     if item.role != Role::Map || item.map_type.has(MapType::IMPLICIT) || item.end() <= item.begin {
         return None;
     }
@@ -223,13 +225,13 @@ fn extension(device: usize, item: &Item, is_fatal: bool) -> Option<Draft> {
     })?;
     let moves_data = is_fatal || item.map_type.has(MOVES);
     let fault = Fault::Extended { by: item.name.text(), bytes: item.bytes, moves_data };
-    Some(Draft::new(fault, device, Some(subject)))
+    Some(PendingFinding::new(fault, device, Some(subject)))
 }
 
 fn after_copies(device: usize, entering: bool, changes: &[Change]) {
     let (kind, at) = context::with(|now| (now.kind, now.at.clone()));
     if entering && kind == Some(ConstructKind::Region) {
-        // The launch follows, and its answer brings the sightings.
+        // The launch follows, and its answer brings the reports.
         return;
     }
     let removed = || changes.iter().filter(|change| change.kind == ChangeKind::Removed);
@@ -337,7 +339,7 @@ fn bad_free(device: usize, address: usize) {
         }
     });
     let fault = Fault::BadFree { offset: offset as isize, owner, has_ended };
-    Draft { call: At::here(), ..Draft::new(fault, device, subject) }.publish();
+    PendingFinding { call: At::here(), ..PendingFinding::new(fault, device, subject) }.publish();
 }
 
 fn failed(cause: Cause, message: &str, site: Site) {
@@ -348,7 +350,7 @@ fn failed(cause: Cause, message: &str, site: Site) {
         Cause::Extends(item) => extension(device, &item, true),
         _ => None,
     };
-    let refusal = || Draft::new(Fault::Refused { message: message.into() }, device, None);
-    Draft { construct: Some(at), ..extension.unwrap_or_else(refusal) }.publish();
+    let refusal = || PendingFinding::new(Fault::Refused { message: message.into() }, device, None);
+    PendingFinding { construct: Some(at), ..extension.unwrap_or_else(refusal) }.publish();
     count(Counter::Stopped);
 }

@@ -12,7 +12,7 @@ use super::budget::WatchBudget;
 use super::space::Space;
 use super::spin::SpinBackoff;
 use super::{shared, spawn};
-use crate::protocol::{self, Call, Connection, Crash, Reply, Request, Route, Sighting};
+use crate::protocol::{self, Call, Connection, Crash, FaultReport, Reply, Request, Route};
 use crate::ring::Ring;
 
 /// Transfers go in pieces that stay in the cache.
@@ -33,14 +33,14 @@ pub(crate) struct Session {
     spins: HashMap<usize, SpinBackoff>,
     /// The host ranges whose data has been asked for, oldest first.
     awaited: VecDeque<Range<usize>>,
-    /// Whether the worker may have sightings to tell of.
+    /// Whether the worker may have reports to tell of.
     is_unsettled: bool,
     /// The version of the table of indirect calls that the worker has.
     redirects: usize,
     /// How many segments of shared memory it has attached.
     shared_segments: usize,
     /// What the worker has reported. Whoever holds the session takes these before releasing it.
-    pub sightings: Vec<Sighting>,
+    pub reports: Vec<FaultReport>,
     pub ending: Option<Ending>,
 }
 
@@ -97,7 +97,7 @@ impl Session {
             is_unsettled: false,
             redirects: 0,
             shared_segments: 0,
-            sightings: Vec::new(),
+            reports: Vec::new(),
             ending: None,
         }
     }
@@ -108,16 +108,16 @@ impl Session {
         self.connection.post(request).map_err(lost)
     }
 
-    fn post_orders(&mut self) -> Result<()> {
-        self.space.orders.drain(..).try_for_each(|order| self.connection.post(&order)).map_err(lost)
+    fn post_pending(&mut self) -> Result<()> {
+        self.space.pending.drain(..).try_for_each(|it| self.connection.post(&it)).map_err(lost)
     }
 
     /// The next reply that is an answer.
     fn receive(&mut self) -> Result<Reply<'_>> {
         self.ending = Some(match self.connection.receive().map_err(lost)? {
             Reply::Refused { message } => return Err(Error::new(ErrorKind::Backend, message)),
-            Reply::Crashed { sightings, crash } => {
-                self.sightings.extend(sightings);
+            Reply::Crashed { reports, crash } => {
+                self.reports.extend(reports);
                 Ending::Crashed(crash)
             }
             Reply::Exited { status } => Ending::Exited { status },
@@ -143,16 +143,16 @@ impl Session {
         Ok(())
     }
 
-    /// Waits for a request's `Done`. Gives its cost, and whether anything was sighted.
+    /// Waits for a request's `Done`. Gives its estimated cost in microseconds, and whether anything was reported.
     fn complete(&mut self, request: &Request<'_>) -> Result<(usize, bool)> {
         self.post(request)?;
         self.collect(0)?;
-        let Reply::Done { sightings, cost } = self.receive()? else {
+        let Reply::Done { reports, cost } = self.receive()? else {
             return Err(lost(io::ErrorKind::InvalidData.into()));
         };
         self.is_unsettled = false;
-        let is_faulty = !sightings.is_empty();
-        self.sightings.extend(sightings);
+        let is_faulty = !reports.is_empty();
+        self.reports.extend(reports);
         Ok((cost, is_faulty))
     }
 
@@ -163,14 +163,14 @@ impl Session {
 
     pub fn allocate(&mut self, bytes: usize, align: usize) -> Result<usize> {
         let address = self.space.allocate(bytes, align);
-        self.post_orders()?;
+        self.post_pending()?;
         address
             .ok_or_else(|| Error::new(ErrorKind::OutOfMemory, "the device has no addresses left"))
     }
 
     pub fn free(&mut self, address: usize) -> Result<()> {
         self.space.free(address);
-        self.post_orders()
+        self.post_pending()
     }
 
     pub fn holds(&self, range: &Range<usize>) -> bool {
@@ -245,7 +245,7 @@ impl Session {
             found = survey(self, Depth::Full)?;
             cost += found.hashed_bytes / HASHED_PER_MICROSECOND;
             cost += self.space.close_retired() * MICROSECONDS_TO_CLOSE;
-            self.post_orders()?;
+            self.post_pending()?;
         }
         flush_output();
         let may_spin = !is_watched && self.spins.entry(kernel).or_default().should_spin();

@@ -18,7 +18,7 @@ const GUARDED_SMALL: usize = 2048;
 const SMALL: usize = 4 * PAGE;
 /// Linux allows a process 65,530 ranges, and each guarded block takes two.
 const GUARDED: usize = 16_384;
-/// Freed blocks stay open, for reuse, until the next watched launch or these limits.
+/// Freed blocks stay accessible, for reuse, until the next watched launch or these limits.
 const RETIRED_BLOCKS: usize = 64;
 const RETIRED_BYTES: usize = 16 << 20;
 /// Room for blocks without guard pages is opened in steps of this size.
@@ -27,7 +27,7 @@ const SLAB: usize = 4 << 20;
 pub(super) struct Space {
     span: Range<usize>,
     next: usize,
-    /// The ends of the ranges of open pages, by their starts.
+    /// The ends of the ranges of accessible pages, by their starts.
     open: BTreeMap<usize, usize>,
     blocks: BTreeMap<usize, Block>,
     guarded: usize,
@@ -38,7 +38,7 @@ pub(super) struct Space {
     /// Whether freed pages may be used again at once, which saves the system calls.
     pub reuses_at_once: bool,
     /// What the worker has yet to be told.
-    pub orders: Vec<Request<'static>>,
+    pub pending: Vec<Request<'static>>,
 }
 
 struct Block {
@@ -59,7 +59,7 @@ impl Space {
             slab: 0..0,
             vacant: HashMap::new(),
             reuses_at_once: false,
-            orders: Vec::new(),
+            pending: Vec::new(),
         }
     }
 
@@ -69,23 +69,23 @@ impl Space {
         }
         let is_guarded = self.guarded < if bytes < SMALL { GUARDED_SMALL } else { GUARDED };
         let (place, address) = if is_guarded {
-            let lead = (bytes - bytes % align).wrapping_neg() % PAGE;
-            let place = self.pages((lead + bytes).next_multiple_of(PAGE), align)?;
+            let into_page = (bytes - bytes % align).wrapping_neg() % PAGE;
+            let place = self.pages((into_page + bytes).next_multiple_of(PAGE), align)?;
             self.guarded += 1;
-            (place.clone(), place.start + lead)
+            (place.clone(), place.start + into_page)
         } else {
             let room = bytes + 2 * RED_ZONE + align.saturating_sub(RED_ZONE);
             let place = self.packed(room.next_multiple_of(RED_ZONE))?;
             (place.clone(), (place.start + RED_ZONE).next_multiple_of(align))
         };
         self.blocks.insert(address, Block { end: address + bytes, place, is_guarded });
-        self.orders.push(Request::Allocate { range: address..address + bytes, is_guarded });
+        self.pending.push(Request::Allocate { range: address..address + bytes, is_guarded });
         Some(address)
     }
 
     pub fn free(&mut self, address: usize) {
         let Some(Block { place, is_guarded, .. }) = self.blocks.remove(&address) else { return };
-        self.orders.push(Request::Free { address });
+        self.pending.push(Request::Free { address });
         if !is_guarded {
             return self.vacant.entry(place.len()).or_default().push_back(place.start);
         }
@@ -100,7 +100,7 @@ impl Space {
         }
     }
 
-    /// Makes every freed block fault, and says how many that took.
+    /// Makes every freed block `PROT_NONE`, and says how many that took.
     pub fn close_retired(&mut self) -> usize {
         std::mem::take(&mut self.retired).into_iter().map(|pages| self.close(pages)).count()
     }
@@ -112,7 +112,7 @@ impl Space {
 
     fn close(&mut self, pages: Range<usize>) {
         self.open.remove(&pages.start);
-        self.orders.push(Request::Close { pages });
+        self.pending.push(Request::Close { pages });
     }
 
     fn pages(&mut self, bytes: usize, align: usize) -> Option<Range<usize>> {
@@ -146,7 +146,7 @@ impl Space {
             } else {
                 self.next = end;
                 self.open.insert(start, start + bytes);
-                self.orders.push(Request::Open { pages: start..start + bytes });
+                self.pending.push(Request::Open { pages: start..start + bytes });
                 return Some(start..start + bytes);
             }
         }

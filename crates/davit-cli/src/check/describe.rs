@@ -1,6 +1,6 @@
 //! From a journal's record to a finding: which places in the source it points at.
 
-use davit_check::record::{Action, Fault, Record};
+use davit_check::findings::{Action, Fault, Record};
 
 use super::finding::{Event, Finding, Spot};
 use super::lines::Objects;

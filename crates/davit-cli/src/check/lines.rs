@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::{Component, Path, PathBuf};
 use std::rc::Rc;
 
-use davit_check::record::{Frame, Origin};
+use davit_check::findings::{Frame, Origin};
 
 use super::finding::Spot;
 use crate::dwarf::{DebugInfo, Entry, Reader, Sections};

@@ -18,7 +18,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use davit_check::record::{self, Counter, Journal};
+use davit_check::findings::{self, Counter, Journal};
 use davit_process::mpi::Rank;
 use finding::{Kind, Report, Severity};
 
@@ -106,7 +106,7 @@ pub fn check(options: &Options) -> Result<ExitCode> {
 fn read(folder: &Path, allowed: &[Kind]) -> Result<Report> {
     let paths = fs::read_dir(folder)?.map(|entry| Ok(entry?.path()));
     let mut paths = paths.collect::<Result<Vec<_>>>()?;
-    paths.retain(|path| path.extension().is_some_and(|end| end == record::EXTENSION));
+    paths.retain(|path| path.extension().is_some_and(|end| end == findings::EXTENSION));
     paths.sort();
     let (mut report, mut objects) = (Report::default(), lines::Objects::default());
     for path in paths {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::rc::Rc;
 
-use davit_check::record::{Action, Record, Subject};
+use davit_check::findings::{Action, Record, Subject};
 
 use super::finding::Spot;
 use super::lines::{Object, Objects};

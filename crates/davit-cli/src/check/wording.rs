@@ -1,6 +1,6 @@
 //! The words of each finding: what happened, how bad it is, and the clause that would fix it.
 
-use davit_check::record::{Action, Fault, Origin, Past, Record};
+use davit_check::findings::{Action, Fault, HistoryEntry, Origin, Record};
 use davit_llvm::map::MapType;
 
 use super::finding::{Kind, Severity};
@@ -12,7 +12,7 @@ pub struct Words {
     pub kind: Kind,
     pub severity: Severity,
     pub message: String,
-    /// For the access or the call.
+    /// The text beside the underlined access or call.
     pub label: &'static str,
     pub help: String,
 }
@@ -29,7 +29,7 @@ fn verb(is_write: bool) -> (&'static str, &'static str) {
     if is_write { ("writes", "written here") } else { ("reads", "read here") }
 }
 
-pub fn event(past: &Past) -> String {
+pub fn event(past: &HistoryEntry) -> String {
     let what = match past.action {
         Action::Mapped { map_type } => {
             let map_type = MapType::from_bits_retain(map_type);
@@ -197,7 +197,7 @@ impl Scene<'_> {
         })
     }
 
-    /// The findings about when storage begins and ends, and the failures that are nobody's name.
+    /// The findings about when storage begins and ends, and those that concern no variable.
     fn lifetime_words(&self) -> Option<Words> {
         let (device, title, item) = (self.record.device, self.title(), self.item());
         let quoted = |item: &Option<String>| {

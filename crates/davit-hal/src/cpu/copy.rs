@@ -40,6 +40,8 @@ pub(super) unsafe fn copy(&Transfer { to, from, bytes, .. }: &Transfer) {
     }
 }
 
+/// # Safety
+/// Both ranges are valid, and they do not overlap.
 #[inline(never)]
 unsafe fn copy_large(to: usize, from: usize, bytes: usize) {
     in_pieces(bytes, 1, |at, length| {
@@ -55,6 +57,8 @@ unsafe fn copy_large(to: usize, from: usize, bytes: usize) {
     });
 }
 
+/// # Safety
+/// Both addresses are those of `BYTES` valid bytes.
 #[inline(always)]
 unsafe fn copy_fixed<const BYTES: usize>(to: usize, from: usize) {
     // SAFETY: the caller passes two valid ranges of this size.

@@ -11,10 +11,10 @@ use davit_process::pool;
 use super::stack;
 use crate::{Error, ErrorKind, Grid, Result};
 
-/// Groups are dealt out in this many runs for each core, so that cores finish close together.
+/// Groups are split into this many chunks for each core, so that cores finish close together.
 const RUNS_PER_CORE: u64 = 64;
 
-/// A kernel, or a loop over one that goes on along x, in `item`, while that is below `row_end`.
+/// A kernel, or a loop that calls one for each x from that of `item` while it is below `row_end`.
 type Entry = unsafe extern "C" fn(arguments: *const c_void, item: *mut Item, row_end: *const usize);
 
 /// Aligned for any type.
@@ -96,6 +96,8 @@ pub(super) unsafe fn run(function: usize, grid: &Grid, block: &[u8]) -> Result<(
     failure.into_inner().map_or(Ok(()), Err)
 }
 
+/// # Safety
+/// As for [`run`]. `arguments` is the address of an aligned copy of the block.
 unsafe fn run_groups(
     function: usize,
     arguments: usize,
@@ -153,6 +155,9 @@ fn after([x, y, z]: [u32; 3], [width, height, _]: [u32; 3]) -> [u32; 3] {
 
 /// Every work-item begins before any goes on from a barrier, and they go on in the order in which
 /// they arrived, so none passes a barrier that another has yet to reach.
+///
+/// # Safety
+/// The group belongs to this thread, and its kernel is sound on its arguments.
 #[inline(never)]
 unsafe fn run_group(group: *mut Group) {
     // SAFETY: the group is this thread's, and no reference to it is held while a kernel runs.
@@ -171,6 +176,8 @@ unsafe fn run_group(group: *mut Group) {
     }
 }
 
+/// # Safety
+/// Only `stack::enter` calls it, with the group that `run_group` passed.
 unsafe extern "C" fn start_items(group: *mut c_void, _: *const u64) {
     let group = group.cast::<Group>();
     // SAFETY: as in `run_group`; the launch's caller answers for the kernel.
@@ -184,7 +191,11 @@ unsafe extern "C" fn start_items(group: *mut c_void, _: *const u64) {
     }
 }
 
+/// # Safety
+/// The item is the one that the calling kernel was given.
 unsafe extern "C" fn barrier(item: *mut Item) {
+    /// # Safety
+    /// Only `stack::leave` calls it, with the running group and the lowest address of its frames.
     unsafe extern "C" fn save(group: *mut c_void, lowest: *const u64) {
         // SAFETY: no kernel runs meanwhile, and the work-item's frames lie between the two.
         unsafe {
@@ -203,8 +214,10 @@ unsafe extern "C" fn barrier(item: *mut Item) {
     unsafe { stack::leave(item.cast(), save, (*item.cast::<Group>()).stack_base) }
 }
 
+/// # Safety
+/// As for [`barrier`], and the message is null or a C string.
 unsafe extern "C" fn fail(item: *mut Item, message: *const c_char) {
-    unsafe extern "C" fn abandon(_: *mut c_void, _: *const u64) {}
+    extern "C" fn abandon(_: *mut c_void, _: *const u64) {}
     let group = item.cast::<Group>();
     // SAFETY: as in `barrier`; the kernel passes a C string or null.
     unsafe {

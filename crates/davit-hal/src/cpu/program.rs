@@ -148,6 +148,8 @@ pub(super) unsafe fn run(launch: &Launch<'_>) -> Result<()> {
     }
 }
 
+/// # Safety
+/// The kernel follows the convention of [`grid`], and is sound on the arguments.
 #[inline(never)]
 unsafe fn run_on_grid(kernel: &CpuKernel, launch: &Launch<'_>) -> Result<()> {
     kernel.check_arguments(launch.arguments)?;

@@ -39,6 +39,9 @@ struct StackedCall {
 
 /// Leaves the six register parameters as they are, and pushes the rest. It has unwind tables, so
 /// debuggers and profilers see through it.
+///
+/// # Safety
+/// The call names a function that takes the six words and then its own, and is sound on them.
 #[unsafe(naked)]
 unsafe extern "C" fn call_stacked(_: u64, _: u64, _: u64, _: u64, _: u64, _: u64, _: &StackedCall) {
     std::arch::naked_asm!(
@@ -74,6 +77,8 @@ unsafe extern "C" fn call_stacked(_: u64, _: u64, _: u64, _: u64, _: u64, _: u64
 pub(super) unsafe fn copy_around_cache(to: *mut u8, from: *const u8, bytes: usize) {
     const LINE: usize = 64;
 
+    /// # Safety
+    /// The processor has AVX. Both ranges have this many cache lines, and `to` starts one.
     #[target_feature(enable = "avx")]
     unsafe fn stream(to: *mut __m256i, from: *const __m256i, lines: usize) {
         for half in 0..2 * lines {

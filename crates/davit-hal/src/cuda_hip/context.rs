@@ -105,7 +105,7 @@ impl Context {
         &self.driver.api
     }
 
-    /// What stands for the device in the driver. The first call starts the device.
+    /// CUDA's primary context, or HIP's stand-in for the device. The first call starts the device.
     pub(super) fn handle(&self) -> Result<Handle> {
         if let Some(&handle) = self.handle.get() {
             return Ok(handle);

@@ -82,6 +82,8 @@ impl List {
         unsafe { call!(ze, zeCommandListAppendBarrier(self.handle, 0, 0, 0)) }
     }
 
+    /// # Safety
+    /// Both ranges stay valid until the list has finished.
     unsafe fn copy(&self, &Transfer { to, from, bytes, .. }: &Transfer) -> Result<()> {
         // SAFETY: the caller answers for the ranges.
         self.append(|ze, list| unsafe {
@@ -90,6 +92,9 @@ impl List {
     }
 
     /// One command for each plane, if the driver's 32-bit pitches can describe it.
+    ///
+    /// # Safety
+    /// Every row stays valid until the list has finished.
     unsafe fn copy_strided(&self, transfer: &StridedTransfer) -> Result<()> {
         let StridedTransfer { row, counts: [rows, planes], to_strides, from_strides } = *transfer;
         let pitch = |stride: usize| {
@@ -118,6 +123,8 @@ impl List {
         })
     }
 
+    /// # Safety
+    /// The range stays valid until the list has finished.
     unsafe fn fill(&self, to: usize, bytes: usize, pattern: &[u8]) -> Result<()> {
         // SAFETY: the caller answers for the range. The driver copies the pattern.
         unsafe {

@@ -109,7 +109,7 @@ impl Properties {
 
     pub(super) fn check_has_shared_memory(&self) -> Result<()> {
         let lack = || self.lacks(SHARED_MEMORY, "using an OpenCL device");
-        self.has_shared_memory.then_some(()).ok_or_else(lack)
+        if self.has_shared_memory { Ok(()) } else { Err(lack()) }
     }
 
     pub(super) fn check_runs_kernels(&self) -> Result<()> {

@@ -50,6 +50,8 @@ impl Queue {
         unsafe { self.enqueue(command) }.and(self.finish())
     }
 
+    /// # Safety
+    /// As for [`crate::Stream::submit`].
     unsafe fn enqueue(&self, command: &Command<'_>) -> Result<()> {
         self.context.cl.library.check_running()?;
         let (usm, queue) = (&self.context.extensions, self.handle);

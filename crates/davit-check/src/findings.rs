@@ -126,7 +126,7 @@ pub enum Action {
 
 /// One line of a history.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Past {
+pub struct HistoryEntry {
     /// What happened.
     pub action: Action,
     /// Where.
@@ -147,7 +147,7 @@ pub struct Subject {
     /// How far into its array or struct it starts.
     pub start: usize,
     /// Oldest first. It is empty for a region's private copy.
-    pub history: Vec<Past>,
+    pub history: Vec<HistoryEntry>,
 }
 
 /// The first occurrence of a finding.
