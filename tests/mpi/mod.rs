@@ -53,7 +53,7 @@ impl Folder {
     fn leavings(&self) -> Vec<String> {
         let names = self.path("").read_dir().unwrap().map(|entry| entry.unwrap().file_name());
         let mut names: Vec<_> = names.map(|name| name.into_string().unwrap()).collect();
-        names.retain(|name| !["halo", "ranks", "waiting"].contains(&name.as_str()));
+        names.retain(|name| !["halo", "ranks", "started", "waiting"].contains(&name.as_str()));
         names.sort();
         names
     }
@@ -137,7 +137,7 @@ fn the_profiles_of_all_ranks_make_one_report() {
     assert_holds(&folder.json("trace.json").to_string(), &["halo, rank 0", "halo, rank 3"]);
 
     for (launcher, line) in [
-        (MPICH, "-n 3 davit profile --json all.json ./ranks device"),
+        (MPICH, "-n 3 davit profile --json all.json ./ranks device 3"),
         ("davit profile --json all.json", &format!("{OPEN_MPI} -n 3 ./ranks device")),
     ] {
         folder.launch(launcher, line).ok();
@@ -183,7 +183,8 @@ fn each_rank_is_checked_apart() {
 
     // The first rank's status must not cut the second short.
     let rank = "-n 1 davit check --json found.json ./ranks";
-    let ran = folder.launch(OPEN_MPI, &format!("{rank} mistaken : {rank} slow")).exited_with(23);
+    let ran =
+        folder.launch(OPEN_MPI, &format!("{rank} mistaken 2 : {rank} slow 2")).exited_with(23);
     assert_eq!(ran.complained(&["note: on rank 0", "rank 1: no findings"]).stdout, "finished\n");
     assert_eq!(folder.leavings(), ["found.rank-0.json", "found.rank-1.json"]);
     let [first, second] = [0, 1].map(|rank| folder.json(&format!("found.rank-{rank}.json")));

@@ -1,6 +1,7 @@
 // One rank of a job, in the role that the argument names. It needs no MPI library.
 #define _GNU_SOURCE
 #include <dirent.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
 #include <unistd.h>
@@ -49,7 +50,16 @@ static void stay_on_one_core(int binds_itself) {
     CHECK(!sched_getaffinity(atoi(task->d_name), sizeof of_thread, &of_thread) && CPU_EQUAL(&given, &of_thread));
 }
 
+// Like MPI_Init, it returns once all the ranks have started.
+static void wait_for_ranks(int count) {
+  int file = open("started", O_WRONLY | O_CREAT | O_APPEND, 0600);
+  CHECK(write(file, "x", 1) == 1);
+  while (lseek(file, 0, SEEK_END) < count) usleep(1000);
+}
+
+// The arguments are the role and, if the ranks must overlap, their number.
 int main(int argc, char **argv) {
+  if (argc > 2) wait_for_ranks(atoi(argv[2]));
   if (!strcmp(argv[1], "device")) print_device();
   else if (!strcmp(argv[1], "bound")) stay_on_one_core(0);
   else if (!strcmp(argv[1], "binds-itself")) stay_on_one_core(1);

@@ -40,7 +40,7 @@ pub fn signal_name(signal: i32) -> String {
     format!("signal {signal} ({})", name.to_string_lossy())
 }
 
-/// Text from a program, made unable to steer a terminal.
+/// Escapes control characters, so that text from a program cannot send commands to the terminal.
 pub fn inert(text: &str) -> String {
     let escaped =
         |c: char| if c.is_control() { c.escape_default().collect() } else { c.to_string() };
@@ -82,7 +82,7 @@ impl Table {
 
 /// Does some work. If that takes long and a terminal is watching, shows `status` meanwhile.
 pub fn with_progress<T>(status: impl Fn() -> String + Sync, work: impl FnOnce() -> T) -> T {
-    const PATIENCE: Duration = Duration::from_millis(700);
+    const FIRST_DELAY: Duration = Duration::from_millis(700);
     const INTERVAL: Duration = Duration::from_millis(200);
     if !io::stderr().is_terminal() {
         return work();
@@ -94,7 +94,7 @@ pub fn with_progress<T>(status: impl Fn() -> String + Sync, work: impl FnOnce() 
             // The cursor is left at the line's start, so that the program's output covers it.
             let show =
                 |line: &str| drop(io::stderr().write_all(format!("{line}\x1b[K\r").as_bytes()));
-            let (mut pause, mut shown) = (PATIENCE, String::new());
+            let (mut pause, mut shown) = (FIRST_DELAY, String::new());
             while done.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
                 pause = INTERVAL;
                 let line: String = inert(&status()).chars().take(78).collect();

@@ -1,9 +1,9 @@
 //! What the file of a program or a library says about the runtime that it needs.
 
 use std::ffi::OsStr;
+use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
 
 use anyhow::{Context, Result, bail, ensure};
 use davit_llvm::elf::Elf;
@@ -18,12 +18,11 @@ pub fn locate(name: &OsStr) -> Option<PathBuf> {
     if name.as_bytes().contains(&b'/') {
         return Some(name.into());
     }
-    env::split_paths(&env::var_os("PATH")?)
-        .map(|folder| folder.join(name))
-        .find(|path| path.is_file())
+    which::which(name).ok()
 }
 
-/// Without this, the program would quietly run on LLVM's library of that version. A script, or
+/// Refuses a program that needs a version of libomptarget which davit lacks, since it would quietly
+/// run on LLVM's. A script, or
 /// anything else that cannot be read, is left for the system to judge.
 pub fn check_runtime_version(program: &Path) -> Result<()> {
     for needed in Executable::open(program).and_then(|file| file.needed()).unwrap_or_default() {

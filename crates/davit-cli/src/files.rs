@@ -1,13 +1,12 @@
 //! Writing files that other processes may be using: each appears whole, by a rename.
 
-use std::ffi::CString;
 use std::fs::{self, Permissions};
 use std::io::ErrorKind::{PermissionDenied, QuotaExceeded, ReadOnlyFilesystem, StorageFull};
 use std::io::{self, Write};
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
+use rustix::fs::Access;
 use tempfile::{Builder, TempPath};
 
 /// What a path should hold.
@@ -46,33 +45,27 @@ impl Content<'_> {
         let (mut file, name) = Builder::new().make_in(folder, |name| new.open(name))?.into_parts();
         file.write_all(bytes)?;
         file.set_permissions(Permissions::from_mode(mode))?;
-        // A network file system may report a full disk no sooner.
+        // A network file system may not report a full disk until the file is synced.
         file.sync_all()?;
         Ok(name)
     }
 }
 
-/// Whether this user has the permissions, such as `libc::W_OK`. On a file system that is mounted
-/// `noexec`, no file has `X_OK`.
-pub fn may(permissions: libc::c_int, path: &Path) -> io::Result<()> {
-    let path = CString::new(path.as_os_str().as_bytes())?;
-    // SAFETY: the path is a C string.
-    match unsafe { libc::access(path.as_ptr(), permissions) } {
-        0 => Ok(()),
-        _ => Err(io::Error::last_os_error()),
-    }
+/// Whether this user has the permissions. On a file system that is mounted `noexec`, no file has
+/// `EXEC_OK`.
+pub fn check_access(path: &Path, permissions: Access) -> io::Result<()> {
+    Ok(rustix::fs::access(path, permissions)?)
 }
 
 /// The path, or the nearest of its parents that exists.
-pub fn nearest(path: &Path) -> &Path {
+pub fn nearest_existing(path: &Path) -> &Path {
     path.ancestors().find(|part| part.symlink_metadata().is_ok()).unwrap_or(path)
 }
 
 /// Why something could not be written in a folder, in terms of what is in the way.
 pub fn obstacle(folder: &Path, cause: &io::Error) -> String {
-    let nearest = nearest(folder);
-    // SAFETY: it has no preconditions.
-    let user = unsafe { libc::geteuid() };
+    let nearest = nearest_existing(folder);
+    let user = rustix::process::geteuid().as_raw();
     let what = match (nearest.metadata(), cause.kind()) {
         (Err(_), _) if nearest.is_symlink() => "is a link to nothing".into(),
         (Ok(found), _) if !found.is_dir() => "is a file, not a folder".into(),

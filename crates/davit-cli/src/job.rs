@@ -1,46 +1,53 @@
-//! Where the commands on the ranks of one job meet: a hidden folder in the working directory.
+//! How the `davit` commands on the ranks of one job find each other: through a hidden folder in the
+//! working directory.
 //!
-//! Each rank has a folder in it from the start, and renames that when it is done, so the last to
-//! finish knows that it is. Only `mkdir` and `rename` decide anything, which every cluster file
-//! system does atomically. No rank needs all the others: not all may run under the command, and not
-//! all may share the directory.
+//! Each rank makes a folder in it before its program starts, and renames that when it is done. The
+//! rank that finishes when no other is running collects what all have left. Only `mkdir` and
+//! `rename` decide that, which every cluster file system does atomically.
+//!
+//! No rank waits for one that has not started, since not all may run under the command, and not all
+//! may share the directory. `MPI_Init` waits for every rank, so in an MPI program none is missed.
 
+use std::fs::File;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::process::parent_id;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
 use std::{env, fs, io};
 
 use davit_process::mpi::{Launcher, Rank};
 
+/// The extensions of a rank's folder, before and after its program ends.
 const RUNNING: &str = "running";
 const DONE: &str = "done";
-/// How long the last rank waits for ones that have not even started. `MPI_Init` rules those out.
-const GRACE: Duration = Duration::from_secs(2);
-const POLL: Duration = Duration::from_millis(50);
+/// That of a file which a rank keeps locked while it runs. The system unlocks it if the rank dies.
+const LOCK: &str = "lock";
 
-pub struct Meeting {
+/// This rank's place in the job's folder.
+pub struct Rendezvous {
     folder: PathBuf,
-    /// This rank's folder, without its state.
+    /// The path of this rank's entries, without an extension.
     own: PathBuf,
-    ranks: u32,
+    lock: File,
 }
 
 /// What the ranks left. It is removed when dropped.
 pub struct Collection(PathBuf);
 
-impl Meeting {
-    /// `None` if the job cannot be told from others, or there is nowhere to meet.
+impl Rendezvous {
+    /// `None` if the job cannot be told from others, or no folder can be written.
     pub fn join(rank: Rank) -> Option<Self> {
         let mut hasher = DefaultHasher::new();
         job_name(rank.launcher)?.hash(&mut hasher);
         let name = format!(".davit-job-{:016x}", hasher.finish());
-        let homes = [env::current_dir().ok(), Some(env::temp_dir())];
-        homes.into_iter().flatten().find_map(|home| {
-            let folder = home.join(&name);
+        let parents = [env::current_dir().ok(), Some(env::temp_dir())];
+        parents.into_iter().flatten().find_map(|parent| {
+            let folder = parent.join(&name);
             let own = folder.join(format!("{}-{}", rank.number, std::process::id()));
             fs::create_dir_all(own.with_extension(RUNNING)).ok()?;
-            Some(Self { folder, own, ranks: rank.count })
+            let lock = File::create(own.with_extension(LOCK)).ok()?;
+            // On a file system without locks, `wait_for_others` warns instead.
+            let _ = lock.lock();
+            Some(Self { folder, own, lock })
         })
     }
 
@@ -49,45 +56,40 @@ impl Meeting {
         &self,
         fill: impl FnOnce(&Path) -> io::Result<()>,
     ) -> io::Result<Option<Collection>> {
-        let running = self.own.with_extension(RUNNING);
-        // Earlier ranks may have given up on this one, and taken the folder.
+        let (running, done) = (self.own.with_extension(RUNNING), self.own.with_extension(DONE));
+        // Ranks that ended as this one started may have taken the folder.
         fs::create_dir_all(&running)?;
         fill(&running)?;
-        fs::rename(running, self.own.with_extension(DONE))?;
-        let began = Instant::now();
-        while self.count(RUNNING) == 0 {
-            if self.count(DONE) >= self.ranks as usize || began.elapsed() > GRACE {
-                let mut taken = self.folder.clone();
-                taken.add_extension(self.own.file_name().unwrap_or_default());
-                return match fs::rename(&self.folder, &taken) {
-                    Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
-                    renamed => renamed.map(|()| Some(Collection(taken))),
-                };
-            }
-            if !self.own.with_extension(DONE).exists() {
-                break;
-            }
-            std::thread::sleep(POLL);
+        fs::rename(running, &done)?;
+        // If its share is gone, a rank that ended at the same time has collected it.
+        if entries(&self.folder, RUNNING).next().is_some() || !done.exists() {
+            return Ok(None);
         }
-        Ok(None)
-    }
-
-    /// Waits until no rank is running, or for the time.
-    pub fn wait_for_others(&self, limit: Duration) {
-        let began = Instant::now();
-        while self.count(RUNNING) > 0 && began.elapsed() < limit {
-            std::thread::sleep(POLL);
+        let mut taken = self.folder.clone();
+        taken.add_extension(self.own.file_name().unwrap_or_default());
+        match fs::rename(&self.folder, &taken) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
+            renamed => renamed.map(|()| Some(Collection(taken))),
         }
     }
 
-    fn count(&self, state: &str) -> usize {
-        in_state(&self.folder, state).count()
+    /// Waits until each other rank's command has ended, or waits here too.
+    pub fn wait_for_others(self) {
+        let folder = self.folder.clone();
+        drop(self);
+        for lock in entries(&folder, LOCK).filter_map(|path| File::open(path).ok()) {
+            if let Err(cause) = lock.lock_shared() {
+                return eprintln!("davit: warning: cannot wait for the other ranks: {cause}");
+            }
+        }
     }
 }
 
 /// A rank that fails must not keep the others from reporting.
-impl Drop for Meeting {
+impl Drop for Rendezvous {
     fn drop(&mut self) {
+        let _ = self.lock.unlock();
+        let _ = fs::remove_file(self.own.with_extension(LOCK));
         if fs::remove_dir_all(self.own.with_extension(RUNNING)).is_ok() {
             let _ = fs::remove_dir(&self.folder);
         }
@@ -96,7 +98,7 @@ impl Drop for Meeting {
 
 impl Collection {
     pub fn shares(&self) -> impl Iterator<Item = PathBuf> {
-        in_state(&self.0, DONE)
+        entries(&self.0, DONE)
     }
 }
 
@@ -106,9 +108,9 @@ impl Drop for Collection {
     }
 }
 
-fn in_state(folder: &Path, state: &str) -> impl Iterator<Item = PathBuf> {
+fn entries(folder: &Path, extension: &str) -> impl Iterator<Item = PathBuf> {
     let paths = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-    paths.filter(move |path| path.extension().is_some_and(|extension| extension == state))
+    paths.filter(move |path| path.extension().is_some_and(|it| it == extension))
 }
 
 /// Something that all ranks of this launch know, and no other launch shares.
@@ -119,7 +121,7 @@ fn job_name(launcher: Launcher) -> Option<Vec<u8>> {
     };
     let slurm = || joined(["SLURM_JOB_ID", "SLURM_STEP_ID"]);
     match launcher {
-        // Release 4's namespace has only 16 bits, but its transport key is random.
+        // Open MPI 4's namespace has only 16 bits, but its transport key is random.
         Launcher::OpenMpi => joined(["PMIX_NAMESPACE", "OMPI_MCA_orte_precondition_transports"]),
         // srun sets MPICH's variables too.
         Launcher::Mpich => hydra_address().or_else(slurm),

@@ -12,6 +12,7 @@ use std::{env, fs, io};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use davit_process::ownership;
+use rustix::fs::Access;
 
 use crate::files::{self, Content};
 
@@ -41,7 +42,8 @@ pub fn folder() -> Result<PathBuf> {
     installed().map_or_else(cached, Ok)
 }
 
-/// The same by a name that follows upgrades where there is one, for paths that users keep.
+/// Like [`folder`], but through the prefix's `current` link if there is one. A path that users keep,
+/// such as an RPATH, then survives an upgrade.
 pub fn lasting_folder() -> Result<PathBuf> {
     let folder = folder()?;
     let link = folder.with_file_name(CURRENT);
@@ -157,7 +159,9 @@ fn is_whole(folder: &Path) -> bool {
 }
 
 fn is_loadable(folder: &Path) -> bool {
-    let may_load = |name: &&str| files::may(libc::R_OK | libc::X_OK, &folder.join(name)).is_ok();
+    let may_load = |name: &&str| {
+        files::check_access(&folder.join(name), Access::READ_OK | Access::EXEC_OK).is_ok()
+    };
     [CORE].iter().chain(SONAMES).all(may_load)
 }
 

@@ -1,4 +1,11 @@
-//! The `davit` command.
+//! The `davit` command: it runs programs on the runtime, and writes the reports of the tools.
+//!
+//! The runtime's shared libraries are embedded in it (see `build/` and [`libraries`]), so that
+//! `cargo install` gives the whole product. Each subcommand has a module of its own.
+//!
+//! - A program under the command behaves as it would alone: same streams, signals and exit status.
+//! - Files are replaced only by a rename, since other ranks and running programs may be using them.
+//! - An error is one line of the form `WHAT; HOW TO FIX IT`, which `davit doctor` relies on.
 
 mod check;
 mod compile;

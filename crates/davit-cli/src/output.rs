@@ -12,15 +12,16 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use rustix::fs::Access;
 
 use crate::executable::locate;
 use crate::files;
 
-/// What all paths to one file have in common.
+/// Identifies a file, whichever path or link leads to it.
 #[derive(PartialEq)]
 enum Identity {
     Inode(u64, u64),
-    /// Where it would be made.
+    /// A file that does not exist yet, by the canonical path at which it would be made.
     Absent(PathBuf),
 }
 
@@ -64,8 +65,8 @@ impl Protected {
         }
     }
 
-    /// Checks an output before the run, so that a slip does not waste that. It changes nothing,
-    /// and opens no pipe.
+    /// Checks that an output can be written, and protects it from other options. This is done before
+    /// the run, so that a typo does not waste it. It changes no file and opens no pipe.
     pub fn claim(&mut self, path: &Path) -> Result<()> {
         let mut check = || {
             ensure!(!path.is_dir(), "it is a folder");
@@ -78,7 +79,7 @@ impl Protected {
             self.0.extend(Identity::of(path).map(|it| (it, "another option writes it")));
             let target = links_from(path)?.pop().unwrap_or_default();
             let changed = if path.exists() { path } else { target.parent().unwrap_or(&target) };
-            Ok(files::may(libc::W_OK, changed)?)
+            Ok(files::check_access(changed, Access::WRITE_OK)?)
         };
         check().with_context(|| format!("cannot write {}", path.display()))
     }
@@ -158,14 +159,15 @@ pub fn write(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -
 fn replace(target: &Path, fill: impl FnOnce(&File) -> io::Result<()>) -> io::Result<()> {
     let mut builder = tempfile::Builder::new();
     builder.prefix(".davit-").permissions(Permissions::from_mode(0o666));
-    let folder = target.parent().filter(|folder| files::may(libc::W_OK, folder).is_ok());
+    let folder =
+        target.parent().filter(|folder| files::check_access(folder, Access::WRITE_OK).is_ok());
     let draft = folder.map_or_else(|| builder.tempfile(), |folder| builder.tempfile_in(folder))?;
     if let Ok(old) = fs::metadata(target) {
         // Not every file system has permissions.
         let _ = draft.as_file().set_permissions(old.permissions());
     }
     fill(draft.as_file())?;
-    // A network file system may report a full disk no sooner.
+    // A network file system may not report a full disk until the file is synced.
     draft.as_file().sync_all()?;
     // A file may be writable but not replaceable, as when it is mounted into a container.
     draft.persist(target).map(drop).or_else(|mut refused| {

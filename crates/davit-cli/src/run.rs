@@ -18,7 +18,7 @@ use crate::executable::{check_runtime_version, locate};
 use crate::libraries::{self, AUDIT, SUPPRESSIONS};
 use crate::output::Protected;
 
-/// glibc passes over a longer entry of LD_AUDIT without a word.
+/// glibc silently ignores a longer entry of `LD_AUDIT`.
 const LONGEST_AUDIT_PATH: usize = 254;
 
 #[derive(clap::Args)]
@@ -38,7 +38,7 @@ pub struct Program {
     words: Vec<OsString>,
 }
 
-/// Becomes the program, so that its streams, signals and exit status need no forwarding.
+/// Replaces this process with the program, so that its streams, signals and exit status need no forwarding.
 pub fn run(options: Options) -> Result<ExitCode> {
     let cause = options.program.command()?.exec();
     Err(options.program.cannot_start(cause))
@@ -107,7 +107,7 @@ fn valgrind_options(folder: &Path) -> OsString {
     [ours].into_iter().chain(env::var_os("VALGRIND_OPTS")).collect::<Vec<_>>().join(OsStr::new(" "))
 }
 
-/// An empty element would stand for the working directory.
+/// Joins a search path. Empty elements are dropped, since they would mean the working directory.
 fn joined(parts: impl Iterator<Item = OsString>) -> OsString {
     parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join(OsStr::new(":"))
 }

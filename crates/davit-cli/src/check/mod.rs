@@ -15,19 +15,15 @@ use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 use davit_check::findings::{self, Counter, Journal};
 use davit_process::mpi::Rank;
 use finding::{Kind, Report, Severity};
 
-use crate::job::Meeting;
+use crate::job::Rendezvous;
 use crate::output;
 use crate::run::Program;
-
-/// How long a rank with errors lets the others go on. Its status makes the launcher end them.
-const PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -77,7 +73,7 @@ pub fn check(options: &Options) -> Result<ExitCode> {
 
     let folder = tempfile::Builder::new().prefix("davit-check-").tempdir();
     let folder = folder.context("cannot make a temporary folder (see TMPDIR)")?;
-    let meeting = rank.and_then(Meeting::join);
+    let rendezvous = rank.and_then(Rendezvous::join);
     let status = process::run(command, &options.program, folder.path())?;
     let mut report = read(folder.path(), &options.allow.concat())?;
     report.rank = rank.map(|rank| rank.number);
@@ -90,11 +86,12 @@ pub fn check(options: &Options) -> Result<ExitCode> {
         .map(|(path, format)| output::write(path, |out| writeln!(out, "{:#}", format(&report))));
     written.collect::<Vec<_>>().into_iter().collect::<Result<()>>()?;
     let errors = report.count(Severity::Error);
-    if let Some(meeting) = meeting {
-        drop(meeting.leave(|_| Ok(())));
+    if let Some(rendezvous) = rendezvous {
+        drop(rendezvous.leave(|_| Ok(())));
         // Others may be waiting for a program that was cut short, and must be ended.
         if errors > 0 && status.success() && !report.was_stopped {
-            meeting.wait_for_others(PATIENCE);
+            // A launcher ends the whole job at the first exit status that is not 0.
+            rendezvous.wait_for_others();
         }
     }
     Ok(match errors {

@@ -6,13 +6,14 @@ use std::{env, fs, io};
 
 use anyhow::{Result, bail};
 use clap::ValueEnum;
+use rustix::fs::Access;
 use serde_json::json;
 use tempfile::TempDir;
 
-use super::Report;
+use super::{Report, Severity};
 use crate::compile::{Compiler, Language};
 use crate::executable::{Executable, other_versions};
-use crate::files::{Content, may};
+use crate::files::{Content, check_access};
 
 const C: &str = "#include <omp.h>\nint main(void) {\n  int on_host = 1;\n\
                  #pragma omp target map(from : on_host)\n  on_host = omp_is_initial_device();\n  \
@@ -22,9 +23,9 @@ const FORTRAN: &str = "program trial\nuse omp_lib\nlogical :: on_host\n\
                        !$omp end target\nif (on_host) stop 1\nend program\n";
 
 /// No problem here is an error: programs that are already built need no compiler.
-pub fn examine(report: &mut Report, tries: bool) {
+pub fn examine(report: &mut Report, builds_programs: bool) {
     report.heading("Compilers");
-    let folder = tries.then(trial_folder).and_then(|folder| {
+    let folder = builds_programs.then(trial_folder).and_then(|folder| {
         let what = |cause| {
             format!(
                 "no compiler was tried, since {} cannot hold a program: {cause}",
@@ -41,7 +42,7 @@ pub fn examine(report: &mut Report, tries: bool) {
             Ok(choice) => choice,
             Err(cause) => {
                 report.line(format!("{command:7}  none"));
-                report.message(false, cause);
+                report.message(Severity::Warning, cause);
                 continue;
             }
         };
@@ -89,7 +90,7 @@ pub fn examine(report: &mut Report, tries: bool) {
 fn trial_folder() -> io::Result<TempDir> {
     let folder = tempfile::tempdir()?;
     let probe = Content::Executable(b"").stage(&folder.path().join("probe"))?;
-    may(libc::X_OK, &probe).map(|()| folder)
+    check_access(&probe, Access::EXEC_OK).map(|()| folder)
 }
 
 /// Builds one region as `davit cc` would, and runs it on a CPU device.

@@ -2,11 +2,12 @@
 
 use std::env;
 
+use rustix::fs::Access;
 use serde_json::json;
 
-use super::Report;
 use super::loader::{self, Listing};
-use crate::files::{Content, may, nearest, obstacle};
+use super::{Report, Severity};
+use crate::files::{Content, check_access, nearest_existing, obstacle};
 use crate::{devices, libraries};
 
 /// Says whether the libraries can be used.
@@ -14,7 +15,7 @@ pub fn libraries(report: &mut Report) -> bool {
     report.heading(&format!("davit {}", env!("CARGO_PKG_VERSION")));
     report.field("version", env!("CARGO_PKG_VERSION").into());
     let is_installed = libraries::installed().is_some();
-    let folder = libraries::folder().map_err(|cause| report.message(true, cause)).ok();
+    let folder = libraries::folder().map_err(|cause| report.message(Severity::Error, cause)).ok();
     let cache = libraries::cache().ok();
     let [folder_name, cache_name] =
         [&folder, &cache].map(|it| Some(it.as_ref()?.to_string_lossy()));
@@ -26,9 +27,9 @@ pub fn libraries(report: &mut Report) -> bool {
 
     let Some(folder) = &folder else { return false };
     let unwritable = match &cache {
-        Some(cache) => {
-            may(libc::W_OK, &nearest(cache).join(".")).err().map(|it| obstacle(cache, &it))
-        }
+        Some(cache) => check_access(&nearest_existing(cache).join("."), Access::WRITE_OK)
+            .err()
+            .map(|it| obstacle(cache, &it)),
         None => Some("there is no home folder".into()),
     };
     if let Some(why) = unwritable {
@@ -42,10 +43,10 @@ pub fn libraries(report: &mut Report) -> bool {
         report.error(format!("a file in {} is damaged", folder.display()), help);
         return false;
     }
-    loader::try_run().map_err(|cause| report.message(true, cause)).is_ok()
+    loader::try_run().map_err(|cause| report.message(Severity::Error, cause)).is_ok()
 }
 
-/// What a program gets that has no run path.
+/// Reports the libomp that a program with no RPATH or RUNPATH would load.
 pub fn libomp(report: &mut Report) {
     let listing = env::current_exe().ok().and_then(|it| Listing::with(&it, &loader::LIBOMP).ok());
     let libraries = listing.iter().flat_map(|listing| &listing.libraries);
@@ -69,7 +70,7 @@ pub fn devices(report: &mut Report) {
         Err(setting) => {
             report.line("unknown");
             report.json.extend(["devices", "unavailable"].map(|name| (name.into(), json!([]))));
-            return report.message(true, setting);
+            return report.message(Severity::Error, setting);
         }
     };
     list.text().lines().for_each(|line| report.line(line));

@@ -53,15 +53,25 @@ struct Report {
 
 #[derive(PartialEq)]
 struct Problem {
-    /// Something will fail. Otherwise it may only surprise.
-    is_error: bool,
+    severity: Severity,
     what: String,
     help: String,
 }
 
-impl Problem {
-    fn severity(&self) -> &'static str {
-        if self.is_error { "error" } else { "warning" }
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Severity {
+    /// Something may surprise the user.
+    Warning,
+    /// Something will fail.
+    Error,
+}
+
+impl Severity {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Warning => "warning",
+            Self::Error => "error",
+        }
     }
 }
 
@@ -85,36 +95,35 @@ impl Report {
     }
 
     fn error(&mut self, what: impl Into<String>, help: impl Into<String>) {
-        self.add(Problem { is_error: true, what: what.into(), help: help.into() });
+        self.add(Problem { severity: Severity::Error, what: what.into(), help: help.into() });
     }
 
     fn warning(&mut self, what: impl Into<String>, help: impl Into<String>) {
-        self.add(Problem { is_error: false, what: what.into(), help: help.into() });
+        self.add(Problem { severity: Severity::Warning, what: what.into(), help: help.into() });
     }
 
-    /// Takes a message of the command's own, which ends in a semicolon and the way out.
-    fn message(&mut self, is_error: bool, message: impl std::fmt::Display) {
+    /// Adds one of the command's error messages, which have the form `WHAT; HELP`.
+    fn message(&mut self, severity: Severity, message: impl std::fmt::Display) {
         let message = format!("{message:#}");
         let (what, help) = message.rsplit_once("; ").unwrap_or((&message, "correct that"));
-        self.add(Problem { is_error, what: what.into(), help: help.into() });
+        self.add(Problem { severity, what: what.into(), help: help.into() });
     }
 
     fn errors(&self) -> usize {
-        self.problems.iter().filter(|problem| problem.is_error).count()
+        self.problems.iter().filter(|problem| problem.severity == Severity::Error).count()
     }
 
     fn into_json(mut self) -> Value {
-        let problem =
-            |it: &Problem| json!({"severity": it.severity(), "message": it.what, "help": it.help});
+        let problem = |it: &Problem| json!({"severity": it.severity.name(), "message": it.what, "help": it.help});
         self.field("problems", self.problems.iter().map(problem).collect());
         self.json.into()
     }
 
     fn into_text(mut self) -> String {
-        self.problems.sort_by_key(|problem| problem.is_error);
+        self.problems.sort_by_key(|problem| problem.severity);
         for problem in &self.problems {
             let (what, help) = (inert(&problem.what), inert(&problem.help));
-            self.text += &format!("\n{}: {what}\n  help: {help}\n", problem.severity());
+            self.text += &format!("\n{}: {what}\n  help: {help}\n", problem.severity.name());
         }
         let errors = count(self.errors() as u64, "error", "errors");
         let warnings = count((self.problems.len() - self.errors()) as u64, "warning", "warnings");

@@ -10,6 +10,8 @@ use std::{env, fs};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap_complete::Shell;
+use rustix::fs::Mode;
+use rustix::process::umask;
 
 use crate::files::{self, Content};
 use crate::libraries::{self, CORE, CURRENT, IN_PREFIX, LINK_NAMES, SEPARATORS, SONAMES};
@@ -58,8 +60,8 @@ pub fn install(options: &Options) -> Result<()> {
             files::obstacle(path, &cause)
         )
     };
-    // SAFETY: it has no preconditions. Every user must be able to enter the new folders.
-    unsafe { libc::umask(libc::umask(0) & 0o022) };
+    // Every user must be able to enter the new folders.
+    umask(umask(Mode::empty()) & (Mode::WGRP | Mode::WOTH));
     let folder = root.join(IN_PREFIX).join(libraries::folder_name());
     libraries::unpack(&folder).map_err(|cause| cannot_write(&folder, cause))?;
     // All is written before anything is replaced, so a failure leaves an older install as it was.
@@ -76,7 +78,7 @@ pub fn install(options: &Options) -> Result<()> {
     Ok(writeln!(io::stdout(), "davit {} {state} in {}", env!("CARGO_PKG_VERSION"), root.display())?)
 }
 
-/// Where the prefix is while installing.
+/// The absolute path to write to: the prefix, under `DESTDIR` if that is set.
 fn root(prefix: &Path) -> Result<PathBuf> {
     let absolute = |path: &Path| -> Result<_> {
         let expanded =
@@ -118,7 +120,7 @@ fn layout<'a>(command: &'a [u8], texts: &'a [(&str, Vec<u8>)]) -> Vec<(String, C
     layout
 }
 
-/// A path with davit's name in it is ours. The others are LLVM's names too.
+/// Refuses to replace LLVM's files. Only a path without `davit` in it can be one of those.
 fn refuse_to_clobber(root: &Path, changes: &[(String, Content)]) -> Result<()> {
     const GUARD: &[u8] = b"#define DAVIT_OFFLOAD_";
     let is_foreign = |name: &&str| {

@@ -16,7 +16,7 @@ use anyhow::{Context, Result};
 use davit_omp::rank::Rank;
 use davit_profile::{DEVICE_CLOCK_VARIABLE, FOLDER_VARIABLE, TIMELINE_VARIABLE};
 
-use crate::job::Meeting;
+use crate::job::Rendezvous;
 use crate::run::Program;
 use crate::{output, supervise};
 use report::Report;
@@ -69,7 +69,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     if options.device_clock {
         command.env(DEVICE_CLOCK_VARIABLE, "1");
     }
-    let meeting = rank.and_then(Meeting::join);
+    let rendezvous = rank.and_then(Rendezvous::join);
     let began = Instant::now();
     let child = command.spawn().map_err(|cause| options.program.cannot_start(cause))?;
     let status = supervise::wait(child)?;
@@ -77,7 +77,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
 
     let own = Run::read(folder.path(), status, seconds);
     let own = own.context("cannot read what the program counted")?;
-    let run = match meeting.map(|meeting| own.pool(folder.path(), &meeting)) {
+    let run = match rendezvous.map(|rendezvous| own.pool(folder.path(), &rendezvous)) {
         Some(Ok(Some(all))) => all,
         Some(Ok(None)) => return Ok(supervise::exit_code(status)),
         Some(Err(cause)) => {

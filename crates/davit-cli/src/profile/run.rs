@@ -8,7 +8,7 @@ use std::process::ExitStatus;
 
 use davit_profile::Profile;
 
-use crate::job::Meeting;
+use crate::job::Rendezvous;
 
 /// In a rank's share, beside the files of its processes.
 const OUTCOME: &str = "outcome";
@@ -31,9 +31,9 @@ impl Run {
         Ok(run)
     }
 
-    /// Leaves this rank's counts at the meeting. The last rank gets those of all.
-    pub fn pool(&self, folder: &Path, meeting: &Meeting) -> io::Result<Option<Self>> {
-        let collection = meeting.leave(|share| {
+    /// Leaves this rank's counts at the rendezvous. The last rank gets those of all.
+    pub fn pool(&self, folder: &Path, rendezvous: &Rendezvous) -> io::Result<Option<Self>> {
+        let collection = rendezvous.leave(|share| {
             for entry in folder.read_dir()? {
                 let entry = entry?;
                 fs::copy(entry.path(), share.join(entry.file_name()))?;
