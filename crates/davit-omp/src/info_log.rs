@@ -5,11 +5,11 @@ use std::fmt::Write;
 use std::sync::Once;
 use std::sync::atomic::{AtomicU32, Ordering};
 
+use davit_process::setting::LIBOMPTARGET_INFO;
+use davit_process::stderr::say;
+
 use crate::device::{self, Device};
-use crate::diagnostics::Failure;
 use crate::events::{self, Event, KernelRun, Observer, Phase};
-use crate::setting::MASK;
-use crate::stderr::say;
 use crate::{
     Change, ChangeKind, Construct, ConstructKind, Item, Label, MapType, Mapping, Role, Site,
     requires,
@@ -42,14 +42,7 @@ fn choose(flags: u32) {
 
 pub(crate) fn start_from_environment() {
     static ONCE: Once = Once::new();
-    ONCE.call_once(|| match MASK.read("LIBOMPTARGET_INFO") {
-        Ok(flags) => choose(flags.unwrap_or(0)),
-        Err(setting) => Failure::new(
-            format!("{setting}, which is not a number, so it is ignored"),
-            "set it to a sum of 1, 2, 4, 8, 16, 32 and 64, or to -1 for everything",
-        )
-        .warn(Site::NONE),
-    });
+    ONCE.call_once(|| choose(LIBOMPTARGET_INFO.get_or_default()));
 }
 
 /// Prints the mappings of every device that has been used.

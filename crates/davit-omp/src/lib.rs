@@ -42,7 +42,7 @@ mod mapping;
 mod module;
 mod requires;
 pub mod routines;
-pub mod setting;
+mod setting;
 mod source;
 mod startup;
 pub mod symbols;
@@ -51,7 +51,6 @@ pub use construct::{
     List, Section, StandaloneKernel, attaches_always, check_extent, data_construct, launch_kernel,
     resume_region, simple_update, target_region,
 };
-pub use davit_process::{mpi as rank, stderr};
 pub use device::{MAX_DEVICES, cpu as cpu_device};
 pub use diagnostics::refuse;
 pub use events::{Construct, ConstructKind, Convention, Entry, EntryKind, Launch};

@@ -3,7 +3,8 @@
 
 use std::sync::LazyLock;
 
-pub use davit_process::setting::*;
+use davit_process::setting::OMP_TARGET_OFFLOAD;
+pub(crate) use davit_process::setting::Offload;
 
 /// `target-offload-var`. The variable is read once.
 pub(crate) fn offload() -> Offload {

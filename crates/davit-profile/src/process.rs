@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, SystemTime};
 
 use davit_omp::events::clock;
-use davit_omp::rank::Rank;
+use davit_process::mpi::Rank;
 
 use crate::history::History;
 use crate::layout::{Kind, span};

@@ -8,8 +8,8 @@ use std::time::Duration;
 use std::{env, fs};
 
 use davit_omp::events::{self, Event, Observer, Want};
-use davit_omp::rank::Rank;
-use davit_omp::setting::whole;
+use davit_process::mpi::Rank;
+use davit_process::setting::{LIBOMPTARGET_PROFILE, LIBOMPTARGET_PROFILE_GRANULARITY};
 use davit_process::stderr::warn;
 
 use crate::process::{self, Settings};
@@ -44,8 +44,10 @@ impl Observer for Profiler {
 pub fn start() -> bool {
     static IS_ON: OnceLock<bool> = OnceLock::new();
     *IS_ON.get_or_init(|| {
-        let path = |name| std::path::absolute(env::var_os(name)?).ok();
-        let (folder, trace) = (path(FOLDER_VARIABLE), path("LIBOMPTARGET_PROFILE"));
+        // The program may change its working directory later.
+        let absolute = |path: PathBuf| std::path::absolute(path).ok();
+        let folder = env::var_os(FOLDER_VARIABLE).map(PathBuf::from).and_then(absolute);
+        let trace = LIBOMPTARGET_PROFILE.get().and_then(absolute);
         if folder.is_none() && trace.is_none() {
             return false;
         }
@@ -65,11 +67,7 @@ pub fn start() -> bool {
 }
 
 fn granularity() -> Duration {
-    let microseconds = whole().read("LIBOMPTARGET_PROFILE_GRANULARITY").unwrap_or_else(|setting| {
-        warn(&format!("{setting}, not a whole number of microseconds; it is ignored"));
-        None
-    });
-    Duration::from_micros(microseconds.unwrap_or(0))
+    Duration::from_micros(LIBOMPTARGET_PROFILE_GRANULARITY.get_or_default())
 }
 
 /// Writes the file that `LIBOMPTARGET_PROFILE` names, as the process ends.

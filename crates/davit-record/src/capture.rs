@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::io;
 
 use davit_omp::events::KernelRun;
-use davit_omp::stderr::warn;
 use davit_omp::{Item, Label, Mapping, Role};
+use davit_process::stderr::warn;
 
 use crate::description::{CONVENTIONS, IMAGE, NO_TARGET};
 use crate::image::Image;

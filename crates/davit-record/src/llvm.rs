@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use davit::Device;
 use davit_omp::StandaloneKernel;
-use davit_omp::stderr::warn;
+use davit_process::stderr::warn;
 
 use crate::image::Image;
 use crate::moves::{Moves, Places};

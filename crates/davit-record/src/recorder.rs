@@ -11,11 +11,13 @@ use std::sync::Once;
 use std::{env, fs, io};
 
 use davit_omp::events::{self, Event, Execution, KernelRun, Observer, Phase, Span, Want, clock};
-use davit_omp::rank::Rank;
-use davit_omp::setting::{SWITCH, Unreadable};
-use davit_omp::stderr::warn;
 use davit_omp::{ChangeKind, Location};
 use davit_process::lock::{self, Mutex};
+use davit_process::mpi::Rank;
+use davit_process::setting::{
+    LIBOMPTARGET_RECORD, LIBOMPTARGET_RECORD_DIR, LIBOMPTARGET_RR_SAVE_OUTPUT,
+};
+use davit_process::stderr::warn;
 
 use crate::capture::{self, Allocations};
 use crate::image::Image;
@@ -97,23 +99,18 @@ struct Unfinished {
 /// `None` until recording starts.
 static STATE: Mutex<Option<State>> = Mutex::new(lock::Rank::Recorder, None);
 
-fn is_set(name: &str) -> bool {
-    let ignore = |it: &Unreadable| warn(&format!("{it}, so it is ignored; {}", it.help()));
-    matches!(SWITCH.read(name).inspect_err(ignore), Ok(Some(true)))
-}
-
 /// Starts recording if the environment asks for it.
 pub fn start() {
     if let Some(request) = Request::inherited() {
         subscribe(Destination::Davit(request));
-    } else if is_set("LIBOMPTARGET_RECORD") {
-        start_for_llvm(is_set("LIBOMPTARGET_RR_SAVE_OUTPUT"));
+    } else if LIBOMPTARGET_RECORD.get_or_default() {
+        start_for_llvm(LIBOMPTARGET_RR_SAVE_OUTPUT.get_or_default());
     }
 }
 
 /// Starts recording in LLVM 22's format, unless recording has started.
 pub fn start_for_llvm(saves_output: bool) {
-    let folder = env::var_os("LIBOMPTARGET_RECORD_DIR").and_then(|it| std::path::absolute(it).ok());
+    let folder = LIBOMPTARGET_RECORD_DIR.get().and_then(|it| std::path::absolute(it).ok());
     let mut folder = folder.unwrap_or_else(|| env::current_dir().unwrap_or_default());
     folder.extend(Rank::current().map(Rank::folder_name));
     subscribe(Destination::Llvm { folder, saves_output });

@@ -13,7 +13,7 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
-use davit_omp::rank::Rank;
+use davit_process::mpi::Rank;
 use davit_profile::{DEVICE_CLOCK_VARIABLE, FOLDER_VARIABLE, TIMELINE_VARIABLE};
 
 use crate::job::Rendezvous;

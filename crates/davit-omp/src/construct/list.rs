@@ -3,10 +3,10 @@
 use std::sync::LazyLock;
 
 use davit::Direction;
+use davit_process::setting::LIBOMPTARGET_TREAT_ATTACH_AUTO_AS_ALWAYS;
 
-use crate::diagnostics::{Failure, read_or_end};
+use crate::diagnostics::Failure;
 use crate::mapping::StridedShape;
-use crate::setting::SWITCH;
 use crate::{Item, Site};
 
 /// A strided list item of `target update`.
@@ -70,8 +70,7 @@ pub fn check_extent(item: &Item, site: Site) {
 /// Whether the user asks for every attachment to act as if it had `always`.
 #[inline(always)]
 pub fn attaches_always() -> bool {
-    static SETTING: LazyLock<bool> = LazyLock::new(|| {
-        read_or_end(&SWITCH, "LIBOMPTARGET_TREAT_ATTACH_AUTO_AS_ALWAYS").unwrap_or(false)
-    });
+    static SETTING: LazyLock<bool> =
+        LazyLock::new(|| LIBOMPTARGET_TREAT_ATTACH_AUTO_AS_ALWAYS.get_or_default());
     *SETTING
 }
