@@ -48,8 +48,8 @@ mod startup;
 pub mod symbols;
 
 pub use construct::{
-    List, Section, StandaloneKernel, attaches_always, check_extent, data_construct, launch_kernel,
-    resume_region, simple_update, target_region,
+    DataKey, List, Section, StandaloneKernel, attaches_always, check_extent, data_construct,
+    launch_kernel, resume_region, simple_update, target_region,
 };
 pub use device::{MAX_DEVICES, cpu as cpu_device};
 pub use diagnostics::refuse;
@@ -57,7 +57,7 @@ pub use events::{Construct, ConstructKind, Convention, Entry, EntryKind, Launch}
 pub use host::libomp;
 pub use host::signature::comment_section;
 pub use info_log::{dump_tables, set_info_flags};
-pub use mapping::{Change, ChangeKind, Item, Lifetime, MapType, Mapping, PlainList, Role};
+pub use mapping::{Change, ChangeKind, Item, Lifetime, MapType, Mapping, RawList, Role};
 pub use module::registry::{dialect_at, register, unregister};
 pub use requires::{is_unified, require, require_separate_memory};
 pub use source::{Label, Location, Site, is_fortran_file};

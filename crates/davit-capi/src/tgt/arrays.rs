@@ -1,7 +1,7 @@
 //! Reading the compiler's parallel arrays of list items, one argument at a time.
 
 use davit_llvm::map::{MapArrays, MapWord};
-use davit_omp::{Item, Label, MapType, Role};
+use davit_omp::{DataKey, Item, Label, MapType, Role};
 
 pub(super) const POINTER_BYTES: usize = size_of::<usize>();
 
@@ -61,6 +61,13 @@ impl Arrays {
     #[inline(always)]
     pub fn starting_at(&self, first: usize) -> impl Iterator<Item = Argument> + Clone {
         (first..self.count).map(|position| self.argument(position))
+    }
+
+    #[inline(always)]
+    pub fn key(&self) -> DataKey {
+        let all = self.starting_at(0).fold(MapType::NONE, |all, it| all | it.map_type());
+        let directions = MapType(all.0 & (MapType::TO | MapType::FROM).0);
+        DataKey { bases: self.raw.bases.addr(), directions }
     }
 
     /// The argument for the struct that another is a member of.

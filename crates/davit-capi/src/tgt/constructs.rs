@@ -15,7 +15,7 @@ use super::{entry_points, list};
 /// What makes the caller of `__tgt_target_kernel` run the region's host version.
 const RUN_ON_HOST: i32 = -1;
 
-/// Takes the fast path for an update of one plain range, and says whether it could.
+/// Takes the fast path for an update of one contiguous range, and says whether it could.
 #[inline(always)]
 fn update_quickly(device: i64, arrays: &Arrays) -> bool {
     const TO: MapWord = MapWord::of(MapType::TO);
@@ -42,6 +42,7 @@ fn planned_data(construct: &Construct, arrays: &Arrays) {
     unsafe {
         davit_omp::data_construct(
             construct,
+            || arrays.key(),
             #[inline(always)]
             |items| list::decode(arrays, construct.kind, construct.site, items),
             |item, address| list::give_back(arrays, item, address),

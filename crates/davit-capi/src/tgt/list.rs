@@ -1,7 +1,7 @@
 //! Turning a construct's arrays into the list of items that the planner takes, and giving the
 //! program its results.
 
-use davit_omp::{ConstructKind, Item, List, MapType, PlainList, Role, Site};
+use davit_omp::{ConstructKind, Item, List, MapType, RawList, Role, Site};
 
 use super::arrays::{Argument, Arrays};
 use super::mappers::Mapped;
@@ -52,11 +52,11 @@ pub(super) fn give_back(arrays: &Arrays, item: &Item, address: usize) {
 
 /// The arrays as the fast path reads them, without making a list; `None` if it must not.
 #[inline(always)]
-pub(super) fn for_fast_path(arrays: &Arrays) -> Option<&impl PlainList> {
+pub(super) fn for_fast_path(arrays: &Arrays) -> Option<&impl RawList> {
     (!arrays.has_mappers() && !davit_omp::attaches_always()).then_some(arrays)
 }
 
-impl PlainList for Arrays {
+impl RawList for Arrays {
     #[inline(always)]
     fn count(&self) -> usize {
         self.count()

@@ -3,6 +3,7 @@
 
 use davit::{Arena, Direction, Transfer};
 
+use super::default_device::DataKey;
 use super::job::{Entering, Job, Outcome};
 use super::list::{List, Section, check_extent};
 use super::scratch::{Buffers, with_scratch};
@@ -20,11 +21,14 @@ use crate::{Construct, ConstructKind, Item, MapType, events, startup};
 #[inline(always)]
 pub unsafe fn data_construct(
     construct: &Construct,
+    key: impl FnOnce() -> DataKey,
     list: impl FnOnce(&mut List),
     give_back: impl FnMut(&Item, usize),
 ) {
-    let Some(device) = select(construct, construct.site.0) else { return };
     let outcome = with_scratch(|scratch| {
+        let on_device =
+            Construct { device: scratch.data_starts.device_of(construct, key), ..*construct };
+        let Some(device) = select(&on_device, construct.site.0) else { return Ok(()) };
         list(&mut scratch.buffers.list);
         let Buffers { list: List { items, sections }, plan, notes, .. } = &mut scratch.buffers;
         // SAFETY: the caller vouches for the items, and the sections are items too.
@@ -75,7 +79,7 @@ unsafe fn enter(
     Ok(())
 }
 
-/// Makes one strided copy if the section's extent is plain mapped data, else a copy for each row.
+/// Makes one strided copy if the section's extent is mapped and has no attached pointers, else a copy for each row.
 ///
 /// # Safety
 /// The section's rows are valid host memory.
@@ -116,7 +120,7 @@ pub unsafe fn simple_update(device: i64, host: usize, bytes: usize, to_device: b
     if !device.copies_are_quick || !(1..=QUICK_BYTES).contains(&bytes) || events::is_observed() {
         return false;
     }
-    device.table.with_plain_range(
+    device.table.with_device_range(
         host,
         host.saturating_add(bytes),
         #[inline(always)]

@@ -1,5 +1,5 @@
 //! The fast path of a region on a CPU device: the table reads the compiler's list directly, with no
-//! planner. See `mapping::plain` for the lists that it takes.
+//! planner. See `mapping::fast_path` for the lists that it takes.
 
 use davit::Arena;
 
@@ -8,8 +8,8 @@ use super::list::List;
 use super::region::Region;
 use super::scratch::{Buffers, start_parameters};
 use crate::device::transfer::take_step_quickly;
-use crate::mapping::{PlainPhase, Plan};
-use crate::{ConstructKind, PlainList};
+use crate::mapping::{FastPhase, Plan};
+use crate::{ConstructKind, RawList};
 
 impl Region<'_> {
     /// Enters a region that is not observed, or returns `false` having changed nothing.
@@ -17,11 +17,11 @@ impl Region<'_> {
     /// # Safety
     /// The list names valid host memory, and the host can address the device's.
     #[inline(always)]
-    pub unsafe fn enter_fast(&self, list: &impl PlainList, buffers: &mut Buffers) -> bool {
+    pub unsafe fn enter_fast(&self, list: &impl RawList, buffers: &mut Buffers) -> bool {
         let Buffers { plan, words, .. } = buffers;
         start_parameters(words);
         // SAFETY: the table calls it under the locks, which keep the device range mapped.
-        self.device.table.enter_plain(list, self.construct.site, plan, words, |step| unsafe {
+        self.device.table.enter_fast(list, self.construct.site, plan, words, |step| unsafe {
             take_step_quickly(step)
         })
     }
@@ -41,7 +41,7 @@ impl Region<'_> {
         // SAFETY: entering listed the parameters, and the table copies back under the locks.
         unsafe {
             job.run_kernel(kernel, launch, &mut buffers.words, None)?;
-            if !device.table.leave_plain(&buffers.plan, |step| take_step_quickly(step)) {
+            if !device.table.leave_fast(&buffers.plan, |step| take_step_quickly(step)) {
                 return self.exit_by_lookup(decode, buffers);
             }
         }
@@ -73,27 +73,27 @@ impl Region<'_> {
     pub unsafe fn try_fast_observed(
         &self,
         job: Job<'_>,
-        list: &impl PlainList,
+        list: &impl RawList,
         plan: &mut Plan<Arena>,
         words: &mut Vec<u64>,
-        phase: &mut PlainPhase,
+        phase: &mut FastPhase,
     ) -> Option<Outcome> {
         let table = &self.device.table;
         start_parameters(words);
-        if !table.enter_plain_observed((list, job.items), job.site, plan, words, phase) {
+        if !table.enter_fast_observed((list, job.items), job.site, plan, words, phase) {
             return None;
         }
-        let carry_out = |entering, plan: &Plan<Arena>, phase: &PlainPhase| {
+        let carry_out = |entering, plan: &Plan<Arena>, phase: &FastPhase| {
             // SAFETY: the host ranges are the list's, and the device's are kept until settled.
             let copy = || unsafe { job.copier().copy(&phase.steps, None) };
             let copied = job.report_changes(entering, &phase.changes, copy);
-            table.settle_plain(plan, phase);
+            table.settle_fast(plan, phase);
             copied.map_err(|cause| job.copy_failed(&cause))
         };
         Some(carry_out(Entering::Yes, plan, phase).and_then(|()| {
             // SAFETY: entering listed the parameters, which stay mapped until the region leaves.
             unsafe { job.run_kernel(self.kernel, self.launch, words, None) }?;
-            if table.leave_plain_observed(job.items, plan, phase) {
+            if table.leave_fast_observed(job.items, plan, phase) {
                 carry_out(Entering::No, plan, phase)
             } else {
                 // SAFETY: the caller vouches for the items.

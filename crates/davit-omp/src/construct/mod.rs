@@ -6,6 +6,7 @@
 
 mod copies;
 mod data;
+mod default_device;
 mod fast_path;
 mod job;
 mod kernel_language;
@@ -19,6 +20,7 @@ mod select;
 mod target;
 
 pub use data::{data_construct, simple_update};
+pub use default_device::DataKey;
 pub use kernel_language::launch_kernel;
 pub use list::{List, Section, attaches_always, check_extent};
 pub use nowait::resume_region;

@@ -4,18 +4,20 @@ use std::cell::Cell;
 
 use davit::Arena;
 
+use super::default_device::DataStarts;
 use super::list::List;
 use crate::events::Notes;
-use crate::mapping::{PlainPhase, Plan};
+use crate::mapping::{FastPhase, Plan};
 use crate::module::kernel::KernelCache;
 
-/// A thread keeps its scratch space, unless a construct had more items than this.
+/// A thread keeps its buffers, unless a construct had more items than this.
 const KEPT_ITEMS: usize = 1 << 16;
 
 #[derive(Default)]
 pub(super) struct Scratch {
     pub buffers: Buffers,
     pub kernels: KernelCache,
+    pub data_starts: DataStarts,
 }
 
 /// The state of one construct. A deferred region takes it along.
@@ -27,7 +29,7 @@ pub(super) struct Buffers {
     pub words: Vec<u64>,
     pub notes: Notes,
     /// Used only by an observed region on the fast path.
-    pub plain_phase: PlainPhase,
+    pub fast_phase: FastPhase,
 }
 
 /// Empties a list of parameters, but for its free word.
@@ -48,11 +50,16 @@ pub(super) fn with_scratch<T>(work: impl FnOnce(&mut Scratch) -> T) -> T {
     fn fresh() -> Box<Scratch> {
         Box::default()
     }
+    #[cold]
+    fn shrink(scratch: &mut Scratch) {
+        scratch.buffers = Buffers::default();
+    }
     let mut scratch = SCRATCH.try_with(Cell::take).ok().flatten().unwrap_or_else(fresh);
     scratch.buffers.list.items.clear();
     let result = work(&mut scratch);
-    if scratch.buffers.list.items.len() <= KEPT_ITEMS {
-        let _ = SCRATCH.try_with(|kept| kept.set(Some(scratch)));
+    if scratch.buffers.list.items.len() > KEPT_ITEMS {
+        shrink(&mut scratch);
     }
+    let _ = SCRATCH.try_with(|kept| kept.set(Some(scratch)));
     result
 }

@@ -9,9 +9,9 @@ use super::scratch::{Buffers, with_scratch};
 use super::select::select;
 use crate::events::{self, Event, Execution};
 use crate::module::kernel::OutOfTurn;
-use crate::{Construct, ConstructKind, Launch, PlainList, requires};
+use crate::{Construct, ConstructKind, Launch, RawList, requires};
 
-/// Runs a region on its device, or returns `false` so that the caller runs it on the host. `plain`
+/// Runs a region on its device, or returns `false` so that the caller runs it on the host. `raw_list`
 /// is its list if that has no mappers; `decode` adds its items for a kind of construct.
 ///
 /// # Safety
@@ -21,7 +21,7 @@ use crate::{Construct, ConstructKind, Launch, PlainList, requires};
 pub unsafe fn target_region(
     construct: &Construct,
     launch: &Launch,
-    plain: Option<&impl PlainList>,
+    raw_list: Option<&impl RawList>,
     decode: impl Fn(ConstructKind, &mut List),
 ) -> bool {
     let Some(device) = select(construct, launch.key) else { return false };
@@ -35,16 +35,16 @@ pub unsafe fn target_region(
             let out_of_turn = device.shared_variables().skip_turn(&kernel.reach);
             let is_fast =
                 device.copies_are_quick && !requires::is_unified() && out_of_turn.is_some();
-            let (plain, is_observed) = (plain.filter(|_| is_fast), events::is_observed());
+            let (raw_list, is_observed) = (raw_list.filter(|_| is_fast), events::is_observed());
             // SAFETY: the caller vouches for the list, in either form.
             unsafe {
-                match plain {
-                    Some(plain) if !is_observed && region.enter_fast(plain, buffers) => {
+                match raw_list {
+                    Some(raw_list) if !is_observed && region.enter_fast(raw_list, buffers) => {
                         region.finish_fast(&decode, buffers)
                     }
                     _ => {
                         decode(ConstructKind::Region, &mut buffers.list);
-                        run_decoded(&region, plain.filter(|_| is_observed), out_of_turn, buffers)
+                        run_decoded(&region, raw_list.filter(|_| is_observed), out_of_turn, buffers)
                     }
                 }
             }
@@ -55,7 +55,7 @@ pub unsafe fn target_region(
         .is_ok()
 }
 
-/// Runs or defers a region whose items are in the buffers. `plain` is the same list, if the fast
+/// Runs or defers a region whose items are in the buffers. `raw_list` is the same list, if the fast
 /// path is yet to be tried.
 ///
 /// # Safety
@@ -63,17 +63,17 @@ pub unsafe fn target_region(
 #[inline(never)]
 unsafe fn run_decoded(
     region: &Region<'_>,
-    plain: Option<&impl PlainList>,
+    raw_list: Option<&impl RawList>,
     out_of_turn: Option<OutOfTurn<'_>>,
     buffers: &mut Buffers,
 ) -> Outcome {
     let Region { construct, device, kernel, .. } = *region;
-    let Buffers { list: List { items, .. }, plan, words, notes, plain_phase } = buffers;
+    let Buffers { list: List { items, .. }, plan, words, notes, fast_phase } = buffers;
     let execution = Execution::begin(construct, device.number, items, notes);
     let job = Job { device, site: construct.site, items, execution: execution.as_ref() };
     // SAFETY: the caller vouches for the list, in either form.
     let progress = unsafe {
-        match plain.and_then(|it| region.try_fast_observed(job, it, plan, words, plain_phase)) {
+        match raw_list.and_then(|it| region.try_fast_observed(job, it, plan, words, fast_phase)) {
             Some(outcome) => outcome.map(|()| Progress::Done),
             None => region.run(job, out_of_turn, plan, words),
         }

@@ -97,7 +97,7 @@ impl<H: Heap> Locked<'_, H> {
         let Entering { items, site, .. } = entering;
         let together =
             if has_overlaps { self.create_together(entering, plan)? } else { Vec::new() };
-        let (mut has_leftovers, mut attaches) = (false, MapType::NONE);
+        let (mut has_lookups, mut attaches) = (false, MapType::NONE);
         let mut has_members = false;
         for (index, item) in items.iter().enumerate() {
             has_members |= item.map_type.has(MapType::MEMBERS);
@@ -117,15 +117,15 @@ impl<H: Heap> Locked<'_, H> {
                 };
                 match id {
                     Some(id) => resolved = self.refer(index, item, id, plan)?,
-                    None => has_leftovers = true,
+                    None => has_lookups = true,
                 }
             } else {
-                has_leftovers |= item.role != Role::Literal;
+                has_lookups |= item.role != Role::Literal;
             }
             plan.resolved.push(resolved);
         }
-        if has_leftovers {
-            self.enter_leftovers(entering, plan)?;
+        if has_lookups {
+            self.enter_lookups(entering, plan)?;
         }
         // What follows cannot be undone.
         if plan.stock.is_short() {
@@ -150,18 +150,19 @@ impl<H: Heap> Locked<'_, H> {
         entering: &Entering<'_>,
     ) -> Result<Wanted, Stop> {
         let Entering { unified, copied, .. } = *entering;
-        const UNUSUAL: MapType = MapType(MapType::PRESENT.0 | MapType::CLOSE.0);
+        const SPECIAL_BITS: MapType = MapType(MapType::PRESENT.0 | MapType::CLOSE.0);
         match self.find(item.begin, item.checked_end(index)?)? {
             Found::Within(id) if !item.map_type.has(MapType::PRESENT) => Ok(Wanted::Entry(id)),
-            Found::Nothing if !unified && !item.map_type.has(UNUSUAL) && item.base != 0 => {
+            Found::Nothing if !unified && !item.map_type.has(SPECIAL_BITS) && item.base != 0 => {
                 Ok(Wanted::New)
             }
-            found => self.judge(index, item, found, unified, copied),
+            found => self.look_up_special(index, item, found, unified, copied),
         }
     }
 
+    /// The cases of [`Self::look_up`] with `present`, `close`, unified memory or a partial overlap.
     #[inline(never)]
-    fn judge(
+    fn look_up_special(
         &mut self,
         index: usize,
         item: &Item,
@@ -216,16 +217,16 @@ impl<H: Heap> Locked<'_, H> {
             site,
         };
         let shards = self.lock_mapping(&mapping)?;
-        let (home, lead) = (shard_of(begin), begin & (align - 1));
+        let (home, padding) = (shard_of(begin), begin & (align - 1));
         let heap = (&mut self.shard(home).heap, home);
-        let (block, address) = plan.allocate(heap, item, lead + (end - begin), align).unzip();
-        mapping.device = address.unwrap_or(0) + lead;
+        let (block, address) = plan.allocate(heap, item, padding + (end - begin), align).unzip();
+        mapping.device = address.unwrap_or(0) + padding;
         let claim = self.insert(mapping, block, shards, item);
         plan.created.push(claim);
         Ok(claim.entry)
     }
 
-    /// Judges every item against the table as it was, then makes one entry for each group of new
+    /// Looks up every item in the table as it was, then makes one entry for each group of new
     /// items that overlap one another. Returns each item's entry.
     #[cold]
     fn create_together(
@@ -269,16 +270,16 @@ impl<H: Heap> Locked<'_, H> {
         id: EntryId,
         plan: &mut Plan<H>,
     ) -> Result<Resolved, Stop> {
-        let (entry, visit) = self.visit(id);
+        let (entry, epoch) = self.entry_and_epoch(id);
         if entry.in_transit {
             return Err(Stop::Wait);
         }
-        let is_new = entry.marks(visit) & mark::CREATED != 0;
+        let is_new = entry.marks(epoch) & mark::CREATED != 0;
         if is_new && item.role == Role::Map {
             entry.mapping.lifetime = Lifetime::Counted;
         }
         let count = Count::named_by(item.map_type.without(MapType::DELETE));
-        if entry.is_counted_by(item) && plan.note_reference(entry, visit, id, index, count) {
+        if entry.is_counted_by(item) && plan.note_reference(entry, epoch, id, index, count) {
             entry.count_up(count);
         }
         let is_always = item.map_type.has(MapType::ALWAYS);
@@ -291,9 +292,9 @@ impl<H: Heap> Locked<'_, H> {
         Ok(Resolved { base: entry.mapping.translate(item.base), entry: Some(id) })
     }
 
-    /// The items that make no entry, and so must wait until all entries are made.
+    /// Resolves the items that create no entry. They come last, since they may refer to new ones.
     #[inline(never)]
-    fn enter_leftovers(&mut self, entering: Entering<'_>, plan: &mut Plan<H>) -> Result<(), Stop> {
+    fn enter_lookups(&mut self, entering: Entering<'_>, plan: &mut Plan<H>) -> Result<(), Stop> {
         for (index, item) in entering.items.iter().enumerate() {
             let id = match item.role {
                 Role::Attach | Role::Literal => continue,
@@ -327,14 +328,15 @@ impl<H: Heap> Locked<'_, H> {
             *item
         };
         let (host, align) = (original.begin, original.alignment());
-        let (shard, lead) = (shard_of(host), host & (align - 1));
+        let (shard, padding) = (shard_of(host), host & (align - 1));
         self.lock(shard)?;
-        let (heap, bytes) = ((&mut self.shard(shard).heap, shard), item.bytes.saturating_add(lead));
+        let (heap, bytes) =
+            ((&mut self.shard(shard).heap, shard), item.bytes.saturating_add(padding));
         let Some((block, address)) = plan.allocate(heap, index, bytes, align) else {
             return Ok(());
         };
         plan.privates.push((shard, block));
-        let device = address + lead;
+        let device = address + padding;
         plan.resolved[index].base = device.wrapping_add(original.base.wrapping_sub(host));
         if item.bytes > 0 && (is_pointer || item.map_type.has(MapType::TO)) {
             let kind = StepKind::ToDevice;

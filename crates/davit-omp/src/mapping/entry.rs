@@ -111,7 +111,7 @@ impl Count {
 /// What else the construct that holds the lock has done to an entry so far.
 pub(super) mod mark {
     pub const CREATED: u8 = 8;
-    pub const DOOMED: u8 = 16;
+    pub const ENDING: u8 = 16;
 }
 
 pub(super) struct Entry<Block> {
@@ -121,8 +121,8 @@ pub(super) struct Entry<Block> {
     /// around them. The [gaps](super::gaps) between mapped members are here too.
     /// Boxed since most entries have none; kept, emptied, when a slot is reused.
     pub attachments: Option<Box<Index<usize>>>,
-    /// `marks` is valid while the shard's visit has this number.
-    pub visit: u64,
+    /// `marks` is valid only while this is the shard's epoch, so marks need no clearing.
+    pub epoch: u64,
     pub marks: u8,
     /// Even while the slot is in use.
     pub generation: u32,
@@ -130,10 +130,10 @@ pub(super) struct Entry<Block> {
     pub pins: u32,
     /// Its first or last copies are in flight outside the lock, so other constructs wait.
     pub in_transit: bool,
-    /// It has ended, and is kept only for a region that maps the same range again.
-    pub is_dormant: bool,
-    /// It is among its shard's `sleepers`.
-    pub is_sleeper: bool,
+    /// Its mapping has ended. The fast path keeps it for a region that maps the same range again.
+    pub is_cached: bool,
+    /// It is in its shard's `cache_list`, though it may be mapped again by now.
+    pub is_in_cache_list: bool,
 }
 
 impl<Block> Entry<Block> {
@@ -142,8 +142,8 @@ impl<Block> Entry<Block> {
     }
 
     #[inline(always)]
-    pub fn marks(&self, visit: u64) -> u8 {
-        if self.visit == visit { self.marks } else { 0 }
+    pub fn marks(&self, epoch: u64) -> u8 {
+        if self.epoch == epoch { self.marks } else { 0 }
     }
 
     #[inline(always)]
@@ -153,9 +153,9 @@ impl<Block> Entry<Block> {
 
     /// Sets a mark, and says whether that is new.
     #[inline(always)]
-    pub fn mark(&mut self, visit: u64, mark: u8) -> bool {
-        let before = self.marks(visit);
-        (self.visit, self.marks) = (visit, before | mark);
+    pub fn mark(&mut self, epoch: u64, mark: u8) -> bool {
+        let before = self.marks(epoch);
+        (self.epoch, self.marks) = (epoch, before | mark);
         before & mark == 0
     }
 

@@ -124,9 +124,9 @@ impl<H: Heap> Locked<'_, H> {
 
     #[inline(always)]
     fn note_release(&mut self, index: usize, item: &Item, id: EntryId, plan: &mut Plan<H>) {
-        let (entry, visit) = self.visit(id);
+        let (entry, epoch) = self.entry_and_epoch(id);
         if entry.is_counted_by(item) {
-            plan.note_reference(entry, visit, id, index, Count::named_by(item.map_type));
+            plan.note_reference(entry, epoch, id, index, Count::named_by(item.map_type));
             plan.copies_back_always |= item.map_type.has(MapType::ALWAYS);
         }
     }
@@ -227,13 +227,13 @@ impl<H: Heap> Locked<'_, H> {
     #[inline(always)]
     fn release(&mut self, items: &[Item], plan: &mut Plan<H>) {
         for reference in &plan.counted {
-            let (entry, visit) = self.visit(reference.entry);
-            if entry.count_down(reference.count) && entry.mark(visit, mark::DOOMED) {
+            let (entry, epoch) = self.entry_and_epoch(reference.entry);
+            if entry.count_down(reference.count) && entry.mark(epoch, mark::ENDING) {
                 let Reference { entry, generation, item, .. } = *reference;
-                plan.doomed.push(Claim { entry, generation, item });
+                plan.ending.push(Claim { entry, generation, item });
             }
         }
-        if plan.doomed.is_empty() && !plan.copies_back_always {
+        if plan.ending.is_empty() && !plan.copies_back_always {
             return;
         }
         // Only now is it known which mappings end, whatever the order of aliased items.
@@ -254,10 +254,10 @@ impl<H: Heap> Locked<'_, H> {
 
     #[inline(always)]
     fn copy_back(&mut self, index: usize, item: &Item, id: EntryId, plan: &mut Plan<H>) {
-        let (entry, visit) = self.visit(id);
-        let is_doomed = entry.marks(visit) & mark::DOOMED != 0;
-        if is_doomed || item.map_type.has(MapType::ALWAYS) {
-            plan.push_copy(StepKind::ToHost, index, item, entry, (!is_doomed).then_some(id));
+        let (entry, epoch) = self.entry_and_epoch(id);
+        let is_ending = entry.marks(epoch) & mark::ENDING != 0;
+        if is_ending || item.map_type.has(MapType::ALWAYS) {
+            plan.push_copy(StepKind::ToHost, index, item, entry, (!is_ending).then_some(id));
         }
     }
 

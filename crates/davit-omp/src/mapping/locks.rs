@@ -9,6 +9,8 @@ use std::marker::PhantomData;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use davit_process::lock::{Holding, Rank};
+
 pub(super) const SHARDS: usize = 64;
 
 /// The positions of the set bits, lowest first.
@@ -21,7 +23,7 @@ pub(super) fn members(mut set: u64) -> impl Iterator<Item = usize> {
     })
 }
 
-/// Waits a little longer each time.
+/// Spins, then yields, then sleeps between polls of a lock.
 #[derive(Default)]
 pub(super) struct Backoff(u32);
 
@@ -40,7 +42,7 @@ impl Backoff {
 #[repr(align(128))]
 struct Guarded<T> {
     locked: AtomicBool,
-    visit: UnsafeCell<u64>,
+    epoch: UnsafeCell<u64>,
     value: UnsafeCell<T>,
 }
 
@@ -51,7 +53,7 @@ unsafe impl<T: Send> Sync for Sharded<T> {}
 
 impl<T> Sharded<T> {
     pub fn new(mut value: impl FnMut() -> T) -> Self {
-        let guarded = |_| Guarded { locked: false.into(), visit: 0.into(), value: value().into() };
+        let guarded = |_| Guarded { locked: false.into(), epoch: 0.into(), value: value().into() };
         let shards: Box<[_]> = (0..SHARDS).map(guarded).collect();
         Self(shards.try_into().unwrap_or_else(|_| unreachable!("the length is SHARDS")))
     }
@@ -59,7 +61,8 @@ impl<T> Sharded<T> {
     /// Waits for a set of locks.
     #[inline(always)]
     pub fn lock(&self, set: u64) -> Held<'_, T> {
-        let mut held = Held { shards: &self.0, set: 0, access: PhantomData };
+        let _rank = Holding::new(Rank::MappingShard);
+        let mut held = Held { shards: &self.0, set: 0, access: PhantomData, _rank };
         for shard in members(set) {
             held.add(shard);
         }
@@ -71,6 +74,7 @@ pub(super) struct Held<'a, T> {
     shards: &'a [Guarded<T>; SHARDS],
     set: u64,
     access: PhantomData<&'a mut T>,
+    _rank: Holding,
 }
 
 impl<T> Held<'_, T> {
@@ -95,23 +99,23 @@ impl<T> Held<'_, T> {
         }
         self.set |= 1 << shard;
         // SAFETY: the lock is ours now.
-        unsafe { *guarded.visit.get() += 1 };
+        unsafe { *guarded.epoch.get() += 1 };
         true
     }
 
-    /// A held value, and a number that is new each time its lock is taken.
+    /// A held value, and its epoch: a number that is new each time its lock is taken.
     #[inline(always)]
-    pub fn visit(&mut self, shard: usize) -> (&mut T, u64) {
+    pub fn get_with_epoch(&mut self, shard: usize) -> (&mut T, u64) {
         let shard = shard % SHARDS;
         assert!(self.set >> shard & 1 != 0, "the shard is not locked");
         let guarded = &self.shards[shard];
         // SAFETY: the lock is ours, and the borrow of `self` keeps the reference unique.
-        unsafe { (&mut *guarded.value.get(), *guarded.visit.get()) }
+        unsafe { (&mut *guarded.value.get(), *guarded.epoch.get()) }
     }
 
     #[inline(always)]
     pub fn get(&mut self, shard: usize) -> &mut T {
-        self.visit(shard).0
+        self.get_with_epoch(shard).0
     }
 }
 

@@ -1,4 +1,4 @@
-//! The [short way](super::plain) for the members of a struct or a Fortran descriptor.
+//! The [fast path](super::fast_path) for the members of a struct or a Fortran descriptor.
 //!
 //! Compilers list the whole, and then its parts and the objects that its pointers lead to. So the
 //! parts need no lookup and no count: they lie in the entry of the item before them. `always`
@@ -6,8 +6,8 @@
 
 use super::attach::{Attachment, POINTER_BYTES};
 use super::entry::{EntryId, mark};
-use super::plain::{LARGEST_COPY_BYTES, USUAL, copy_new};
-use super::{Heap, Locked, MapType, PlainList, Plan, Step, StepKind};
+use super::fast_path::{BASIC_BITS, LARGEST_COPY_BYTES, copy_new};
+use super::{Heap, Locked, MapType, Plan, RawList, Step, StepKind};
 use crate::Site;
 
 impl<H: Heap> Locked<'_, H> {
@@ -17,7 +17,7 @@ impl<H: Heap> Locked<'_, H> {
     #[expect(clippy::too_many_arguments)]
     pub(super) fn enter_members(
         &mut self,
-        list: &impl PlainList,
+        list: &impl RawList,
         first: usize,
         parent: EntryId,
         site: Site,
@@ -33,7 +33,7 @@ impl<H: Heap> Locked<'_, H> {
         for position in first..list.count() {
             let item = list.item(position);
             let has = |bits| item.map_type.has(bits);
-            let is_part = item.map_type.without(USUAL | MapType::ALWAYS) == MapType::NONE;
+            let is_part = item.map_type.without(BASIC_BITS | MapType::ALWAYS) == MapType::NONE;
             let value = if is_part && holds(item.begin, item.bytes) {
                 if has(MapType::ALWAYS) && has(MapType::FROM)
                     || has(MapType::PRESENT) && is_new && !list.waives_present(position)
@@ -45,14 +45,21 @@ impl<H: Heap> Locked<'_, H> {
                 } else if is_new {
                     copy_new(&item, parent, device, plan, &copy);
                 } else if has(MapType::ALWAYS) && has(MapType::TO) {
-                    (item.bytes <= LARGEST_COPY_BYTES).then_some(())?;
-                    plan.refreshes.push(Step::of_item(StepKind::ToDevice, &item, parent, device));
+                    if item.bytes > LARGEST_COPY_BYTES {
+                        return None;
+                    }
+                    plan.always_copies.push(Step::of_item(
+                        StepKind::ToDevice,
+                        &item,
+                        parent,
+                        device,
+                    ));
                 }
                 mapping.translate(item.base)
-            } else if item.map_type.without(USUAL) == MapType::POINTER_AND_OBJECT
+            } else if item.map_type.without(BASIC_BITS) == MapType::POINTER_AND_OBJECT
                 && holds(item.base, POINTER_BYTES)
             {
-                let object = self.map_plain(|| list.object(position), site, plan, &copy)?;
+                let object = self.map_fast(|| list.object(position), site, plan, &copy)?;
                 plan.attachments.push(Attachment {
                     item: item.argument,
                     holder: parent,
@@ -74,11 +81,11 @@ impl<H: Heap> Locked<'_, H> {
     #[inline(never)]
     pub(super) fn finish_members(
         &mut self,
-        list: &impl PlainList,
+        list: &impl RawList,
         plan: &Plan<H>,
         copy: impl Fn(&Step),
     ) {
-        self.copy_around_attachments(&plan.refreshes, &copy);
+        self.copy_around_attachments(&plan.always_copies, &copy);
         for &Attachment { item, holder, value, is_forced } in &plan.attachments {
             let (entry, pointer) = (self.entry(holder), list.item(item as usize).base);
             if entry.attach(pointer, pointer + POINTER_BYTES, value, is_forced)

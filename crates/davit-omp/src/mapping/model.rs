@@ -1,4 +1,4 @@
-//! Seeded property tests: the planner against a plain model of the OpenMP 5.2 rules.
+//! Seeded property tests: the planner against a simple model of the OpenMP 5.2 rules.
 //!
 //! Memory is simulated in words. The words lie far apart, so that items span several shards.
 
@@ -19,6 +19,9 @@ use crate::{Label, Site};
 const WORDS: usize = 24;
 const ORIGIN: usize = 0x5000_0000;
 const DEVICE_ORIGIN: usize = 1 << 44;
+
+/// `None` if the table refused the construct.
+type Outcome = Option<()>;
 
 /// Small blocks are always at hand, and any other needs a chunk from the driver. No address is
 /// reused by another construct, so that a use after release cannot go unseen.
@@ -70,7 +73,7 @@ impl Heap for CountingHeap {
 
     fn carve(&mut self, bytes: usize, align: usize) -> Result<(Chunk, usize), Refill> {
         self.carvings.fetch_add(1, Relaxed);
-        if bytes > plain::LARGEST_COPY_BYTES || self.fuse.load(Relaxed) > 0 {
+        if bytes > fast_path::LARGEST_COPY_BYTES || self.fuse.load(Relaxed) > 0 {
             return Err(Refill { bytes, align, blocks: 1 });
         }
         Ok(self.carve_from(self.chunk(bytes, align), bytes, align))
@@ -267,7 +270,7 @@ impl Model {
     }
 }
 
-impl PlainList for &[Item] {
+impl RawList for &[Item] {
     fn count(&self) -> usize {
         self.len()
     }
@@ -336,7 +339,7 @@ impl Subject {
         items
     }
 
-    fn phase(&mut self, items: &[Item], directive: Directive, detached: bool) -> Option<()> {
+    fn phase(&mut self, items: &[Item], directive: Directive, detached: bool) -> Outcome {
         let Self { table, plan, .. } = self;
         let locked = match directive {
             Directive::Enter => table.enter(items, Site::NONE, false, plan),
@@ -374,19 +377,19 @@ impl Subject {
         }
     }
 
-    /// `None` if the short way declines the region.
-    fn plain_region(&mut self, items: &[Item]) -> Option<Option<()>> {
+    /// Runs a region on the fast path, if that takes it.
+    fn fast_region(&mut self, items: &[Item]) -> Option<Outcome> {
         let steps = RefCell::new(Vec::new());
         let note = |step: &Step| steps.borrow_mut().push(*step);
         // A failed allocation is left for the planner to meet.
         let fuse = self.heap.fuse.swap(0, Relaxed);
-        if !self.table.enter_plain(&items, Site::NONE, &mut self.plan, &mut Vec::new(), note) {
+        if !self.table.enter_fast(&items, Site::NONE, &mut self.plan, &mut Vec::new(), note) {
             self.heap.fuse.store(fuse, Relaxed);
             return None;
         }
         self.heap.fuse.store(fuse, Relaxed);
         let written = steps.borrow().clone();
-        let has_left = self.table.leave_plain(&self.plan, note);
+        let has_left = self.table.leave_fast(&self.plan, note);
         steps.take().iter().for_each(|step| self.take(step, items));
         // The model reads storage that was never written as blank, so reused storage is blanked.
         for step in written.iter().filter(|_| has_left) {
@@ -397,10 +400,10 @@ impl Subject {
         Some(if has_left { Some(()) } else { self.phase(items, Directive::Exit, false) })
     }
 
-    fn apply(&mut self, directive: Directive, clauses: &[Clause], detached: bool) -> Option<()> {
+    fn apply(&mut self, directive: Directive, clauses: &[Clause], detached: bool) -> Outcome {
         let items = self.items(clauses);
         if directive == Directive::Region {
-            if !detached && let Some(outcome) = self.plain_region(&items) {
+            if !detached && let Some(outcome) = self.fast_region(&items) {
                 return outcome;
             }
             self.phase(&items, Directive::Enter, detached)?;
@@ -478,7 +481,7 @@ proptest! {
             }
             subject.heap.fuse.store(fuse, Relaxed);
             if directive == Directive::Region && fuse == 0 {
-                // A loop's second round meets what its first left dormant.
+                // A loop's second round meets what its first left cached.
                 prop_assert_eq!(subject.apply(directive, &clauses, detached), model.apply(directive, &clauses));
                 model.host.rotate_left(1);
                 subject.host.rotate_left(1);
@@ -490,7 +493,7 @@ proptest! {
                 prop_assert_eq!(outcome, model.apply(directive, &clauses));
             }
             prop_assert_eq!(&subject.host, &model.host);
-            // Looking at the table sweeps it, so it is not looked at every time.
+            // Looking at the table evicts the cache, so it is not looked at every time.
             if step % 4 == 3 {
                 subject.assert_agrees(&model);
             }
@@ -512,8 +515,8 @@ proptest! {
             let clause = Clause { first, length: 1, map_type: MapType::NONE, pointer: None };
             let section = Item { base: subject.address(base), ..subject.items(&[clause])[0] };
             if is_brief {
-                // What a region leaves dormant must not match.
-                subject.plain_region(&[section]);
+                // What a region leaves cached must not match.
+                subject.fast_region(&[section]);
             } else if bases.remove(&first).is_some() {
                 subject.phase(&[section], Directive::Exit, false).unwrap();
             } else {

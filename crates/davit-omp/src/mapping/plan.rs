@@ -2,10 +2,10 @@
 
 use super::attach::{Attachment, POINTER_BYTES};
 use super::entry::{Count, Entry, EntryId};
+use super::fast_path::Hints;
 use super::gaps::GAP;
 use super::heap::Stock;
 use super::index::{Index, Span};
-use super::plain::Hints;
 use super::slab::Slab;
 use super::{Heap, Item, MapType, Mapping};
 
@@ -31,7 +31,7 @@ pub(crate) struct Step {
 }
 
 impl Step {
-    /// The copy of a whole item of a plain list, which lies at `device` in this entry.
+    /// The copy of a whole item of a raw list, which lies at `device` in this entry.
     #[inline(always)]
     pub(super) fn of_item(kind: StepKind, item: &Item, entry: EntryId, device: usize) -> Self {
         let Item { begin: host, bytes, argument, .. } = *item;
@@ -144,10 +144,10 @@ pub(crate) struct Plan<H: Heap> {
     pub slab: Option<Slab>,
     pub(super) stock: Stock<H>,
     pub(super) created: Vec<Claim>,
-    pub(super) doomed: Vec<Claim>,
+    pub(super) ending: Vec<Claim>,
     pub(super) attachments: Vec<Attachment>,
-    /// The `always` copies of a plain region, which wait until it is sure to be entered.
-    pub(super) refreshes: Vec<Step>,
+    /// The `always` copies of a region on the fast path, which wait until its list is accepted.
+    pub(super) always_copies: Vec<Step>,
     /// The entries that items of an exit or update overlap without being within, by item.
     pub(super) parts: Vec<(usize, EntryId)>,
     /// Scratch space for finding gaps.
@@ -176,10 +176,10 @@ impl<H: Heap> Default for Plan<H> {
             slab: None,
             stock: Stock::default(),
             created: Vec::new(),
-            doomed: Vec::new(),
+            ending: Vec::new(),
             privates: Vec::new(),
             attachments: Vec::new(),
-            refreshes: Vec::new(),
+            always_copies: Vec::new(),
             hints: Hints::default(),
             counted: Vec::new(),
             copies_back_always: false,
@@ -195,7 +195,7 @@ impl<H: Heap> Plan<H> {
         self.bytes = 0;
         self.parts.clear();
         self.created.clear();
-        self.doomed.clear();
+        self.ending.clear();
     }
 
     /// A block in a shard's heap for an item, and its address. If there is no memory at hand, the
@@ -234,12 +234,12 @@ impl<H: Heap> Plan<H> {
     pub(super) fn note_reference(
         &mut self,
         entry: &mut Entry<H::Block>,
-        visit: u64,
+        epoch: u64,
         id: EntryId,
         item: usize,
         count: Count,
     ) -> bool {
-        let is_first = entry.mark(visit, count as u8);
+        let is_first = entry.mark(epoch, count as u8);
         if is_first {
             self.counted.push(Reference {
                 entry: id,

@@ -7,7 +7,7 @@ use super::table::{FAR, GRANULE_BITS, Shard, Stop, shard_of, shards_of};
 use super::{Heap, Item, Locked, Refusal};
 use crate::host::x86_64::prefetch;
 
-/// How a range lies to the mappings.
+/// How a range relates to the mappings.
 #[derive(Clone, Copy)]
 pub(super) enum Found {
     Within(EntryId),

@@ -24,8 +24,8 @@ pub(super) struct Shard<H: Heap> {
     pub far_reach: u64,
     pub entries: Vec<Entry<H::Block>>,
     vacant: Vec<u32>,
-    /// The entries that have been dormant since the last sweep.
-    pub sleepers: Vec<EntryId>,
+    /// The entries that have been cached at some time since the last eviction.
+    pub cache_list: Vec<EntryId>,
     pub heap: H,
 }
 
@@ -71,7 +71,7 @@ impl Mapping {
     }
 }
 
-/// Why an attempt was given up.
+/// Why a transaction on the table was rolled back.
 pub(super) enum Stop {
     /// This shard's lock must be taken in order.
     Lock(u8),
@@ -111,7 +111,7 @@ impl<H: Heap> Table<H> {
             far_reach: 0,
             entries: Vec::new(),
             vacant: Vec::new(),
-            sleepers: Vec::new(),
+            cache_list: Vec::new(),
             heap: heap(),
         });
         Self { shards, driver }
@@ -123,13 +123,14 @@ impl<H: Heap> Table<H> {
 
     #[inline(always)]
     fn lock(&self, shards: u64) -> Locked<'_, H> {
-        let mut locked = self.lock_unswept(shards);
-        members(shards).for_each(|shard| locked.sweep_if_needed(shard));
+        let mut locked = self.lock_keeping_cache(shards);
+        members(shards).for_each(|shard| locked.evict_if_needed(shard));
         locked
     }
 
+    /// For the fast path, which is the only code that may see cached entries.
     #[inline(always)]
-    pub(super) fn lock_unswept(&self, shards: u64) -> Locked<'_, H> {
+    pub(super) fn lock_keeping_cache(&self, shards: u64) -> Locked<'_, H> {
         Locked(self.shards.lock(shards))
     }
 
@@ -159,7 +160,7 @@ impl<H: Heap> Table<H> {
 
     /// Ends a plan that was carried out after [`Locked::detach`].
     pub fn settle(&self, plan: &mut Plan<H>) {
-        if plan.steps.is_empty() && plan.created.is_empty() && plan.doomed.is_empty() {
+        if plan.steps.is_empty() && plan.created.is_empty() && plan.ending.is_empty() {
             return;
         }
         let mut locked = self.lock(plan.shards);
@@ -175,7 +176,7 @@ impl<H: Heap> Locked<'_, H> {
     /// Ends a plan whose steps were carried out under the locks.
     #[inline(always)]
     pub fn finish(mut self, plan: &mut Plan<H>) {
-        for claim in &plan.doomed {
+        for claim in &plan.ending {
             if let Some(surplus) = self.remove(claim.entry) {
                 plan.surplus.push(surplus);
             }
@@ -190,11 +191,11 @@ impl<H: Heap> Locked<'_, H> {
     }
 
     fn set_in_flight(&mut self, plan: &Plan<H>, in_flight: bool) {
-        let claimed = plan.created.iter().chain(&plan.doomed).map(|claim| claim.entry);
+        let claimed = plan.created.iter().chain(&plan.ending).map(|claim| claim.entry);
         self.set_entries_in_flight(claimed, &plan.steps, in_flight);
     }
 
-    /// Marks the claimed entries as in transit and pins those of the steps, or undoes that.
+    /// Marks the created and ending entries as in transit and pins those of the steps, or undoes that.
     pub(super) fn set_entries_in_flight(
         &mut self,
         claimed: impl Iterator<Item = EntryId>,
@@ -224,7 +225,7 @@ impl<H: Heap> Locked<'_, H> {
             plan.changes.sort_unstable_by_key(key);
         }
         for (claims, kind) in
-            [(&plan.created, ChangeKind::Created), (&plan.doomed, ChangeKind::Removed)]
+            [(&plan.created, ChangeKind::Created), (&plan.ending, ChangeKind::Removed)]
         {
             for claim in claims {
                 let own = (claim.item as usize, self.entry(claim.entry).mapping.begin);
@@ -267,41 +268,43 @@ impl<H: Heap> Locked<'_, H> {
 
     #[inline(always)]
     pub(super) fn entry(&mut self, id: EntryId) -> &mut Entry<H::Block> {
-        self.visit(id).0
+        self.entry_and_epoch(id).0
     }
 
-    /// An entry, and the number under which this construct marks it.
+    /// An entry, and its shard's epoch, under which this construct marks it.
     #[inline(always)]
-    pub(super) fn visit(&mut self, id: EntryId) -> (&mut Entry<H::Block>, u64) {
-        let (shard, visit) = self.0.visit(id.shard());
-        (&mut shard.entries[id.slot()], visit)
+    pub(super) fn entry_and_epoch(&mut self, id: EntryId) -> (&mut Entry<H::Block>, u64) {
+        let (shard, epoch) = self.0.get_with_epoch(id.shard());
+        (&mut shard.entries[id.slot()], epoch)
     }
 
     #[inline(always)]
     pub(super) fn is_new(&mut self, id: EntryId) -> bool {
-        let (entry, visit) = self.visit(id);
-        entry.marks(visit) & mark::CREATED != 0
+        let (entry, epoch) = self.entry_and_epoch(id);
+        entry.marks(epoch) & mark::CREATED != 0
     }
 
     #[inline(always)]
     pub(super) fn lock(&mut self, shard: usize) -> Result<(), Stop> {
         if self.0.set() >> (shard % SHARDS) & 1 == 0 {
-            self.0.add(shard).then_some(()).ok_or(Stop::Lock(shard as u8))?;
-            self.sweep_if_needed(shard);
+            if !self.0.add(shard) {
+                return Err(Stop::Lock(shard as u8));
+            }
+            self.evict_if_needed(shard);
         }
         Ok(())
     }
 
     /// Takes one more lock, unless waiting for it could deadlock.
     #[inline(always)]
-    pub(super) fn lock_unswept(&mut self, shard: usize) -> bool {
+    pub(super) fn lock_keeping_cache(&mut self, shard: usize) -> bool {
         self.0.add(shard)
     }
 
     #[inline(always)]
-    fn sweep_if_needed(&mut self, shard: usize) {
-        if !self.shard(shard).sleepers.is_empty() {
-            self.sweep(shard);
+    fn evict_if_needed(&mut self, shard: usize) {
+        if !self.shard(shard).cache_list.is_empty() {
+            self.evict_cached(shard);
         }
     }
 
@@ -358,25 +361,25 @@ impl<H: Heap> Locked<'_, H> {
         item: usize,
     ) -> Claim {
         let home = shard_of(mapping.begin);
-        let (shard, visit) = self.0.visit(home);
+        let (shard, epoch) = self.0.get_with_epoch(home);
         let (slot, generation) = if let Some(slot) = shard.vacant.pop() {
             let entry = &mut shard.entries[slot as usize];
             entry.generation = entry.generation.wrapping_add(1);
-            (entry.mapping, entry.block, entry.visit, entry.marks) =
-                (mapping, block, visit, mark::CREATED);
+            (entry.mapping, entry.block, entry.epoch, entry.marks) =
+                (mapping, block, epoch, mark::CREATED);
             (slot, entry.generation)
         } else {
             shard.entries.push(Entry {
                 mapping,
                 block,
                 attachments: None,
-                visit,
+                epoch,
                 marks: mark::CREATED,
                 generation: 0,
                 pins: 0,
                 in_transit: false,
-                is_dormant: false,
-                is_sleeper: false,
+                is_cached: false,
+                is_in_cache_list: false,
             });
             (shard.entries.len() as u32 - 1, 0)
         };

@@ -1,4 +1,4 @@
-//! Regions with structs and descriptors: the short way against the planner, copy for copy.
+//! Regions with structs and descriptors: the fast path against the planner, copy for copy.
 
 use proptest::test_runner::TestRunner;
 
@@ -40,8 +40,8 @@ fn descriptor() -> impl Strategy<Value = Vec<Item>> {
         };
         let members = members.into_iter().map(|((offset, words, part), object)| match object {
             None => item(first + offset, usize::min(words, 4 - offset), part),
-            Some(((object, words, lead), map_type)) => Item {
-                base: address(16 + 3 * object - lead),
+            Some(((object, words, padding), map_type)) => Item {
+                base: address(16 + 3 * object - padding),
                 pointer: address(first + offset),
                 ..item(16 + 3 * object, words, map_type | MapType::POINTER_AND_OBJECT)
             },
@@ -123,7 +123,7 @@ fn construct(table: &Table<CountingHeap>, directive: Directive, list: &[Item]) {
 }
 
 /// Runs a region, with another thread's construct in the middle. `taken` counts the regions with
-/// attachments that took the short way in, and without it there is only the planner.
+/// attachments that took the fast path in, and without it there is only the planner.
 fn region(
     Subject { table, plan, .. }: &mut Subject,
     list: &[Item],
@@ -132,7 +132,7 @@ fn region(
 ) -> Option<Outcome> {
     let (items, steps, mut words) = (decode(list), RefCell::new(Vec::new()), Vec::new());
     let note = |step: &Step| steps.borrow_mut().push(*step);
-    let taken = taken.filter(|_| table.enter_plain(&list, Site::NONE, plan, &mut words, note));
+    let taken = taken.filter(|_| table.enter_fast(&list, Site::NONE, plan, &mut words, note));
     if let Some(taken) = taken {
         taken.fetch_add(usize::from(items.len() > list.len()), Relaxed);
     } else {
@@ -151,7 +151,7 @@ fn region(
     if let Some((directive, list)) = meanwhile {
         construct(table, *directive, list);
     }
-    if taken.is_none() || !table.leave_plain(plan, note) {
+    if taken.is_none() || !table.leave_fast(plan, note) {
         let locked = match taken {
             Some(_) => table.exit(&items, false, plan),
             None => table.leave(&items, plan),
@@ -179,7 +179,7 @@ fn the_short_way_does_with_members_what_the_planner_does() {
                 construct(&short.table, *directive, list);
                 construct(&planned.table, *directive, list);
             }
-            // The second round meets what the first left dormant.
+            // The second round meets what the first left cached.
             for meanwhile in [None, meanwhile.as_ref()] {
                 prop_assert_eq!(
                     region(&mut short, list, meanwhile, Some(&taken)),
@@ -195,7 +195,7 @@ fn the_short_way_does_with_members_what_the_planner_does() {
         Ok(())
     });
     outcome.unwrap();
-    assert!(taken.load(Relaxed) > 500, "only {taken:?} regions took the short way");
+    assert!(taken.load(Relaxed) > 500, "only {taken:?} regions took the fast path");
 }
 
 /// What observers learn of a phase: each item's change and count, and the copies with their items.
@@ -216,7 +216,7 @@ fn an_observed_region_reports_on_the_fast_path_what_the_planner_would() {
     let config = Config { rng_seed, failure_persistence: None, ..Config::with_cases(200) };
     let outcome = TestRunner::new(config).run(&program, |program| {
         let [mut fast, mut planned] = [POINTER_BYTES; 2].map(Subject::new);
-        let (phase, words) = (&mut PlainPhase::default(), &mut Vec::new());
+        let (phase, words) = (&mut FastPhase::default(), &mut Vec::new());
         for (before, list) in &program {
             if let Some((directive, list)) = before {
                 construct(&fast.table, *directive, list);
@@ -225,15 +225,15 @@ fn an_observed_region_reports_on_the_fast_path_what_the_planner_would() {
             let numbered = list.iter().zip(0..).map(|(item, argument)| Item { argument, ..*item });
             let list = &numbered.collect::<Vec<_>>()[..];
             let (items, Subject { table, plan, .. }) = (&decode(list), &mut fast);
-            if !table.enter_plain_observed((&list, items), Site::NONE, plan, words, phase) {
+            if !table.enter_fast_observed((&list, items), Site::NONE, plan, words, phase) {
                 continue;
             }
             let mappings = table.lock_all().mappings();
             let entry = report(&mappings, &phase.changes, &phase.steps);
-            table.settle_plain(plan, phase);
-            prop_assert!(table.leave_plain_observed(items, plan, phase));
+            table.settle_fast(plan, phase);
+            prop_assert!(table.leave_fast_observed(items, plan, phase));
             let exit = report(&mappings, &phase.changes, &phase.steps);
-            table.settle_plain(plan, phase);
+            table.settle_fast(plan, phase);
             taken.fetch_add(1, Relaxed);
 
             let Subject { table, plan, .. } = &mut planned;

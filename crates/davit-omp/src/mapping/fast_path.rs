@@ -1,12 +1,14 @@
-//! The short way through the table for the commonest region: few items, each a value, data that is
+//! The fast path through the table, for the commonest region: few items, each a value, data that is
 //! already mapped, or a small object that is mapped for this region alone. Their
 //! [members](super::members) may follow them.
 //!
 //! It reads the compiler's list directly and copies as it goes. At the first sign of anything else
-//! it undoes its work and leaves the region to the planner, whose results it must equal.
+//! it undoes its work and leaves the region to the planner, whose results it must equal. A function
+//! here that returns `None` has declined the region in that way.
 //!
-//! The entries that it ends stay listed, dormant, since a loop maps the same objects again. Only
-//! this module sees them: everything else sweeps a shard as it locks it.
+//! When one of its mappings ends, the entry stays in the index as *cached*, with its device memory,
+//! since a loop maps the same objects again. Only this module sees cached entries: all other code
+//! evicts them as it locks a shard.
 
 use super::entry::{Count, EntryId, mark};
 use super::plan::{Claim, Reference};
@@ -16,10 +18,10 @@ use crate::Site;
 
 /// Larger objects are copied outside the locks.
 pub(super) const LARGEST_COPY_BYTES: usize = 4096;
-/// A shard with more dormant entries than this is swept before it gets another entry.
-const MOST_DORMANT: usize = 24;
-/// The bits that any item may have.
-pub(super) const USUAL: MapType = MapType(
+/// A shard with more cached entries than this evicts them before it gets another entry.
+const MAX_CACHED: usize = 24;
+/// The map-type bits that the fast path accepts on any item.
+pub(super) const BASIC_BITS: MapType = MapType(
     MapType::TO.0
         | MapType::FROM.0
         | MapType::PARAMETER.0
@@ -27,8 +29,8 @@ pub(super) const USUAL: MapType = MapType(
         | MapType::PRESENT.0,
 );
 
-/// A list with no mappers, as the compiler wrote it.
-pub trait PlainList {
+/// A construct's list items as the compiler passed them, undecoded. It has no mappers.
+pub trait RawList {
     /// The number of items.
     fn count(&self) -> usize;
 
@@ -52,8 +54,17 @@ pub(super) struct Referred {
     pub is_new: bool,
 }
 
-/// The entries in which a thread lately found some addresses. They spare a search, and are checked
-/// before use, so they may be stale or even another table's.
+/// What the fast path's search found for an item.
+enum Lookup {
+    Found(Referred),
+    /// There is no entry for it, mapped or cached.
+    Absent,
+    /// The region needs the planner.
+    Declined,
+}
+
+/// A thread's direct-mapped cache from host addresses to entries, which spares a search. A hint is
+/// checked before use, so it may be stale or even another table's.
 pub(super) struct Hints([(usize, Option<EntryId>); 256]);
 
 impl Default for Hints {
@@ -84,22 +95,22 @@ impl<H: Heap> Table<H> {
     /// Enters a region and adds its kernel's parameters to `words`, or returns `false` with the
     /// table as it was.
     #[inline(always)]
-    pub fn enter_plain(
+    pub fn enter_fast(
         &self,
-        list: &impl PlainList,
+        list: &impl RawList,
         site: Site,
         plan: &mut Plan<H>,
         words: &mut Vec<u64>,
         copy: impl Fn(&Step),
     ) -> bool {
-        self.lock_and_enter_plain(list, site, plan, words, copy).is_some()
+        self.lock_and_enter_fast(list, site, plan, words, copy).is_some()
     }
 
-    /// As `enter_plain`, but the locks are still held if the region was entered.
+    /// As `enter_fast`, but the locks are still held if the region was entered.
     #[inline(always)]
-    pub(super) fn lock_and_enter_plain(
+    pub(super) fn lock_and_enter_fast(
         &self,
-        list: &impl PlainList,
+        list: &impl RawList,
         site: Site,
         plan: &mut Plan<H>,
         words: &mut Vec<u64>,
@@ -107,53 +118,53 @@ impl<H: Heap> Table<H> {
     ) -> Option<Locked<'_, H>> {
         plan.restart();
         plan.counted.clear();
-        let mut locked = self.lock_unswept(0);
-        let is_entered = locked.enter_plain(list, site, plan, words, copy).is_some();
+        let mut locked = self.lock_keeping_cache(0);
+        let is_entered = locked.enter_fast(list, site, plan, words, copy).is_some();
         if !is_entered {
             locked.uncount(&plan.counted);
-            plan.created.iter().for_each(|claim| locked.put_to_sleep(claim.entry));
+            plan.created.iter().for_each(|claim| locked.cache_entry(claim.entry));
         }
         plan.shards = locked.shards();
         is_entered.then_some(locked)
     }
 
-    /// Leaves a region that `enter_plain` entered, if what it made ends and all else stays.
+    /// Leaves a region that `enter_fast` entered, if what it made ends and all else stays.
     /// Otherwise returns `false` having done nothing, and the region needs [`Table::exit`].
     #[inline(never)]
-    pub fn leave_plain(&self, plan: &Plan<H>, copy: impl Fn(&Step)) -> bool {
-        let mut locked = self.lock_unswept(plan.shards);
-        if !locked.leave_plain(plan, copy) {
+    pub fn leave_fast(&self, plan: &Plan<H>, copy: impl Fn(&Step)) -> bool {
+        let mut locked = self.lock_keeping_cache(plan.shards);
+        if !locked.leave_fast(plan, copy) {
             return false;
         }
-        plan.created.iter().for_each(|claim| locked.put_to_sleep(claim.entry));
+        plan.created.iter().for_each(|claim| locked.cache_entry(claim.entry));
         true
     }
 
-    /// Calls `copy` with the device address of a range, under its lock, if updating it is one plain
+    /// Calls `copy` with the device address of a range, under its lock, if updating it is a single
     /// copy that needs no plan. Says whether it did.
     #[inline(always)]
-    pub fn with_plain_range(&self, begin: usize, end: usize, copy: impl FnOnce(usize)) -> bool {
+    pub fn with_device_range(&self, begin: usize, end: usize, copy: impl FnOnce(usize)) -> bool {
         let shard = shard_of(begin);
-        let mut locked = self.lock_unswept(0);
-        locked.lock_unswept(shard);
+        let mut locked = self.lock_keeping_cache(0);
+        locked.lock_keeping_cache(shard);
         let span =
             locked.next_span(shard, begin).filter(|span| span.begin <= begin && end <= span.end);
-        let Some(span) = span.filter(|span| locked.lock_unswept(span.value.shard())) else {
+        let Some(span) = span.filter(|span| locked.lock_keeping_cache(span.value.shard())) else {
             return false;
         };
         let entry = locked.entry(span.value);
-        let is_plain = !entry.in_transit && !entry.is_dormant && !entry.has_attachments();
-        if is_plain {
+        let is_single_copy = !entry.in_transit && !entry.is_cached && !entry.has_attachments();
+        if is_single_copy {
             copy(entry.mapping.translate(begin));
         }
-        is_plain
+        is_single_copy
     }
 }
 
 impl<H: Heap> Locked<'_, H> {
-    /// All of [`Table::leave_plain`] but making the region's own entries dormant.
+    /// All of [`Table::leave_fast`] but caching the region's own entries.
     #[inline(always)]
-    pub(super) fn leave_plain(&mut self, plan: &Plan<H>, copy: impl Fn(&Step)) -> bool {
+    pub(super) fn leave_fast(&mut self, plan: &Plan<H>, copy: impl Fn(&Step)) -> bool {
         let mut has_attachments = false;
         for claim in &plan.created {
             let entry = self.entry(claim.entry);
@@ -186,9 +197,9 @@ impl<H: Heap> Locked<'_, H> {
 
     /// Leaves in the plan the entries that it found, those that it made, and the copies back.
     #[inline(never)]
-    fn enter_plain(
+    fn enter_fast(
         &mut self,
-        list: &impl PlainList,
+        list: &impl RawList,
         site: Site,
         plan: &mut Plan<H>,
         words: &mut Vec<u64>,
@@ -198,9 +209,9 @@ impl<H: Heap> Locked<'_, H> {
         let (mut has_attachments, mut has_members) = (false, false);
         while position < list.count() {
             let item = list.item(position);
-            let value = match item.map_type.without(USUAL) {
+            let value = match item.map_type.without(BASIC_BITS) {
                 MapType::NONE => {
-                    let referred = self.map_plain(|| list.item(position), site, plan, &copy)?;
+                    let referred = self.map_fast(|| list.item(position), site, plan, &copy)?;
                     last = Some(referred.entry);
                     referred.base
                 }
@@ -211,7 +222,7 @@ impl<H: Heap> Locked<'_, H> {
                 MapType::LITERAL => item.base,
                 _ => {
                     if !std::mem::replace(&mut has_members, true) {
-                        plan.refreshes.clear();
+                        plan.always_copies.clear();
                         plan.attachments.clear();
                     }
                     let parent = last.take()?;
@@ -225,8 +236,8 @@ impl<H: Heap> Locked<'_, H> {
             }
             position += 1;
         }
-        if has_attachments && !plan.created.is_empty() {
-            self.attaches_nothing(list)?;
+        if has_attachments && !plan.created.is_empty() && !self.attaches_nothing(list) {
+            return None;
         }
         if has_members {
             self.finish_members(list, plan, copy);
@@ -234,10 +245,10 @@ impl<H: Heap> Locked<'_, H> {
         Some(())
     }
 
-    /// Counts an item's entry, which it finds, wakes or makes. The item is read anew for making
-    /// one, so that the other ways need not keep it in memory.
+    /// Counts an item's entry, which it finds, takes from the cache or creates. The item is read
+    /// again for creating one, so that the other cases can keep it in registers.
     #[inline(always)]
-    pub(super) fn map_plain(
+    pub(super) fn map_fast(
         &mut self,
         read_item: impl Fn() -> Item,
         site: Site,
@@ -245,52 +256,58 @@ impl<H: Heap> Locked<'_, H> {
         copy: impl Fn(&Step),
     ) -> Option<Referred> {
         let item = read_item();
-        let referred = match self.find_plain(&item, site, plan, &copy)? {
-            Some(referred) => referred,
-            None => self.create_plain(&read_item(), site, plan, &copy)?,
+        let referred = match self.find_fast(&item, site, plan, &copy) {
+            Lookup::Found(referred) => referred,
+            Lookup::Absent => self.create_fast(&read_item(), site, plan, &copy)?,
+            Lookup::Declined => return None,
         };
         (!(referred.is_new && item.map_type.has(MapType::PRESENT))).then_some(referred)
     }
 
-    /// `Some(None)` if the item has no entry, awake or dormant.
     #[inline(always)]
-    fn find_plain(
+    fn find_fast(
         &mut self,
         item: &Item,
         site: Site,
         plan: &mut Plan<H>,
         copy: impl Fn(&Step),
-    ) -> Option<Option<Referred>> {
-        let end = item.begin.checked_add(item.bytes)?;
+    ) -> Lookup {
+        let Some(end) = item.begin.checked_add(item.bytes) else { return Lookup::Declined };
         let id = match plan.hints.get(item.begin).filter(|&id| self.holds(id, item.begin, end)) {
             Some(id) => id,
             None => {
                 let shard = shard_of(item.begin);
-                self.lock_unswept(shard).then_some(())?;
+                if !self.lock_keeping_cache(shard) {
+                    return Lookup::Declined;
+                }
                 match self.next_span(shard, item.begin) {
                     Some(span) if span.begin <= item.begin && end <= span.end => {
-                        self.lock_unswept(span.value.shard()).then_some(())?;
+                        if !self.lock_keeping_cache(span.value.shard()) {
+                            return Lookup::Declined;
+                        }
                         plan.hints.set(item.begin, span.value);
                         span.value
                     }
-                    _ => return Some(None),
+                    _ => return Lookup::Absent,
                 }
             }
         };
-        let (entry, visit) = self.visit(id);
+        let (entry, epoch) = self.entry_and_epoch(id);
         let (mapping, generation) = (&mut entry.mapping, entry.generation);
-        let is_new = if entry.is_dormant {
+        let is_new = if entry.is_cached {
             if (mapping.begin, mapping.end, mapping.base) != (item.begin, end, item.base) {
-                return Some(None);
+                return Lookup::Absent;
             }
             (mapping.count, mapping.name, mapping.site) = (1, item.name, site);
-            (entry.is_dormant, entry.visit, entry.marks) = (false, visit, mark::CREATED);
+            (entry.is_cached, entry.epoch, entry.marks) = (false, epoch, mark::CREATED);
             plan.created.push(Claim { entry: id, generation, item: item.argument });
             true
-        } else if entry.visit != visit {
-            (!entry.in_transit).then_some(())?;
+        } else if entry.epoch != epoch {
+            if entry.in_transit {
+                return Lookup::Declined;
+            }
             mapping.count += 1;
-            (entry.visit, entry.marks) = (visit, Count::Ordinary as u8);
+            (entry.epoch, entry.marks) = (epoch, Count::Ordinary as u8);
             plan.counted.push(Reference { entry: id, generation, item: 0, count: Count::Ordinary });
             false
         } else {
@@ -300,13 +317,13 @@ impl<H: Heap> Locked<'_, H> {
         if is_new {
             copy_new(item, id, mapping.translate(item.begin), plan, copy);
         }
-        Some(Some(Referred { entry: id, base, is_new }))
+        Lookup::Found(Referred { entry: id, base, is_new })
     }
 
-    /// Whether a hint is true. Entries are disjoint, so one that holds the range is the only one.
+    /// Whether a hint is right. Entries are disjoint, so one that holds the range is the only one.
     #[inline(always)]
     fn holds(&mut self, id: EntryId, begin: usize, end: usize) -> bool {
-        self.lock_unswept(id.shard())
+        self.lock_keeping_cache(id.shard())
             && self.shard(id.shard()).entries.get(id.slot()).is_some_and(|entry| {
                 let mapping = &entry.mapping;
                 entry.is_live()
@@ -317,9 +334,9 @@ impl<H: Heap> Locked<'_, H> {
     }
 
     /// Makes an entry, if it and its base lie in one granule, whose shard is locked, and it
-    /// overlaps none that is awake.
+    /// overlaps no mapping.
     #[inline(never)]
-    fn create_plain(
+    fn create_fast(
         &mut self,
         item: &Item,
         site: Site,
@@ -334,13 +351,15 @@ impl<H: Heap> Locked<'_, H> {
         }
         let overlaps =
             |locked: &mut Self| locked.next_span(home, begin).is_some_and(|span| span.begin < end);
-        if overlaps(self) || self.shard(home).sleepers.len() > MOST_DORMANT {
-            self.sweep(home);
-            (!overlaps(self)).then_some(())?;
+        if overlaps(self) || self.shard(home).cache_list.len() > MAX_CACHED {
+            self.evict_cached(home);
+            if overlaps(self) {
+                return None;
+            }
         }
-        let lead = begin & (align - 1);
-        let (block, address) = self.shard(home).heap.carve(lead + bytes, align).ok()?;
-        let device = address + lead;
+        let padding = begin & (align - 1);
+        let (block, address) = self.shard(home).heap.carve(padding + bytes, align).ok()?;
+        let device = address + padding;
         let mapping = Mapping {
             begin,
             end,
@@ -358,36 +377,36 @@ impl<H: Heap> Locked<'_, H> {
         Some(Referred { entry: claim.entry, base: mapping.translate(base), is_new: true })
     }
 
-    /// Only a pointer that is itself mapped can be attached.
+    /// Whether no `ATTACH` item has any effect, since none of their pointers is itself mapped.
     #[inline(never)]
-    fn attaches_nothing(&mut self, list: &impl PlainList) -> Option<()> {
+    fn attaches_nothing(&mut self, list: &impl RawList) -> bool {
         let items = (0..list.count()).map(|position| list.item(position));
-        for pointer in items.filter(|item| item.map_type.has(MapType::ATTACH)).map(|item| item.base)
-        {
-            let shard = shard_of(pointer);
-            let is_unmapped = self.lock_unswept(shard)
-                && self.next_span(shard, pointer).is_none_or(|span| pointer < span.begin);
-            is_unmapped.then_some(())?;
-        }
-        Some(())
+        items.filter(|item| item.map_type.has(MapType::ATTACH)).all(
+            |Item { base: pointer, .. }| {
+                let shard = shard_of(pointer);
+                self.lock_keeping_cache(shard)
+                    && self.next_span(shard, pointer).is_none_or(|span| pointer < span.begin)
+            },
+        )
     }
 
+    /// Ends a mapping, but keeps its entry and its device memory for the loop's next round.
     #[inline(always)]
-    pub(super) fn put_to_sleep(&mut self, id: EntryId) {
+    pub(super) fn cache_entry(&mut self, id: EntryId) {
         let entry = self.entry(id);
-        (entry.mapping.count, entry.is_dormant) = (0, true);
-        if !std::mem::replace(&mut entry.is_sleeper, true) {
-            self.shard(id.shard()).sleepers.push(id);
+        (entry.mapping.count, entry.is_cached) = (0, true);
+        if !std::mem::replace(&mut entry.is_in_cache_list, true) {
+            self.shard(id.shard()).cache_list.push(id);
         }
     }
 
-    /// Removes a shard's dormant entries.
+    /// Removes a shard's cached entries.
     #[inline(never)]
-    pub(super) fn sweep(&mut self, shard: usize) {
-        while let Some(id) = self.shard(shard).sleepers.pop() {
+    pub(super) fn evict_cached(&mut self, shard: usize) {
+        while let Some(id) = self.shard(shard).cache_list.pop() {
             let entry = self.entry(id);
-            entry.is_sleeper = false;
-            if std::mem::take(&mut entry.is_dormant) {
+            entry.is_in_cache_list = false;
+            if std::mem::take(&mut entry.is_cached) {
                 self.remove(id).into_iter().for_each(H::cache);
             }
         }

@@ -1,4 +1,4 @@
-//! The [fast path](super::plain) for a region that is being observed.
+//! The [fast path](super::fast_path) for a region that is being observed.
 //!
 //! It makes the same decisions and leaves the same entries. But observers are told of each copy
 //! before it is made, and with no lock held. So the copies are listed instead of made, and the
@@ -7,13 +7,13 @@
 use std::cell::RefCell;
 
 use super::entry::EntryId;
-use super::{Change, ChangeKind, Heap, Item, Locked, PlainList, Plan, Role, Step, StepKind, Table};
+use super::{Change, ChangeKind, Heap, Item, Locked, Plan, RawList, Role, Step, StepKind, Table};
 use crate::Site;
 
 /// The entry or the exit of a region on the fast path, in the terms of the planner: by the positions
 /// of decoded items, not those of the compiler's list.
 #[derive(Default)]
-pub(crate) struct PlainPhase {
+pub(crate) struct FastPhase {
     /// The copies to make.
     pub steps: Vec<Step>,
     pub changes: Vec<Change>,
@@ -33,36 +33,36 @@ struct Counted {
 }
 
 impl<H: Heap> Table<H> {
-    /// As [`enter_plain`](Self::enter_plain). `items` is the same list, decoded. If the region is
-    /// entered, the caller makes the phase's copies and calls [`settle_plain`](Self::settle_plain).
-    pub fn enter_plain_observed(
+    /// As [`enter_fast`](Self::enter_fast). `items` is the same list, decoded. If the region is
+    /// entered, the caller makes the phase's copies and calls [`settle_fast`](Self::settle_fast).
+    pub fn enter_fast_observed(
         &self,
-        (list, items): (&impl PlainList, &[Item]),
+        (list, items): (&impl RawList, &[Item]),
         site: Site,
         plan: &mut Plan<H>,
         words: &mut Vec<u64>,
-        phase: &mut PlainPhase,
+        phase: &mut FastPhase,
     ) -> bool {
         let note = note_steps(items, &mut phase.steps);
-        let Some(mut locked) = self.lock_and_enter_plain(list, site, plan, words, note) else {
+        let Some(mut locked) = self.lock_and_enter_fast(list, site, plan, words, note) else {
             return false;
         };
         phase.is_exit = false;
-        locked.list_plain_changes(items, plan, phase);
-        locked.protect_plain(plan, phase, true);
+        locked.list_fast_changes(items, plan, phase);
+        locked.protect_fast(plan, phase, true);
         true
     }
 
-    /// As [`leave_plain`](Self::leave_plain), with the phase that the region was entered with. If it
-    /// is left, the caller makes the copies and calls [`settle_plain`](Self::settle_plain).
-    pub fn leave_plain_observed(
+    /// As [`leave_fast`](Self::leave_fast), with the phase that the region was entered with. If it
+    /// is left, the caller makes the copies and calls [`settle_fast`](Self::settle_fast).
+    pub fn leave_fast_observed(
         &self,
         items: &[Item],
         plan: &Plan<H>,
-        phase: &mut PlainPhase,
+        phase: &mut FastPhase,
     ) -> bool {
-        let mut locked = self.lock_unswept(plan.shards);
-        if !locked.leave_plain(plan, note_steps(items, &mut phase.steps)) {
+        let mut locked = self.lock_keeping_cache(plan.shards);
+        if !locked.leave_fast(plan, note_steps(items, &mut phase.steps)) {
             return false;
         }
         phase.is_exit = true;
@@ -73,19 +73,19 @@ impl<H: Heap> Table<H> {
                 change.mapping.count = 0;
             }
         }
-        locked.protect_plain(plan, phase, true);
+        locked.protect_fast(plan, phase, true);
         true
     }
 
     /// Ends a phase whose copies have been made.
-    pub fn settle_plain(&self, plan: &Plan<H>, phase: &PlainPhase) {
+    pub fn settle_fast(&self, plan: &Plan<H>, phase: &FastPhase) {
         if plan.created.is_empty() && phase.steps.is_empty() {
             return;
         }
-        let mut locked = self.lock_unswept(plan.shards);
-        locked.protect_plain(plan, phase, false);
+        let mut locked = self.lock_keeping_cache(plan.shards);
+        locked.protect_fast(plan, phase, false);
         if phase.is_exit {
-            plan.created.iter().for_each(|claim| locked.put_to_sleep(claim.entry));
+            plan.created.iter().for_each(|claim| locked.cache_entry(claim.entry));
         }
     }
 }
@@ -105,8 +105,8 @@ fn note_steps<'a>(items: &'a [Item], steps: &'a mut Vec<Step>) -> impl Fn(&Step)
 }
 
 impl<H: Heap> Locked<'_, H> {
-    fn list_plain_changes(&mut self, items: &[Item], plan: &Plan<H>, phase: &mut PlainPhase) {
-        let PlainPhase { changes, entries, by_address, .. } = phase;
+    fn list_fast_changes(&mut self, items: &[Item], plan: &Plan<H>, phase: &mut FastPhase) {
+        let FastPhase { changes, entries, by_address, .. } = phase;
         let created = plan.created.iter().map(|claim| (claim.entry, Some(claim.item)));
         let found = plan.counted.iter().map(|reference| (reference.entry, None));
         by_address.clear();
@@ -136,7 +136,7 @@ impl<H: Heap> Locked<'_, H> {
 
     /// Makes other constructs wait for the region's own entries, and keeps those that it copies
     /// into from being removed; or undoes that.
-    fn protect_plain(&mut self, plan: &Plan<H>, phase: &PlainPhase, is_protected: bool) {
+    fn protect_fast(&mut self, plan: &Plan<H>, phase: &FastPhase, is_protected: bool) {
         let own = plan.created.iter().map(|claim| claim.entry);
         self.set_entries_in_flight(own, &phase.steps, is_protected);
     }
