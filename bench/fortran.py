@@ -44,7 +44,8 @@ def main() -> int:
 
         program = build(folder, "fortran_scaling.f90", f"-L{libdir}")
         one, two = (seconds_on(cores, libdir, program) for cores in (1, 2))
-        print(f"\none core {one:.3f} s, two {two:.3f} s: {one / two:.2f}x (target {LEAST_SCALING}x)")
+        scaling = f"{one / two:.2f}x (target {LEAST_SCALING}x)"
+        print(f"\none core {one:.3f} s, two {two:.3f} s: {scaling}")
     return is_short or one / two < LEAST_SCALING
 
 

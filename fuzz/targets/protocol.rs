@@ -4,8 +4,8 @@
 
 use std::collections::VecDeque;
 
-use davit_check::protocol::{Connection, Reply, Request};
 use davit_check::findings::{Counter, Journal, Record};
+use davit_check::protocol::{Connection, Reply, Request};
 use davit_profile::{Profile, write_trace};
 
 const TABLE_BYTES: usize = 32 << 10;

@@ -22,6 +22,15 @@ pub fn libdir() -> &'static Path {
     FOLDER.get_or_init(|| run(davit().arg("libdir")).path())
 }
 
+/// Builds one of the Rust examples. The whole workspace is named, so that no crate is built again
+/// with other features.
+pub fn example(name: &str) -> Command {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["build", "-q", "--locked", "--workspace", "--example", name]);
+    run(cargo.current_dir(repository(""))).ok();
+    limited(Path::new(env!("CARGO_BIN_EXE_davit")).with_file_name("examples").join(name))
+}
+
 pub fn is_fortran(source: &Path) -> bool {
     source.extension().is_some_and(|extension| extension == "f90")
 }

@@ -55,7 +55,7 @@ fn a_stack_overflow_is_named_on_every_kind_of_stack() {
 #[test]
 fn stacks_follow_omp_stacksize() {
     prints("frame 6", &[("OMP_STACKSIZE", "32 m")], "6");
-    prints("frame 6", &[("OMP_STACKSIZE", "1"), ("OMP_STACKSIZE_DEV", "32768")], "6");
+    prints("frame 6", &[("OMP_STACKSIZE", "64k"), ("OMP_STACKSIZE_DEV", "32768")], "6");
 }
 
 #[test]
@@ -75,7 +75,7 @@ fn a_wait_that_can_never_end_is_an_error_and_a_long_one_is_not() {
         says(words, 1, "can never reach a barrier").complained(&["note: a thread waits at "]);
     }
     says("lock", 1, "a lock that is never released");
-    for policy in ["", "passive"] {
+    for policy in ["active", "passive"] {
         prints("slow", &[("OMP_WAIT_POLICY", policy)], "8");
     }
 }

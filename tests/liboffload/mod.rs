@@ -7,7 +7,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::common::{davit, libdir};
+use crate::common::{davit, example, libdir};
 use davit_gpu_rig::Vendor;
 use davit_testkit::{Finished, llvm, repository, run, scratch};
 use rig::{build, llvm_header, program};
@@ -140,13 +140,6 @@ fn the_examples_run() {
     fs::write(&image, davit_testkit::cpu_image(&source)).unwrap();
     assert_squares(run(program(&folder).arg(&image)));
 
-    let example = |name| {
-        let mut cargo = Command::new(env!("CARGO"));
-        cargo
-            .args(["run", "-q", "--locked", "--workspace", "--example", name])
-            .current_dir(repository(""));
-        cargo
-    };
     assert_squares(run(example("rpc").arg(&image)));
     assert!(run(&mut example("overlap")).ok().stdout.contains("ended with 7 after"));
 }

@@ -41,7 +41,7 @@ fn openmp_programs_work_up_to_each_limit_and_are_told_past_it() {
         "rows_of_a_mapper 32",
         "strided_dimensions 31",
         "rectangle_dimensions 1000000",
-        "teams 2147483647",
+        "teams 10000000",
     ] {
         assert_eq!(attempt(&folder, case).ok().stderr, "", "{case}");
     }

@@ -95,7 +95,7 @@ static void teams(size_t count) {
   int formed = 0;
 #pragma omp target teams num_teams(count) thread_limit(count) map(formed)
   if (omp_get_team_num() == 0) formed = omp_get_num_teams();
-  CHECK(formed >= 1 && formed <= omp_get_num_procs());
+  CHECK(formed == count);
 }
 
 int main(int, char **words) {

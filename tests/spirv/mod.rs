@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use crate::common::{davit, libdir};
+use crate::common::{davit, example, libdir};
 use davit_test_level_zero::{Driver, assert_clean, spirv};
 use davit_testkit::{TempDir, compiler, limited, llvm, repository, run, scratch, tool};
 use serde_json::Value;
@@ -82,11 +82,7 @@ fn the_example_runs_on_each_device() {
     let folder = scratch();
     let image = folder.path().join("matrix.spv");
     fs::write(&image, spirv(&repository("examples/matrix.c"), &[])).unwrap();
-    let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(["build", "-q", "--locked", "--workspace", "--example", "matrix"]);
-    run(cargo.current_dir(repository(""))).ok();
-    let mut command =
-        limited(Path::new(env!("CARGO_TARGET_TMPDIR")).join("../debug/examples/matrix"));
+    let mut command = example("matrix");
     let printed =
         assert_clean(run(with_every_driver(command.arg(image), folder.path())).ok()).stdout;
     for line in ["group (7, 7) says: the last element is 757\n", "all 16384 elements are right\n"] {

@@ -9,7 +9,8 @@ use std::sync::OnceLock;
 
 use davit_hal::{
     Arguments, Command, Device, DeviceInfo, Direction, Error, ErrorKind, Grid, Kernel, Launch,
-    Layer, MemoryKind, Platform, Program, Result, Stream, Symbol, SymbolKind, Transfer,
+    Layer, MemoryKind, Platform, Program, Result, StagedImage, Stream, Symbol, SymbolKind,
+    Transfer,
 };
 use davit_omp::Convention;
 use davit_omp::cpu_device::{self, RegionLaunch};
@@ -247,6 +248,10 @@ impl Device for StrictDevice {
         let request = Request::Load { image, libraries, data };
         with_session(self.index, |session| session.load(&request))?;
         Ok(Box::new(StrictProgram { device: self.index, image }))
+    }
+
+    fn stage(&self, image: &[u8]) -> Result<Option<Box<dyn StagedImage>>> {
+        if is_strict() { Ok(None) } else { self.plain.stage(image) }
     }
 
     unsafe fn execute(&self, command: &Command<'_>) -> Result<()> {

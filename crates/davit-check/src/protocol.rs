@@ -8,6 +8,7 @@
 use std::ffi::CString;
 use std::io::{self, Read, Write};
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use davit_omp::Convention;
 use davit_process::loader::{self, Library};
@@ -91,8 +92,13 @@ pub struct Libraries {
 impl Libraries {
     /// Those of the calling process.
     pub fn of_this_process() -> Self {
-        let folders = Library::find(c"").map(|executable| executable.search_folders());
-        Self { loaded: loader::libraries().collect(), folders: folders.unwrap_or_default() }
+        Self { loaded: loader::libraries().collect(), folders: Self::search_folders().to_vec() }
+    }
+
+    /// The first call takes the system loader's lock, which a thread that loads an image must not.
+    pub(crate) fn search_folders() -> &'static [CString] {
+        static FOLDERS: OnceLock<Vec<CString>> = OnceLock::new();
+        FOLDERS.get_or_init(|| Library::find(c"").map(|it| it.search_folders()).unwrap_or_default())
     }
 }
 

@@ -92,7 +92,12 @@ pub struct Entry {
 /// Whether an entry is the pointer through which device code reaches a `link` variable, or any
 /// variable under unified shared memory.
 pub fn is_reference(name: &str) -> bool {
-    name.ends_with("_decl_tgt_ref_ptr")
+    referent(name).is_some()
+}
+
+/// The name of the variable that such a pointer stands for.
+pub fn referent(name: &str) -> Option<&str> {
+    name.strip_suffix("_decl_tgt_ref_ptr")
 }
 
 /// The layouts of `__tgt_offload_entry`.

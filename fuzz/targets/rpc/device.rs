@@ -56,7 +56,7 @@ impl Device {
         self
     }
 
-    pub(crate) fn attend(self, _: &Arc<Channel>) -> Result<Self> {
+    pub(crate) fn attach(self, _: &Arc<Channel>) -> Result<Self> {
         Ok(self)
     }
 }

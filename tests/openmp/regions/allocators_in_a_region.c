@@ -24,7 +24,7 @@ int main(void) {
   CHECK(right == 5);
 
   omp_alloctrait_t trait = {omp_atk_alignment, 8192};
-  omp_allocator_handle_t hosts = omp_init_allocator(omp_large_cap_mem_space, 1, &trait);
+  omp_allocator_handle_t hosts = omp_init_allocator(omp_default_mem_space, 1, &trait);
   uintptr_t address = 0;
   CHECK(hosts != omp_null_allocator);
 #pragma omp target map(address)

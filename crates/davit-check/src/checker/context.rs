@@ -4,6 +4,7 @@
 use std::cell::RefCell;
 use std::mem::ManuallyDrop;
 
+use davit_llvm::source::FLANG_FILE_PLACEHOLDER;
 use davit_omp::{ConstructKind, Item, Label, Site};
 
 use super::ledger::At;
@@ -51,7 +52,7 @@ impl Context {
         if *slot == site || items.first().is_some_and(|item| item.name == Label::NONE) {
             return At::Construct(site);
         }
-        if site.location().is_none_or(|location| location.file == "FIRModule") {
+        if site.location().is_none_or(|location| location.file == FLANG_FILE_PLACEHOLDER) {
             return At::here();
         }
         *slot = site;

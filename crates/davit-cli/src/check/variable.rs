@@ -38,7 +38,7 @@ pub fn stem(mut expression: &str) -> &str {
 
 /// A `declare target` variable is known by its symbol.
 pub fn demangle(symbol: &str) -> String {
-    let symbol = symbol.strip_suffix("_decl_tgt_ref_ptr").unwrap_or(symbol);
+    let symbol = davit_llvm::entries::referent(symbol).unwrap_or(symbol);
     let fortran = || Some(symbol.strip_prefix("_Q")?.rsplit(char::is_uppercase).next()?.into());
     let cpp = || addr2line::demangle(symbol, gimli::DW_LANG_C_plus_plus);
     let cpp = || symbol.starts_with("_Z").then(cpp)?;

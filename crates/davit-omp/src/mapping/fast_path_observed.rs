@@ -66,11 +66,11 @@ impl<H: Heap> Table<H> {
             return false;
         }
         phase.is_exit = true;
+        plan.created.iter().for_each(|claim| locked.entry(claim.entry).mapping.count = 0);
         for (change, &entry) in phase.changes.iter_mut().zip(&phase.entries) {
             change.mapping = locked.entry(entry).mapping;
             if change.kind == ChangeKind::Created {
                 change.kind = ChangeKind::Removed;
-                change.mapping.count = 0;
             }
         }
         locked.protect_fast(plan, phase, true);

@@ -43,7 +43,7 @@ fn loaded_files() -> Vec<PathBuf> {
         files.push(OsStr::from_bytes(name.to_bytes()).into());
         0
     }
-    let mut files = vec![PathBuf::from("/proc/self/exe")];
+    let mut files = vec![PathBuf::from("/proc/thread-self/exe")];
     // SAFETY: the callback takes this very argument.
     unsafe { libc::dl_iterate_phdr(Some(add), (&raw mut files).cast()) };
     files

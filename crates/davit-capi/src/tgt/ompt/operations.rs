@@ -6,6 +6,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::ffi::c_int;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use davit_omp::events::{self, Copy, Event, Execution, Id, Phase, Place, Purpose};
 use davit_omp::{ChangeKind, ConstructKind, Item, Mapping, Role};
@@ -70,14 +71,16 @@ struct Private {
 /// What is kept for the tool over one construct or routine, in the event stream's notes.
 #[derive(Default)]
 struct Scope {
-    /// The construct's id; 0 for a routine.
+    /// The construct that the tool was told of, in the event stream's terms.
+    execution: Cell<Id>,
+    /// The construct's number; 0 for a routine.
     target_id: Cell<u64>,
     /// The tool's `target_data`.
     target_data: Cell<u64>,
     /// The tool's `host_op_id` of the operation that is open.
     host_op_id: Cell<u64>,
     /// The kernel's submission, until its end has been reported.
-    submission: Cell<Option<(Id, u32)>>,
+    submission: Cell<Option<(u64, u32)>>,
     /// The addresses of `task_data` and `target_task_data`, once a callback has needed them.
     tasks: Cell<Option<[usize; 2]>>,
     /// `codeptr_ra`, likewise.
@@ -90,6 +93,12 @@ struct Scope {
 struct Reporter<'a> {
     tool: &'a Tool,
     scope: &'a Scope,
+}
+
+/// Tools may order constructs and operations by their numbers, so all threads share one counter.
+fn next_number() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(1);
+    NEXT.fetch_add(1, Ordering::Relaxed)
 }
 
 /// `ompt_scope_endpoint_t`.
@@ -136,10 +145,11 @@ impl Reporter<'_> {
     }
 
     fn begin_construct(self, execution: &Execution<'_>) {
-        let scope = self.scope;
-        scope.target_id.set(execution.id.0);
+        let (scope, number) = (self.scope, next_number());
+        scope.execution.set(execution.id);
+        scope.target_id.set(number);
         // A tool that has the EMI callback fills it in itself.
-        scope.target_data.set(if self.tool.get(TARGET_EMI).is_some() { 0 } else { execution.id.0 });
+        scope.target_data.set(if self.tool.get(TARGET_EMI).is_some() { 0 } else { number });
         scope.tasks.set(None);
         scope.return_address.set(None);
         self.target(Phase::Begin, execution);
@@ -156,7 +166,7 @@ impl Reporter<'_> {
             }
         }
         // The tool may have been connected only after the construct began.
-        if self.scope.target_id.get() == execution.id.0 {
+        if self.scope.execution.get() == execution.id {
             self.target(Phase::End, execution);
         }
     }
@@ -169,18 +179,24 @@ impl Reporter<'_> {
             let ([task, target_task], data) = (self.tasks(), self.scope.target_data.as_ptr());
             callback(kind, end, device, task, target_task, data, self.return_address());
         } else if let Some(callback) = self.tool.get(TARGET) {
-            callback(kind, end, device, self.tasks()[0], execution.id.0, self.return_address());
+            callback(
+                kind,
+                end,
+                device,
+                self.tasks()[0],
+                self.scope.target_id.get(),
+                self.return_address(),
+            );
         }
     }
 
-    /// Each gets an id of its own, since one operation of the event stream may be several of OMPT's.
     fn data(self, phase: Phase, DataOperation { kind, from, to, bytes }: DataOperation) {
         let Self { tool, scope } = self;
         from.device.into_iter().chain(to.device).for_each(|it| devices::initialize(tool, it));
         let (from_device, to_device) = (tool.number(from.device), tool.number(to.device));
         let (code, from, to) = (kind as c_int, from.address, to.address);
         if phase == Phase::Begin {
-            scope.host_op_id.set(Id::fresh().0);
+            scope.host_op_id.set(next_number());
         }
         if let Some(callback) = tool.get(DATA_OP_EMI) {
             // Tools expect an allocation to have an address only at its end.
@@ -232,8 +248,9 @@ impl Reporter<'_> {
         }
     }
 
-    fn begin_submission(self, id: Id, teams: u32) {
-        self.scope.host_op_id.set(id.0);
+    fn begin_submission(self, teams: u32) {
+        let id = next_number();
+        self.scope.host_op_id.set(id);
         self.scope.submission.set(Some((id, teams)));
         self.submit(Phase::Begin, id, teams);
     }
@@ -244,12 +261,12 @@ impl Reporter<'_> {
         }
     }
 
-    fn submit(self, phase: Phase, id: Id, teams: u32) {
+    fn submit(self, phase: Phase, id: u64, teams: u32) {
         let Self { tool, scope } = self;
         if let Some(callback) = tool.get(SUBMIT_EMI) {
             callback(endpoint(phase), scope.target_data.as_ptr(), scope.host_op_id.as_ptr(), teams);
         } else if let Some(callback) = tool.get(SUBMIT).filter(|_| phase == Phase::Begin) {
-            callback(self.target_id(), id.0, teams);
+            callback(self.target_id(), id, teams);
         }
     }
 }
@@ -270,7 +287,7 @@ pub(super) fn observe(tool: &Tool, event: &Event<'_>) {
             reporter(tool, execution.notes).end_construct(execution);
         }
         Event::Kernel(Phase::Begin, it, run) => {
-            reporter(tool, it.notes).begin_submission(it.id, run.launch.teams[0]);
+            reporter(tool, it.notes).begin_submission(run.launch.teams[0]);
         }
         Event::Kernel(Phase::End, it, _) => reporter(tool, it.notes).end_submission(),
         Event::Deferred(execution) => {

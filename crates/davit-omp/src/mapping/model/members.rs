@@ -164,7 +164,7 @@ fn region(
 }
 
 #[test]
-fn the_short_way_does_with_members_what_the_planner_does() {
+fn the_fast_path_does_with_members_what_the_planner_does() {
     use Directive::*;
     let other = |directives| (prop::sample::select(directives), list());
     let before = prop::option::weighted(0.5, other(vec![Enter, Exit, Exit]));
