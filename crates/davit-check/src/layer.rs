@@ -16,7 +16,7 @@ use davit_omp::Convention;
 use davit_omp::cpu_device::{self, RegionLaunch};
 
 use crate::checker::{self, with_session};
-use crate::protocol::{Call, Libraries, Passing, Request, Route, SHARED};
+use crate::protocol::{Call, Passing, Request, Route, SHARED};
 use crate::strict::{self, PIECE, is_strict, shared, variables};
 
 pub(crate) struct CheckLayer;
@@ -204,8 +204,11 @@ impl Device for StrictDevice {
             MemoryKind::Device => {
                 with_session(self.index, |session| session.allocate(bytes, align))
             }
-            _ => shared::allocate(bytes, align)
-                .map_err(|cause| Error::new(ErrorKind::OutOfMemory, cause.to_string())),
+            _ => shared::allocate(bytes, align).map_err(|cause| {
+                // The program may get only a null pointer, which it would not get unchecked.
+                davit_process::stderr::warn(&cause.to_string());
+                Error::new(ErrorKind::OutOfMemory, cause.to_string())
+            }),
         }
     }
 
@@ -244,7 +247,7 @@ impl Device for StrictDevice {
             return unsafe { self.plain.load(data) };
         }
         let image = checker::keep_image(data);
-        let libraries = Libraries::of_this_process();
+        let libraries = davit_process::loader::libraries().collect();
         let request = Request::Load { image, libraries, data };
         with_session(self.index, |session| session.load(&request))?;
         Ok(Box::new(StrictProgram { device: self.index, image }))

@@ -46,7 +46,7 @@ pub const WORKER: &str = "check-worker";
 pub fn prepare() {
     if std::env::var_os(FOLDER_VARIABLE).is_some() {
         checker::redirect_calls();
-        protocol::Libraries::search_folders();
+        strict::note_library_path();
     }
 }
 

@@ -8,10 +8,8 @@
 use std::ffi::CString;
 use std::io::{self, Read, Write};
 use std::ops::Range;
-use std::sync::OnceLock;
 
 use davit_omp::Convention;
-use davit_process::loader::{self, Library};
 use serde::{Deserialize, Serialize, Serializer};
 
 use crate::findings::{Fault, Frame};
@@ -80,28 +78,6 @@ pub struct Call {
     pub passing: Passing,
 }
 
-/// Where the program has, or would find, the libraries that an image needs. Paths are bytes.
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub struct Libraries {
-    /// The paths of those that it has loaded.
-    pub loaded: Vec<CString>,
-    /// The folders that its executable has the loader search, those of its RPATH or RUNPATH included.
-    pub folders: Vec<CString>,
-}
-
-impl Libraries {
-    /// Those of the calling process.
-    pub fn of_this_process() -> Self {
-        Self { loaded: loader::libraries().collect(), folders: Self::search_folders().to_vec() }
-    }
-
-    /// The first call takes the system loader's lock, which a thread that loads an image must not.
-    pub(crate) fn search_folders() -> &'static [CString] {
-        static FOLDERS: OnceLock<Vec<CString>> = OnceLock::new();
-        FOLDERS.get_or_init(|| Library::find(c"").map(|it| it.search_folders()).unwrap_or_default())
-    }
-}
-
 /// From the program. Only those that say so are answered.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 #[allow(missing_docs, reason = "each variant describes its fields")]
@@ -135,10 +111,11 @@ pub enum Request<'a> {
         #[serde(serialize_with = "in_one_piece")]
         data: &'a [u8],
     },
-    /// Loads an image under a number. Answered by `Done`.
+    /// Loads an image under a number, given the paths of the libraries that the program has loaded.
+    /// Answered by `Done`.
     Load {
         image: usize,
-        libraries: Libraries,
+        libraries: Vec<CString>,
         #[serde(serialize_with = "in_one_piece")]
         data: &'a [u8],
     },

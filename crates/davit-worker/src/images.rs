@@ -1,13 +1,14 @@
 //! The program's images, loaded on a plain CPU device of the worker's own.
 
 use std::collections::HashMap;
+use std::ffi::CString;
 use std::ffi::c_void;
 use std::sync::OnceLock;
 
 use davit::{Arguments, Error, ErrorKind, Grid, Kernel, Program, Result, SymbolKind};
 use davit_check::device_side::{self, DeviceSide, Request};
 use davit_check::findings::Frame;
-use davit_check::protocol::{Call, Libraries, Passing, Reply};
+use davit_check::protocol::{Call, Passing, Reply};
 use davit_check::stack;
 use davit_process::lock::{Mutex, MutexGuard};
 
@@ -98,7 +99,7 @@ impl Images {
     pub unsafe fn load(
         &mut self,
         image: usize,
-        libraries: Libraries,
+        libraries: &[CString],
         mut data: Vec<u8>,
     ) -> Result<()> {
         let cpu = davit::platforms().iter().find(|platform| platform.capabilities().runs_host_code);

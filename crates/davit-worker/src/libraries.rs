@@ -1,5 +1,5 @@
-//! Opening an image's libraries from where the program has them. The worker is another executable,
-//! so the system loader would not search the program's RPATH or RUNPATH for it.
+//! Opening an image's libraries from where the program has them, which the worker's loader may not
+//! search: a plugin's own RPATH may have led there.
 
 use std::collections::HashSet;
 use std::ffi::{CString, OsStr};
@@ -7,15 +7,12 @@ use std::fs::File;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
-use davit_check::protocol::Libraries;
 use davit_llvm::elf::Elf;
 use davit_process::loader::Library;
 use object::{ReadCache, ReadRef};
 
 struct Search {
     loaded: Vec<PathBuf>,
-    /// Only those that the worker's loader does not search by itself.
-    folders: Vec<PathBuf>,
     visited: HashSet<PathBuf>,
 }
 
@@ -24,12 +21,9 @@ struct Search {
 ///
 /// # Safety
 /// Runs their constructors.
-pub(crate) unsafe fn open_needed(image: &[u8], Libraries { loaded, mut folders }: Libraries) {
-    let own = Libraries::of_this_process().folders;
-    folders.retain(|folder| !own.contains(folder));
-    let paths = |all: Vec<CString>| all.iter().map(|it| path_of(it.as_bytes()).into()).collect();
-    let mut search =
-        Search { loaded: paths(loaded), folders: paths(folders), visited: HashSet::new() };
+pub(crate) unsafe fn open_needed(image: &[u8], loaded: &[CString]) {
+    let loaded = loaded.iter().map(|it| path_of(it.as_bytes()).into()).collect();
+    let mut search = Search { loaded, visited: HashSet::new() };
     // SAFETY: the caller answers for the constructors.
     unsafe { search.open_needed_by(image) };
 }
@@ -40,8 +34,7 @@ fn path_of(bytes: &[u8]) -> &Path {
 
 impl Search {
     fn find(&self, name: &Path) -> Option<PathBuf> {
-        let loaded = self.loaded.iter().find(|path| path.ends_with(name)).cloned();
-        loaded.or_else(|| self.folders.iter().map(|it| it.join(name)).find(|path| path.is_file()))
+        self.loaded.iter().find(|path| path.ends_with(name)).cloned()
     }
 
     /// Opens each library after those that it needs in turn.

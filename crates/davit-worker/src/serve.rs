@@ -1,9 +1,9 @@
 //! The loop that carries out requests, over any transport.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::{CString, c_int, c_void};
 use std::io;
 
-use davit_check::protocol::{Call, Connection, Libraries, Reply, Request};
+use davit_check::protocol::{Call, Connection, Reply, Request};
 use davit_check::segment::Segment;
 
 use crate::images::Images;
@@ -13,7 +13,7 @@ use crate::{faults, images};
 
 /// What must be done with the worker unlocked.
 enum Job {
-    Load { image: usize, libraries: Libraries, data: Vec<u8> },
+    Load { image: usize, libraries: Vec<CString>, data: Vec<u8> },
     Unload { image: usize },
     Launch(Call),
 }
@@ -101,7 +101,7 @@ fn serve_one_job(images: &mut Images) -> io::Result<()> {
     // SAFETY: the program answers for its own code and arguments.
     let outcome = faults::during(|| unsafe {
         match job {
-            Job::Load { image, libraries, data } => images.load(image, libraries, data),
+            Job::Load { image, libraries, data } => images.load(image, &libraries, data),
             Job::Unload { image } => {
                 images.unload(image);
                 Ok(())

@@ -24,7 +24,8 @@ int main(void) {
   CHECK(right == 5);
 
   omp_alloctrait_t trait = {omp_atk_alignment, 8192};
-  omp_allocator_handle_t hosts = omp_init_allocator(omp_default_mem_space, 1, &trait);
+  // Not the default space, whose number differs between clang 22's header and libomp 19.
+  omp_allocator_handle_t hosts = omp_init_allocator(omp_low_lat_mem_space, 1, &trait);
   uintptr_t address = 0;
   CHECK(hosts != omp_null_allocator);
 #pragma omp target map(address)

@@ -16,6 +16,7 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 pub(crate) use session::{Depth, Ending, PIECE, Session, Survey};
+pub(crate) use spawn::note_library_path;
 
 use davit_process::lock::{Mutex, MutexGuard, Rank};
 

@@ -1,14 +1,28 @@
 //! Starting a worker on this machine.
 
+use std::ffi::OsString;
 use std::io;
+use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::sync::OnceLock;
 
 use davit_process::affinity::{self, CpuSet};
+use davit_process::loader::Library;
 
 use crate::ring::Ring;
 use crate::segment::Segment;
 use crate::{pages, protocol};
+
+/// The folders that the loader searches for the program, those of its RPATH or RUNPATH included.
+static LIBRARY_PATH: OnceLock<OsString> = OnceLock::new();
+
+/// Call it at start-up: it takes the system loader's lock, which a thread that starts a worker must not.
+pub(crate) fn note_library_path() {
+    let folders = Library::find(c"").map(|it| it.search_folders()).unwrap_or_default();
+    let folders: Vec<_> = folders.iter().map(|folder| folder.as_bytes()).collect();
+    LIBRARY_PATH.get_or_init(|| OsString::from_vec(folders.join(&b':')));
+}
 
 /// Starts the worker of a device, whose addresses fault in this process from now on.
 pub(super) fn worker(device: usize, folder: &Path) -> io::Result<Ring> {
@@ -20,6 +34,7 @@ pub(super) fn worker(device: usize, folder: &Path) -> io::Result<Ring> {
     let mut command = Command::new(folder.join(crate::WORKER));
     command.arg(crate::WORKER).env_remove(crate::FOLDER_VARIABLE).stdin(Stdio::null());
     command.args([device.to_string(), std::process::id().to_string(), rings.id().to_string()]);
+    command.envs(LIBRARY_PATH.get().map(|path| ("LD_LIBRARY_PATH", path)));
     // The child attaches the memory, forks and exits, so that the program has no child to wait for.
     let mut child = on_all_cores(|| command.spawn())?;
     // A program that ignores SIGCHLD, or reaps every child, leaves no status.
