@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crate::construct::parallel::{self, ForkThreads};
 use crate::construct::parallel_region::MAY_HAVE_TASKS;
-use crate::construct::teams::{self, ForkTeams};
+use crate::construct::teams::{self, ForkTeams, MAY_ASK_POSITION};
 use crate::construct::x86_64::variadic;
 use crate::construct::{
     cancel, dispatch, doacross, exclusion, flang, static_loop, task_groups, tasks,
@@ -49,18 +49,22 @@ impl Imports {
         if has(&["printf", "puts", "putchar", "stdout", "cout", "display_affinity"]) {
             MAY_PRINT.store(true, Relaxed);
         }
+        let can_tell_size = has(&[
+            "omp_get_thread_num",
+            "omp_get_num_threads",
+            "omp_get_max_threads",
+            "omp_in_parallel",
+            "omp_get_active_level",
+            "get_ancestor_thread_num",
+            "get_team_size",
+            "capture_affinity",
+            "display_affinity",
+        ]);
+        if can_tell_size || has(&["omp_get_team_num", "omp_get_num_teams"]) {
+            MAY_ASK_POSITION.store(true, Relaxed);
+        }
         Self {
-            can_tell_size: has(&[
-                "omp_get_thread_num",
-                "omp_get_num_threads",
-                "omp_get_max_threads",
-                "omp_in_parallel",
-                "omp_get_active_level",
-                "get_ancestor_thread_num",
-                "get_team_size",
-                "capture_affinity",
-                "display_affinity",
-            ]),
+            can_tell_size,
             has_dynamic_loops: has(&["__kmpc_dispatch_init"]),
             has_barriers: has(&[
                 "__kmpc_barrier",

@@ -84,9 +84,9 @@ pub extern "C" fn init<T: Counter>(
             return;
         }
         if schedule == DISTRIBUTE
-            && let Some(team) = if_formed(|thread| thread.in_league())
+            && let Some(team) = if_formed(|thread| thread.among_blocks())
         {
-            *has_last = narrow(team, None, lower, upper, stride, 1).into();
+            *has_last = narrow_to_block(team, lower, upper, stride, 1).into();
             return;
         }
     }
@@ -109,15 +109,34 @@ extern "C" fn init_any<T: Counter>(
 ) {
     let schedule = without_modifiers(schedule);
     let member = match schedule {
-        DISTRIBUTE | DISTRIBUTE_CHUNKED => with_thread(|thread| thread.in_league()),
-        _ if start_loop_alone() => Member::ALONE,
-        _ => with_thread(|thread| thread.in_loop()),
+        DISTRIBUTE => with_thread(|thread| thread.among_blocks()),
+        DISTRIBUTE_CHUNKED => Some(with_thread(|thread| thread.in_league())),
+        _ if start_loop_alone() => Some(Member::ALONE),
+        _ => Some(with_thread(|thread| thread.in_loop())),
     };
-    let chunk = (!matches!(schedule, STATIC | DISTRIBUTE)).then(|| chunk.into());
-    let is_last = narrow(member, chunk, lower, upper, stride, step.into());
+    let is_last = match member.filter(|_| !matches!(schedule, STATIC | DISTRIBUTE)) {
+        Some(member) => narrow(member, Some(chunk.into()), lower, upper, stride, step.into()),
+        None => narrow_to_block(member, lower, upper, stride, step.into()),
+    };
     if let Some(has_last) = has_last {
         *has_last = is_last.into();
     }
+}
+
+/// As [`narrow`] with no chunk size. A caller that is no member gets no iterations.
+#[inline(always)]
+fn narrow_to_block<T: Counter>(
+    member: Option<Member>,
+    lower: &mut T,
+    upper: &mut T,
+    stride: &mut T::Step,
+    step: i64,
+) -> bool {
+    if let Some(member) = member {
+        return narrow(member, None, lower, upper, stride, step);
+    }
+    (*lower, *stride) = (T::narrow(upper.widen().wrapping_add(step as u64)), T::step(0));
+    false
 }
 
 /// Narrows the bounds to a member's first chunk, and says whether the member has the last iteration.

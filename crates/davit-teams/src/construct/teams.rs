@@ -1,6 +1,7 @@
 //! `teams`: the shape of a league, and running its teams.
 
 use std::ffi::c_int;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::x86_64::{Forker, Microtask};
@@ -16,6 +17,9 @@ const MAX_RESIDENT_TEAMS: u32 = 1024;
 /// Teams with barriers run at the same time only as far as their threads need no more stacks than
 /// this. Each stack takes two of the 65,530 mappings that Linux allows a process.
 const MAX_RESIDENT_THREADS: u32 = 8192;
+
+/// Whether any image can ask for the number or the count of teams or threads.
+pub static MAY_ASK_POSITION: AtomicBool = AtomicBool::new(false);
 
 /// What an image's imports show of its kernels.
 #[derive(Clone, Copy)]
@@ -129,12 +133,37 @@ pub fn run_league(thread: &Thread<'_>, shape: &Shape, body: impl Fn() + Sync) {
             .min(MAX_RESIDENT_THREADS / limit.unwrap_or(request.threads).clamp(1, MAX_THREADS));
     }
 
-    let league = League { is_spmd: shape.is_spmd, ..League::new(request, count, thread_limit) };
+    let block_shift = block_shift(request.trip_count, count, parts);
+    let league =
+        League { is_spmd: shape.is_spmd, block_shift, ..League::new(request, count, thread_limit) };
     let teams = Teams { league: &league, icvs, cores: cores.count, body };
     let fork = Fork::default();
     // SAFETY: a logical thread is in a launch, and the next line joins the fork.
     unsafe { fork.start(&teams, kind, count, parts, cores) };
     fork.join(|is_over| thread.carrier.wait_for_end(is_over));
+}
+
+/// How many blocks of a league's loop to merge into one, as a power of two.
+///
+/// A grid that was sized for a GPU gives each team so few iterations that starting its loop costs half
+/// as much as running it. How `distribute` shares a loop is up to the runtime, so one team takes the
+/// blocks of its neighbours, which still run but find their loops empty. This is not done for code
+/// that can ask which team it is in, or that may count on a team for each iteration.
+#[inline(always)]
+fn block_shift(iterations: u64, teams: u32, parts: u32) -> u32 {
+    const FEWEST_ITERATIONS: u64 = 32;
+    const ENOUGH_ITERATIONS: u64 = 8192;
+    /// This many are left, so that the cores can still even out their load.
+    const BLOCKS_PER_PART: u32 = 64;
+    if teams <= MAX_RESIDENT_TEAMS || MAY_ASK_POSITION.load(Relaxed) {
+        return 0;
+    }
+    match iterations / u64::from(teams) {
+        ..FEWEST_ITERATIONS => 0,
+        each => {
+            (ENOUGH_ITERATIONS / each).min((teams / parts / BLOCKS_PER_PART).into()).max(1).ilog2()
+        }
+    }
 }
 
 struct Teams<'a, F> {

@@ -55,6 +55,8 @@ pub struct League<'a> {
     pub thread_limit: u32,
     /// Whether every thread adds to the league's reductions, and not only each team's first.
     pub is_spmd: bool,
+    /// With no chunk size, only one team in `1 << block_shift` gets a block of a `distribute` loop.
+    pub block_shift: u32,
     pub reduction: Lock,
 }
 
@@ -67,6 +69,7 @@ impl<'a> League<'a> {
             count,
             thread_limit,
             is_spmd: false,
+            block_shift: 0,
             reduction: Lock::default(),
         }
     }

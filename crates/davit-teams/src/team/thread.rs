@@ -152,6 +152,14 @@ impl<'a> Thread<'a> {
         Member { number: self.team.number(), count: self.team.league.count }
     }
 
+    /// Its team's place among those that get a block of a `distribute` loop, if it gets one.
+    #[inline(always)]
+    pub fn among_blocks(&self) -> Option<Member> {
+        let (Member { number, count }, shift) = (self.in_league(), self.team.league.block_shift);
+        let member = Member { number: number >> shift, count: ((count - 1) >> shift) + 1 };
+        (member.number << shift == number).then_some(member)
+    }
+
     /// For the initial thread of a team that has ended: whether it has left nothing behind.
     #[inline(always)]
     pub fn is_reusable(&self) -> bool {
