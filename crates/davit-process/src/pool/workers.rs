@@ -25,6 +25,9 @@ const NAP: Duration = Duration::from_micros(100);
 const MANY_POSTS: u32 = 64;
 const FEW_POSTS: u32 = 4;
 
+/// A worker that has lost its core to another thread takes that core as shared for this many jobs.
+const JOBS_ON_A_SHARED_CORE: u32 = 32;
+
 /// Notified when a worker finishes, and after any other change that a thread in a job may wait for.
 pub static WAITERS: EventCount = EventCount(AtomicU32::new(0));
 
@@ -121,16 +124,29 @@ impl Pool {
         ROLE.set(Role::Worker);
         affinity.take_slot(slot);
         mailbox.announce_awake();
-        while self.take_a_post(slot) || mailbox.sleep(|| CLIENTS.load(Acquire) > 0) {}
+        let (mut backoff, mut shared_for) = (Backoff::between_jobs(), 0_u32);
+        loop {
+            let has_worked = self.take_a_post(slot, &mut backoff);
+            if backoff.has_lost_core() {
+                shared_for = JOBS_ON_A_SHARED_CORE;
+            }
+            if has_worked && shared_for > 0 {
+                shared_for -= 1;
+                backoff = Backoff::on_a_shared_core();
+            } else if has_worked || mailbox.sleep(|| CLIENTS.load(Acquire) > 0) {
+                backoff = Backoff::between_jobs();
+            } else {
+                break;
+            }
+        }
         // If this is the last thread, the program's exit handlers run on it.
         ROLE.set(Role::Unregistered);
     }
 
     /// Looks for a post for a while, and does it. It returns `false` if the worker should sleep.
-    fn take_a_post(&self, slot: u32) -> bool {
+    fn take_a_post(&self, slot: u32, backoff: &mut Backoff) -> bool {
         let mailbox = self.mailbox(slot);
-        let (mut first, mut backoff) = (mailbox.look(), Backoff::between_jobs());
-        let mut is_over = false;
+        let (mut first, mut is_over) = (mailbox.look(), false);
         loop {
             let seen = mailbox.look();
             if seen.has_post() {
