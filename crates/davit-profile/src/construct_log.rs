@@ -97,8 +97,12 @@ impl ConstructLog {
 
     pub fn after_copies(&mut self, operation: &Operation<'_>, copies: &[Copy]) {
         self.advance_to(operation.span.start);
-        let steps = copies.iter().map(|copy| Step { operation: operation.id, ..hashed_step(copy) });
-        self.steps.extend(steps);
+        for copy in copies {
+            // Hashed in place: moving a step that was just built stalls on store forwarding.
+            let (step, host) = step_of(copy);
+            let step = self.steps.push_mut(Step { operation: operation.id, ..step });
+            step.hash = hash_of(step, host);
+        }
         self.advance_to(operation.span.end);
         if copies.iter().any(|copy| copy.bytes > UNTIMED_HASH_BYTES) {
             self.discount_until_now();
@@ -177,7 +181,7 @@ fn step_of_change(action: Action, device: usize, items: &[Item], change: &Change
 }
 
 /// The step that a copy is, and its address on the host.
-#[inline]
+#[inline(always)]
 fn step_of(copy: &Copy) -> (Step, usize) {
     let (action, host, Place { device, address }) = match (copy.from.device, copy.to.device) {
         (None, Some(_)) => (Action::Sent, copy.from.address, copy.to),
@@ -196,15 +200,18 @@ fn step_of(copy: &Copy) -> (Step, usize) {
 }
 
 /// The step of a copy whose `End` event is being delivered, with the hash of what it moved.
-#[inline]
+#[inline(always)]
 pub(crate) fn hashed_step(copy: &Copy) -> Step {
-    let (mut step, host) = step_of(copy);
-    if step.range != 0 {
-        // SAFETY: a step has a range only if it copies this many contiguous host bytes, which the
-        // program keeps valid until its construct or routine has ended.
-        step.hash = unsafe { hash_on_host(host, copy.bytes) };
-    }
-    step
+    let (step, host) = step_of(copy);
+    Step { hash: hash_of(&step, host), ..step }
+}
+
+/// The hash of what such a step moved, to or from this host address; 0 if it is not compared.
+#[inline(always)]
+fn hash_of(step: &Step, host: usize) -> u64 {
+    // SAFETY: a step has a range only if it copies this many contiguous host bytes, which the
+    // program keeps valid until its construct or routine has ended.
+    if step.range == 0 { 0 } else { unsafe { hash_on_host(host, step.bytes) } }
 }
 
 /// The step of a copy to the device, if what it overwrites should be read back first.

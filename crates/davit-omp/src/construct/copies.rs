@@ -135,6 +135,7 @@ impl Copier<'_> {
     }
 }
 
+#[inline(always)]
 fn report<T>(execution: &Execution<'_>, copies: &[Copy], copy: impl FnOnce(Option<Id>) -> T) -> T {
     let operation = Operation::of(execution);
     operation.around(

@@ -261,6 +261,7 @@ impl<'a> Execution<'a> {
 
 impl Operation<'_> {
     /// Times `work`, between two calls of `report`.
+    #[inline(always)]
     pub(crate) fn around<T>(self, report: impl Fn(Phase, Self), work: impl FnOnce() -> T) -> T {
         report(Phase::Begin, self);
         let start = time_if_wanted();

@@ -83,16 +83,19 @@ pub struct Operation<'a> {
 
 impl<'a> Operation<'a> {
     /// A new operation of a construct.
+    #[inline(always)]
     pub(crate) fn of(execution: &'a Execution<'a>) -> Self {
         Self::resumed(execution, Id::fresh())
     }
 
     /// An operation that has its id already.
+    #[inline(always)]
     pub(crate) fn resumed(execution: &'a Execution<'a>, id: Id) -> Self {
         Self { id, execution: Some(execution), notes: execution.notes, span: Span::default() }
     }
 
     /// The operation, as having lasted from `start` until now.
+    #[inline(always)]
     pub(crate) fn ended(self, start: u64) -> Self {
         Self { span: Span { start, end: time_if_wanted().max(start) }, ..self }
     }

@@ -7,11 +7,11 @@ use std::sync::atomic::fence;
 
 use crate::scheduler::Carrier;
 use crate::sync::Lock;
-use crate::team::{Thread, is_known_alone, with_thread};
+use crate::team::{Thread, if_single, is_known_alone, with_thread};
 
 /// `__kmpc_barrier`.
 pub extern "C" fn barrier(site: usize) {
-    if !is_known_alone() {
+    if !is_known_alone() && if_single(|_| ()).is_none() {
         with_thread(|thread| thread.barrier(site));
     }
 }
@@ -101,21 +101,33 @@ fn reduction_lock<'a>(thread: &Thread<'a>) -> Option<&'a Lock> {
     }
 }
 
+/// The same for the only thread of a parallel region that this thread has forked.
+#[inline]
+fn reduction_lock_of_child<'a>(parent: &Thread<'a>) -> Option<&'a Lock> {
+    let league = parent.team.league;
+    (league.count > 1 && league.is_spmd).then_some(&league.reduction)
+}
+
 /// `__kmpc_reduce` and `__kmpc_reduce_nowait`.
 ///
 /// Each thread combines its own results as it finishes. A tree would need the first to wait for the
 /// last, and so a stack for each.
 pub extern "C" fn reduce(site: usize) -> c_int {
     const COMBINE_NOW: c_int = 1;
-    if !is_known_alone() {
-        with_thread(|thread| reduction_lock(thread).map(|lock| lock.acquire(thread.carrier, site)));
+    let acquire =
+        |lock: Option<&Lock>, carrier| lock.into_iter().for_each(|it| it.acquire(carrier, site));
+    if !is_known_alone()
+        && if_single(|parent| acquire(reduction_lock_of_child(parent), parent.carrier)).is_none()
+    {
+        with_thread(|thread| acquire(reduction_lock(thread), thread.carrier));
     }
     COMBINE_NOW
 }
 
 /// `__kmpc_end_reduce` and `__kmpc_end_reduce_nowait`.
 pub extern "C" fn end_reduce<const WAITS: bool>(site: usize) {
-    if is_known_alone() {
+    if is_known_alone() || if_single(|it| reduction_lock_of_child(it).map(Lock::release)).is_some()
+    {
         return;
     }
     with_thread(|thread| {

@@ -13,12 +13,21 @@ use super::parallel::{fork_if, request_policy, request_threads};
 use super::static_loop::Counter;
 use super::teams::{ImageFacts, Shape, not_negative, run_league};
 use crate::schedule::Member;
-use crate::team::with_thread;
+use crate::team::{if_formed, if_single, with_thread};
 
 /// The first call of every kernel. In the call that the launch made, it runs the whole league, by
 /// calling the kernel again for each team, and then has that first call return.
 pub extern "C" fn target_init<const HAS_BARRIERS: bool>(environment: &Configuration) -> c_int {
-    const RUN_THE_BODY: c_int = -1;
+    if if_formed(|thread| thread.team.league.kernel.is_none()) == Some(true) {
+        return RUN_THE_BODY;
+    }
+    start_league::<HAS_BARRIERS>(environment)
+}
+
+const RUN_THE_BODY: c_int = -1;
+
+#[inline(never)]
+fn start_league<const HAS_BARRIERS: bool>(environment: &Configuration) -> c_int {
     const RETURN: c_int = 0;
     /// What the compiler writes when no clause limits the threads.
     const UNLIMITED: i32 = 256;
@@ -62,14 +71,19 @@ pub unsafe extern "C" fn parallel(
     arguments: *const usize,
     count: usize,
 ) {
-    with_thread(|thread| {
-        if threads != -1 {
-            request_threads(thread, threads);
-        }
-        request_policy(thread, policy);
-        // SAFETY: the caller's promise.
-        unsafe { fork_if(thread, condition != 0, function, arguments, count) };
-    });
+    with_thread(
+        #[inline(always)]
+        |thread| {
+            if threads != -1 {
+                request_threads(thread, threads);
+            }
+            if policy != -1 {
+                request_policy(thread, policy);
+            }
+            // SAFETY: the caller's promise.
+            unsafe { fork_if(thread, condition != 0, function, arguments, count) };
+        },
+    );
 }
 
 /// One iteration, by its number.
@@ -82,8 +96,28 @@ fn size<T: Counter>(value: T) -> u64 {
 
 /// # Safety
 /// The body is sound on the argument for each iteration below the count.
-#[inline]
+#[inline(always)]
 unsafe fn iterate<T: Counter>(
+    body: Body<T>,
+    argument: usize,
+    count: T,
+    team: (Member, u64),
+    thread: (Member, u64),
+) {
+    // SAFETY: the caller's promise is the same.
+    unsafe {
+        if team.1 == 0 && thread.0.count == 1 {
+            run_chunk(body, argument, team.0.block(size(count)));
+        } else {
+            iterate_in_chunks(body, argument, count, team, thread);
+        }
+    }
+}
+
+/// # Safety
+/// As for `iterate`.
+#[inline(never)]
+unsafe fn iterate_in_chunks<T: Counter>(
     body: Body<T>,
     argument: usize,
     count: T,
@@ -121,7 +155,8 @@ pub unsafe extern "C" fn distribute_for_loop<T: Counter>(
     team_chunk: T,
     thread_chunk: T,
 ) {
-    let (team, thread) = with_thread(|thread| (thread.in_league(), thread.in_loop()));
+    let (team, thread) = if_single(|parent| (parent.in_league(), Member::ALONE))
+        .unwrap_or_else(|| with_thread(|thread| (thread.in_league(), thread.in_loop())));
     // SAFETY: the caller's promise is the same.
     unsafe {
         iterate(body, argument, count, (team, size(team_chunk)), (thread, size(thread_chunk)))

@@ -142,6 +142,7 @@ pub unsafe extern "C" fn fork_call_if(
 
 /// # Safety
 /// The function is a microtask that takes the `count` arguments.
+#[inline(always)]
 pub unsafe fn fork_if(
     thread: &Thread<'_>,
     is_active: bool,

@@ -57,6 +57,8 @@ pub fn fork(parent: &Thread<'_>, microtask: &Microtask, can_tell_size: bool) {
         } else if fills_thread_limit {
             // The thread may spin until others come, without a call that would bring them.
             parent.carrier.start_time_slices();
+        } else if can_tell_size {
+            region.unformed.parent_if_single.set(std::ptr::from_ref(parent).cast());
         }
         microtask.call(0);
         // It ran no loop, so the threads that `thread_limit` asks for have yet to run.

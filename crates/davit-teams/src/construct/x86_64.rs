@@ -21,6 +21,7 @@ unsafe impl Sync for Microtask {}
 impl Microtask {
     /// # Safety
     /// The function takes these words, and is sound on any thread of a team. They outlive the result.
+    #[inline(always)]
     pub unsafe fn new(function: usize, words: &[usize]) -> Self {
         let first = std::array::from_fn(|index| words.get(index).copied().unwrap_or(0));
         Self { function, first, count: words.len(), rest: words.as_ptr().wrapping_add(3) }

@@ -10,7 +10,7 @@ use davit_process::{affinity, stderr};
 use crate::construct::teams::not_negative;
 use crate::scheduler::Carrier;
 use crate::settings::{Icvs, Schedule, ScheduleKind, Settings};
-use crate::team::{Team, with_thread};
+use crate::team::{Team, if_single, with_thread};
 
 const MONOTONIC: c_int = c_int::MIN;
 
@@ -46,6 +46,9 @@ fn ancestor(level: c_int) -> Option<(u32, u32)> {
 }
 
 pub extern "C" fn thread_num() -> c_int {
+    if if_single(|_| ()).is_some() {
+        return 0;
+    }
     with_thread(|thread| {
         thread.team_size();
         thread.number as c_int
@@ -53,7 +56,7 @@ pub extern "C" fn thread_num() -> c_int {
 }
 
 pub extern "C" fn num_threads() -> c_int {
-    of_team(|team| team.size() as usize)
+    if_single(|_| 1).unwrap_or_else(|| of_team(|team| team.size() as usize))
 }
 
 pub extern "C" fn level() -> c_int {

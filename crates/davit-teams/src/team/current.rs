@@ -19,6 +19,8 @@ use crate::scheduler::{Carrier, Launch, context};
 pub struct Unformed {
     /// Its thread has taken a whole worksharing loop for itself, so the team can no longer grow.
     pub has_met_loop: Cell<bool>,
+    /// The `Thread` that forked it, if it is a parallel region that cannot get a second thread; else null.
+    pub parent_if_single: Cell<*const ()>,
     /// Builds its `Team` and `Thread`, and makes that thread the carrier's context.
     form: unsafe fn(*const Self),
 }
@@ -29,7 +31,7 @@ const UNFORMED: usize = 1;
 impl Unformed {
     #[inline(always)]
     pub fn new(form: unsafe fn(*const Self)) -> Self {
-        Self { has_met_loop: Cell::new(false), form }
+        Self { has_met_loop: Cell::new(false), parent_if_single: Cell::new(null()), form }
     }
 
     /// The context that stands for it.
@@ -73,6 +75,17 @@ fn formed_thread() -> Option<*const ()> {
 pub fn is_known_alone() -> bool {
     // SAFETY: the context is set only to a region that is running.
     Unformed::of(context().get()).is_some_and(|it| unsafe { (*it).has_met_loop.get() })
+}
+
+/// Calls `work` with the parent of the calling thread's region, if that is not formed and is sure to have
+/// one thread. flang's regions, which all ask for their size, then stay unformed.
+#[inline(always)]
+pub fn if_single<T>(work: impl FnOnce(&Thread<'_>) -> T) -> Option<T> {
+    // SAFETY: the context is set only to a region that is running, whose parent waits for it.
+    unsafe {
+        (*Unformed::of(context().get())?).parent_if_single.get().cast::<Thread<'_>>().as_ref()
+    }
+    .map(work)
 }
 
 /// Starts a worksharing loop if the calling thread's region has not been formed, and says whether

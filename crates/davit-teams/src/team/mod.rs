@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 
 pub use current::{
-    Unformed, close_open_team, if_formed, is_known_alone, start_loop_alone, with_thread,
+    Unformed, close_open_team, if_formed, if_single, is_known_alone, start_loop_alone, with_thread,
 };
 pub use frame::Frame;
 pub use thread::{OpenTeam, PushedClauses, Thread};
