@@ -209,4 +209,10 @@ fn each_rank_is_recorded_apart() {
     let rank = "-n 1 davit record --force -o saved ./ranks";
     folder.launch(MPICH, &format!("{rank} idle : {rank} device")).ok();
     assert_holds(&replay("saved"), &["rank 1: ", "1 launch verified"]);
+
+    // A job that records nothing at all loses nothing.
+    let idle = folder.launch(MPICH, &format!("{rank} idle : {rank} idle")).ok();
+    let kept = idle.stderr.lines().filter_map(|line| line.split_once("is kept in "));
+    let kept = kept.map(|(_, path)| path).find(|path| path.contains("saved/rank-1/")).unwrap();
+    assert_holds(&replay(kept), &["1 launch verified"]);
 }

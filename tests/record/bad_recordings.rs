@@ -124,6 +124,13 @@ fn an_old_recording_stays_until_there_is_a_new_one() {
     assert_eq!(folder.files("saved", "launch"), first);
     assert_eq!(folder.path("saved").read_dir().unwrap().count(), 3);
 
+    let link = folder.path("saved/best.launch");
+    fs::copy(&first[0], folder.path("elsewhere.launch")).unwrap();
+    std::os::unix::fs::symlink("../elsewhere.launch", &link).unwrap();
+    folder.record("--force --kernel mistyped", "sound").exited_with(1).complained(&["is kept"]);
+    fs::remove_file(link).unwrap();
+    assert_eq!(folder.files("saved", "launch"), first);
+
     edit(&folder.files("saved", "code")[0], |image| image.truncate(999));
     folder.record("--force", "sound").ok();
     run(&mut folder.davit("replay saved --verify")).ok();

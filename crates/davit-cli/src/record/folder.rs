@@ -18,6 +18,11 @@ pub fn files(folder: &Path) -> io::Result<Files> {
     files_of_ranks(folder, &|_| true, FileKind::by_name_or_content)
 }
 
+/// Those of them that the recorder surely wrote.
+pub fn own_files(folder: &Path) -> io::Result<Files> {
+    files_of_ranks(folder, &|_| true, FileKind::by_content)
+}
+
 /// The files that a new recording would replace. Rank 0 answers for all that is no other rank's.
 pub fn old_files(recording: &Path, own: &Path, rank: Option<Rank>) -> io::Result<Files> {
     fs::create_dir_all(own)?;
@@ -25,7 +30,7 @@ pub fn old_files(recording: &Path, own: &Path, rank: Option<Rank>) -> io::Result
         Some(Rank { number: 0, count, .. }) => {
             files_of_ranks(recording, &|other| !(1..count).contains(&other), FileKind::by_content)
         }
-        _ => files_of_ranks(own, &|_| true, FileKind::by_content),
+        _ => own_files(own),
     }
 }
 

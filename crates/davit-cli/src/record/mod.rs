@@ -13,7 +13,7 @@ use davit_record::{FileKind, Launches, Request};
 
 use crate::run::Program;
 use crate::{display, supervise};
-use folder::{SetAside, old_files};
+use folder::{SetAside, old_files, own_files};
 pub use folder::{files, rank_of};
 
 #[derive(clap::Args)]
@@ -81,7 +81,8 @@ pub fn run(options: Options) -> Result<ExitCode> {
     let status = || format!("davit record: {}", extent(&files(folder).unwrap_or_default()));
     let ended = display::with_progress(status, || supervise::wait(child))?;
 
-    let files = files(folder)?;
+    // A link or a damaged launch that was there before must not pass for a part of the new recording.
+    let files = own_files(folder)?;
     let of_kind = |kind| files.iter().filter(move |it| it.1 == kind).map(|it| &it.0);
     of_kind(FileKind::Partial).for_each(|path| drop(fs::remove_file(path)));
     let mut summary = format!("davit record: saved {} in {name}\n", extent(&files));
@@ -98,7 +99,7 @@ pub fn run(options: Options) -> Result<ExitCode> {
         if is_empty && rank.is_none() {
             aside.restore().context("cannot put the old recording back")?;
             summary += "note: the old recording is kept\n";
-        } else if !flag.path().exists() || is_empty && !ended.success() {
+        } else if !flag.path().exists() || is_empty {
             summary += &format!("note: the old recording is kept in {}\n", aside.folder.display());
         } else {
             aside.discard().context("cannot remove the old recording")?;
