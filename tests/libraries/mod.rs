@@ -85,6 +85,11 @@ fn regions_use_the_device_code_of_other_libraries() {
 }
 
 #[test]
+fn a_fortran_loop_orders_a_region_in_another_library() {
+    Built::new(Release::Clang22, "ordered.f90", 2, &["-cpp"]).passes();
+}
+
+#[test]
 fn a_plugin_is_linked_again_each_time_that_it_is_opened() {
     let built = Built::new(Release::Clang22, "imports.c", 4, &["-shared", "-fPIC"]);
     let folder = built.folder.path();

@@ -14,6 +14,7 @@ use crate::region::MAY_PRINT;
 use crate::routines::affinity::{self, C, Fortran};
 use crate::routines::allocators::{self, Trait};
 use crate::routines::{icvs, locks, system};
+use crate::team::MAY_HAVE_ORDERED;
 
 type Address = *const ();
 
@@ -35,7 +36,6 @@ pub struct Imports {
     /// It has loops that ask the runtime for each chunk.
     has_dynamic_loops: bool,
     has_barriers: bool,
-    has_ordered: bool,
 }
 
 impl Imports {
@@ -48,6 +48,9 @@ impl Imports {
         }
         if has(&["printf", "puts", "putchar", "stdout", "cout", "display_affinity"]) {
             MAY_PRINT.store(true, Relaxed);
+        }
+        if has(&["__kmpc_ordered"]) {
+            MAY_HAVE_ORDERED.store(true, Relaxed);
         }
         let can_tell_size = has(&[
             "omp_get_thread_num",
@@ -71,7 +74,6 @@ impl Imports {
                 "__kmpc_cancel_barrier",
                 "__kmpc_for_static_loop",
             ]),
-            has_ordered: has(&["__kmpc_ordered"]),
         }
     }
 
@@ -129,8 +131,7 @@ impl Imports {
             "dispatch_fini" => dispatch::end_iteration as _,
             "distribute_for_static_loop" => flang::distribute_for_loop::<T> as _,
             "distribute_static_loop" => flang::distribute_loop::<T> as _,
-            "for_static_loop" if self.has_ordered => flang::for_loop::<T, true> as _,
-            "for_static_loop" => flang::for_loop::<T, false> as _,
+            "for_static_loop" => flang::for_loop::<T> as _,
             _ => return None,
         })
     }

@@ -177,11 +177,9 @@ pub unsafe extern "C" fn distribute_loop<T: Counter>(
     unsafe { iterate(body, argument, count, (team, size(chunk)), (Member::ALONE, 0)) };
 }
 
-/// flang does not say which loops are `ordered`, so in an image that has such a region, any may be.
-///
 /// # Safety
 /// As for `iterate`.
-pub unsafe extern "C" fn for_loop<T: Counter, const HAS_ORDERED: bool>(
+pub unsafe extern "C" fn for_loop<T: Counter>(
     site: usize,
     body: Body<T>,
     argument: usize,
@@ -193,7 +191,7 @@ pub unsafe extern "C" fn for_loop<T: Counter, const HAS_ORDERED: bool>(
         let chunks = thread.in_loop().static_chunks(0..size(count), size(chunk));
         // SAFETY: the caller's promise.
         let run = |chunk| unsafe { run_chunk(body, argument, chunk) };
-        if HAS_ORDERED {
+        if thread.team.league.may_have_ordered {
             dispatch::run_unmarked(thread, site, chunks, run);
         } else {
             chunks.for_each(run);

@@ -44,6 +44,10 @@ pub struct Request<'a> {
     pub forced_threads: u32,
 }
 
+/// Whether any image has an `ordered` region. flang does not say which loops are `ordered`, so then
+/// any may be, and may call that image.
+pub static MAY_HAVE_ORDERED: AtomicBool = AtomicBool::new(false);
+
 /// The teams of a `teams` construct, or the one team of a region outside any.
 pub struct League<'a> {
     pub request: &'a Request<'a>,
@@ -57,6 +61,8 @@ pub struct League<'a> {
     pub is_spmd: bool,
     /// With no chunk size, only one team in `1 << block_shift` gets a block of a `distribute` loop.
     pub block_shift: u32,
+    /// [`MAY_HAVE_ORDERED`] as it was at the start, since all threads of a loop must agree on it.
+    pub may_have_ordered: bool,
     pub reduction: Lock,
 }
 
@@ -70,6 +76,7 @@ impl<'a> League<'a> {
             thread_limit,
             is_spmd: false,
             block_shift: 0,
+            may_have_ordered: MAY_HAVE_ORDERED.load(Relaxed),
             reduction: Lock::default(),
         }
     }
