@@ -1,4 +1,4 @@
-//! Programs made of parts from several releases of LLVM. `each_program.rs` has the rest.
+//! OpenMP programs that need more than one run or build. `each_program.rs` has the rest.
 
 use std::path::Path;
 
@@ -31,4 +31,14 @@ fn releases_mix_in_one_process() {
     build(Clang23.compiler(&source, libdir()).args(object).current_dir(&folder));
     build(Clang22.compiler(Path::new("23.o"), libdir()).args(library).current_dir(&folder));
     passes(Clang19, &folder);
+}
+
+#[test]
+fn an_array_with_a_mapper_is_sent_in_one_copy() {
+    let source = repository("tests/openmp/mapping/mapper_joins_only_adjacent_elements.c");
+    let folder = scratch();
+    build(Clang22.compiler(&source, libdir()).args(["-o", "program"]).current_dir(&folder));
+    let mut command = davit();
+    command.args(["run", "./program"]).current_dir(&folder).env("LIBOMPTARGET_INFO", "32");
+    run(&mut command).ok().complained(&["Size=80, Name=whole\n"]);
 }

@@ -8,7 +8,7 @@ use super::arrays::{Argument, POINTER_BYTES};
 pub(super) const MAX_PER_ARGUMENT: usize = 3;
 
 #[inline(always)]
-fn is_entering(kind: ConstructKind) -> bool {
+pub(super) fn is_entering(kind: ConstructKind) -> bool {
     matches!(kind, ConstructKind::Region | ConstructKind::Enter)
 }
 

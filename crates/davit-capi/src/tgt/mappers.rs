@@ -51,7 +51,8 @@ impl<'a> Mapped<'a> {
         if kind != ConstructKind::Exit {
             davit_omp::check_extent(&outer.item(Role::Map), site);
         }
-        let expansion = &mut Expansion { outer, kind, site, items, components: 0, covered: 0..0 };
+        let (components, covered, run) = (0, 0..0, None);
+        let expansion = &mut Expansion { outer, kind, site, items, components, covered, run };
         // SAFETY: the compiler made the function for an array of this argument's type.
         unsafe { function(expansion, base, begin, bytes, word, name.0) };
 
@@ -91,6 +92,8 @@ struct Expansion<'a> {
     components: i64,
     /// The storage that the first component maps: the whole array, if the argument is one.
     covered: Range<usize>,
+    /// The position of the latest item that lies in that storage, which the next may continue.
+    run: Option<usize>,
 }
 
 impl Expansion<'_> {
@@ -123,6 +126,35 @@ impl Expansion<'_> {
         only_allocates && self.covered.start <= begin && end <= self.covered.end
     }
 
+    /// Adds a component's items. Elements that follow one another in the array become one item, and so
+    /// one copy.
+    fn push(&mut self, component: &Argument) {
+        let (position, Argument { begin, bytes, name, .. }) = (self.items.len(), *component);
+        let (map_type, end) = (component.map_type(), begin.wrapping_add(bytes));
+        // With other modifiers or directives, the elements could be in different mappings.
+        let plain = MapType::TO | MapType::FROM | MapType::ALWAYS;
+        let is_element = self.components > 1
+            && items::is_entering(self.kind)
+            && plain.contains(map_type)
+            && (self.covered.start <= begin && begin < end && end <= self.covered.end);
+        let run = self.run.map(|run| &mut self.items[run]);
+        let holds = run.as_ref().map_or(0..0, |run| run.begin..run.end());
+        match run {
+            Some(run)
+                if is_element && (holds.end, run.map_type, run.name) == (begin, map_type, name) =>
+            {
+                return run.bytes += bytes;
+            }
+            _ if is_element => self.run = Some(position),
+            _ => {}
+        }
+        items::push(component, self.kind, self.items);
+        let has_storage = |item: &Item| item.role == Role::Holder && holds.contains(&item.begin);
+        if self.items.get(position).is_some_and(has_storage) {
+            self.items.remove(position);
+        }
+    }
+
     /// Mappers pass on only `to` and `from`, so the clause's modifiers are added here. They also
     /// mark whole arrays implicit, which would let the extension of a mapping go unreported.
     fn component_type(&self, own: MapType, begin: usize) -> MapType {
@@ -152,6 +184,6 @@ entry_points! {
             expansion.grow();
         }
         let component = Argument { base, begin, bytes, word: MapWord::of(map_type), name, ..*expansion.outer };
-        items::push(&component, expansion.kind, expansion.items);
+        expansion.push(&component);
     }
 }
