@@ -44,9 +44,12 @@ impl Backoff {
 
     /// For a worker that shares its core with a thread that spins, as libomp's do after a parallel
     /// region. If it yielded, it would see the next job only when that thread yields back. Asleep, it
-    /// gets the core as soon as it is woken.
-    pub(super) fn on_a_shared_core() -> Self {
-        Self { limit: Duration::from_micros(5), yields: policy().is_some(), ..Self::within_a_job() }
+    /// gets the core as soon as it is woken. It keeps the core from the other thread for a moment only
+    /// if it expects a job in that time.
+    pub(super) fn on_a_shared_core(expects_job: bool) -> Self {
+        let (spins, micros) = if expects_job { (0, 5) } else { (SPINS, 0) };
+        let (limit, yields) = (Duration::from_micros(micros), policy().is_some());
+        Self { spins, limit, yields, ..Self::within_a_job() }
     }
 
     /// Whether another thread has had the core during this wait.

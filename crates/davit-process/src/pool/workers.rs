@@ -27,6 +27,8 @@ const FEW_POSTS: u32 = 4;
 
 /// A worker that has lost its core to another thread takes that core as shared for this many jobs.
 const JOBS_ON_A_SHARED_CORE: u32 = 32;
+/// After a sleep longer than this, the program is taken to alternate between the host and the device.
+const SHORT_SLEEP: Duration = Duration::from_micros(20);
 
 /// Notified when a worker finishes, and after any other change that a thread in a job may wait for.
 pub static WAITERS: EventCount = EventCount(AtomicU32::new(0));
@@ -125,18 +127,22 @@ impl Pool {
         affinity.take_slot(slot);
         mailbox.announce_awake();
         let (mut backoff, mut shared_for) = (Backoff::between_jobs(), 0_u32);
+        let mut slept = Duration::ZERO;
         loop {
             let has_worked = self.take_a_post(slot, &mut backoff);
             if backoff.has_lost_core() {
                 shared_for = JOBS_ON_A_SHARED_CORE;
             }
-            if has_worked && shared_for > 0 {
+            backoff = Backoff::between_jobs();
+            if !has_worked {
+                let since = Instant::now();
+                if !mailbox.sleep(|| CLIENTS.load(Acquire) > 0) {
+                    break;
+                }
+                slept = since.elapsed();
+            } else if shared_for > 0 {
                 shared_for -= 1;
-                backoff = Backoff::on_a_shared_core();
-            } else if has_worked || mailbox.sleep(|| CLIENTS.load(Acquire) > 0) {
-                backoff = Backoff::between_jobs();
-            } else {
-                break;
+                backoff = Backoff::on_a_shared_core(std::mem::take(&mut slept) < SHORT_SLEEP);
             }
         }
         // If this is the last thread, the program's exit handlers run on it.
