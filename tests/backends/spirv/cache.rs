@@ -50,3 +50,20 @@ fn each_driver_version_has_its_own_entry() {
     load_and_run(Driver::OldLevelZeroDriver, cache.path());
     assert!(Driver::is_running() || entries(cache.path()).len() == 2);
 }
+
+/// Ranks that build at once would otherwise mix kernels that disagree on where the variables are.
+#[test]
+fn pocl_files_each_build_apart() {
+    let pocl = davit_testkit::scratch();
+    for _ in 0..2 {
+        let own = davit_testkit::scratch();
+        let settings = [("DAVIT_CACHE_DIR", own.path()), ("POCL_CACHE_DIR", pocl.path())];
+        let body = || assert_eq!(bump(&load(&image("kernels.cl")).unwrap()), Ok(13));
+        Driver::Pocl.test_with(|command| _ = command.envs(settings), body);
+    }
+    let children = |path: PathBuf| fs::read_dir(path).into_iter().flatten().flatten();
+    let builds = children(pocl.path().into()).flat_map(|it| children(it.path()));
+    assert!(
+        Driver::is_running() || builds.filter(|it| it.path().join("bump").exists()).count() == 2
+    );
+}

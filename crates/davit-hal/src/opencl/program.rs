@@ -4,6 +4,7 @@
 //! the others, a kernel that is added to the module reports the addresses.
 
 use std::ffi::CStr;
+use std::hash::{BuildHasher, RandomState};
 use std::ptr::{null, null_mut};
 use std::sync::OnceLock;
 
@@ -112,11 +113,21 @@ impl OpenClProgram {
         let table = if is_intel_gpu { "-cl-take-global-address" } else { "" };
         let is_large = is_intel_gpu && needs_wide_offsets(info);
         let wide = if is_large { "-cl-intel-greater-than-4GB-buffer-required" } else { "" };
-        let options = c_string(&format!("-cl-std=CL3.0 {table} {wide} {}", code.options))?;
+        // PoCL lays out a program's variables differently in each build, yet files the kernels of
+        // simultaneous builds together in its own cache. An option of its own keeps each build apart.
+        let options_of = |build: u64| {
+            let own = if driver.finds_variables {
+                String::new()
+            } else {
+                format!(" -DDAVIT_BUILD={build}")
+            };
+            c_string(&format!("-cl-std=CL3.0 {table} {wide} {}{own}", code.options))
+        };
+        let options = options_of(0)?;
         let built = cache::load_or_build(
             &[context.properties.identity.as_bytes(), options.as_bytes(), &spirv],
             |binary| Built::from_binary(context, binary, &options),
-            || Built::from_spirv(context, &spirv, &options),
+            || Built::from_spirv(context, &spirv, &options_of(RandomState::new().hash_one(()))?),
             Built::binary,
         )?;
         Ok(Self { built, module: code.module, addresses: OnceLock::new() })
