@@ -98,6 +98,8 @@ impl OpenLaunch {
     }
 }
 
+/// # Safety
+/// The block is valid memory of the device.
 unsafe fn write_block(out: &mut impl Write, device: Device, block: &Block) -> io::Result<u64> {
     // SAFETY: the caller passes a block that is valid memory of the device.
     format::write_frame_in_pieces(out, block.bytes, |write| unsafe {
@@ -105,6 +107,8 @@ unsafe fn write_block(out: &mut impl Write, device: Device, block: &Block) -> io
     })
 }
 
+/// # Safety
+/// The block is valid memory of the device.
 unsafe fn checksum_of(device: Device, block: &Block) -> io::Result<u64> {
     let mut hasher = Xxh3Default::new();
     let mut update = |piece: &[u8]| {

@@ -155,6 +155,8 @@ pub unsafe fn copy_rectangle(
     unsafe { copy_lattice("omp_target_memcpy_rect", to.array, from.array, starts, &shape) }
 }
 
+/// # Safety
+/// Every element of the shape, from the offsets, is valid memory of its side's device.
 unsafe fn copy_lattice(
     routine: &str,
     to: Operand,

@@ -16,6 +16,8 @@ pub(super) fn stub<F: PerDevice>(device: usize) -> usize {
     (stubs::<F> as *const () as usize).next_multiple_of(STUB_BYTES) + device * STUB_BYTES
 }
 
+/// # Safety
+/// It is a table of stubs, and is entered only at an address that [`stub`] gives.
 #[unsafe(naked)]
 unsafe extern "C" fn stubs<F: PerDevice>() {
     naked_asm!(
