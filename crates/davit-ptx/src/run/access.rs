@@ -1,0 +1,306 @@
+//! Loads, stores and atomic operations.
+//!
+//! The fast path looks up one lane's address, and checks in vector code that all the others are in
+//! the same span. Whatever does not fit it goes lane by lane. Other workers and the host may use
+//! global memory at the same time, so every access to it is atomic for Rust, if only relaxed.
+
+use std::sync::atomic::Ordering::{self, Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
+
+use davit_access::{Access, AccessKind, Order, Space};
+
+use super::grid::lock;
+use super::processor::{Processor, Result};
+use super::span::{Request, Span, Surroundings};
+use super::warp::Group;
+use crate::code::{Kind, Memory, Op};
+use crate::math::Operation;
+use crate::math::integer::IntegerOp;
+use crate::registers::{Class, LANES, Mask, Registers, blend, each, lanes};
+
+/// Evaluates `$body` with `$Atomic` as the atomic type of that many bytes.
+macro_rules! sized {
+    ($bytes:expr, $Atomic:ident => $body:expr) => {
+        match $bytes {
+            8 => {
+                type $Atomic = AtomicU64;
+                $body
+            }
+            4 => {
+                type $Atomic = AtomicU32;
+                $body
+            }
+            2 => {
+                type $Atomic = AtomicU16;
+                $body
+            }
+            _ => {
+                type $Atomic = AtomicU8;
+                $body
+            }
+        }
+    };
+}
+
+/// # Safety
+/// `pointer` is aligned, and readable for that many bytes.
+#[inline(always)]
+#[allow(clippy::useless_conversion, reason = "it is useless for one of the sizes")]
+pub unsafe fn read(pointer: *mut u8, bytes: u32, order: Ordering) -> u64 {
+    // SAFETY: the pointer is valid for the type of that size.
+    sized!(bytes, Atomic => unsafe { Atomic::from_ptr(pointer.cast()) }.load(order).into())
+}
+
+/// # Safety
+/// `pointer` is aligned, and writable for that many bytes.
+#[inline(always)]
+unsafe fn write(pointer: *mut u8, bytes: u32, value: u64, order: Ordering) {
+    // SAFETY: the pointer is valid for the type of that size.
+    sized!(bytes, Atomic => unsafe { Atomic::from_ptr(pointer.cast()) }.store(value as _, order))
+}
+
+/// Replaces `old` by `new`, and tells whether `old` was there.
+///
+/// # Safety
+/// `pointer` is aligned, and readable and writable for that many bytes.
+unsafe fn exchange(pointer: *mut u8, bytes: u32, old: u64, new: u64) -> bool {
+    sized!(bytes, Atomic => {
+        // SAFETY: the pointer is valid for the type of that size.
+        let atomic = unsafe { Atomic::from_ptr(pointer.cast()) };
+        atomic.compare_exchange(old as _, new as _, SeqCst, SeqCst).is_ok()
+    })
+}
+
+/// The address of each lane. Those of a 32-bit register wrap around in 32 bits.
+#[inline(always)]
+fn addresses(registers: Registers, op: &Op, memory: &Memory) -> [u64; LANES] {
+    let bases = registers.get_all(op.operands[0]);
+    let width = if op.operands[0].class() == Class::Wide { u64::MAX } else { u32::MAX.into() };
+    each(|lane| bases[lane].wrapping_add(memory.offset as u64) & width)
+}
+
+#[inline(always)]
+fn request(memory: &Memory, kind: AccessKind, address: u64, lane: usize) -> Request {
+    let (bytes, align) = (memory.ty.bytes(), memory.align.into());
+    Request { addressing: memory.addressing, address, bytes, align, kind, lane }
+}
+
+impl Processor<'_, '_> {
+    /// The span of a plain access if all its lanes are in one, with their addresses. Lanes outside
+    /// the mask get an address in the span too.
+    #[inline(always)]
+    fn common_span(
+        &mut self,
+        group: &Group,
+        addresses: &mut [u64; LANES],
+        memory: &Memory,
+        kind: AccessKind,
+        mask: Mask,
+    ) -> Result<Option<Span>> {
+        if memory.atomicity.is_some() || self.team.is_watched {
+            return Ok(None);
+        }
+        let lane = mask.trailing_zeros() as usize % LANES;
+        let first = addresses[lane];
+        let span = self.span(group, request(memory, kind, first, lane))?;
+        if mask != Mask::MAX {
+            blend(addresses, &[first; LANES], !mask);
+        }
+        // An offset is in range if neither it nor what is left after it is negative.
+        let last = span.bytes - u64::from(memory.ty.bytes());
+        let (mut signs, mut bits) = (0, 0);
+        for address in *addresses {
+            let offset = address.wrapping_sub(span.start);
+            signs |= offset | last.wrapping_sub(offset);
+            bits |= address;
+        }
+        let is_aligned = bits & u64::from(memory.align - 1) == 0;
+        Ok((signs >> 63 == 0 && is_aligned && !span.is_of_one_lane).then_some(span))
+    }
+
+    #[inline(always)]
+    pub fn load(
+        &mut self,
+        group: &Group,
+        registers: Registers,
+        op: &Op,
+        memory: &Memory,
+        mask: Mask,
+    ) -> Result<()> {
+        let (ty, kind) = (memory.ty, AccessKind::Read);
+        let is_uniform = op.operands[0].is_literal();
+        let mut addresses = addresses(registers, op, memory);
+        let Some(span) = self.common_span(group, &mut addresses, memory, kind, mask)? else {
+            return self.access_by_lane(group, registers, op, memory, mask);
+        };
+        // SAFETY: the span holds the aligned access of every lane.
+        let get = |lane: usize, bytes| unsafe {
+            read(span.pointer(addresses[lane], lane), bytes, Relaxed)
+        };
+        if mask.is_power_of_two() {
+            let lane = mask.trailing_zeros() as usize % LANES;
+            registers.set(op.result, lane, ty.extend(get(lane, ty.bytes())));
+        } else {
+            let mut values = match ty.bytes() {
+                bytes if is_uniform && span.space != Some(Space::Private) => [get(0, bytes); LANES],
+                8 => each(|lane| get(lane, 8)),
+                4 => each(|lane| get(lane, 4)),
+                bytes => each(|lane| get(lane, bytes)),
+            };
+            if ty.is_signed() {
+                values = each(|lane| ty.extend(values[lane]));
+            }
+            registers.set_all(op.result, &values, mask);
+        }
+        if self.grid.launch.sink.is_some() {
+            self.report_all(group, &span, &addresses, memory, kind, mask);
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub fn store(
+        &mut self,
+        group: &Group,
+        registers: Registers,
+        op: &Op,
+        memory: &Memory,
+        mask: Mask,
+    ) -> Result<()> {
+        let kind = AccessKind::Write;
+        let mut addresses = addresses(registers, op, memory);
+        let Some(span) = self.common_span(group, &mut addresses, memory, kind, mask)? else {
+            return self.access_by_lane(group, registers, op, memory, mask);
+        };
+        let values = registers.get_all(op.operands[1]);
+        // SAFETY: the span holds the aligned access of every lane, and is not read-only.
+        let put = |lane: usize, bytes| unsafe {
+            write(span.pointer(addresses[lane], lane), bytes, values[lane], Relaxed);
+        };
+        match (memory.ty.bytes(), mask) {
+            (8, Mask::MAX) => (0..LANES).for_each(|lane| put(lane, 8)),
+            (4, Mask::MAX) => (0..LANES).for_each(|lane| put(lane, 4)),
+            (bytes, _) => lanes(mask).for_each(|lane| put(lane, bytes)),
+        }
+        if self.grid.launch.sink.is_some() {
+            self.report_all(group, &span, &addresses, memory, kind, mask);
+        }
+        Ok(())
+    }
+
+    /// Does any load, store or atomic operation.
+    #[inline(never)]
+    pub fn access_by_lane(
+        &mut self,
+        group: &Group,
+        registers: Registers,
+        op: &Op,
+        memory: &Memory,
+        mask: Mask,
+    ) -> Result<()> {
+        let grid = self.grid;
+        let is_ordered = memory.atomicity.is_some() && grid.launch.sink.is_some();
+        let _order = is_ordered.then(|| lock(&grid.atomic_order));
+        let (ty, bytes) = (memory.ty, memory.ty.bytes());
+        let truncated = |value: u64| value & u64::MAX >> (64 - 8 * bytes);
+        let is_relaxed = memory.atomicity.is_none_or(|it| it.order == Order::Relaxed);
+        let order = if is_relaxed { Relaxed } else { SeqCst };
+        let addresses = addresses(registers, op, memory);
+        let mut has_changed = false;
+        self.workspace.accesses.clear();
+        for lane in lanes(mask) {
+            let mut kind = match op.kind {
+                Kind::Load(_) => AccessKind::Read,
+                Kind::Store(_) => AccessKind::Write,
+                _ => AccessKind::Update,
+            };
+            let span = self.span(group, request(memory, kind, addresses[lane], lane))?;
+            let pointer = span.pointer(addresses[lane], lane);
+            // SAFETY: the span holds the aligned access.
+            let current = || unsafe { read(pointer, bytes, order) };
+            let value = truncated(registers.get(op.operands[1], lane));
+            match op.kind {
+                Kind::Store(_) => {
+                    has_changed |= span.space != Some(Space::Private) && current() != value;
+                    // SAFETY: the span holds the aligned access, and is not read-only.
+                    unsafe { write(pointer, bytes, value, order) };
+                }
+                Kind::Atomic(_, operation) => loop {
+                    let old = current();
+                    let new =
+                        operation.evaluate([old, value, registers.get(op.operands[2], lane), 0]);
+                    // SAFETY: the span holds the aligned access, and is not read-only.
+                    if unsafe { exchange(pointer, bytes, old, new) } {
+                        has_changed |= truncated(new) != old;
+                        let is_swap =
+                            matches!(operation, Operation::Integer(IntegerOp::CompareExchange, _));
+                        if is_swap && old != value {
+                            kind = AccessKind::Read;
+                        }
+                        registers.set(op.result, lane, ty.extend(old));
+                        break;
+                    }
+                },
+                _ => registers.set(op.result, lane, ty.extend(current())),
+            }
+            self.team.activity.has_read_host |= span.is_host_visible && kind != AccessKind::Write;
+            if grid.launch.sink.is_some() {
+                self.record(group, &span, &addresses, memory, kind, 1 << lane);
+            }
+        }
+        self.team.activity.has_changed |= has_changed;
+        if memory.atomicity.is_some() && !has_changed && !matches!(op.kind, Kind::Store(_)) {
+            self.poll();
+        }
+        self.report_recorded(group);
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn report_all(
+        &mut self,
+        group: &Group,
+        span: &Span,
+        addresses: &[u64; LANES],
+        memory: &Memory,
+        kind: AccessKind,
+        mask: Mask,
+    ) {
+        self.workspace.accesses.clear();
+        self.record(group, span, addresses, memory, kind, mask);
+        self.report_recorded(group);
+    }
+
+    fn record(
+        &mut self,
+        group: &Group,
+        span: &Span,
+        addresses: &[u64; LANES],
+        memory: &Memory,
+        kind: AccessKind,
+        mask: Mask,
+    ) {
+        let Some(space) = span.space else { return };
+        let (site, bytes, atomicity) = (self.warp.site(group), memory.ty.bytes(), memory.atomicity);
+        for lane in lanes(mask) {
+            let (thread, address) = (self.thread(lane), addresses[lane] - span.origin);
+            self.workspace.accesses.push(Access {
+                thread,
+                site,
+                space,
+                address,
+                bytes,
+                kind,
+                atomicity,
+            });
+        }
+    }
+
+    fn report_recorded(&self, group: &Group) {
+        if let Some(sink) = self.grid.launch.sink
+            && !self.workspace.accesses.is_empty()
+        {
+            sink.accesses(&self.workspace.accesses, &Surroundings(self, group));
+        }
+    }
+}
