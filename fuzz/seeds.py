@@ -115,6 +115,16 @@ def spirv() -> Iterator[bytes]:
     yield made(tool("pocl/bin/spirv-link"), "plain")
 
 
+def ptx() -> Iterator[bytes]:
+    texts = [*files(IMAGES, "ptx/*.ptx"), *files(ROOT / "crates/davit-ptx/examples", "*.ptx")]
+    yield from texts
+    yield b"\f".join(texts[-2:])
+    Path("lifetime.c").write_text(LIFETIME)
+    clang: list[str | Path] = [llvm("clang"), "--target=nvptx64-nvidia-cuda", "-march=sm_80", "-S"]
+    for source in ["lifetime.c", ROOT / "crates/davit-ptx/tests/engine/math.c"]:
+        yield made(*clang, "-gline-tables-only", source)
+
+
 def rpc() -> Iterator[bytes]:
     def stream(data: bytes) -> list[bytes]:
         whole = words(len(data)) + data
@@ -170,6 +180,7 @@ TARGETS: dict[str, tuple[Callable[[], Iterator[bytes]], int]] = {
     "containers": (containers, 8 << 10),
     "elf": (elf, 16 << 10),
     "spirv": (spirv, 32 << 10),
+    "ptx": (ptx, 16 << 10),
     "rpc": (rpc, 2 << 10),
     "protocol": (protocol, 40 << 10),
     "recordings": (recordings, 20 << 10),

@@ -8,6 +8,19 @@ pub fn has_avx2() -> bool {
     false
 }
 
+/// Starts to bring some bytes into the cache. They need not be mapped.
+#[inline(always)]
+pub fn prefetch(start: *const u8, bytes: usize) {
+    #[cfg(target_arch = "x86_64")]
+    for offset in (0..bytes).step_by(64) {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        // SAFETY: every x86-64 processor has the instruction, and it never faults.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(start.wrapping_add(offset).cast()) };
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = (start, bytes);
+}
+
 /// Runs `work` with IEEE's default floating-point modes. The host program may have chosen others:
 /// one built with `-ffast-math` flushes subnormals to zero.
 pub fn with_default_float_modes<T>(mut work: impl FnMut() -> T) -> T {

@@ -66,7 +66,7 @@ impl Class {
 }
 
 /// A register or a literal: its offset in bytes, with its bank and class in the low three bits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Operand(u32);
 
 impl Operand {
@@ -97,28 +97,33 @@ impl Operand {
 
 /// The registers of one frame, and the literals of its function.
 #[derive(Clone, Copy)]
-pub struct Registers([*mut u8; 2]);
+pub struct Registers {
+    registers: *mut u8,
+    literals: *mut u8,
+}
 
 impl Registers {
     /// # Safety
-    /// While the result is used, both slices stay in place and are used through no reference. It is
+    /// While the result is used, both banks stay in place and are used through no reference. It is
     /// used only with operands that lie inside them, aligned as their class needs.
     #[inline(always)]
     pub unsafe fn new(registers: *mut Chunk, literals: &[Chunk]) -> Self {
-        Self([registers.cast(), literals.as_ptr().cast_mut().cast()])
+        Self { registers: registers.cast(), literals: literals.as_ptr().cast_mut().cast() }
     }
 
     /// The row of an operand, which may be written only if it is no literal.
     #[inline(always)]
     pub fn row(self, operand: Operand) -> *mut u8 {
-        self.0[operand.0 as usize & 1].wrapping_add((operand.0 & !(Operand::ALIGN - 1)) as usize)
+        let bank =
+            std::hint::select_unpredictable(operand.is_literal(), self.literals, self.registers);
+        bank.wrapping_add((operand.0 & !(Operand::ALIGN - 1)) as usize)
     }
 
     /// The row of a result. It is never in the bank of literals.
     #[inline(always)]
     pub fn result_row(self, operand: Operand) -> *mut u8 {
         debug_assert!(!operand.is_literal());
-        self.0[0].wrapping_add((operand.0 & !(Operand::ALIGN - 1)) as usize)
+        self.registers.wrapping_add((operand.0 & !(Operand::ALIGN - 1)) as usize)
     }
 
     #[inline(always)]
@@ -160,6 +165,21 @@ impl Registers {
         }
     }
 
+    /// Copies some lanes from a row of the operand's class.
+    #[inline(always)]
+    pub fn set_row(self, operand: Operand, from: &[Chunk; 2], mask: Mask) {
+        let row = self.result_row(operand);
+        // SAFETY: the row has the size of its class, and no reference, by the contract of `new`.
+        // Two chunks are as large as any row.
+        unsafe {
+            match operand.class() {
+                Class::Narrow => blend(&mut *row.cast(), &from[0].0, mask),
+                Class::Wide => blend::<u64>(&mut *row.cast(), &*from.as_ptr().cast(), mask),
+                Class::Predicate => self.set_predicate(operand, from[0].0[0], mask),
+            }
+        }
+    }
+
     /// The values of all lanes.
     #[inline(always)]
     pub fn get_all(self, operand: Operand) -> [u64; LANES] {
@@ -185,6 +205,16 @@ impl Registers {
                 Class::Predicate => lanes(mask).for_each(|it| self.set(operand, it, values[it])),
             }
         }
+    }
+}
+
+impl Type {
+    /// [`Type::extend`] for each lane.
+    #[inline(always)]
+    pub fn extend_all(self, values: &[u64; LANES]) -> [u64; LANES] {
+        let (kept, sign) =
+            (u64::MAX >> (64 - self.bits()), u64::from(self.is_signed()) << (self.bits() - 1));
+        each(|lane| (values[lane] & kept ^ sign).wrapping_sub(sign))
     }
 }
 

@@ -48,6 +48,7 @@ pub fn function(symbols: &Symbols, index: usize, text: &str, start: Bookmark) ->
     builder.leave();
     builder.resolve_labels()?;
     layout::arrange(&mut builder.function);
+    transfer::mark_swap_loops(&mut builder.function.code);
     Ok(builder.function)
 }
 

@@ -3,6 +3,7 @@
 use super::builder::{Binding, Builder, Scope};
 use crate::code::{Kind, Slot};
 use crate::error::{LoadError, LoadErrorKind, Result};
+use crate::launch::MAX_STACK_BYTES;
 use crate::link::Names;
 use crate::registers::Class;
 use crate::syntax::unit::Header;
@@ -10,7 +11,7 @@ use crate::syntax::variable::Variable;
 use crate::types::StateSpace;
 
 const MAX_DEPTH: usize = 256;
-const MAX_FRAME_BYTES: u64 = 1 << 24;
+const MAX_FRAME_BYTES: u64 = MAX_STACK_BYTES as u64;
 /// CUDA's limit.
 const MAX_PARAMETER_BYTES: u64 = 32764;
 

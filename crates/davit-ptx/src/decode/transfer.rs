@@ -1,11 +1,13 @@
 //! Decodes moves, loads, stores, atomic operations, and what makes addresses.
 
+use std::collections::HashSet;
+
 use davit_access::{Atomicity, Order, Scope};
 
 use super::builder::Builder;
 use super::operands::Named;
 use super::suffixes::{Suffixes, unknown_form};
-use crate::code::{Addressing, Kind, Memory};
+use crate::code::{Addressing, Kind, Memory, Op};
 use crate::error::Result;
 use crate::math::float::{FloatOp, Modes};
 use crate::math::integer::IntegerOp;
@@ -306,6 +308,24 @@ impl<'a> Builder<'a> {
     }
 }
 
+/// Sets [`Memory::may_overhang`] on each 32-bit compare-and-swap, and on the loads of its word.
+pub fn mark_swap_loops(code: &mut [Op]) {
+    let mut words = HashSet::new();
+    // The load comes before its swap.
+    for op in code.iter_mut().rev() {
+        match &mut op.kind {
+            Kind::Atomic(memory, Operation::Integer(IntegerOp::CompareExchange, U32)) => {
+                memory.may_overhang = true;
+                words.insert((op.operands[0], memory.offset));
+            }
+            Kind::Load(memory) if memory.ty == U32 => {
+                memory.may_overhang = words.remove(&(op.operands[0], memory.offset));
+            }
+            _ => {}
+        }
+    }
+}
+
 /// The length, type and atomicity of a load or a store.
 fn access_form(s: &mut Suffixes) -> Result<(usize, Type, Option<Atomicity>)> {
     s.drop_cache_hints();
@@ -339,7 +359,10 @@ fn element(
         Place::Memory { addressing, base, offset } => {
             let align = ty.bytes() as u8 * if index == 0 { count as u8 } else { 1 };
             let offset = offset + step as i32;
-            Element::Memory(Memory { offset, addressing, ty, align, atomicity }, base)
+            Element::Memory(
+                Memory { offset, addressing, ty, align, may_overhang: false, atomicity },
+                base,
+            )
         }
     }
 }

@@ -63,6 +63,25 @@ pub fn operand(format: Format, modes: Modes, bits: u64) -> f64 {
     format.value(if modes.flushes { format.flush(bits) } else { bits })
 }
 
+/// Adding this leaves the nearest integer in the low bits of a double.
+pub const INTEGER_SHIFTER: f64 = (3u64 << 51) as f64;
+
+/// 2 to a power, to about 40 bits and within the range of `f32`, in a form that compiles to vector
+/// code. Every `expf` and `powf` depends on it.
+#[inline(always)]
+pub fn exp2(power: f64) -> f64 {
+    let power = power.clamp(-200.0, 200.0);
+    let shifted = power + INTEGER_SHIFTER;
+    let x = (power - (shifted - INTEGER_SHIFTER)) * std::f64::consts::LN_2;
+    // The Taylor series of `exp(x)`, by Horner's rule.
+    let (mut sum, mut coefficient) = (0.0, 1.0 / 3_628_800.0);
+    for degree in [10.0, 9.0, 8.0, 7.0, 6.0, 5.0, 4.0, 3.0, 2.0, 1.0] {
+        sum = (sum + coefficient) * x;
+        coefficient *= degree;
+    }
+    (sum + 1.0) * f64::from_bits(shifted.to_bits().wrapping_add(1023) << 52)
+}
+
 /// Applies the modes that act on a rounded result.
 #[inline]
 pub fn finish(format: Format, modes: Modes, bits: u64) -> u64 {
@@ -117,7 +136,7 @@ pub fn evaluate(op: FloatOp, format: Format, modes: Modes, bits: [u64; 3]) -> u6
         FloatOp::Sine => round(a.sin()),
         FloatOp::Cosine => round(a.cos()),
         FloatOp::Log2 => round(a.log2()),
-        FloatOp::Exp2 => round(a.exp2()),
+        FloatOp::Exp2 => round(exp2(a)),
         FloatOp::Tanh => round(a.tanh()),
         FloatOp::IsIn(classes) => {
             let class = match a {

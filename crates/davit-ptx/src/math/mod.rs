@@ -7,6 +7,8 @@ pub mod convert;
 pub mod float;
 pub mod integer;
 pub mod rounding;
+#[cfg(test)]
+mod tests;
 pub mod vector;
 
 use std::cmp::Ordering;

@@ -1,7 +1,7 @@
 //! The common operations, for all 32 lanes at once. Each is a plain loop that the compiler turns
 //! into vector code, once for AVX2 and once for any processor.
 
-use super::float::{FloatOp, Modes};
+use super::float::{self, FloatOp, Modes};
 use super::integer::IntegerOp;
 use super::rounding::Rounding;
 use super::{Comparison, Operation};
@@ -288,11 +288,12 @@ fn single(op: FloatOp, modes: Modes, v: bool) -> Option<Routine> {
         Reciprocal => either!(|a| 1.0 / a),
         SquareRoot => either!(|a| a.sqrt()),
         ReciprocalRoot => either!(|a| (1.0 / f64::from(a).sqrt()) as f32),
+        Exp2 => either!(|a| float::exp2(a.into()) as f32),
         Minimum => either!(|a, b| extreme!(a < b, |, f32)),
         Maximum => either!(|a, b| extreme!(a > b, &, f32)),
         Negate if !modes.flushes => row!(v, |a: f32| -> f32 { -a }),
         Absolute if !modes.flushes => row!(v, |a: f32| -> f32 { a.abs() }),
-        CopySign => row!(v, |a: f32, b: f32| -> f32 { b.copysign(a) }),
+        CopySign if !modes.flushes => row!(v, |a: f32, b: f32| -> f32 { b.copysign(a) }),
         _ => return None,
     })
 }
@@ -314,6 +315,13 @@ fn double(op: FloatOp, v: bool) -> Option<Routine> {
         CopySign => row!(v, |a: f64, b: f64| -> f64 { b.copysign(a) }),
         _ => return None,
     })
+}
+
+/// The nearest `i32`. Unlike `as`, it compiles to vector code.
+#[inline(always)]
+fn to_i32(value: f64, for_nan: i32) -> i32 {
+    let value = if value.is_nan() { for_nan.into() } else { value };
+    (value.clamp(i32::MIN.into(), i32::MAX.into()) + float::INTEGER_SHIFTER).to_bits() as i32
 }
 
 fn convert(to: Type, from: Type, modes: Modes, v: bool) -> Option<Routine> {
@@ -344,14 +352,12 @@ fn convert(to: Type, from: Type, modes: Modes, v: bool) -> Option<Routine> {
         (F32, F64, Nearest, false) => row!(v, |a: f64| -> f32 { canonical(a as f32) }),
         (F32, F32, Nearest, true) => row!(v, |a: f32| -> f32 { canonical(a.round_ties_even()) }),
         (F64, F64, Nearest, true) => row!(v, |a: f64| -> f64 { a.round_ties_even() }),
-        (S32, F32, Zero, true) => row!(v, |a: f32| -> i32 { a as i32 }),
-        (S32, F32, Nearest, true) => row!(v, |a: f32| -> i32 { a.round_ties_even() as i32 }),
+        (S32, F32, Zero, true) => row!(v, |a: f32| -> i32 { to_i32(a.trunc().into(), 0) }),
+        (S32, F32, Nearest, true) => row!(v, |a: f32| -> i32 { to_i32(a.into(), 0) }),
         (S32, F64, Zero, true) => {
-            row!(v, |a: f64| -> i32 { if a.is_nan() { i32::MIN } else { a as i32 } })
+            row!(v, |a: f64| -> i32 { to_i32(a.trunc(), i32::MIN) })
         }
-        (S32, F64, Nearest, true) => row!(v, |a: f64| -> i32 {
-            if a.is_nan() { i32::MIN } else { a.round_ties_even() as i32 }
-        }),
+        (S32, F64, Nearest, true) => row!(v, |a: f64| -> i32 { to_i32(a, i32::MIN) }),
         _ => return None,
     })
 }

@@ -17,7 +17,7 @@ pub struct RegionCache {
 
 impl RegionCache {
     /// The live region that holds an address.
-    #[inline]
+    #[inline(always)]
     pub fn find(&mut self, device: &Device, address: u64) -> Option<&Region> {
         let hit = self.entries.iter().position(|it| address.wrapping_sub(it.0) < it.1);
         let index = match hit {

@@ -55,6 +55,9 @@ struct Table {
     quarantined_bytes: u64,
     heap_used: u64,
     heap_limit: u64,
+    /// The bytes of all live regions but windows.
+    used: u64,
+    limit: u64,
 }
 
 struct State {
@@ -77,7 +80,8 @@ impl Device {
     pub fn new() -> Result<Self, MemoryError> {
         let bytes = Apertures::BYTES;
         let apertures = Reservation::new(bytes).ok_or(MemoryError::OutOfMemory { bytes })?;
-        let table = RwLock::new(Table { heap_limit: HEAP_BYTES, ..Table::default() });
+        let table =
+            RwLock::new(Table { heap_limit: HEAP_BYTES, limit: u64::MAX, ..Table::default() });
         let state = Arc::new(State {
             table,
             apertures,
@@ -181,6 +185,12 @@ impl Device {
         self.region(address, 1).map(|it| it.extent.object())
     }
 
+    /// Sets the size of the device's memory, which allocations, variables and the heap share. By
+    /// default it is as large as the host allows.
+    pub fn set_memory_limit(&self, bytes: u64) {
+        self.table_mut().limit = bytes;
+    }
+
     /// Sets how much kernels can `malloc` in all. The default is 8 MiB.
     pub fn set_heap_limit(&self, bytes: u64) {
         self.table_mut().heap_limit = bytes;
@@ -225,7 +235,9 @@ impl Device {
         let exhausted = MemoryError::OutOfMemory { bytes };
         let mut table = self.table_mut();
         let heap_bytes = if origin == Origin::Heap { bytes.max(1) } else { 0 };
-        if heap_bytes > table.heap_limit.saturating_sub(table.heap_used) {
+        if heap_bytes > table.heap_limit.saturating_sub(table.heap_used)
+            || bytes > table.limit.saturating_sub(table.used)
+        {
             return Err(exhausted);
         }
         let mut place = None;
@@ -235,6 +247,7 @@ impl Device {
         let region = Region::zeroed(place, bytes, align, origin).ok_or(exhausted)?;
         let address = region.extent.address;
         table.heap_used += heap_bytes;
+        table.used += bytes;
         table.live.insert(address, Arc::new(region));
         Ok(address)
     }
@@ -249,6 +262,9 @@ impl Device {
         let region = region.ok_or(MemoryError::NotAllocated { address })?.clone();
         table.live.remove(&address);
         region.mark_freed();
+        if region.extent.origin != Origin::Window {
+            table.used -= region.extent.bytes;
+        }
         if region.extent.origin == Origin::Heap {
             table.heap_used -= region.extent.bytes.max(1);
         }

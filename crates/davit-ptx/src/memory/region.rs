@@ -66,7 +66,7 @@ unsafe impl Send for Region {}
 unsafe impl Sync for Region {}
 
 impl Region {
-    /// A region of zeros, at addresses that are aligned to 16 at least. Without any, it is at the
+    /// A region of zeros, whose storage is padded to a multiple of 16 bytes. It is at addresses that are aligned to 16 at least. Without any, it is at the
     /// address of its storage, where the host reaches it too.
     pub fn zeroed(
         place: Option<(u64, Arc<Reservation>)>,
@@ -76,7 +76,8 @@ impl Region {
     ) -> Option<Self> {
         // Up to an alignment of 16 this is `calloc`, which leaves fresh pages untouched.
         let align = if place.is_some() { 16 } else { align.max(16) };
-        let layout = Layout::from_size_align(bytes.max(1) as usize, align as usize).ok()?;
+        let layout =
+            Layout::from_size_align(bytes.max(1) as usize, align as usize).ok()?.pad_to_align();
         // SAFETY: the size is not 0.
         let storage = unsafe { alloc::alloc_zeroed(layout) };
         if storage.is_null() {

@@ -2,7 +2,8 @@
 //!
 //! The fast path looks up one lane's address, and checks in vector code that all the others are in
 //! the same span. Whatever does not fit it goes lane by lane. Other workers and the host may use
-//! global memory at the same time, so every access to it is atomic for Rust, if only relaxed.
+//! global memory at the same time, so single values are read and written atomically, if only
+//! relaxed. Whole rows of a plain access are copied, which races only where the kernel does.
 
 use std::sync::atomic::Ordering::{self, Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
@@ -14,6 +15,7 @@ use super::processor::{Processor, Result};
 use super::span::{Request, Span, Surroundings};
 use super::warp::Group;
 use crate::code::{Kind, Memory, Op};
+use crate::cpu;
 use crate::math::Operation;
 use crate::math::integer::IntegerOp;
 use crate::registers::{Class, LANES, Mask, Registers, blend, each, lanes};
@@ -71,6 +73,15 @@ unsafe fn exchange(pointer: *mut u8, bytes: u32, old: u64, new: u64) -> bool {
     })
 }
 
+/// How the addresses of the lanes relate.
+#[derive(Clone, Copy)]
+enum Pattern {
+    Uniform,
+    /// Their storage is one array.
+    Consecutive,
+    Scattered,
+}
+
 /// The address of each lane. Those of a 32-bit register wrap around in 32 bits.
 #[inline(always)]
 fn addresses(registers: Registers, op: &Op, memory: &Memory) -> [u64; LANES] {
@@ -81,13 +92,14 @@ fn addresses(registers: Registers, op: &Op, memory: &Memory) -> [u64; LANES] {
 
 #[inline(always)]
 fn request(memory: &Memory, kind: AccessKind, address: u64, lane: usize) -> Request {
-    let (bytes, align) = (memory.ty.bytes(), memory.align.into());
-    Request { addressing: memory.addressing, address, bytes, align, kind, lane }
+    let (bytes, align, may_overhang) =
+        (memory.ty.bytes(), memory.align.into(), memory.may_overhang);
+    Request { addressing: memory.addressing, address, bytes, align, may_overhang, kind, lane }
 }
 
 impl Processor<'_, '_> {
-    /// The span of a plain access if all its lanes are in one, with their addresses. Lanes outside
-    /// the mask get an address in the span too.
+    /// The span of a plain access if all its lanes are in one, and how they lie in it. Lanes
+    /// outside the mask are given an address in the span too.
     #[inline(always)]
     fn common_span(
         &mut self,
@@ -96,26 +108,40 @@ impl Processor<'_, '_> {
         memory: &Memory,
         kind: AccessKind,
         mask: Mask,
-    ) -> Result<Option<Span>> {
-        if memory.atomicity.is_some() || self.team.is_watched {
+    ) -> Result<Option<(Span, Pattern)>> {
+        if memory.atomicity.is_some() || memory.may_overhang || self.team.is_watched {
             return Ok(None);
         }
         let lane = mask.trailing_zeros() as usize % LANES;
-        let first = addresses[lane];
+        let (first, bytes) = (addresses[lane], u64::from(memory.ty.bytes()));
         let span = self.span(group, request(memory, kind, first, lane))?;
+        if span.is_of_one_lane {
+            return Ok(None);
+        }
         if mask != Mask::MAX {
             blend(addresses, &[first; LANES], !mask);
         }
         // An offset is in range if neither it nor what is left after it is negative.
-        let last = span.bytes - u64::from(memory.ty.bytes());
-        let (mut signs, mut bits) = (0, 0);
-        for address in *addresses {
+        let (last, shift) = (span.bytes - bytes, bytes.trailing_zeros());
+        let (mut signs, mut differences, mut gaps) = (0, 0, 0);
+        for (lane, address) in (0u64..).zip(&*addresses) {
             let offset = address.wrapping_sub(span.start);
             signs |= offset | last.wrapping_sub(offset);
-            bits |= address;
+            differences |= address ^ first;
+            gaps |= address.wrapping_sub(lane << shift) ^ first;
         }
-        let is_aligned = bits & u64::from(memory.align - 1) == 0;
-        Ok((signs >> 63 == 0 && is_aligned && !span.is_of_one_lane).then_some(span))
+        let pattern = match (differences, gaps) {
+            (0, _) => Pattern::Uniform,
+            (_, 0) if span.space != Some(Space::Private) => {
+                // The next warp most likely wants the next row, too late for the host's prefetcher.
+                let row = LANES << shift;
+                cpu::prefetch(span.pointer(first, 0).wrapping_add(row), row);
+                Pattern::Consecutive
+            }
+            _ => Pattern::Scattered,
+        };
+        let is_aligned = differences & u64::from(memory.align - 1) == 0;
+        Ok((signs >> 63 == 0 && is_aligned).then_some((span, pattern)))
     }
 
     #[inline(always)]
@@ -128,29 +154,44 @@ impl Processor<'_, '_> {
         mask: Mask,
     ) -> Result<()> {
         let (ty, kind) = (memory.ty, AccessKind::Read);
-        let is_uniform = op.operands[0].is_literal();
         let mut addresses = addresses(registers, op, memory);
-        let Some(span) = self.common_span(group, &mut addresses, memory, kind, mask)? else {
+        let Some((span, pattern)) = self.common_span(group, &mut addresses, memory, kind, mask)?
+        else {
             return self.access_by_lane(group, registers, op, memory, mask);
         };
+        let first = span.pointer(addresses[0], 0);
         // SAFETY: the span holds the aligned access of every lane.
-        let get = |lane: usize, bytes| unsafe {
-            read(span.pointer(addresses[lane], lane), bytes, Relaxed)
-        };
-        if mask.is_power_of_two() {
-            let lane = mask.trailing_zeros() as usize % LANES;
-            registers.set(op.result, lane, ty.extend(get(lane, ty.bytes())));
-        } else {
-            let mut values = match ty.bytes() {
-                bytes if is_uniform && span.space != Some(Space::Private) => [get(0, bytes); LANES],
-                8 => each(|lane| get(lane, 8)),
-                4 => each(|lane| get(lane, 4)),
-                bytes => each(|lane| get(lane, bytes)),
-            };
-            if ty.is_signed() {
-                values = each(|lane| ty.extend(values[lane]));
+        unsafe {
+            match (pattern, ty.bytes(), op.result.class()) {
+                (Pattern::Uniform, ..) if span.space == Some(Space::Private) => {
+                    registers.set_all(
+                        op.result,
+                        &self.warp.read_stack(addresses[0] - span.origin, ty),
+                        mask,
+                    );
+                }
+                (Pattern::Uniform, bytes, _) => registers.set_all(
+                    op.result,
+                    &[ty.extend(read(first, bytes, Relaxed)); LANES],
+                    mask,
+                ),
+                (Pattern::Consecutive, 8, Class::Wide) if mask == Mask::MAX => {
+                    registers.result_row(op.result).cast::<[u64; LANES]>().write(*first.cast());
+                }
+                (Pattern::Consecutive, 4, Class::Narrow) if mask == Mask::MAX => {
+                    registers.result_row(op.result).cast::<[u32; LANES]>().write(*first.cast());
+                }
+                (_, bytes, _) => {
+                    let pointers = span.pointers(&addresses);
+                    let get = |lane: usize, bytes| read(pointers[lane], bytes, Relaxed);
+                    let values = match bytes {
+                        8 => each(|lane| get(lane, 8)),
+                        4 => ty.extend_all(&each(|lane| get(lane, 4))),
+                        _ => ty.extend_all(&each(|lane| get(lane, bytes))),
+                    };
+                    registers.set_all(op.result, &values, mask);
+                }
             }
-            registers.set_all(op.result, &values, mask);
         }
         if self.grid.launch.sink.is_some() {
             self.report_all(group, &span, &addresses, memory, kind, mask);
@@ -167,20 +208,29 @@ impl Processor<'_, '_> {
         memory: &Memory,
         mask: Mask,
     ) -> Result<()> {
-        let kind = AccessKind::Write;
+        let (ty, kind) = (memory.ty, AccessKind::Write);
         let mut addresses = addresses(registers, op, memory);
-        let Some(span) = self.common_span(group, &mut addresses, memory, kind, mask)? else {
+        let Some((span, pattern)) = self.common_span(group, &mut addresses, memory, kind, mask)?
+        else {
             return self.access_by_lane(group, registers, op, memory, mask);
         };
-        let values = registers.get_all(op.operands[1]);
+        let (first, values) = (span.pointer(addresses[0], 0), registers.get_all(op.operands[1]));
         // SAFETY: the span holds the aligned access of every lane, and is not read-only.
-        let put = |lane: usize, bytes| unsafe {
-            write(span.pointer(addresses[lane], lane), bytes, values[lane], Relaxed);
-        };
-        match (memory.ty.bytes(), mask) {
-            (8, Mask::MAX) => (0..LANES).for_each(|lane| put(lane, 8)),
-            (4, Mask::MAX) => (0..LANES).for_each(|lane| put(lane, 4)),
-            (bytes, _) => lanes(mask).for_each(|lane| put(lane, bytes)),
+        unsafe {
+            match (pattern, ty.bytes(), mask) {
+                (Pattern::Uniform, ..) if span.space == Some(Space::Private) => {
+                    self.warp.write_stack(addresses[0] - span.origin, ty, &values, mask);
+                }
+                (Pattern::Consecutive, 8, Mask::MAX) => *first.cast() = values,
+                (Pattern::Consecutive, 4, Mask::MAX) => {
+                    *first.cast() = each(|it| values[it] as u32)
+                }
+                (_, bytes, _) => {
+                    let pointers = span.pointers(&addresses);
+                    lanes(mask)
+                        .for_each(|lane| write(pointers[lane], bytes, values[lane], Relaxed));
+                }
+            }
         }
         if self.grid.launch.sink.is_some() {
             self.report_all(group, &span, &addresses, memory, kind, mask);
@@ -284,6 +334,8 @@ impl Processor<'_, '_> {
         let (site, bytes, atomicity) = (self.warp.site(group), memory.ty.bytes(), memory.atomicity);
         for lane in lanes(mask) {
             let (thread, address) = (self.thread(lane), addresses[lane] - span.origin);
+            // A word that overhangs is reported as far as the object goes.
+            let bytes = (span.start + span.bytes - addresses[lane]).min(bytes.into()) as u32;
             self.workspace.accesses.push(Access {
                 thread,
                 site,

@@ -137,10 +137,12 @@ impl Block<'_> {
             groups.filter(|(_, warp, it)| is_aligned && form(warp, it).1 && warp.site(it) != site);
         let elsewhere =
             elsewhere.flat_map(|(index, _, it)| threads(index, it.lanes)).map(|it| (it, false));
-        // Code that picks the threads for its barriers sends the others away before the first, and
-        // uses the unaligned form. OpenMP's generic mode does so.
+        // The unaligned form is also used by code that counts on exits, as OpenMP's generic mode
+        // does: a warp leaves all but its main thread at the start, and that one's exit releases
+        // the workers. So here only threads that have been at a barrier with their warp count.
         let exited = self.warps.iter().enumerate().flat_map(|(index, warp)| {
-            let expected = if is_aligned { Mask::MAX } else { warp.met_barrier };
+            let workers = if warp.met_barrier.is_power_of_two() { 0 } else { warp.met_barrier };
+            let expected = if is_aligned { Mask::MAX } else { workers };
             threads(index, expected & !warp.live)
                 .filter(|it| *it < grid.threads)
                 .map(|it| (it, true))

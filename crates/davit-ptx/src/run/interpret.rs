@@ -7,8 +7,9 @@ use davit_access::Event;
 use super::processor::{Processor, Result};
 use super::warp::Group;
 use crate::code::{Control, Kind, Op, Special};
+use crate::math::vector::RowFunction;
 use crate::math::{Comparison, Operation};
-use crate::registers::{Chunk, Class, LANES, Mask, Registers, blend, each, lanes};
+use crate::registers::{Chunk, Class, LANES, Mask, Registers, each, lanes};
 
 /// While a checked block is watched, each read of the clock skips to a multiple of this. A 32-bit
 /// clock then soon repeats itself, so a wait that backs off by the clock is seen to be endless.
@@ -17,28 +18,7 @@ const WATCHED_CLOCK_STEP: u64 = 1 << 27;
 impl Processor<'_, '_> {
     /// Runs the group until it reaches `meeting`, has run for long enough, or is at a control op.
     /// In the last case, gives the op and the lanes that it is for.
-    pub fn run(&mut self, group: &mut Group, meeting: u32) -> Result<Option<(Control, Mask)>> {
-        if self.grid.device.has_avx2 {
-            // SAFETY: the processor has the features.
-            unsafe { self.run_with_avx2(group, meeting) }
-        } else {
-            self.run_ops(group, meeting)
-        }
-    }
-
-    /// # Safety
-    /// The processor has AVX2 and FMA.
-    #[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2,fma"))]
-    unsafe fn run_with_avx2(
-        &mut self,
-        group: &mut Group,
-        meeting: u32,
-    ) -> Result<Option<(Control, Mask)>> {
-        self.run_ops(group, meeting)
-    }
-
-    #[inline(always)]
-    fn run_ops(&mut self, group: &mut Group, mut meeting: u32) -> Result<Option<(Control, Mask)>> {
+    pub fn run(&mut self, group: &mut Group, mut meeting: u32) -> Result<Option<(Control, Mask)>> {
         let registers = self.warp.registers(group.frame);
         let frame = &self.warp.frames[group.frame];
         let (code, base) = (&frame.function.code[..], frame.base);
@@ -50,23 +30,19 @@ impl Processor<'_, '_> {
             self.warp.steps += 1;
             match &op.kind {
                 _ if mask == 0 => {}
+                Kind::Vector(_) if mask == Mask::MAX => {
+                    let ahead = &code[group.pc as usize..code.len().min(meeting as usize)];
+                    let more = whole_warp(registers, ahead) - 1;
+                    group.pc += more;
+                    self.warp.steps += u64::from(more);
+                }
                 Kind::Vector(function) => {
-                    let row = registers.result_row(op.result);
-                    let target = if mask == Mask::MAX { row } else { scratch.as_mut_ptr().cast() };
-                    let [a, b, c, _] = op.operands;
-                    // SAFETY: the decoder checked the operands' classes against the routine's, and
-                    // the scratch row is large enough for any class.
-                    unsafe {
-                        function(target, registers.row(a), registers.row(b), registers.row(c));
-                        match op.result.class() {
-                            _ if mask == Mask::MAX => {}
-                            Class::Narrow => blend::<u32>(&mut *row.cast(), &*target.cast(), mask),
-                            Class::Wide => blend::<u64>(&mut *row.cast(), &*target.cast(), mask),
-                            Class::Predicate => {
-                                registers.set_predicate(op.result, *target.cast(), mask)
-                            }
-                        }
-                    }
+                    // SAFETY: the function is the op's, and two chunks are as large as any row.
+                    unsafe { apply(*function, registers, op, scratch.as_mut_ptr().cast()) };
+                    self.vectorized(
+                        #[inline(always)]
+                        |_| registers.set_row(op.result, &scratch, mask),
+                    );
                 }
                 Kind::Scalar(operation) => by_lane(*operation, registers, op, mask),
                 Kind::Logic(table) => {
@@ -77,41 +53,31 @@ impl Processor<'_, '_> {
                         term(0, !a & !b) | term(1, !a & b) | term(2, a & !b) | term(3, a & b);
                     registers.set_predicate(op.result, value, mask);
                 }
-                Kind::Special(special) => {
-                    let values = self.special(*special, op, mask);
-                    registers.set_all(op.result, &values, mask);
-                }
-                Kind::FrameAddress(offset) => {
-                    registers.set_all(op.result, &[offset.wrapping_add(base.into()); LANES], mask);
+                Kind::Special(_)
+                | Kind::FrameAddress(_)
+                | Kind::LoadSlot(..)
+                | Kind::StoreSlot(..) => {
+                    self.vectorized(
+                        #[inline(always)]
+                        |this| this.transfer(registers, op, base, mask),
+                    );
                 }
                 Kind::Load(memory) | Kind::Store(memory) | Kind::Atomic(memory, _) => {
                     match op.kind {
-                        Kind::Load(_) => self.load(group, registers, op, memory, mask)?,
-                        Kind::Store(_) => self.store(group, registers, op, memory, mask)?,
+                        Kind::Load(_) => self.vectorized(
+                            #[inline(always)]
+                            |this| this.load(group, registers, op, memory, mask),
+                        )?,
+                        Kind::Store(_) => self.vectorized(
+                            #[inline(always)]
+                            |this| this.store(group, registers, op, memory, mask),
+                        )?,
                         _ => self.access_by_lane(group, registers, op, memory, mask)?,
                     }
                     if is_seeded {
                         self.time_left -= 1;
                         meeting = if self.time_left > 0 { meeting } else { 0 };
                     }
-                }
-                Kind::LoadSlot(offset, ty) => {
-                    let (row, shift) =
-                        (&self.warp.stack[(base + offset) as usize / 8], offset % 8 * 8);
-                    registers.set_all(op.result, &each(|lane| ty.extend(row[lane] >> shift)), mask);
-                }
-                Kind::StoreSlot(offset, ty) => {
-                    let (row, shift) =
-                        (&mut self.warp.stack[(base + offset) as usize / 8], offset % 8 * 8);
-                    let (values, field) = (
-                        registers.get_all(op.operands[0]),
-                        u64::MAX >> (64 - 8 * ty.bytes()) << shift,
-                    );
-                    blend(
-                        row,
-                        &each(|lane| row[lane] & !field | values[lane] << shift & field),
-                        mask,
-                    );
                 }
                 Kind::Jump(target) => {
                     let (target, next) = (*target, group.pc + 1);
@@ -144,6 +110,22 @@ impl Processor<'_, '_> {
             group.pc += 1;
         }
         Ok(None)
+    }
+
+    /// The ops that copy between registers and the warp's own state. `base` is the frame's.
+    #[inline(always)]
+    fn transfer(&mut self, registers: Registers, op: &Op, base: u32, mask: Mask) {
+        let values = match op.kind {
+            Kind::Special(special) => self.special(special, op, mask),
+            Kind::FrameAddress(offset) => [offset.wrapping_add(base.into()); LANES],
+            Kind::LoadSlot(offset, ty) => self.warp.read_stack((base + offset).into(), ty),
+            Kind::StoreSlot(offset, ty) => {
+                let values = registers.get_all(op.operands[0]);
+                return self.warp.write_stack((base + offset).into(), ty, &values, mask);
+            }
+            _ => unreachable!("`run` handles the other kinds"),
+        };
+        registers.set_all(op.result, &values, mask);
     }
 
     #[inline(always)]
@@ -225,10 +207,37 @@ impl Processor<'_, '_> {
                     self.warp.set_top(1 << lane, top);
                 }
             }
-            _ => unreachable!("`run_ops` handles the other kinds"),
+            _ => unreachable!("`run` handles the other kinds"),
         }
         Ok(())
     }
+}
+
+/// # Safety
+/// `function` is that of `op`, and `result` is a row of the class of its result.
+#[inline(always)]
+unsafe fn apply(function: RowFunction, registers: Registers, op: &Op, result: *mut u8) {
+    let [a, b, c, _] = op.operands;
+    // SAFETY: the decoder checked the operands' classes against the routine's.
+    unsafe { function(result, registers.row(a), registers.row(b), registers.row(c)) };
+}
+
+/// The fast path: runs the first op, a vector one, in all lanes, and then the unguarded vector ops
+/// that follow it. Counts them.
+#[inline(never)]
+fn whole_warp(registers: Registers, code: &[Op]) -> u32 {
+    let mut count = 0;
+    for op in code {
+        match op.kind {
+            // SAFETY: the function and the result are the op's.
+            Kind::Vector(function) if count == 0 || !op.is_guarded() => unsafe {
+                apply(function, registers, op, registers.result_row(op.result));
+            },
+            _ => break,
+        }
+        count += 1;
+    }
+    count
 }
 
 #[inline(never)]

@@ -85,8 +85,10 @@ impl Processor<'_, '_> {
         bytes: u32,
     ) -> Result<u64> {
         let (addressing, kind) = (Addressing::Generic, AccessKind::Read);
-        let span =
-            self.span(group, Request { addressing, address, bytes, align: bytes, kind, lane })?;
+        let span = self.span(
+            group,
+            Request { addressing, address, bytes, align: bytes, may_overhang: false, kind, lane },
+        )?;
         // SAFETY: the span holds the aligned access.
         Ok(unsafe { access::read(span.pointer(address, lane), bytes, Ordering::Relaxed) })
     }

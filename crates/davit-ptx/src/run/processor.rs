@@ -36,6 +36,25 @@ impl Processor<'_, '_> {
         Box::new(self.team.fault(self.grid, (self.index, self.warp, group), lane, kind))
     }
 
+    /// Calls `work`, which must be inlined, as code for the best vector instructions at hand. Each
+    /// use is a function of its own, which also keeps the interpreter's loop small.
+    #[inline(always)]
+    pub fn vectorized<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        /// # Safety
+        /// The processor has AVX2 and FMA.
+        #[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2,fma"))]
+        #[inline(never)]
+        unsafe fn wide<P, T>(processor: P, work: impl FnOnce(P) -> T) -> T {
+            work(processor)
+        }
+        #[inline(never)]
+        fn portable<P, T>(processor: P, work: impl FnOnce(P) -> T) -> T {
+            work(processor)
+        }
+        // SAFETY: the device has looked for the features.
+        if self.grid.device.has_avx2 { unsafe { wide(self, work) } } else { portable(self, work) }
+    }
+
     #[inline]
     pub fn thread(&self, lane: usize) -> Thread {
         Thread { team: self.team.number, index: (self.index * LANES + lane) as u32 }

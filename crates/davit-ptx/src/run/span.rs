@@ -7,7 +7,8 @@ use super::warp::Group;
 use crate::code::Addressing;
 use crate::fault::{AccessProblem, BadAccess, Fault, FaultKind};
 use crate::memory::address_space::Aperture;
-use crate::registers::LANES;
+use crate::memory::region::Origin;
+use crate::registers::{LANES, each};
 
 /// A range of addresses that may be accessed. It is valid until the next is looked up.
 #[derive(Clone, Copy)]
@@ -23,6 +24,7 @@ pub struct Span {
     storage: *mut u8,
     pub is_read_only: bool,
     pub is_host_visible: bool,
+    is_window: bool,
     /// Whether other lanes of the group may have less of it.
     pub is_of_one_lane: bool,
 }
@@ -44,6 +46,12 @@ impl Span {
         }
         self.storage.wrapping_add(offset)
     }
+
+    /// [`Self::pointer`] for each lane.
+    #[inline(always)]
+    pub fn pointers(&self, addresses: &[u64; LANES]) -> [*mut u8; LANES] {
+        each(|lane| self.pointer(addresses[lane], lane))
+    }
 }
 
 /// One access of one lane.
@@ -53,6 +61,8 @@ pub struct Request {
     pub address: u64,
     pub bytes: u32,
     pub align: u32,
+    /// As in [`crate::code::Memory`].
+    pub may_overhang: bool,
     pub kind: AccessKind,
     pub lane: usize,
 }
@@ -79,9 +89,17 @@ impl Processor<'_, '_> {
     /// The span that an access is in, if the access is allowed.
     #[inline(always)]
     pub fn span(&mut self, group: &Group, request: Request) -> Result<Span, Box<Fault>> {
-        let Request { address, bytes, align, kind, .. } = request;
+        let Request { address, bytes, align, may_overhang, kind, .. } = request;
         let problem = match self.find_span(group, request) {
-            Some(span) if !span.holds(address, bytes.into()) => None,
+            // The engine's own storage is padded to whole words, but the host's is not.
+            Some(span)
+                if !span.holds(
+                    address,
+                    if may_overhang && !span.is_window { 1 } else { bytes.into() },
+                ) =>
+            {
+                None
+            }
             Some(_) if address & u64::from(align - 1) != 0 => Some(AccessProblem::Misaligned),
             Some(span) if span.is_read_only && kind != AccessKind::Read => {
                 Some(AccessProblem::ReadOnly)
@@ -104,6 +122,7 @@ impl Processor<'_, '_> {
             storage,
             is_read_only: space.is_none(),
             is_host_visible: false,
+            is_window: false,
             is_of_one_lane: false,
         };
         let is_checked = self.grid.launch.is_checked;
@@ -114,6 +133,7 @@ impl Processor<'_, '_> {
                 Span {
                     is_read_only: region.is_constant(),
                     is_host_visible: region.is_host_visible(),
+                    is_window: matches!(region.extent.origin, Origin::Window),
                     ..span(Some(Space::Global), region.pointer(0), range)
                 }
             }

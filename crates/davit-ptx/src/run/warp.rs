@@ -7,7 +7,8 @@ use davit_access::Site;
 
 use crate::code::{Function, Op};
 use crate::program::site;
-use crate::registers::{Chunk, LANES, Mask, Registers, blend};
+use crate::registers::{Chunk, LANES, Mask, Registers, blend, each};
+use crate::types::Type;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Wait {
@@ -121,6 +122,20 @@ impl<'l> Warp<'l> {
         if self.stack.len() < top.div_ceil(8) as usize {
             self.stack.resize(top.div_ceil(8) as usize, [0; LANES]);
         }
+    }
+
+    /// What each lane has at one aligned local address.
+    #[inline(always)]
+    pub fn read_stack(&self, address: u64, ty: Type) -> [u64; LANES] {
+        let (row, shift) = (&self.stack[address as usize / 8], address % 8 * 8);
+        ty.extend_all(&each(|lane| row[lane] >> shift))
+    }
+
+    #[inline(always)]
+    pub fn write_stack(&mut self, address: u64, ty: Type, values: &[u64; LANES], mask: Mask) {
+        let (row, shift) = (&mut self.stack[address as usize / 8], address % 8 * 8);
+        let field = u64::MAX >> (64 - 8 * ty.bytes()) << shift;
+        blend(row, &each(|lane| row[lane] & !field | values[lane] << shift & field), mask);
     }
 
     /// The highest top among these lanes.
