@@ -121,7 +121,7 @@ def ptx() -> Iterator[bytes]:
     yield b"\f".join(texts[-2:])
     Path("lifetime.c").write_text(LIFETIME)
     clang: list[str | Path] = [llvm("clang"), "--target=nvptx64-nvidia-cuda", "-march=sm_80", "-S"]
-    for source in ["lifetime.c", ROOT / "crates/davit-ptx/tests/engine/math.c"]:
+    for source in [Path("lifetime.c"), ROOT / "crates/davit-ptx/tests/engine/math.c"]:
         yield made(*clang, "-gline-tables-only", source)
 
 
