@@ -1,6 +1,7 @@
 //! OpenMP programs that need more than one run or build. `each_program.rs` has the rest.
 
 use std::path::Path;
+use std::process::Command;
 
 use davit_testkit::Release::{self, Clang19, Clang22, Clang23};
 use davit_testkit::{TempDir, build, repository, run, scratch};
@@ -9,13 +10,18 @@ use crate::common::{davit, libdir, library_flags};
 
 const SOURCE: &str = "tests/openmp/modules/dlclose_then_reload.c";
 
-/// Builds the program beside its library, and runs it.
-fn passes(release: Release, folder: &TempDir) {
-    let mut compiler = release.compiler(&repository(SOURCE), libdir());
+/// Builds a program in the folder, and gives the command that runs it.
+fn program(release: Release, source: &str, folder: &TempDir) -> Command {
+    let mut compiler = release.compiler(&repository(source), libdir());
     build(compiler.args(["-o", "program"]).current_dir(folder));
     let mut command = davit();
     command.args(["run", "./program"]).current_dir(folder).env("OMP_TARGET_OFFLOAD", "mandatory");
-    assert_eq!(run(&mut command).ok().stderr, "");
+    command
+}
+
+/// Builds the program beside its library, and runs it.
+fn passes(release: Release, folder: &TempDir) {
+    assert_eq!(run(&mut program(release, SOURCE, folder)).ok().stderr, "");
 }
 
 #[test]
@@ -35,10 +41,9 @@ fn releases_mix_in_one_process() {
 
 #[test]
 fn an_array_with_a_mapper_is_sent_in_one_copy() {
-    let source = repository("tests/openmp/mapping/mapper_joins_only_adjacent_elements.c");
+    let source = "tests/openmp/mapping/mapper_joins_only_adjacent_elements.c";
     let folder = scratch();
-    build(Clang22.compiler(&source, libdir()).args(["-o", "program"]).current_dir(&folder));
-    let mut command = davit();
-    command.args(["run", "./program"]).current_dir(&folder).env("LIBOMPTARGET_INFO", "32");
-    run(&mut command).ok().complained(&["Size=80, Name=whole\n"]);
+    run(program(Clang22, source, &folder).env("LIBOMPTARGET_INFO", "32"))
+        .ok()
+        .complained(&["Size=80, Name=whole\n"]);
 }

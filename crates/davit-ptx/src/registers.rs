@@ -21,6 +21,12 @@ pub fn lanes(mut mask: Mask) -> impl Iterator<Item = usize> {
     })
 }
 
+/// The lanes that hold a value.
+#[inline]
+pub fn lanes_with(values: &[u64; LANES], value: u64) -> Mask {
+    (0..LANES).fold(0, |all, lane| all | Mask::from(values[lane] == value) << lane)
+}
+
 /// Copies the lanes of `mask`, in a form that compiles to vector code.
 #[inline(always)]
 pub fn blend<T: Copy>(to: &mut [T; LANES], from: &[T; LANES], mask: Mask) {

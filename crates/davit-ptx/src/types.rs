@@ -31,6 +31,7 @@ pub enum Type {
     Pair(Format),
 }
 
+pub const S32: Type = Type::Signed(32);
 pub const U32: Type = Type::Unsigned(32);
 pub const U64: Type = Type::Unsigned(64);
 

@@ -12,9 +12,12 @@ fn entries(cache: &Path) -> Vec<(PathBuf, u64)> {
     files.map(|file| (file.path(), file.metadata().unwrap().ino())).collect()
 }
 
+fn bump_once() {
+    assert_eq!(bump(&load(&image("kernels.cl")).unwrap()), Ok(13));
+}
+
 fn load_and_run(driver: Driver, cache: &Path) {
-    let body = || assert_eq!(bump(&load(&image("kernels.cl")).unwrap()), Ok(13));
-    driver.test_with(|command| _ = command.env("DAVIT_CACHE_DIR", cache), body);
+    driver.test_with(|command| _ = command.env("DAVIT_CACHE_DIR", cache), bump_once);
 }
 
 #[test]
@@ -58,8 +61,7 @@ fn pocl_files_each_build_apart() {
     for _ in 0..2 {
         let own = davit_testkit::scratch();
         let settings = [("DAVIT_CACHE_DIR", own.path()), ("POCL_CACHE_DIR", pocl.path())];
-        let body = || assert_eq!(bump(&load(&image("kernels.cl")).unwrap()), Ok(13));
-        Driver::Pocl.test_with(|command| _ = command.envs(settings), body);
+        Driver::Pocl.test_with(|command| _ = command.envs(settings), bump_once);
     }
     let children = |path: PathBuf| fs::read_dir(path).into_iter().flatten().flatten();
     let builds = children(pocl.path().into()).flat_map(|it| children(it.path()));

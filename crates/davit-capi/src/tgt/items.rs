@@ -1,5 +1,7 @@
 //! The items that one contiguous argument without a mapper stands for.
 
+use std::ops::Range;
+
 use davit_omp::{ConstructKind, Item, MapType, Role};
 
 use super::arrays::{Argument, POINTER_BYTES};
@@ -15,6 +17,17 @@ pub(super) fn is_entering(kind: ConstructKind) -> bool {
 /// Adds the items of an argument. The common map types are handled inline.
 #[inline(always)]
 pub(super) fn push(argument: &Argument, kind: ConstructKind, items: &mut Vec<Item>) {
+    push_after(0..0, argument, kind, items);
+}
+
+/// The same, where an earlier item is known to map the addresses in `mapped`.
+#[inline(always)]
+pub(super) fn push_after(
+    mapped: Range<usize>,
+    argument: &Argument,
+    kind: ConstructKind,
+    items: &mut Vec<Item>,
+) {
     const SPECIAL: MapType = MapType::POINTER_AND_OBJECT
         .union(MapType::RETURN)
         .union(MapType::PRIVATE)
@@ -32,11 +45,16 @@ pub(super) fn push(argument: &Argument, kind: ConstructKind, items: &mut Vec<Ite
             items.push(item);
         }
         MapType::ATTACH => {}
-        _ => push_special(argument, kind, items),
+        _ => push_special(mapped, argument, kind, items),
     }
 }
 
-fn push_special(argument: &Argument, kind: ConstructKind, items: &mut Vec<Item>) {
+fn push_special(
+    mapped: Range<usize>,
+    argument: &Argument,
+    kind: ConstructKind,
+    items: &mut Vec<Item>,
+) {
     let has = |bits| argument.map_type().has(bits);
     // `use_device_ptr` and `use_device_addr` only translate; they leave the reference counts alone.
     let role = if has(MapType::RETURN) && argument.bytes == 0 { Role::Lookup } else { Role::Map };
@@ -54,24 +72,28 @@ fn push_special(argument: &Argument, kind: ConstructKind, items: &mut Vec<Item>)
     } else if is_entering(kind) {
         // SAFETY: the type has `POINTER_AND_OBJECT`, and this is no exit.
         let object = unsafe { argument.item_through_pointer(role) };
-        push_pointer_and_object(object, items);
+        push_pointer_and_object(mapped, object, items);
         let map_type = MapType::POINTER_AND_OBJECT;
         items.push(Item { bytes: POINTER_BYTES, map_type, role: Role::Attach, ..object });
     } else {
         // On exit the pointer's value plays no part, and its storage may have been freed.
-        push_pointer_and_object(Item { pointer: argument.base, ..argument.item(role) }, items);
+        push_pointer_and_object(
+            mapped,
+            Item { pointer: argument.base, ..argument.item(role) },
+            items,
+        );
     }
 }
 
 /// Adds an object, after an item that gives its pointer device storage.
 #[inline(always)]
-fn push_pointer_and_object(object: Item, items: &mut Vec<Item>) {
+fn push_pointer_and_object(mapped: Range<usize>, object: Item, items: &mut Vec<Item>) {
     let pointer = object.pointer;
     let holds_pointer =
         |item: &Item| item.role == Role::Map && (item.begin..item.end()).contains(&pointer);
     // Usually the struct that holds the pointer comes just before. This only saves work: a `Holder`
     // does nothing where the pointer has storage already.
-    if !items.iter().rev().take(2).any(holds_pointer) {
+    if !mapped.contains(&pointer) && !items.iter().rev().take(2).any(holds_pointer) {
         items.push(Item {
             begin: pointer,
             bytes: POINTER_BYTES,

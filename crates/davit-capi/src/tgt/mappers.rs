@@ -129,7 +129,7 @@ impl Expansion<'_> {
     /// Adds a component's items. Elements that follow one another in the array become one item, and so
     /// one copy.
     fn push(&mut self, component: &Argument) {
-        let (position, Argument { begin, bytes, name, .. }) = (self.items.len(), *component);
+        let Argument { begin, bytes, name, .. } = *component;
         let (map_type, end) = (component.map_type(), begin.wrapping_add(bytes));
         // With other modifiers or directives, the elements could be in different mappings.
         let plain = MapType::TO | MapType::FROM | MapType::ALWAYS;
@@ -138,21 +138,17 @@ impl Expansion<'_> {
             && plain.contains(map_type)
             && (self.covered.start <= begin && begin < end && end <= self.covered.end);
         let run = self.run.map(|run| &mut self.items[run]);
-        let holds = run.as_ref().map_or(0..0, |run| run.begin..run.end());
-        match run {
-            Some(run)
-                if is_element && (holds.end, run.map_type, run.name) == (begin, map_type, name) =>
-            {
-                return run.bytes += bytes;
+        let mapped = run.as_ref().map_or(0..0, |run| run.begin..run.end());
+        if is_element {
+            let continues =
+                |run: &&mut Item| (run.end(), run.map_type, run.name) == (begin, map_type, name);
+            if let Some(run) = run.filter(continues) {
+                run.bytes += bytes;
+                return;
             }
-            _ if is_element => self.run = Some(position),
-            _ => {}
+            self.run = Some(self.items.len());
         }
-        items::push(component, self.kind, self.items);
-        let has_storage = |item: &Item| item.role == Role::Holder && holds.contains(&item.begin);
-        if self.items.get(position).is_some_and(has_storage) {
-            self.items.remove(position);
-        }
+        items::push_after(mapped, component, self.kind, self.items);
     }
 
     /// Mappers pass on only `to` and `from`, so the clause's modifiers are added here. They also

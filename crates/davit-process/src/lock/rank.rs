@@ -53,6 +53,8 @@ pub enum Rank {
     CommandList,
     /// One driver object that is not thread-safe, such as a kernel with its arguments, or a pool of them.
     BackendObject,
+    /// The atomic accesses of a PTX launch, each of which is one step with its report to a checker.
+    AtomicOrder,
     /// A walk of the system loader's list of objects, as `dl_iterate_phdr` makes.
     LoaderList,
     /// Any lock that guards plain data, under which nothing else is locked or called.

@@ -9,9 +9,8 @@ use crate::math::integer::{IntegerOp, Permutation};
 use crate::math::{Comparison, Operation};
 use crate::registers::{Class, Operand};
 use crate::syntax::statement::Argument;
-use crate::types::{Format, Type, U32};
+use crate::types::{Format, S32, Type, U32};
 
-const S32: Type = Type::Signed(32);
 const U16: Type = Type::Unsigned(16);
 
 impl<'a> Builder<'a> {

@@ -7,7 +7,7 @@ use super::rounding::Rounding;
 use super::{Comparison, Operation};
 use crate::registers::{Class, LANES, Mask};
 use crate::types::Type::{Float, Signed, Unsigned};
-use crate::types::{Format, Type, U32, U64};
+use crate::types::{Format, S32, Type, U32, U64};
 
 /// Computes a result row from three operand rows. The result may be one of them.
 ///
@@ -174,26 +174,26 @@ fn narrow_integer(op: IntegerOp, ty: Type, v: bool) -> Option<Routine> {
         (Not, _) => row!(v, |a: u32| -> u32 { !a }),
         (ShiftLeft, _) => row!(v, |a: u32, b: u32| -> u32 { a.unbounded_shl(b) }),
         (ShiftRight, U32) => row!(v, |a: u32, b: u32| -> u32 { a.unbounded_shr(b) }),
-        (ShiftRight, Signed(32)) => row!(v, |a: i32, b: u32| -> i32 { a >> b.min(31) }),
+        (ShiftRight, S32) => row!(v, |a: i32, b: u32| -> i32 { a >> b.min(31) }),
         (Minimum, U32) => row!(v, |a: u32, b: u32| -> u32 { a.min(b) }),
         (Maximum, U32) => row!(v, |a: u32, b: u32| -> u32 { a.max(b) }),
-        (Minimum, Signed(32)) => row!(v, |a: i32, b: i32| -> i32 { a.min(b) }),
-        (Maximum, Signed(32)) => row!(v, |a: i32, b: i32| -> i32 { a.max(b) }),
-        (Absolute, Signed(32)) => row!(v, |a: i32| -> i32 { a.wrapping_abs() }),
+        (Minimum, S32) => row!(v, |a: i32, b: i32| -> i32 { a.min(b) }),
+        (Maximum, S32) => row!(v, |a: i32, b: i32| -> i32 { a.max(b) }),
+        (Absolute, S32) => row!(v, |a: i32| -> i32 { a.wrapping_abs() }),
         (MultiplyWide, U32) => row!(v, |a: u32, b: u32| -> u64 { a as u64 * b as u64 }),
-        (MultiplyWide, Signed(32)) => row!(v, |a: i32, b: i32| -> i64 { a as i64 * b as i64 }),
+        (MultiplyWide, S32) => row!(v, |a: i32, b: i32| -> i64 { a as i64 * b as i64 }),
         (MultiplyHigh, U32) => {
             row!(v, |a: u32, b: u32| -> u32 { ((a as u64 * b as u64) >> 32) as u32 })
         }
-        (MultiplyHigh, Signed(32)) => {
+        (MultiplyHigh, S32) => {
             row!(v, |a: i32, b: i32| -> i32 { ((a as i64 * b as i64) >> 32) as i32 })
         }
         (Divide, U32) => row!(v, |a: u32, b: u32| -> u32 { a.checked_div(b).unwrap_or(!0) }),
         (Remainder, U32) => row!(v, |a: u32, b: u32| -> u32 { a.checked_rem(b).unwrap_or(!0) }),
-        (Divide, Signed(32)) => {
+        (Divide, S32) => {
             row!(v, |a: i32, b: i32| -> i32 { if b == 0 { -1 } else { a.wrapping_div(b) } })
         }
-        (Remainder, Signed(32)) => {
+        (Remainder, S32) => {
             row!(v, |a: i32, b: i32| -> i32 { if b == 0 { -1 } else { a.wrapping_rem(b) } })
         }
         (Concatenate, U32) => row!(v, |a: u32, b: u32| -> u64 { a as u64 | (b as u64) << 32 }),
@@ -328,7 +328,6 @@ fn convert(to: Type, from: Type, modes: Modes, v: bool) -> Option<Routine> {
     use Rounding::{Nearest, Zero};
     const F32: Type = Float(Format::F32);
     const F64: Type = Float(Format::F64);
-    const S32: Type = Signed(32);
     if (to, from, modes) == (F32, F32, Modes { saturates: true, ..Modes::default() }) {
         return Some(row!(v, |a: f32| -> f32 { if a > 0.0 { a.min(1.0) } else { 0.0 } }));
     }
@@ -391,16 +390,16 @@ fn comparison_of(Comparison(outcomes): Comparison, ty: Type, v: bool) -> Option<
         (Float(Format::F64), _) => floats!(f64),
         (Unsigned(16) | Signed(16), EQ) => compare!(v, u32, |a, b| (a ^ b) << 16 == 0),
         (Unsigned(16) | Signed(16), NE) => compare!(v, u32, |a, b| (a ^ b) << 16 != 0),
-        (U32 | Signed(32), EQ) => compare!(v, u32, |a, b| a == b),
-        (U32 | Signed(32), NE) => compare!(v, u32, |a, b| a != b),
+        (U32 | S32, EQ) => compare!(v, u32, |a, b| a == b),
+        (U32 | S32, NE) => compare!(v, u32, |a, b| a != b),
         (U64 | Signed(64), EQ) => compare!(v, u64, |a, b| a == b),
         (U64 | Signed(64), NE) => compare!(v, u64, |a, b| a != b),
         (U32, LT) => compare!(v, u32, |a, b| a < b),
         (U32, LE) => compare!(v, u32, |a, b| a <= b),
         (U64, LT) => compare!(v, u64, |a, b| a < b),
         (U64, LE) => compare!(v, u64, |a, b| a <= b),
-        (Signed(32), LT) => compare!(v, i32, |a, b| a < b),
-        (Signed(32), LE) => compare!(v, i32, |a, b| a <= b),
+        (S32, LT) => compare!(v, i32, |a, b| a < b),
+        (S32, LE) => compare!(v, i32, |a, b| a <= b),
         (Signed(64), LT) => compare!(v, i64, |a, b| a < b),
         (Signed(64), LE) => compare!(v, i64, |a, b| a <= b),
         _ => return None,

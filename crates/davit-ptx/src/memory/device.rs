@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use davit_access::Object;
+use davit_process::lock::{Rank, RwLock};
 
 use super::address_space::{AddressSpace, Apertures, Reservation};
 use super::region::{Extent, Origin, Region};
@@ -80,8 +81,10 @@ impl Device {
     pub fn new() -> Result<Self, MemoryError> {
         let bytes = Apertures::BYTES;
         let apertures = Reservation::new(bytes).ok_or(MemoryError::OutOfMemory { bytes })?;
-        let table =
-            RwLock::new(Table { heap_limit: HEAP_BYTES, limit: u64::MAX, ..Table::default() });
+        let table = RwLock::new(
+            Rank::Leaf,
+            Table { heap_limit: HEAP_BYTES, limit: u64::MAX, ..Table::default() },
+        );
         let state = Arc::new(State {
             table,
             apertures,
@@ -118,7 +121,7 @@ impl Device {
         let address = start as u64;
         let refusal = MemoryError::BadWindow { address, bytes };
         let end = address.checked_add(bytes).filter(|_| bytes > 0).ok_or(refusal)?;
-        let mut table = self.table_mut();
+        let mut table = self.state.table.write();
         let before = table.live.range(..end).next_back();
         if before.is_some_and(|(start, it)| start + it.extent.bytes.max(1) > address) {
             return Err(refusal);
@@ -188,12 +191,12 @@ impl Device {
     /// Sets the size of the device's memory, which allocations, variables and the heap share. By
     /// default it is as large as the host allows.
     pub fn set_memory_limit(&self, bytes: u64) {
-        self.table_mut().limit = bytes;
+        self.state.table.write().limit = bytes;
     }
 
     /// Sets how much kernels can `malloc` in all. The default is 8 MiB.
     pub fn set_heap_limit(&self, bytes: u64) {
-        self.table_mut().heap_limit = bytes;
+        self.state.table.write().heap_limit = bytes;
     }
 
     pub(crate) fn apertures(&self) -> Apertures {
@@ -201,7 +204,7 @@ impl Device {
     }
 
     pub(crate) fn region(&self, address: u64, bytes: u64) -> Option<Arc<Region>> {
-        let table = self.table();
+        let table = self.state.table.read();
         let (_, region) = table.live.range(..=address).next_back()?;
         region.extent.holds(address, bytes).then(|| region.clone())
     }
@@ -212,7 +215,7 @@ impl Device {
 
     /// The object that a bad address was probably meant for, and whether it has been freed.
     pub(crate) fn nearest(&self, address: u64) -> Option<(Object, bool)> {
-        let table = self.table();
+        let table = self.state.table.read();
         let live = [table.live.range(..=address).next_back(), table.live.range(address..).next()];
         let live = live.into_iter().flatten().map(|(_, it)| (&it.extent, false));
         let distance = |it: &Extent| {
@@ -233,7 +236,7 @@ impl Device {
         is_host_visible: bool,
     ) -> Result<u64, MemoryError> {
         let exhausted = MemoryError::OutOfMemory { bytes };
-        let mut table = self.table_mut();
+        let mut table = self.state.table.write();
         let heap_bytes = if origin == Origin::Heap { bytes.max(1) } else { 0 };
         if heap_bytes > table.heap_limit.saturating_sub(table.heap_used)
             || bytes > table.limit.saturating_sub(table.used)
@@ -257,7 +260,7 @@ impl Device {
         address: u64,
         may_remove: fn(&Origin) -> bool,
     ) -> Result<Arc<Region>, MemoryError> {
-        let mut table = self.table_mut();
+        let mut table = self.state.table.write();
         let region = table.live.get(&address).filter(|it| may_remove(&it.extent.origin));
         let region = region.ok_or(MemoryError::NotAllocated { address })?.clone();
         table.live.remove(&address);
@@ -291,14 +294,6 @@ impl Device {
 
     pub(crate) fn launches_ended(&self) -> u64 {
         self.state.launches_ended.load(Ordering::SeqCst)
-    }
-
-    fn table(&self) -> RwLockReadGuard<'_, Table> {
-        self.state.table.read().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn table_mut(&self) -> RwLockWriteGuard<'_, Table> {
-        self.state.table.write().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

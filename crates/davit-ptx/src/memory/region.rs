@@ -66,8 +66,8 @@ unsafe impl Send for Region {}
 unsafe impl Sync for Region {}
 
 impl Region {
-    /// A region of zeros, whose storage is padded to a multiple of 16 bytes. It is at addresses that are aligned to 16 at least. Without any, it is at the
-    /// address of its storage, where the host reaches it too.
+    /// A region of zeros, whose storage is padded to a multiple of 16 bytes. `place` is aligned to 16 at
+    /// least. Without one, the region is at the address of its storage, where the host reaches it too.
     pub fn zeroed(
         place: Option<(u64, Arc<Reservation>)>,
         bytes: u64,

@@ -10,7 +10,6 @@ use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 
 use davit_access::{Access, AccessKind, Order, Space};
 
-use super::grid::lock;
 use super::processor::{Processor, Result};
 use super::span::{Request, Span, Surroundings};
 use super::warp::Group;
@@ -19,6 +18,7 @@ use crate::cpu;
 use crate::math::Operation;
 use crate::math::integer::IntegerOp;
 use crate::registers::{Class, LANES, Mask, Registers, blend, each, lanes};
+use crate::types::Type;
 
 /// Evaluates `$body` with `$Atomic` as the atomic type of that many bytes.
 macro_rules! sized {
@@ -144,23 +144,48 @@ impl Processor<'_, '_> {
         Ok((signs >> 63 == 0 && is_aligned).then_some((span, pattern)))
     }
 
+    /// A load if `kind` is `Read`, and else a store.
     #[inline(always)]
-    pub fn load(
+    pub fn access(
         &mut self,
+        kind: AccessKind,
         group: &Group,
         registers: Registers,
         op: &Op,
         memory: &Memory,
         mask: Mask,
     ) -> Result<()> {
-        let (ty, kind) = (memory.ty, AccessKind::Read);
         let mut addresses = addresses(registers, op, memory);
-        let Some((span, pattern)) = self.common_span(group, &mut addresses, memory, kind, mask)?
-        else {
+        let Some(found) = self.common_span(group, &mut addresses, memory, kind, mask)? else {
             return self.access_by_lane(group, registers, op, memory, mask);
         };
+        // SAFETY: the span was found for these addresses and this kind of access.
+        unsafe {
+            match kind {
+                AccessKind::Read => self.load(found, &addresses, registers, op, memory.ty, mask),
+                _ => self.store(found, &addresses, registers, op, memory.ty, mask),
+            }
+        }
+        if self.grid.launch.sink.is_some() {
+            self.report_all(group, &found.0, &addresses, memory, kind, mask);
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    /// The span holds the aligned access of every lane.
+    #[inline(always)]
+    unsafe fn load(
+        &mut self,
+        (span, pattern): (Span, Pattern),
+        addresses: &[u64; LANES],
+        registers: Registers,
+        op: &Op,
+        ty: Type,
+        mask: Mask,
+    ) {
         let first = span.pointer(addresses[0], 0);
-        // SAFETY: the span holds the aligned access of every lane.
+        // SAFETY: the caller's promise.
         unsafe {
             match (pattern, ty.bytes(), op.result.class()) {
                 (Pattern::Uniform, ..) if span.space == Some(Space::Private) => {
@@ -182,7 +207,7 @@ impl Processor<'_, '_> {
                     registers.result_row(op.result).cast::<[u32; LANES]>().write(*first.cast());
                 }
                 (_, bytes, _) => {
-                    let pointers = span.pointers(&addresses);
+                    let pointers = span.pointers(addresses);
                     let get = |lane: usize, bytes| read(pointers[lane], bytes, Relaxed);
                     let values = match bytes {
                         8 => each(|lane| get(lane, 8)),
@@ -193,29 +218,22 @@ impl Processor<'_, '_> {
                 }
             }
         }
-        if self.grid.launch.sink.is_some() {
-            self.report_all(group, &span, &addresses, memory, kind, mask);
-        }
-        Ok(())
     }
 
+    /// # Safety
+    /// The span holds the aligned access of every lane, and is not read-only.
     #[inline(always)]
-    pub fn store(
+    unsafe fn store(
         &mut self,
-        group: &Group,
+        (span, pattern): (Span, Pattern),
+        addresses: &[u64; LANES],
         registers: Registers,
         op: &Op,
-        memory: &Memory,
+        ty: Type,
         mask: Mask,
-    ) -> Result<()> {
-        let (ty, kind) = (memory.ty, AccessKind::Write);
-        let mut addresses = addresses(registers, op, memory);
-        let Some((span, pattern)) = self.common_span(group, &mut addresses, memory, kind, mask)?
-        else {
-            return self.access_by_lane(group, registers, op, memory, mask);
-        };
+    ) {
         let (first, values) = (span.pointer(addresses[0], 0), registers.get_all(op.operands[1]));
-        // SAFETY: the span holds the aligned access of every lane, and is not read-only.
+        // SAFETY: the caller's promise.
         unsafe {
             match (pattern, ty.bytes(), mask) {
                 (Pattern::Uniform, ..) if span.space == Some(Space::Private) => {
@@ -226,16 +244,12 @@ impl Processor<'_, '_> {
                     *first.cast() = each(|it| values[it] as u32)
                 }
                 (_, bytes, _) => {
-                    let pointers = span.pointers(&addresses);
+                    let pointers = span.pointers(addresses);
                     lanes(mask)
                         .for_each(|lane| write(pointers[lane], bytes, values[lane], Relaxed));
                 }
             }
         }
-        if self.grid.launch.sink.is_some() {
-            self.report_all(group, &span, &addresses, memory, kind, mask);
-        }
-        Ok(())
     }
 
     /// Does any load, store or atomic operation.
@@ -250,7 +264,7 @@ impl Processor<'_, '_> {
     ) -> Result<()> {
         let grid = self.grid;
         let is_ordered = memory.atomicity.is_some() && grid.launch.sink.is_some();
-        let _order = is_ordered.then(|| lock(&grid.atomic_order));
+        let _order = is_ordered.then(|| grid.atomic_order.lock());
         let (ty, bytes) = (memory.ty, memory.ty.bytes());
         let truncated = |value: u64| value & u64::MAX >> (64 - 8 * bytes);
         let is_relaxed = memory.atomicity.is_none_or(|it| it.order == Order::Relaxed);

@@ -24,7 +24,7 @@ impl Processor<'_, '_> {
     pub fn join_barrier(&mut self, group: Group, number: u32) -> Result<()> {
         if number as usize >= BARRIERS {
             let kind = FaultKind::BadOperand { what: "barrier number", value: number.into() };
-            return Err(self.fault(&group, group.lanes.trailing_zeros() as usize, kind));
+            return Err(self.fault(&group, group.first_lane(), kind));
         }
         self.warp.add(Group { wait: Wait::Gathering(number), ..group });
         self.arrive_if_gathered()
@@ -43,7 +43,7 @@ impl Processor<'_, '_> {
         for index in 0..self.warp.groups.len() {
             let group = self.warp.groups[index];
             let (op, registers) = (self.warp.op(&group), self.warp.registers(group.frame));
-            let lane = group.lanes.trailing_zeros() as usize;
+            let lane = group.first_lane();
             barrier.expected = registers.get(op.operands[1], lane) as u32;
             if !barrier.expected.is_multiple_of(LANES as u32) {
                 let (what, value) = ("count of threads at a barrier", barrier.expected.into());
@@ -149,7 +149,7 @@ impl Block<'_> {
         });
         if let Some((absent, has_exited)) = elsewhere.chain(exited).next() {
             let kind = FaultKind::DivergentBarrier { barrier, absent, has_exited };
-            let lane = group.lanes.trailing_zeros() as usize;
+            let lane = group.first_lane();
             grid.add_finding(site, self.team.number, &|| {
                 self.team.fault(grid, first, lane, kind.clone())
             });

@@ -14,7 +14,7 @@ const CALL_BYTES: u32 = 16;
 impl<'l> Processor<'_, 'l> {
     /// Calls, for some lanes, the function of that index.
     pub fn call(&mut self, group: Group, call: &Call, callee: usize) -> Result<()> {
-        let (program, lane) = (self.grid.program, group.lanes.trailing_zeros() as usize);
+        let (program, lane) = (self.grid.program, group.first_lane());
         let symbol = &program.symbols.functions[callee];
         let bad_call = |this: &Self| {
             let address = program.symbols.address(Symbol::Function(callee), true).unwrap_or(0);

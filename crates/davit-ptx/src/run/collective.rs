@@ -8,7 +8,7 @@ use super::processor::Processor;
 use super::warp::{Group, Wait};
 use crate::code::{Collective, Control, Kind};
 use crate::math::integer;
-use crate::registers::{LANES, Mask, Operand, blend, each, lanes};
+use crate::registers::{LANES, Mask, Operand, blend, each, lanes, lanes_with};
 
 impl Processor<'_, '_> {
     /// Makes a group, whose lanes all name these members, wait for them.
@@ -24,18 +24,18 @@ impl Processor<'_, '_> {
         {
             let is_present = |it: &Group| it.wait == wait && it.lanes & present != 0;
             let mut values = [0; LANES];
-            for pass in [Pass::Gather, Pass::Give] {
-                for index in 0..self.warp.groups.len() {
-                    let group = self.warp.groups[index];
-                    match pass {
-                        _ if !is_present(&group) => {}
-                        Pass::Gather => {
-                            let operand = self.warp.op(&group).operands[0];
-                            let own = self.warp.registers(group.frame).get_all(operand);
-                            blend(&mut values, &own, group.lanes);
-                        }
-                        Pass::Give => self.give_results(&group, kind, present, &values),
-                    }
+            for index in 0..self.warp.groups.len() {
+                let group = self.warp.groups[index];
+                if is_present(&group) {
+                    let operand = self.warp.op(&group).operands[0];
+                    let own = self.warp.registers(group.frame).get_all(operand);
+                    blend(&mut values, &own, group.lanes);
+                }
+            }
+            for index in 0..self.warp.groups.len() {
+                let group = self.warp.groups[index];
+                if is_present(&group) {
+                    self.give_results(&group, kind, present, &values);
                 }
             }
             // Only `bar.warp.sync` orders accesses to memory.
@@ -78,9 +78,7 @@ impl Processor<'_, '_> {
     ) {
         use Collective::*;
         let (op, registers) = (self.warp.op(group), self.warp.registers(group.frame));
-        let having = |value| {
-            (0..LANES).fold(0, |all, it| all | Mask::from(values[it] == value) << it) & present
-        };
+        let having = |value| lanes_with(values, value) & present;
         let first = values[present.trailing_zeros() as usize % LANES];
         let mut flags: Mask = 0;
         let results = match kind {
@@ -114,12 +112,6 @@ impl Processor<'_, '_> {
             registers.set_predicate(predicate, flags, group.lanes);
         }
     }
-}
-
-#[derive(Clone, Copy)]
-enum Pass {
-    Gather,
-    Give,
 }
 
 /// The lane that a shuffle reads, if that is in range.

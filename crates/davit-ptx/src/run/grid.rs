@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use davit_access::Site;
+use davit_process::lock::{Mutex, Rank};
 
 use crate::code::Function;
 use crate::fault::{Fault, LaunchError};
@@ -82,10 +82,6 @@ pub fn mix(value: u64) -> u64 {
     value ^ value >> 31
 }
 
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl<'l> Grid<'l> {
     pub fn new(
         program: &'l Program,
@@ -123,13 +119,13 @@ impl<'l> Grid<'l> {
             thread_ids: thread_ids.collect(),
             stack_limit: kernel.frame_bytes + launch.stack_bytes,
             workers,
-            atomic_order: Mutex::new(()),
+            atomic_order: Mutex::new(Rank::AtomicOrder, ()),
             blocks,
             next_block: 0.into(),
             extra_blocks: 0.into(),
             changes: 0.into(),
             has_failed: false.into(),
-            outcome: Mutex::new(outcome),
+            outcome: Mutex::leaf(outcome),
         }
     }
 
@@ -174,7 +170,7 @@ impl<'l> Grid<'l> {
 
     /// Records a worker's state, and tells whether the whole device is now stalled for good.
     pub fn set_state(&self, worker: usize, state: WorkerState) -> bool {
-        let states = &mut lock(&self.outcome).workers;
+        let states = &mut self.outcome.lock().workers;
         states[worker] = state;
         let is_alone = self.device.launches_ended() + 1 == self.device.launches_begun();
         let stalled = WorkerState::Stalled(self.epoch());
@@ -189,25 +185,24 @@ impl<'l> Grid<'l> {
     }
 
     pub fn fail(&self, error: LaunchError) {
-        lock(&self.outcome).error.get_or_insert(error);
+        self.outcome.lock().error.get_or_insert(error);
         self.has_failed.store(true, Relaxed);
     }
 
     pub fn add_finding(&self, site: Site, block: u64, finding: &dyn Fn() -> Fault) {
-        let findings = &mut lock(&self.outcome).findings;
+        let findings = &mut self.outcome.lock().findings;
         if findings.get(&site).is_none_or(|(lowest, _)| block < *lowest) {
             findings.insert(site, (block, finding()));
         }
     }
 
     pub fn add_steps(&self, steps: u64) {
-        lock(&self.outcome).steps += steps;
+        self.outcome.lock().steps += steps;
     }
 
     pub fn into_outcome(self) -> Result<Report, LaunchError> {
-        let Outcome { error, findings, steps, .. } =
-            self.outcome.into_inner().unwrap_or_else(PoisonError::into_inner);
-        let findings = findings.into_values().map(|(_, finding)| finding).collect();
-        error.map_or(Ok(Report { steps, findings }), Err)
+        let Outcome { error, findings, steps, .. } = &mut *self.outcome.lock();
+        let findings = std::mem::take(findings).into_values().map(|(_, finding)| finding).collect();
+        error.take().map_or(Ok(Report { steps: *steps, findings }), Err)
     }
 }

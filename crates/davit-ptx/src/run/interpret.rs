@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{Ordering, fence};
 
-use davit_access::Event;
+use davit_access::{AccessKind, Event};
 
 use super::processor::{Processor, Result};
 use super::warp::Group;
@@ -66,11 +66,15 @@ impl Processor<'_, '_> {
                     match op.kind {
                         Kind::Load(_) => self.vectorized(
                             #[inline(always)]
-                            |this| this.load(group, registers, op, memory, mask),
+                            |this| {
+                                this.access(AccessKind::Read, group, registers, op, memory, mask)
+                            },
                         )?,
                         Kind::Store(_) => self.vectorized(
                             #[inline(always)]
-                            |this| this.store(group, registers, op, memory, mask),
+                            |this| {
+                                this.access(AccessKind::Write, group, registers, op, memory, mask)
+                            },
                         )?,
                         _ => self.access_by_lane(group, registers, op, memory, mask)?,
                     }

@@ -4,7 +4,6 @@ use std::sync::atomic::Ordering;
 
 use davit_access::{AccessKind, Event};
 
-use super::grid::lock;
 use super::processor::{Processor, Result};
 use super::span::Request;
 use super::warp::Group;
@@ -48,7 +47,7 @@ impl Processor<'_, '_> {
             }
             Library::Malloc => {
                 // The lock keeps this from being reported before the `free` that made room for it.
-                let _order = lock(&grid.atomic_order);
+                let _order = grid.atomic_order.lock();
                 let address = grid.device.add(first, 16, Origin::Heap, false).unwrap_or(0);
                 if address != 0 {
                     self.report(Event::Allocate { thread, address, bytes: first, site });
@@ -57,7 +56,7 @@ impl Processor<'_, '_> {
             }
             Library::Free if first == 0 => 0,
             Library::Free => {
-                let _order = lock(&grid.atomic_order);
+                let _order = grid.atomic_order.lock();
                 let Ok(region) = grid.device.remove(first, |it| *it == Origin::Heap) else {
                     return Err(self.fault(group, lane, FaultKind::BadFree { address: first }));
                 };

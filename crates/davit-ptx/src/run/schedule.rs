@@ -66,7 +66,7 @@ impl<'l> Block<'l> {
             })
         });
         let (_, cause, place) = groups.min_by_key(|(rank, ..)| *rank)?;
-        let lane = place.2.lanes.trailing_zeros() as usize;
+        let lane = place.2.first_lane();
         Some(Box::new(self.team.fault(grid, place, lane, FaultKind::Deadlock(cause))))
     }
 }

@@ -4,7 +4,7 @@ use super::processor::{Processor, Result};
 use super::warp::Group;
 use crate::code::Control;
 use crate::fault::FaultKind;
-use crate::registers::{LANES, Mask, Operand, lanes};
+use crate::registers::{Mask, Operand, lanes, lanes_with};
 
 impl Processor<'_, '_> {
     /// Runs the warp until its time is up or no lane wants to run. Gives the lanes that ran.
@@ -32,9 +32,7 @@ impl Processor<'_, '_> {
     fn control(&mut self, group: Group, control: Control) -> Result<()> {
         let function = self.warp.frames[group.frame].function;
         let [first, .., last] = self.warp.op(&group).operands;
-        let fault = |this: &Self, part: Group, kind| {
-            this.fault(&part, part.lanes.trailing_zeros() as usize, kind)
-        };
+        let fault = |this: &Self, part: Group, kind| this.fault(&part, part.first_lane(), kind);
         match control {
             Control::Trap => Err(fault(self, group, FaultKind::Trap)),
             Control::Return => {
@@ -99,8 +97,7 @@ impl Processor<'_, '_> {
         }
         let (values, mut rest) = (registers.get_all(operand), group.lanes);
         while let Some(lane) = lanes(rest).next() {
-            let same =
-                (0..LANES).fold(0, |all, it| all | Mask::from(values[it] == values[lane]) << it);
+            let same = lanes_with(&values, values[lane]);
             each_part(self, Group { lanes: rest & same, ..group }, values[lane])?;
             rest &= !same;
         }

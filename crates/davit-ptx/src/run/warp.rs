@@ -30,6 +30,12 @@ pub struct Group {
     pub wait: Wait,
 }
 
+impl Group {
+    pub fn first_lane(&self) -> usize {
+        self.lanes.trailing_zeros() as usize
+    }
+}
+
 pub struct Frame<'l> {
     pub function: &'l Function,
     /// At least as many as the function needs. They are not cleared between uses.
