@@ -161,6 +161,8 @@ static inline DAVIT_GLOBAL void *davit_malloc(uint64_t bytes) {
 static inline void davit_free(DAVIT_GLOBAL void *memory) {
   davit_rpc_port port = davit_rpc_open(DAVIT_RPC_FREE);
   davit_rpc_send_words(&port, (uint64_t)memory, 0, 0);
+  /* Or else a later malloc, on another port, could be served first and find no memory. */
+  davit_rpc_await(&port);
   davit_rpc_close(&port);
 }
 

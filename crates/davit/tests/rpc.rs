@@ -276,3 +276,24 @@ fn a_callback_cannot_wait_for_the_host_function_that_waits_for_its_kernel() {
     let refusals = waits.iter().filter_map(|wait| wait.as_ref().err().map(davit::Error::kind));
     assert_eq!(Vec::from_iter(refusals), [ErrorKind::Deadlock]);
 }
+
+/// Otherwise a later `malloc` on another port could be served first, and find no memory.
+#[test]
+fn a_kernel_waits_for_its_free() {
+    const FREE: u32 = 0x6300_0000 + 11;
+    static FREES: AtomicU32 = AtomicU32::new(0);
+    cpu(0).platform().register_rpc_callback(|port| {
+        if port.opcode() == FREE {
+            // Gives a kernel that does not wait the time to get ahead.
+            std::thread::sleep(std::time::Duration::from_millis(20));
+            FREES.fetch_add(1, Ordering::SeqCst);
+        }
+        Ok(Reply::NotMine)
+    });
+    let body = r#"
+        void *memory = davit_malloc(8);
+        uint32_t before = __atomic_load_n((uint32_t *)path, __ATOMIC_SEQ_CST);
+        davit_free(memory);
+        CHECK(__atomic_load_n((uint32_t *)path, __ATOMIC_SEQ_CST) > before);"#;
+    run(&kernel(body), Grid::SINGLE, &Args::new().value(FREES.as_ptr() as u64)).unwrap();
+}
