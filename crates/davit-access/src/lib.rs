@@ -99,6 +99,9 @@ pub struct Access {
     pub kind: AccessKind,
     /// `None` for a plain access.
     pub atomicity: Option<Atomicity>,
+    /// Whether it is a step of an atomic operation that may be meant for only some of the bytes. Such a
+    /// step can be a plain load.
+    pub may_be_narrower: bool,
 }
 
 /// Something that orders accesses, or that begins or ends the life of storage.

@@ -20,6 +20,8 @@ pub enum Counter {
     Regions,
     /// Those whose accesses were inspected.
     Watched,
+    /// Those that ran on the software GPU.
+    Emulated,
     /// Constructs and allocations.
     DataOperations,
     /// Not 0 under `unified_shared_memory`.
@@ -41,16 +43,72 @@ pub struct Frame {
     pub offset: usize,
 }
 
-/// Where the program did something.
+/// A place in the source, for code that has no debug information in a file.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct SourceLine {
+    /// The symbol of the function.
+    pub function: Option<String>,
+    /// The file's path.
+    pub file: String,
+    /// From 1.
+    pub line: u32,
+    /// From 1, or 0 if it is not known.
+    pub column: u32,
+}
+
+/// A thread of a region.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Actor {
+    /// The number of its team.
+    pub team: u64,
+    /// Its number in the team.
+    pub thread: u32,
+}
+
+/// An access by device code, or whatever else it did wrong.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct DeviceAccess {
+    /// Where.
+    pub origin: Origin,
+    /// By whom, if that is known.
+    pub actor: Option<Actor>,
+}
+
+/// Who shares device storage that is neither a mapping nor a result of `omp_target_alloc`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Sharing {
+    /// It is a variable of the image, or comes from `malloc` in a region.
+    Device,
+    /// A team's shared memory.
+    Team,
+    /// One thread's stack.
+    Thread,
+}
+
+/// Such storage.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Unmapped {
+    /// Who shares it.
+    pub sharing: Sharing,
+    /// Its symbol, which the compiler may have made up.
+    pub symbol: Option<String>,
+    /// Its size, or 0 if that is not known.
+    pub bytes: usize,
+}
+
+/// Where the program did something.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[allow(missing_docs, reason = "each variant describes its fields")]
 pub enum Origin {
     /// The program does not say.
+    #[default]
     Unknown,
     /// A directive, in the file that `object` was built from.
     Construct { file: String, line: u32, column: u32, object: String },
     /// A stack, innermost frame first.
     Code { frames: Vec<Frame> },
+    /// A stack of the software GPU, innermost first.
+    Lines { lines: Vec<SourceLine> },
 }
 
 /// What went wrong. Offsets count bytes from the start of the subject.
@@ -64,6 +122,8 @@ pub enum Fault {
     WrongDevice { owner: usize, is_write: bool },
     /// An access or a copy went outside the subject.
     OutOfBounds { offset: isize, is_write: bool },
+    /// An access went outside storage that the host knows nothing of, or came after its end.
+    Overrun { storage: Unmapped, offset: isize, is_write: bool, is_freed: bool },
     /// The subject had ended.
     UseAfterUnmap { is_write: bool },
     /// The host dereferenced a device address.
@@ -92,6 +152,12 @@ pub enum Fault {
     BadCopy { address: usize },
     /// Device code ended by a signal.
     Crash { signal: i32, address: Option<usize> },
+    /// The software GPU stopped at something that a GPU would stop at.
+    Trap { message: String },
+    /// A thread of the team is not at the barrier: it has ended, or is at another.
+    DivergentBarrier { absent: u32, has_exited: bool },
+    /// No thread can go on. One of them waits in this way.
+    Deadlock { waits_in_a_loop: bool },
     /// The runtime refused a construct.
     Refused { message: String },
 }
@@ -167,6 +233,8 @@ pub struct Record {
     pub kernel: Option<String>,
     /// The access or the call at fault.
     pub access: Origin,
+    /// The thread of the region that made it.
+    pub actor: Option<Actor>,
 }
 
 /// The contents of a journal.

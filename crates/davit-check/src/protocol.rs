@@ -9,10 +9,11 @@ use std::ffi::CString;
 use std::io::{self, Read, Write};
 use std::ops::Range;
 
+use davit_hal::{Grid, Symbol, SymbolKind};
 use davit_omp::Convention;
 use serde::{Deserialize, Serialize, Serializer};
 
-use crate::findings::{Fault, Frame};
+use crate::findings::{DeviceAccess, Fault};
 
 /// The unit in which memory is protected.
 pub const PAGE: usize = 4096;
@@ -20,6 +21,8 @@ pub const PAGE: usize = 4096;
 pub const RED_ZONE: usize = 32;
 /// A mapping up to this size is compared with the host at every launch that can reach it.
 pub const ALWAYS_COMPARED: usize = 16 << 10;
+/// The CPU devices, and the software GPU.
+pub(crate) const MAX_DEVICES: usize = 65;
 /// The addresses of one device's memory.
 pub(crate) const DEVICE_SPAN: usize = 1 << 39;
 /// Memory that the host and the devices all reach. Like device memory, which follows it, it is far
@@ -32,6 +35,11 @@ const MAX_MESSAGE_BYTES: usize = 4 << 30;
 /// The addresses of the memory of the device with this index.
 pub fn memory_of(device: usize) -> Range<usize> {
     SHARED.end + device * DEVICE_SPAN..SHARED.end + (device + 1) * DEVICE_SPAN
+}
+
+/// Whether an address is in the memory of some device.
+pub fn is_device_address(address: usize) -> bool {
+    (SHARED.end..memory_of(MAX_DEVICES).start).contains(&address)
 }
 
 /// The other end of a transfer.
@@ -78,16 +86,28 @@ pub struct Call {
     pub passing: Passing,
 }
 
+impl Call {
+    /// The shape of the launch.
+    pub fn grid(&self) -> Grid {
+        let (&[groups, size], &[shared]) = self.grid.as_chunks::<3>() else { return Grid::SINGLE };
+        Grid::new(groups.map(|n| n as u32), size.map(|n| n as u32)).with_shared_bytes(shared)
+    }
+}
+
 /// From the program. Only those that say so are answered.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 #[allow(missing_docs, reason = "each variant describes its fields")]
 pub enum Request<'a> {
+    /// Makes the device a software GPU. It comes first, if at all.
+    Emulate,
+    /// Sets the size of a software GPU's heap, or else of each thread's stack.
+    Limit { is_heap: bool, bytes: usize },
     /// Makes pages readable and writable.
     Open { pages: Range<usize> },
     /// Discards pages, and makes them `PROT_NONE`.
     Close { pages: Range<usize> },
     /// Attaches a System V segment of the memory that all share.
-    Share { segment: i32, address: usize },
+    Share { segment: i32, range: Range<usize> },
     /// Starts a block in pages that have had `Open`. A guarded one has those pages to itself.
     Allocate { range: Range<usize>, is_guarded: bool },
     /// The range, which ends a block or is an image's variable, is a copy of host storage.
@@ -132,7 +152,7 @@ pub enum Request<'a> {
     Sync,
 }
 
-/// From the worker. The last three can come in place of any other.
+/// From the worker. The last four can come in place of any other.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 #[allow(missing_docs, reason = "each variant describes its fields")]
 pub enum Reply<'a> {
@@ -151,19 +171,27 @@ pub enum Reply<'a> {
     Refused { message: String },
     /// Device code crashed, and the worker is gone.
     Crashed { reports: Vec<FaultReport>, crash: Crash },
+    /// Device code cannot go on after the last of these, and the worker is gone.
+    Stopped { reports: Vec<FaultReport> },
     /// Device code called `exit`.
     Exited { status: i32 },
 }
 
-/// A mistake that the worker saw and survived.
+impl From<Symbol> for Reply<'_> {
+    fn from(Symbol { kind, address, bytes, is_read_only, .. }: Symbol) -> Self {
+        Self::Symbol { address, bytes, is_function: kind == SymbolKind::Function, is_read_only }
+    }
+}
+
+/// A mistake that the worker saw.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct FaultReport {
-    /// The address of the block concerned.
-    pub block: usize,
+    /// The address of the block concerned, if there is one.
+    pub block: Option<usize>,
     /// What is wrong.
     pub fault: Fault,
-    /// The stack of the access, if it was caught in the act.
-    pub frames: Vec<Frame>,
+    /// The access, if it was caught in the act.
+    pub access: DeviceAccess,
 }
 
 /// How device code crashed.
@@ -179,8 +207,8 @@ pub struct Crash {
     pub registers: Vec<usize>,
     /// The likeliest pointer in device memory to have led there.
     pub stored: Option<StoredPointer>,
-    /// The stack.
-    pub frames: Vec<Frame>,
+    /// Where it crashed.
+    pub access: DeviceAccess,
 }
 
 /// A pointer that is stored in device memory.
@@ -283,6 +311,7 @@ mod tests {
     use std::os::unix::net::UnixStream;
 
     use super::*;
+    use crate::findings::{Frame, Origin};
 
     #[test]
     fn messages_cross_a_plain_socket() {
@@ -296,7 +325,9 @@ mod tests {
 
         let frames = vec![Frame { object: "é".into(), offset: 7 }];
         let fault = Fault::OutOfBounds { offset: -4, is_write: true };
-        let reply = Reply::Done { reports: vec![FaultReport { block: 9, fault, frames }], cost: 3 };
+        let access = DeviceAccess { origin: Origin::Code { frames }, actor: None };
+        let reports = vec![FaultReport { block: Some(9), fault, access }];
+        let reply = Reply::Done { reports, cost: 3 };
         worker.post(&reply).unwrap();
         drop(worker);
         assert_eq!(program.receive::<Reply>().unwrap(), reply);

@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{env, fmt, io};
 
 use anyhow::{Result, ensure};
-use davit_process::setting::{DAVIT_BIND_DEVICE, OMP_DEFAULT_DEVICE};
+use davit_process::setting::{DAVIT_BIND_DEVICE, DAVIT_EMULATE, OMP_DEFAULT_DEVICE};
 
 use crate::executable::{check_runtime_version, locate};
 use crate::libraries::{self, AUDIT, SUPPRESSIONS};
@@ -33,6 +33,9 @@ pub struct Program {
     /// Give each MPI rank on a node a default device of its own
     #[arg(long)]
     bind_device: bool,
+    /// Run NVIDIA device code on the software GPU
+    #[arg(long)]
+    emulate: bool,
     /// The program, then its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     words: Vec<OsString>,
@@ -80,6 +83,9 @@ impl Program {
         if self.bind_device {
             // The runtime replaces the 0 when it sees which devices the program has code for.
             command.env(DAVIT_BIND_DEVICE.name, "1").env(OMP_DEFAULT_DEVICE.name, "0");
+        }
+        if self.emulate {
+            command.env(DAVIT_EMULATE.name, "1");
         }
         keep_inherited_sigpipe(&mut command);
         Ok(command)

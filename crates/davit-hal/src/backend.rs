@@ -34,9 +34,15 @@ pub trait Device: Any + Send + Sync {
         self.info().memory_bytes
     }
 
-    /// Whether its host code runs in another process, which also holds its memory. Its addresses
-    /// then mean nothing here, though its platform [runs host code](Capabilities::runs_host_code).
+    /// Whether its code runs in another process, which also holds its memory. Its addresses then mean
+    /// nothing here, even if its platform [runs host code](Capabilities::runs_host_code). The tool
+    /// that keeps it so wants each launch from the thread that it is for, and not from a queue's.
     fn is_isolated(&self) -> bool {
+        false
+    }
+
+    /// Whether it should be used only for a module that has no host code.
+    fn is_last_resort(&self) -> bool {
         false
     }
 
@@ -76,6 +82,14 @@ pub trait Device: Any + Send + Sync {
     /// # Safety
     /// The host address is that of a registered range, which no work still uses.
     unsafe fn unregister_host(&self, address: usize) -> Result<()>;
+
+    /// Lets kernels follow any pointer of the host process, if they can be made to. Says whether they can.
+    ///
+    /// # Safety
+    /// From now on kernels are sound on the host's memory too.
+    unsafe fn open_host_memory(&self) -> bool {
+        self.info().reaches_host_memory
+    }
 
     /// Whether either side of an `OnDevice` copy given to this device may be `peer`'s memory.
     fn reaches(&self, peer: &dyn Device) -> bool;

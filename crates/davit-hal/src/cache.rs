@@ -1,5 +1,5 @@
-//! What is kept in the cache folder between runs: the programs that drivers have built, and
-//! CPU images for debuggers.
+//! What is kept in the cache folder between runs: the programs that drivers and compilers have
+//! built, and CPU images for debuggers.
 //!
 //! An entry holds its whole key, so two programs are never confused, and a checksum, since drivers
 //! trust the binaries that they are given. It appears by a rename. Whatever goes wrong here costs
@@ -63,6 +63,38 @@ pub(crate) fn load_or_build<P>(
     loaded.or(built).map_or_else(build, Ok)
 }
 
+/// Gives the cached result for a key, or else builds and keeps it. Of the processes that ask at once,
+/// one builds and the others wait for it.
+pub(crate) fn built_once(
+    key: &[&[u8]],
+    build: impl FnOnce() -> Result<Vec<u8>>,
+) -> Result<Vec<u8>> {
+    let Some(folder) = private_folder("programs") else { return build() };
+    let entry = Entry::new(&folder, key);
+    if let Some(found) = entry.read() {
+        return Ok(found);
+    }
+    // Where files cannot be locked each process builds, which is only slower.
+    let lock = make_folder(&folder).and_then(|()| {
+        let lock = File::options()
+            .append(true)
+            .create(true)
+            .mode(0o600)
+            .open(entry.path.with_extension("lock"))?;
+        lock.lock().map(|()| lock)
+    });
+    let outcome = entry
+        .read()
+        .map_or_else(|| build().inspect(|built| _ = entry.write(|| Ok(built.clone()))), Ok);
+    // Closing it would not do, if another thread has forked meanwhile.
+    let _ = lock.and_then(|lock| lock.unlock());
+    outcome
+}
+
+fn make_folder(folder: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)
+}
+
 fn hash(bytes: &[u8]) -> u64 {
     let mut hasher = DefaultHasher::new();
     hasher.write(bytes);
@@ -112,7 +144,7 @@ fn publish(
     content: impl FnOnce() -> io::Result<Vec<u8>>,
 ) -> io::Result<()> {
     static WRITES: AtomicU64 = AtomicU64::new(0);
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    make_folder(folder)?;
     let writer = format!("{}-{}", std::process::id(), WRITES.fetch_add(1, Ordering::Relaxed));
     let staging = path.with_extension(writer);
     let mut file = File::options().write(true).create_new(true).mode(0o700).open(&staging)?;

@@ -13,6 +13,8 @@ pub struct Capabilities {
     /// Whether its images are shared objects for the host's processor, so that a kernel is a plain
     /// function and device memory is host memory. Otherwise kernels run on a grid.
     pub runs_host_code: bool,
+    /// Whether its device is davit's software GPU, and so an [`Emulator`](crate::emulator::Emulator).
+    pub is_software_gpu: bool,
     /// Whether its images are SPIR-V, which the driver compiles.
     pub compiles_spirv: bool,
     /// Whether the driver tears itself down in an exit handler that it registers when it is opened.
@@ -60,6 +62,7 @@ impl Capabilities {
     pub const GPU: Self = Self {
         image_target: "GPUs",
         runs_host_code: false,
+        is_software_gpu: false,
         compiles_spirv: false,
         ends_in_exit_handler: true,
         reports_leaks_at_exit: false,

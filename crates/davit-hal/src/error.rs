@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use davit_process::setting::Unreadable;
+
 /// The result of anything in davit that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -83,3 +85,11 @@ impl fmt::Display for Error {
 }
 
 impl std::error::Error for Error {}
+
+/// A library reports a bad setting to its caller, and does not end the program.
+#[doc(hidden)]
+impl From<Unreadable> for Error {
+    fn from(mistake: Unreadable) -> Self {
+        Self::new(ErrorKind::InvalidArgument, format!("{mistake}; {}", mistake.help()))
+    }
+}

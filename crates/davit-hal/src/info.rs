@@ -14,6 +14,8 @@ pub enum Backend {
     LevelZero,
     /// OpenCL.
     OpenCl,
+    /// davit's software GPU, which runs NVIDIA's device code on the CPU.
+    Emulator,
 }
 
 impl Backend {
@@ -25,6 +27,7 @@ impl Backend {
             Self::Hip => "hip",
             Self::LevelZero => "level-zero",
             Self::OpenCl => "opencl",
+            Self::Emulator => "emulator",
         }
     }
 }

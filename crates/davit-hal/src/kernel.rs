@@ -1,6 +1,7 @@
 //! A kernel, and the arguments that it is launched with.
 
 use std::any::Any;
+use std::ops::Range;
 
 use crate::Result;
 
@@ -37,4 +38,26 @@ pub enum Arguments<'a> {
     /// One 8-byte integer or address for each parameter. On the CPU device, a plain function (one
     /// that `DAVIT_KERNEL` did not define) is called once with these, whatever the grid.
     Words(&'a [u64]),
+}
+
+impl Arguments<'_> {
+    /// Says why they do not fit parameters that have these ranges of an argument block.
+    pub(crate) fn mismatch(self, parameters: &[Range<usize>]) -> Option<String> {
+        let needed = parameters.iter().map(|parameter| parameter.end).max().unwrap_or(0);
+        Some(match self {
+            // A C struct of the parameters may end in padding, up to their largest alignment.
+            Self::Block(block)
+                if !(needed..=needed.next_multiple_of(16)).contains(&block.len()) =>
+            {
+                format!("its parameters take {needed} bytes, and {} were given", block.len())
+            }
+            Self::Words(words) if words.len() != parameters.len() => {
+                format!("it has {} parameters, and {} were given", parameters.len(), words.len())
+            }
+            Self::Words(_) if parameters.iter().any(|parameter| parameter.len() > 8) => {
+                "a parameter is larger than a word, so the arguments must be a block".into()
+            }
+            _ => return None,
+        })
+    }
 }

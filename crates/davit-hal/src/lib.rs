@@ -18,9 +18,10 @@
 //!
 //! | Folder | Holds |
 //! |---|---|
-//! | `cpu`, `cuda_hip`, `level_zero`, `opencl` | The backends. Each is listed in [`PLATFORMS`]. |
+//! | `cpu`, `cuda_hip`, `emulator`, `level_zero`, `opencl` | The backends. Each is listed in [`PLATFORMS`]. |
 //! | `spirv_common` | What the last two share. |
 //! | `bindings` | The kit with which a backend opens and declares its driver. |
+//! | `jit` | Having the user's clang compile bitcode. |
 //! | `image` | The readers of device code, by format. |
 //!
 //! System calls go through `libc`. `rustix` was passed over here and in all else that a program loads,
@@ -33,10 +34,12 @@ mod capabilities;
 mod command;
 mod cpu;
 mod cuda_hip;
+pub mod emulator;
 mod error;
 pub mod heap;
 pub mod image;
 mod info;
+mod jit;
 mod kernel;
 mod layer;
 mod level_zero;
@@ -55,6 +58,7 @@ pub use layer::Layer;
 
 /// Every backend, GPUs first. One that is on only when asked for answers `Unavailable` until then.
 pub static PLATFORMS: &[&dyn Platform] = &[
+    &emulator::EmulatorPlatform,
     &cuda_hip::GpuPlatform(Backend::Cuda),
     &cuda_hip::GpuPlatform(Backend::Hip),
     &level_zero::LevelZeroPlatform,

@@ -154,7 +154,7 @@ pub struct Memory {
     /// The type's size. In the first element of a vector, the whole vector's size.
     pub align: u8,
     /// Whether it is part of a 32-bit compare-and-swap loop. Compilers make atomic operations on
-    /// bytes and shorts from those, so the word may reach past the end of the object.
+    /// bytes and shorts from those, so the word may reach past either end of the object.
     pub may_overhang: bool,
     /// A volatile access counts as a relaxed atomic one, as in PTX's memory model.
     pub atomicity: Option<Atomicity>,

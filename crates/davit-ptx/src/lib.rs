@@ -38,7 +38,7 @@
 //!
 //! # Faults
 //!
-//! No kernel can touch host memory that was not registered, whatever it does and whatever other
+//! No kernel can touch host memory that was not registered or opened, whatever it does and whatever other
 //! threads free meanwhile, so launching is safe. Every launch checks global accesses to the byte,
 //! and alignment, stack depth and barriers that can never open. The first [`Fault`] ends the
 //! launch, and leaves the device and the module usable. A checked launch also holds shared and

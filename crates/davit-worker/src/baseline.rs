@@ -54,6 +54,11 @@ impl Baseline {
         self.has_been_transferred
     }
 
+    #[inline]
+    pub fn has_stale_bytes(&self) -> bool {
+        !self.stale.is_empty()
+    }
+
     /// The words that a range covers entirely.
     fn whole_words(range: &Range<usize>, bytes: usize) -> Range<usize> {
         let end = if range.end == bytes { bytes.div_ceil(WORD) } else { range.end / WORD };

@@ -7,6 +7,7 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicU8, Ordering};
 
+use davit_check::findings::Fault;
 use davit_check::protocol::{PAGE, RED_ZONE};
 
 use crate::baseline::Baseline;
@@ -146,8 +147,33 @@ impl Block {
         }
     }
 
+    /// What is wrong with reading the bytes at these offsets.
+    pub fn judge_read(&self, offsets: Range<usize>) -> Option<Fault> {
+        if self.is_unwritten(offsets.clone()) {
+            return Some(Fault::UnwrittenRead { offset: offsets.start });
+        }
+        { offsets }.find(|&at| self.is_stale(at)).map(|offset| Fault::StaleRead { offset })
+    }
+
+    /// Whether no read of it can be wrong.
+    #[inline]
+    pub fn is_above_suspicion(&self) -> bool {
+        self.unwritten.is_empty() && !self.baseline.as_ref().is_some_and(Baseline::has_stale_bytes)
+    }
+
+    /// Notes that a kernel was seen to touch the bytes at these offsets.
+    #[inline]
+    pub fn note_access(&mut self, offsets: Range<usize>, is_write: bool) {
+        self.was_read_last = !is_write;
+        self.may_be_written |= is_write;
+        if let Some(baseline) = self.baseline.as_mut().filter(|it| is_write && it.has_stale_bytes())
+        {
+            baseline.refresh(offsets);
+        }
+    }
+
     /// Whether the host has changed a byte, and the device has not since.
-    pub fn is_stale(&self, offset: usize) -> bool {
+    fn is_stale(&self, offset: usize) -> bool {
         let word = || self.load(offset - offset % WORD);
         self.baseline.as_ref().is_some_and(|baseline| baseline.is_stale(offset, word))
     }

@@ -118,7 +118,7 @@ fn crash(worker: &mut Worker, signal: c_int, address: Option<usize>, code: &Inte
         is_write: code.is_write(),
         stored: address.and_then(|address| worker.memory.likeliest_pointer(address, &registers)),
         registers,
-        frames: images::frames_at(code.instruction()),
+        access: images::access_at(code.instruction()),
     };
     unsafe extern "C" {
         static stdout: *mut libc::FILE;

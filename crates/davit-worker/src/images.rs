@@ -5,9 +5,9 @@ use std::ffi::CString;
 use std::ffi::c_void;
 use std::sync::OnceLock;
 
-use davit::{Arguments, Error, ErrorKind, Grid, Kernel, Program, Result, SymbolKind};
+use davit::{Arguments, Error, ErrorKind, Grid, Kernel, Program, Result};
 use davit_check::device_side::{self, DeviceSide, Request};
-use davit_check::findings::Frame;
+use davit_check::findings::{DeviceAccess, Frame, Origin};
 use davit_check::protocol::{Call, Passing, Reply};
 use davit_check::stack;
 use davit_process::lock::{Mutex, MutexGuard};
@@ -33,20 +33,25 @@ pub(crate) fn is_device_code(address: usize) -> bool {
 
 /// From a signal handler, the interrupted stack up to the worker's own code. An image's number
 /// stands in for its path.
-pub(crate) fn frames_at(instruction: usize) -> Vec<Frame> {
-    let own = stack::locate(frames_at as *const () as usize).map(|frame| frame.object);
+pub(crate) fn access_at(instruction: usize) -> DeviceAccess {
+    let own = stack::locate(access_at as *const () as usize).map(|frame| frame.object);
     let frames = stack::capture_at(instruction).into_iter().filter_map(stack::locate);
     let name = |frame: Frame| match number_of(&frame) {
         Some(number) => Frame { object: number.to_string(), ..frame },
         None => frame,
     };
-    frames.filter(|frame| Some(&frame.object) != own.as_ref()).map(name).collect()
+    let frames = frames.filter(|frame| Some(&frame.object) != own.as_ref()).map(name).collect();
+    DeviceAccess { origin: Origin::Code { frames }, actor: None }
 }
 
 fn device_side() -> Result<&'static DeviceSide> {
     static LENT: OnceLock<Option<&DeviceSide>> = OnceLock::new();
     let absent = || Error::new(ErrorKind::Unavailable, "the worker lacks davit's library");
     LENT.get_or_init(DeviceSide::of_core).ok_or_else(absent)
+}
+
+pub(crate) fn unknown_kernel() -> Error {
+    Error::new(ErrorKind::NotFound, "the kernel is not loaded")
 }
 
 struct Launch<'a> {
@@ -148,29 +153,15 @@ impl Images {
         if let Ok(kernel) = program.kernel(name) {
             self.kernels.insert(symbol.address, (image, kernel));
         }
-        let is_function = symbol.kind == SymbolKind::Function;
-        Reply::Symbol {
-            address: symbol.address,
-            bytes: symbol.bytes,
-            is_function,
-            is_read_only: symbol.is_read_only,
-        }
+        symbol.into()
     }
 
     /// # Safety
     /// The arguments are those that the kernel takes.
     pub unsafe fn run(&self, call: &Call) -> Result<()> {
-        let &Call { kernel, ref grid, teams, threads, thread_limit, trip_count, ref passing } =
-            call;
-        let unknown = || Error::new(ErrorKind::NotFound, "the kernel is not loaded");
-        let (_, kernel) = self.kernels.get(&kernel).ok_or_else(unknown)?;
-        let grid = match grid.as_chunks::<3>() {
-            (&[groups, size], &[shared]) => {
-                Grid::new(groups.map(|n| n as u32), size.map(|n| n as u32))
-                    .with_shared_bytes(shared)
-            }
-            _ => Grid::SINGLE,
-        };
+        let &Call { kernel, teams, threads, thread_limit, trip_count, ref passing, .. } = call;
+        let ((_, kernel), grid) =
+            (self.kernels.get(&kernel).ok_or_else(unknown_kernel)?, call.grid());
         let mut list = vec![0];
         let arguments = match passing {
             Passing::Block { bytes } => Arguments::Block(bytes),

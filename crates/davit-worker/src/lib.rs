@@ -15,6 +15,7 @@
 mod baseline;
 mod block;
 mod faults;
+mod gpu;
 mod heap;
 mod images;
 mod libraries;

@@ -8,7 +8,7 @@ use std::io;
 use std::mem::discriminant;
 use std::ops::Range;
 
-use davit_check::findings::{Fault, Frame};
+use davit_check::findings::{DeviceAccess, Fault};
 use davit_check::protocol::{FaultReport, Route, StoredPointer, implausibility};
 
 use crate::baseline::Baseline;
@@ -35,20 +35,24 @@ pub(crate) struct PendingReports(Vec<FaultReport>);
 impl PendingReports {
     pub fn find(&mut self, block: &Block, like: &Fault) -> Option<&mut Fault> {
         let same = |s: &&mut FaultReport| {
-            s.block == block.range.start && discriminant(&s.fault) == discriminant(like)
+            s.block == Some(block.range.start) && discriminant(&s.fault) == discriminant(like)
         };
         // An array of structs can have a block, and a report, for each element.
         self.0.iter_mut().rev().take(64).find(same).map(|report| &mut report.fault)
     }
 
-    pub fn add(&mut self, block: &Block, fault: Fault, frames: impl FnOnce() -> Vec<Frame>) {
+    pub fn add(&mut self, block: &Block, fault: Fault, access: impl FnOnce() -> DeviceAccess) {
         if self.find(block, &fault).is_none() {
-            self.0.push(FaultReport { block: block.range.start, fault, frames: frames() });
+            self.0.push(FaultReport { block: Some(block.range.start), fault, access: access() });
         }
+    }
+
+    pub fn push(&mut self, report: FaultReport) {
+        self.0.push(report);
     }
 }
 
-fn holder(blocks: &mut BTreeMap<usize, Block>, address: usize) -> Option<&mut Block> {
+pub(crate) fn holder(blocks: &mut BTreeMap<usize, Block>, address: usize) -> Option<&mut Block> {
     let (_, block) = blocks.range_mut(..=address).next_back()?;
     block.range.contains(&address).then_some(block)
 }
@@ -119,13 +123,17 @@ impl Memory {
             return;
         };
         if let Some(offset) = block.take_damage() {
-            self.reports.add(block, Fault::OutOfBounds { offset, is_write: true }, Vec::new);
+            self.reports.add(
+                block,
+                Fault::OutOfBounds { offset, is_write: true },
+                DeviceAccess::default,
+            );
         }
         if !is_spent_scratch(block, &baseline)
             && let Some(offset) =
                 baseline.first_result(block.bytes(), 0..block.range.len(), |_| true)
         {
-            self.reports.add(block, Fault::Discarded { offset }, Vec::new);
+            self.reports.add(block, Fault::Discarded { offset }, DeviceAccess::default);
         }
     }
 
@@ -151,7 +159,7 @@ impl Memory {
             && !is_spent_scratch(block, baseline)
             && let Some(offset) = baseline.first_result(device, offsets.clone(), differs)
         {
-            self.reports.add(block, Fault::Overwritten { offset }, Vec::new);
+            self.reports.add(block, Fault::Overwritten { offset }, DeviceAccess::default);
         }
         block.store(start, data);
         if route == Route::Device {
@@ -198,13 +206,24 @@ impl Memory {
         }
     }
 
+    /// Before a launch that shows every access, clears what need not be looked at.
+    pub fn review_reach(&mut self) {
+        for &address in &self.reach {
+            holder(&mut self.blocks, address).map(Block::review_unwritten);
+        }
+    }
+
     /// Finds the writes out of bounds that were not caught in the act.
     pub fn after_launch(&mut self) {
         for &address in &self.reach {
             let Some(block) = holder(&mut self.blocks, address) else { continue };
             block.may_be_written = true;
             if let Some(offset) = block.take_damage() {
-                self.reports.add(block, Fault::OutOfBounds { offset, is_write: true }, Vec::new);
+                self.reports.add(
+                    block,
+                    Fault::OutOfBounds { offset, is_write: true },
+                    DeviceAccess::default,
+                );
             }
         }
     }
@@ -242,7 +261,7 @@ impl Memory {
 /// Keeps the longest runs, since short ones may be padding.
 fn note_run(reports: &mut PendingReports, block: &Block, run: Range<usize>) {
     let like = Fault::UnwrittenCopy { runs: Vec::new() };
-    reports.add(block, like.clone(), Vec::new);
+    reports.add(block, like.clone(), DeviceAccess::default);
     let Some(Fault::UnwrittenCopy { runs }) = reports.find(block, &like) else { return };
     if runs.len() < RUNS_KEPT {
         runs.push(run);

@@ -6,7 +6,9 @@ use std::io;
 use davit_check::protocol::{Call, Connection, Reply, Request};
 use davit_check::segment::Segment;
 
+use crate::gpu::Gpu;
 use crate::images::Images;
+use crate::memory::Memory;
 use crate::state::{Transport, Worker, worker};
 use crate::watch::Watch;
 use crate::{faults, images};
@@ -21,14 +23,20 @@ enum Job {
 impl Worker {
     /// Carries out requests until one runs device code.
     fn next_job(&mut self, images: &mut Images) -> io::Result<Job> {
-        let Self { connection, memory, watch } = self;
+        let Self { connection, memory, watch, gpu } = self;
         let connection = connection.as_mut().ok_or(io::ErrorKind::NotConnected)?;
         loop {
-            match connection.receive()? {
+            let request = connection.receive()?;
+            if let Some(gpu) = gpu {
+                gpu.follow(&request, memory).map_err(io::Error::other)?;
+            }
+            match request {
+                Request::Emulate => *gpu = Some(Gpu::new().map_err(io::Error::other)?),
+                Request::Limit { .. } => {}
                 Request::Open { pages } => memory.open(pages)?,
                 Request::Close { pages } => memory.close(pages)?,
-                Request::Share { segment, address } => {
-                    std::mem::forget(Segment::attach(segment, address)?);
+                Request::Share { segment, range } => {
+                    std::mem::forget(Segment::attach(segment, range.start)?);
                 }
                 Request::Allocate { range, is_guarded } => memory.allocate(range, is_guarded),
                 Request::Map { range, is_global } => memory.map(range, is_global),
@@ -42,7 +50,8 @@ impl Worker {
                 }
                 Request::Redirect { table } => images.redirect(&table),
                 Request::Find { image, name } => {
-                    connection.post(&images.find(image, &name))?;
+                    let found = gpu.as_mut().map(|gpu| gpu.find(image, &name));
+                    connection.post(&found.unwrap_or_else(|| images.find(image, &name)))?;
                     connection.flush()?;
                 }
                 Request::Sync => {
@@ -97,6 +106,10 @@ pub(crate) fn serve(device: usize, transport: Box<dyn Transport>) -> io::Result<
 
 fn serve_one_job(images: &mut Images) -> io::Result<()> {
     let job = worker().next_job(images)?;
+    let gpu = worker().gpu.take();
+    if let Some(gpu) = gpu {
+        return serve_on_gpu(gpu, job);
+    }
     let is_launch = matches!(job, Job::Launch(_));
     // SAFETY: the program answers for its own code and arguments.
     let outcome = faults::during(|| unsafe {
@@ -119,6 +132,27 @@ fn serve_one_job(images: &mut Images) -> io::Result<()> {
         Ok(()) => Reply::Done { reports: worker.memory.take_reports(), cost },
         Err(cause) => Reply::Refused { message: cause.to_string() },
     };
+    worker.answer(&reply)
+}
+
+/// The software GPU raises no signal, so its memory is lent to it with the worker unlocked.
+fn serve_on_gpu(mut gpu: Gpu, job: Job) -> io::Result<()> {
+    let mut memory = std::mem::replace(&mut worker().memory, Memory::new());
+    let outcome = match job {
+        Job::Load { image, data, .. } => gpu.load(image, &data).map(|()| None),
+        Job::Unload { image } => {
+            gpu.unload(image, &mut memory);
+            Ok(None)
+        }
+        Job::Launch(call) => gpu.run(&call, &mut memory),
+    };
+    let reply = match outcome {
+        Ok(None) => Reply::Done { reports: memory.take_reports(), cost: 0 },
+        Ok(Some(last)) => last,
+        Err(cause) => Reply::Refused { message: cause.to_string() },
+    };
+    let mut worker = worker();
+    (worker.gpu, worker.memory) = (Some(gpu), memory);
     worker.answer(&reply)
 }
 

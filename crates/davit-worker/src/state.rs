@@ -5,6 +5,7 @@ use std::io::{self, Read, Write};
 use davit_check::protocol::{Connection, Reply};
 use davit_process::lock::{Mutex, MutexGuard, Rank};
 
+use crate::gpu::Gpu;
 use crate::memory::Memory;
 use crate::watch::Watch;
 
@@ -16,10 +17,14 @@ pub(crate) struct Worker {
     pub connection: Option<Connection<Box<dyn Transport>>>,
     pub memory: Memory,
     pub watch: Option<Watch>,
+    /// `None` for a CPU device.
+    pub gpu: Option<Gpu>,
 }
 
-static WORKER: Mutex<Worker> =
-    Mutex::new(Rank::CheckSession, Worker { connection: None, memory: Memory::new(), watch: None });
+static WORKER: Mutex<Worker> = Mutex::new(
+    Rank::CheckSession,
+    Worker { connection: None, memory: Memory::new(), watch: None, gpu: None },
+);
 
 pub(crate) fn worker() -> MutexGuard<'static, Worker> {
     WORKER.lock()

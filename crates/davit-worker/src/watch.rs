@@ -242,7 +242,7 @@ impl Watch {
         *seen = seen.start.min(start)..seen.end.max(end);
         let is_suspect = !is_edge
             || block.unwritten.get((page - block.pages().start) / PAGE) == Some(&true)
-            || block.baseline.as_ref().is_some_and(|b| b.stale_spans().next().is_some());
+            || block.baseline.as_ref().is_some_and(|baseline| baseline.has_stale_bytes());
         let is_new_ground = is_lower && page < block.range.start
             || is_higher && page + PAGE > block.range.end
             || is_suspect && has_budget && (is_lower || is_higher) && (access.is_read || !is_large);
@@ -267,7 +267,7 @@ fn judge(
     breach: Option<usize>,
     reports: &mut PendingReports,
 ) -> bool {
-    let frames = || images::frames_at(instruction);
+    let frames = || images::access_at(instruction);
     // String routines read whole vectors around their data, though never on another page.
     let means_its_reads =
         || x86_64::is_in_memcpy(instruction) || images::is_device_code(instruction);
@@ -291,23 +291,13 @@ fn judge(
     if inside.is_empty() {
         return false;
     }
-    let mut is_found = false;
-    if access.is_read && access.is_exact {
-        let offset = inside.start;
-        if block.is_unwritten(inside.clone()) && means_its_reads() {
-            is_found = !x86_64::only_merges(instruction);
-            if is_found {
-                reports.add(block, Fault::UnwrittenRead { offset }, frames);
-            }
-        } else if let Some(offset) = inside.clone().find(|&at| block.is_stale(at)) {
-            is_found = true;
-            reports.add(block, Fault::StaleRead { offset }, frames);
-        }
-    }
-    block.was_read_last = !access.is_write;
-    if access.is_write {
-        block.may_be_written = true;
-        block.baseline.iter_mut().for_each(|baseline| baseline.refresh(inside.clone()));
-    }
-    is_found
+    let fault =
+        (access.is_read && access.is_exact).then(|| block.judge_read(inside.clone())).flatten();
+    let is_meant = |fault: &Fault| {
+        !matches!(fault, Fault::UnwrittenRead { .. })
+            || means_its_reads() && !x86_64::only_merges(instruction)
+    };
+    let fault = fault.filter(is_meant);
+    block.note_access(inside, access.is_write);
+    fault.map(|fault| reports.add(block, fault, frames)).is_some()
 }

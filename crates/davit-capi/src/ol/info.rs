@@ -55,7 +55,8 @@ pub(super) fn platform(handle: Handle, property: u32) -> Value {
         PlatformInfo::VendorName => text("davit"),
         PlatformInfo::Version => text(concat!("v", env!("CARGO_PKG_VERSION"))),
         PlatformInfo::Backend => number(match backend {
-            Some(Backend::Cuda) => PlatformBackend::Cuda,
+            // Clients choose their images by this, and the software GPU takes NVIDIA's.
+            Some(Backend::Cuda | Backend::Emulator) => PlatformBackend::Cuda,
             Some(Backend::Hip) => PlatformBackend::AmdGpu,
             Some(Backend::LevelZero) => PlatformBackend::LevelZero,
             None => PlatformBackend::Host,

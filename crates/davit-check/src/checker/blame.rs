@@ -26,8 +26,8 @@ fn identify(ledger: &mut Ledger, device: usize, block: usize) -> Option<Identity
 }
 
 pub(super) fn publish_reports(device: usize, reports: Vec<FaultReport>) {
-    for FaultReport { block, fault, frames } in reports {
-        let subject = ledger::with(|ledger| identify(ledger, device, block));
+    for FaultReport { block, fault, access } in reports {
+        let subject = ledger::with(|ledger| identify(ledger, device, block?));
         // Another thread's request may have brought the report of a transfer.
         let last = |action| subject.as_ref()?.history.iter().rfind(|step| step.action == action);
         let construct = match fault {
@@ -36,20 +36,20 @@ pub(super) fn publish_reports(device: usize, reports: Vec<FaultReport>) {
             _ => None,
         };
         let construct = construct.map(|step| step.at.clone());
-        PendingFinding { frames, construct, ..PendingFinding::new(fault, device, subject) }
+        PendingFinding { access, construct, ..PendingFinding::new(fault, device, subject) }
             .publish();
     }
 }
 
 pub(super) fn report_crash(device: usize, mut crash: Crash) -> ! {
-    let frames = std::mem::take(&mut crash.frames);
+    let access = std::mem::take(&mut crash.access);
     let blamed = crash.address.and_then(|address| match strict::owner_of(address) {
         Some(owner) => stray_access(device, owner, address, crash.is_write),
         None => host_pointer(device, address, &crash),
     });
     let Crash { signal, address, .. } = crash;
     let (fault, subject) = blamed.unwrap_or((Fault::Crash { signal, address }, None));
-    PendingFinding { frames, ..PendingFinding::new(fault, device, subject) }.stop()
+    PendingFinding { access, ..PendingFinding::new(fault, device, subject) }.stop()
 }
 
 type Blame = (Fault, Option<Identity>);

@@ -39,6 +39,7 @@ pub(crate) fn with_session<T>(
     match session.ending.take() {
         None => outcome,
         Some(Ending::Crashed(crash)) => blame::report_crash(device, crash),
+        Some(Ending::Stopped) => journal::stop(),
         Some(Ending::Exited { status }) => journal::exit_at_once(status),
     }
 }

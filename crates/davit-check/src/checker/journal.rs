@@ -14,7 +14,8 @@ use davit_process::lock::Mutex;
 use super::context;
 use super::ledger::{At, Identity};
 use crate::findings::{
-    COUNTERS, Counter, EXTENSION, FIRST_ID, Fault, Frame, HistoryEntry, Origin, Record, Subject,
+    COUNTERS, Counter, DeviceAccess, EXTENSION, FIRST_ID, Fault, Frame, HistoryEntry, Origin,
+    Record, Subject,
 };
 use crate::{pages, stack};
 
@@ -120,22 +121,41 @@ pub(super) struct PendingFinding {
     /// The host's call or access at fault.
     pub call: At,
     /// The device's access at fault.
-    pub frames: Vec<Frame>,
+    pub access: DeviceAccess,
 }
 
 impl PendingFinding {
     pub fn new(fault: Fault, device: usize, subject: Option<Identity>) -> Self {
-        Self { fault, device, subject, construct: None, call: At::NOWHERE, frames: Vec::new() }
+        Self {
+            fault,
+            device,
+            subject,
+            construct: None,
+            call: At::NOWHERE,
+            access: DeviceAccess::default(),
+        }
     }
 
     pub fn publish(self) {
-        let Self { fault, device, subject, construct, call, mut frames } = self;
+        let Self {
+            fault,
+            device,
+            subject,
+            construct,
+            call,
+            access: DeviceAccess { origin, actor },
+        } = self;
         let construct = construct.unwrap_or_else(|| {
             context::with(|now| now.kind.map_or(At::NOWHERE, |_| now.at.clone()))
         });
         let mut hasher = DefaultHasher::new();
         let made = subject.as_ref().map(|s| (s.name, s.history.first().map(|step| &step.at)));
-        (std::mem::discriminant(&fault), made, &construct, &call, frames.first()).hash(&mut hasher);
+        (std::mem::discriminant(&fault), made, &construct, &call).hash(&mut hasher);
+        match &origin {
+            Origin::Code { frames } => frames.first().hash(&mut hasher),
+            Origin::Lines { lines } => lines.first().hash(&mut hasher),
+            _ => {}
+        }
         // Without -g, all constructs of a file share one description.
         context::with(|now| now.kernel.hash(&mut hasher));
         let mut is_new = false;
@@ -148,8 +168,10 @@ impl PendingFinding {
             return;
         }
 
-        frames.iter_mut().for_each(save_image);
-        let access = if frames.is_empty() { call.origin() } else { Origin::Code { frames } };
+        let mut access = if origin == Origin::Unknown { call.origin() } else { origin };
+        if let Origin::Code { frames } = &mut access {
+            frames.iter_mut().for_each(save_image);
+        }
         let kernel = Some(context::with(|now| now.kernel.clone())).filter(|name| !name.is_empty());
         let subject = subject.map(|Identity { name, descriptor, bytes, start, history }| {
             let history = history.into_iter();
@@ -163,8 +185,16 @@ impl PendingFinding {
                 name.declaration().map_or(Origin::Unknown, |at| construct_at(at, name.0));
             Subject { expression, declared, bytes, start, history: history.collect() }
         });
-        let record =
-            Record { id, fault, device, subject, construct: construct.origin(), kernel, access };
+        let record = Record {
+            id,
+            fault,
+            device,
+            subject,
+            construct: construct.origin(),
+            kernel,
+            access,
+            actor,
+        };
         if let Err(cause) = append(&record) {
             eprintln!("davit: error: `davit check` cannot record a finding: {cause}");
         }
@@ -173,9 +203,14 @@ impl PendingFinding {
     /// Publishes it and ends the process, which cannot go on.
     pub fn stop(self) -> ! {
         self.publish();
-        count(Counter::Stopped);
-        exit_at_once(1)
+        stop()
     }
+}
+
+/// Ends the process at a finding that has been published.
+pub(super) fn stop() -> ! {
+    count(Counter::Stopped);
+    exit_at_once(1)
 }
 
 /// Ends the process with its output flushed. Exit handlers would wait for the device.

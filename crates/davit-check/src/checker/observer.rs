@@ -33,7 +33,10 @@ impl Observer for Checker {
                 PendingFinding::new(Fault::Refused { message: message.into() }, number, None)
                     .stop();
             }
-            Event::DeviceStarted { .. } if strict::is_strict() => host::catch_faults(),
+            Event::DeviceStarted { number, device } if strict::is_strict() => {
+                strict::note_number(device, number);
+                host::catch_faults();
+            }
             Event::DeviceStarted { .. } => count(Counter::Unified),
             Event::ImageLoaded { device, module, variables, .. } => load(device, module, variables),
             Event::ImageUnloaded { device, module } => unload(device, module),
@@ -302,6 +305,9 @@ fn note_transfer(ledger: &mut Ledger, copy: &Copy) {
 
 fn before_kernel(run: &KernelRun<'_>) {
     count(Counter::Regions);
+    if strict::is_emulated(run.execution.device) {
+        count(Counter::Emulated);
+    }
     context::with(|now| {
         run.kernel.name().clone_into(&mut now.kernel);
         for (item, value) in run.parameters() {

@@ -20,9 +20,7 @@ pub(crate) use spawn::note_library_path;
 
 use davit_process::lock::{Mutex, MutexGuard, Rank};
 
-use crate::protocol::{DEVICE_SPAN, SHARED};
-
-const MAX_DEVICES: usize = 64;
+use crate::protocol::{DEVICE_SPAN, MAX_DEVICES, SHARED};
 
 static SESSIONS: [OnceLock<Mutex<Session>>; MAX_DEVICES] = [const { OnceLock::new() }; _];
 
@@ -31,6 +29,29 @@ static SESSIONS: [OnceLock<Mutex<Session>>; MAX_DEVICES] = [const { OnceLock::ne
 pub(crate) fn is_strict() -> bool {
     static IS_STRICT: OnceLock<bool> = OnceLock::new();
     *IS_STRICT.get_or_init(|| !davit_omp::is_unified())
+}
+
+/// OpenMP's number for each device that it has started, by the device's UID.
+static NUMBERS: Mutex<Vec<(&str, usize)>> = Mutex::leaf(Vec::new());
+static EMULATED: OnceLock<usize> = OnceLock::new();
+
+/// Call it before OpenMP first uses a device. Everything here knows devices by OpenMP's numbers.
+pub(crate) fn note_number(device: davit::Device, number: usize) {
+    let uid = &device.info().uid;
+    NUMBERS.lock().push((uid, number));
+    if device.capabilities().is_software_gpu {
+        EMULATED.get_or_init(|| number);
+    }
+}
+
+/// A device that only the C API has used gets `unclaimed`, and the software GPU the last number.
+pub(crate) fn number_of(uid: &str, unclaimed: Option<usize>) -> usize {
+    let known = NUMBERS.lock().iter().find(|(known, _)| *known == uid).map(|&(_, number)| number);
+    known.or(unclaimed).unwrap_or_else(|| *EMULATED.get_or_init(|| MAX_DEVICES - 1))
+}
+
+pub(crate) fn is_emulated(device: usize) -> bool {
+    EMULATED.get() == Some(&device)
 }
 
 pub(crate) fn has_workers() -> bool {

@@ -29,6 +29,7 @@ pub(crate) struct Session {
     connection: Connection<Ring>,
     space: Space,
     budget: WatchBudget,
+    is_emulated: bool,
     /// By the kernel's address.
     spins: HashMap<usize, SpinBackoff>,
     /// The host ranges whose data has been asked for, oldest first.
@@ -47,7 +48,11 @@ pub(crate) struct Session {
 /// How device code has ended a worker. The call that met this has failed, as will all later ones.
 pub(crate) enum Ending {
     Crashed(Crash),
-    Exited { status: i32 },
+    /// At the last of its reports.
+    Stopped,
+    Exited {
+        status: i32,
+    },
 }
 
 /// How much of the host's data is compared with the device's before a launch.
@@ -87,9 +92,15 @@ impl Session {
             let help = "lift the limits on addresses, processes, open files and shared memory while checking";
             davit_omp::refuse(what, help, davit_omp::Site::NONE)
         });
+        let (mut connection, is_emulated) = (Connection::new(ring), super::is_emulated(device));
+        if is_emulated {
+            // If the worker is gone, the next call says so.
+            let _ = connection.post(&Request::Emulate);
+        }
         Self {
             device,
-            connection: Connection::new(ring),
+            connection,
+            is_emulated,
             space: Space::new(protocol::memory_of(device)),
             budget: WatchBudget::new(),
             spins: HashMap::new(),
@@ -119,6 +130,10 @@ impl Session {
             Reply::Crashed { reports, crash } => {
                 self.reports.extend(reports);
                 Ending::Crashed(crash)
+            }
+            Reply::Stopped { reports } => {
+                self.reports.extend(reports);
+                Ending::Stopped
             }
             Reply::Exited { status } => Ending::Exited { status },
             reply => return Ok(reply),
@@ -237,8 +252,12 @@ impl Session {
             self.shared_segments += 1;
         }
         let mut found = survey(self, Depth::Quick)?;
-        let traps = self.budget.begin_launch(kernel, found.shape, found.host_has_changed);
-        let is_watched = traps > 0;
+        // The software GPU sees every access anyway.
+        let traps = match self.is_emulated {
+            true => 0,
+            false => self.budget.begin_launch(kernel, found.shape, found.host_has_changed),
+        };
+        let is_watched = traps > 0 || self.is_emulated;
         let mut cost = 0;
         self.space.reuses_at_once = !is_watched;
         if is_watched {

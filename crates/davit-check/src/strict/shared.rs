@@ -57,5 +57,6 @@ pub(crate) unsafe fn free(address: usize, bytes: usize) {
 pub(super) fn request_for(position: usize) -> Option<Request<'static>> {
     let memory = MEMORY.lock();
     let segment = memory.segments.get(position)?;
-    Some(Request::Share { segment: segment.id(), address: segment.start() })
+    let end = memory.segments.get(position + 1).map_or(memory.end, Segment::start);
+    Some(Request::Share { segment: segment.id(), range: segment.start()..end })
 }

@@ -2,6 +2,7 @@
 
 use davit_check::findings::{Action, Fault, Record};
 
+use super::device_storage::DeviceStorage;
 use super::finding::{Event, Finding, Spot};
 use super::lines::Objects;
 use super::variable::{self, Variable};
@@ -11,7 +12,8 @@ use super::wording::{Scene, Words, event};
 pub fn describe(record: &Record, count: u64, objects: &mut Objects) -> Option<Finding> {
     let subject = Variable::of(record, objects);
     let is_fortran = objects.spot(&record.construct).is_some_and(|spot| spot.is_fortran());
-    let scene = Scene { record, subject: subject.as_ref(), is_fortran };
+    let storage = DeviceStorage::of(record, objects);
+    let scene = Scene { record, subject: subject.as_ref(), storage, is_fortran };
     let Words { kind, severity, message, label, help } = scene.words()?;
     let past = record.subject.as_ref().map_or(&[][..], |subject| &subject.history);
     let history: Vec<_> = past
@@ -57,7 +59,10 @@ pub fn describe(record: &Record, count: u64, objects: &mut Objects) -> Option<Fi
     let mut notes = Vec::new();
     if access.is_none() && construct.is_none() {
         notes.extend(region.as_ref().map(|region| format!("this is in {region}")));
-    } else if access.is_none() && matches!(record.fault, Fault::OutOfBounds { .. }) {
+    } else if access.is_none()
+        && record.actor.is_none()
+        && matches!(record.fault, Fault::OutOfBounds { .. })
+    {
         notes.push("the write was noticed afterwards, so its own line is not known".into());
     }
     let variable = scene.name();
@@ -68,6 +73,7 @@ pub fn describe(record: &Record, count: u64, objects: &mut Objects) -> Option<Fi
         message,
         access,
         construct,
+        actor: record.actor,
         history,
         notes,
         help,

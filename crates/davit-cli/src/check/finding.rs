@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use davit_check::findings::Actor;
+
 macro_rules! kinds {
     ($($kind:ident = $name:literal: $meaning:literal,)*) => {
         /// The names are promised to users, in `--allow` and in reports.
@@ -39,7 +41,9 @@ kinds! {
     AllocationLeaked = "allocation-leaked": "Memory from omp_target_alloc remains at exit.",
     BadFree = "bad-free": "omp_target_free is given no live allocation of its device.",
     BadCopy = "bad-copy": "A copy routine is given an address that is not on its device.",
-    DeviceCrash = "device-crash": "Device code ends by a signal.",
+    DivergentBarrier = "divergent-barrier": "A barrier is not reached by all threads of its team.",
+    Deadlock = "deadlock": "The threads of a region wait for ever.",
+    DeviceCrash = "device-crash": "Device code ends by a signal, a trap or a failed assertion.",
     RuntimeError = "runtime-error": "The runtime refuses a construct.",
 }
 
@@ -104,6 +108,8 @@ pub struct Finding {
     pub access: Option<(Spot, String)>,
     /// The construct, with its label.
     pub construct: Option<(Spot, String)>,
+    /// The thread of the region that is at fault.
+    pub actor: Option<Actor>,
     pub history: Vec<Event>,
     pub notes: Vec<String>,
     pub help: String,
@@ -132,6 +138,7 @@ pub struct Report {
     pub rank: Option<u32>,
     pub regions: u64,
     pub watched: u64,
+    pub emulated: u64,
     pub data_operations: u64,
     pub is_unified: bool,
     pub was_stopped: bool,

@@ -30,6 +30,8 @@ pub fn json(report: &Report) -> Value {
             "line": line(finding.spot()),
             "message": finding.message,
             "construct": construct.map(|spot| json!({ "file": file(spot), "line": line(spot) })),
+            "team": finding.actor.map(|actor| actor.team),
+            "thread": finding.actor.map(|actor| actor.thread),
             "history": history.collect::<Value>(),
             "help": finding.help,
             "count": finding.count,

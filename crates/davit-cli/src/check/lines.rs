@@ -68,6 +68,13 @@ fn tidy(path: &Path) -> PathBuf {
     path.components().filter(|part| *part != Component::CurDir).collect()
 }
 
+/// Whether a file is one of the system's libraries or headers, or of the compiler's.
+fn is_system(path: &Path) -> bool {
+    const FOLDERS: [&str; 5] = ["/usr/lib", "/lib", "/lib64", "/usr/lib64", "/usr/include"];
+    FOLDERS.iter().any(|folder| path.starts_with(folder))
+        || ["/include/c++/", "/lib/clang/"].iter().any(|part| path.to_string_lossy().contains(part))
+}
+
 /// The objects that findings have named so far.
 #[derive(Default)]
 pub struct Objects(HashMap<String, Option<Rc<Object>>>);
@@ -86,13 +93,17 @@ impl Objects {
                 Some(Spot { file, line: *line, column: *column })
             }
             Origin::Code { frames } => frames.iter().find_map(|frame| self.own_spot(frame)),
+            Origin::Lines { lines } => {
+                let own = lines.iter().find(|it| !is_system(it.file.as_ref()))?;
+                Some(Spot { file: tidy(own.file.as_ref()), line: own.line, column: own.column })
+            }
         }
     }
 
     /// The place, and the object that was built from it.
     pub fn scope(&mut self, origin: &Origin) -> Option<(Rc<Object>, Spot)> {
         let object = match origin {
-            Origin::Unknown => return None,
+            Origin::Unknown | Origin::Lines { .. } => return None,
             Origin::Construct { object, .. } => object,
             Origin::Code { frames } => {
                 &frames.iter().find(|frame| self.own_spot(frame).is_some())?.object
@@ -103,11 +114,6 @@ impl Objects {
 
     /// The line of a frame, unless it is in the system's libraries or headers, or in davit's.
     fn own_spot(&mut self, Frame { object, offset }: &Frame) -> Option<Spot> {
-        const SYSTEM: [&str; 5] = ["/usr/lib", "/lib", "/lib64", "/usr/lib64", "/usr/include"];
-        let is_system = |path: &Path| {
-            SYSTEM.iter().any(|folder| path.starts_with(folder))
-                || path.to_string_lossy().contains("/include/c++/")
-        };
         if is_system(object.as_ref()) || Path::new(object).ends_with(crate::libraries::CORE) {
             return None;
         }

@@ -3,6 +3,7 @@
 //! Reporting is done here, in the parent, so that it survives whatever happens to the program.
 
 mod describe;
+mod device_storage;
 mod finding;
 mod formats;
 mod lines;
@@ -110,6 +111,7 @@ fn read(folder: &Path, allowed: &[Kind]) -> Result<Report> {
         let journal = Journal::parse(&fs::read(path)?);
         report.regions += journal.counter(Counter::Regions);
         report.watched += journal.counter(Counter::Watched);
+        report.emulated += journal.counter(Counter::Emulated);
         report.data_operations += journal.counter(Counter::DataOperations);
         report.is_unified |= journal.counter(Counter::Unified) > 0;
         report.was_stopped |= journal.counter(Counter::Stopped) > 0;

@@ -78,7 +78,8 @@ fn group(finding: &Finding, rank: Option<u32>) -> Group<'_> {
         group = group.element(Level::NOTE.message(history));
     }
     let repeats = (finding.count > 1).then(|| format!("seen {} times", finding.count));
-    let notes = finding.notes.iter().cloned().chain(repeats);
+    let actor = finding.actor.map(|it| format!("in thread {} of team {}", it.thread, it.team));
+    let notes = actor.into_iter().chain(finding.notes.iter().cloned()).chain(repeats);
     let notes = notes.chain(rank.map(|rank| format!("on rank {rank}")));
     let help = finding.help.replace(char::is_control, " ");
     group.elements(notes.map(|note| Level::NOTE.message(note))).element(Level::HELP.message(help))
@@ -98,6 +99,12 @@ fn summary(report: &Report, status: ExitStatus) -> Vec<String> {
     } else if report.watched < report.regions {
         let (watched, regions) = (report.watched, report.regions);
         lines.push(format!("{watched} of {regions} regions were watched access by access; the rest ran with guards only"));
+    }
+    if report.emulated > 0 {
+        lines.push(format!(
+            "{} ran on the software GPU",
+            count(report.emulated, "region", "regions")
+        ));
     }
     match status.signal() {
         _ if report.was_stopped => {

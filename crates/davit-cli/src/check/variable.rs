@@ -60,11 +60,19 @@ fn assigned_at(spot: &Spot) -> Option<String> {
     (!name.is_empty()).then(|| name.into())
 }
 
+/// The text of a line of source.
+pub fn line_at(spot: &Spot) -> Option<String> {
+    let source = std::fs::read(&spot.file).ok()?;
+    Some(
+        String::from_utf8_lossy(source.split(|&byte| byte == b'\n').nth(spot.line as usize - 1)?)
+            .into(),
+    )
+}
+
 /// The Fortran name that starts at a place.
 fn word_at(spot: &Spot) -> Option<String> {
-    let source = std::fs::read(&spot.file).ok()?;
-    let line = source.split(|&byte| byte == b'\n').nth(spot.line as usize - 1)?;
-    let rest = line.get((spot.column as usize).checked_sub(1)?..)?;
+    let line = line_at(spot)?;
+    let rest = line.as_bytes().get((spot.column as usize).checked_sub(1)?..)?;
     let word = rest.split(|&byte| !byte.is_ascii_alphanumeric() && byte != b'_').next()?;
     Some(String::from_utf8_lossy(word).to_lowercase())
 }

@@ -3,6 +3,7 @@
 use davit_check::findings::{Action, Fault, HistoryEntry, Origin, Record};
 use davit_llvm::map::MapType;
 
+use super::device_storage::DeviceStorage;
 use super::finding::{Kind, Severity};
 use super::variable::{Variable, stem};
 use crate::display::signal_name;
@@ -54,6 +55,7 @@ pub fn event(past: &HistoryEntry) -> String {
 pub struct Scene<'a> {
     pub record: &'a Record,
     pub subject: Option<&'a Variable<'a>>,
+    pub storage: Option<DeviceStorage>,
     pub is_fortran: bool,
 }
 
@@ -66,7 +68,7 @@ impl Scene<'_> {
             }
             Fault::UnmappedPointer { pointer: Some(pointer), .. } => Some(stem(pointer).into()),
             Fault::Extended { by: Some(item), .. } => Some(stem(item).into()),
-            _ => own(),
+            _ => own().or_else(|| self.storage.as_ref()?.name.clone()),
         }
     }
 
@@ -272,6 +274,52 @@ impl Scene<'_> {
                 message.clone(),
                 "the program ends here",
                 "correct this, and check again".into(),
+            ),
+            _ => return self.gpu_words(),
+        })
+    }
+
+    /// The findings that only the software GPU can make.
+    fn gpu_words(&self) -> Option<Words> {
+        Some(match &self.record.fault {
+            &Fault::Overrun { is_write, is_freed: true, .. } => error(
+                Kind::UseAfterUnmap,
+                format!("the device {} {} after it was freed", verb(is_write).0, self.storage.as_ref()?.title()),
+                verb(is_write).1,
+                "free it after its last use, and keep no pointer to a variable whose scope has ended".into(),
+            ),
+            &Fault::Overrun { offset, is_write, .. } => {
+                let (storage, (verb, label)) = (self.storage.as_ref()?, verb(is_write));
+                let (part, extent, memory) = (storage.part_at(offset), storage.extent(), storage.memory());
+                let message = format!("in {memory} memory, the device {verb} {part}{extent}");
+                error(Kind::OutOfBounds, message, label, "check the index, or make the array larger".into())
+            }
+            Fault::Trap { message } => error(
+                Kind::DeviceCrash,
+                format!("the region cannot go on: {message}"),
+                "it ends here",
+                "fix any finding above first; a GPU would end the region here too".into(),
+            ),
+            &Fault::DivergentBarrier { absent, has_exited } => error(
+                Kind::DivergentBarrier,
+                format!(
+                    "not all threads of the team reach this barrier: thread {absent} {}",
+                    if has_exited { "has ended" } else { "is at another" }
+                ),
+                "some threads wait here",
+                "move the barrier, or the construct that ends in one, out of code that only some threads run".into(),
+            ),
+            Fault::Deadlock { waits_in_a_loop: true } => error(
+                Kind::Deadlock,
+                "the region never ends: its threads wait for a value that none of them can change".into(),
+                "a thread waits here",
+                "release each lock on every path and take locks in one order; do not wait for another team".into(),
+            ),
+            Fault::Deadlock { .. } => error(
+                Kind::Deadlock,
+                "the region never ends: its threads wait for others, which cannot get here".into(),
+                "a thread waits here",
+                "have all threads of a team meet the same barriers, in the same order".into(),
             ),
             _ => return None,
         })

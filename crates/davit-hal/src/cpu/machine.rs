@@ -2,7 +2,7 @@
 
 use crate::{DeviceInfo, DeviceKind};
 
-pub(super) fn memory_bytes() -> usize {
+pub(crate) fn memory_bytes() -> usize {
     // SAFETY: `sysconf` has no preconditions.
     unsafe {
         libc::sysconf(libc::_SC_PHYS_PAGES) as usize * libc::sysconf(libc::_SC_PAGESIZE) as usize

@@ -15,6 +15,8 @@ use std::sync::OnceLock;
 
 use davit_process::setting::DAVIT_CPU_DEVICES;
 
+pub(crate) use machine::memory_bytes;
+
 use crate::image::{self, Format};
 use crate::{
     Backend, Capabilities, Command, Device, DeviceInfo, Error, ErrorKind, MemoryKind, Platform,
@@ -42,10 +44,7 @@ impl Platform for CpuPlatform {
     }
 
     fn discover(&self) -> Result<Vec<Box<dyn Device>>> {
-        // A library reports the mistake to its caller, and does not end the program.
-        let count = DAVIT_CPU_DEVICES.try_get().map_err(|mistake| {
-            Error::new(ErrorKind::InvalidArgument, format!("{mistake}; {}", mistake.help()))
-        })?;
+        let count = DAVIT_CPU_DEVICES.try_get()?;
         Ok((0..count.unwrap_or_else(|| DAVIT_CPU_DEVICES.default())).map(device).collect())
     }
 }

@@ -1,5 +1,6 @@
 //! What is particular to NVIDIA's driver API.
 
+use std::borrow::Cow;
 use std::ffi::{c_char, c_int, c_uint};
 use std::ops::Range;
 use std::path::PathBuf;
@@ -8,9 +9,12 @@ use super::Vendor;
 use super::api::{self, Handle, status};
 use super::calls::Outcome;
 use crate::bindings::{Library, constants, text_in};
-use crate::image::cuda_hip::{self, Prepared, cubin, ptx};
+use crate::image::bitcode::{self, Target};
+use crate::image::cuda_hip::{self, Prepared, cubin, fatbin, ptx};
 use crate::image::{Format, elf};
-use crate::{Capabilities, DeviceInfo, DeviceKind, Groups, Limit, MemoryKind, Result, Transfer};
+use crate::{
+    Capabilities, DeviceInfo, DeviceKind, Groups, Limit, MemoryKind, Result, Transfer, jit,
+};
 
 /// The defaults for a grid are LLVM's, for which programs have been tuned.
 pub(super) const CAPABILITIES: Capabilities = Capabilities {
@@ -121,6 +125,20 @@ impl Cuda {
             version,
         })
     }
+
+    /// Says why a device cannot run what should be a cubin or PTX.
+    fn check_code(&self, code: &[u8], architecture: &str) -> Result<()> {
+        match Format::of(code) {
+            Format::Elf(elf::CUDA) => cubin::check(code, architecture, self.version.0),
+            _ if ptx::recognizes(code) => ptx::check(code, architecture),
+            _ => Err(cuda_hip::foreign(code, architecture)),
+        }
+    }
+
+    /// The driver could take the whole fatbin, but would not tell of its constructors and functions.
+    fn unpack<'a>(&self, image: &'a [u8], architecture: &str) -> Result<Cow<'a, [u8]>> {
+        fatbin::for_device(image, architecture, |code| self.check_code(code, architecture))
+    }
 }
 
 impl Vendor for Cuda {
@@ -213,18 +231,23 @@ impl Vendor for Cuda {
 
     fn check_image(&self, image: &[u8], architecture: &str) -> Result<()> {
         match Format::of(image) {
-            Format::Elf(elf::CUDA) => cubin::check(image, architecture, self.version.0),
-            _ if ptx::recognizes(image) => ptx::check(image, architecture),
-            _ => Err(cuda_hip::foreign(image, architecture)),
+            Format::Fatbin => self.unpack(image, architecture).map(drop),
+            _ if bitcode::target_of(image) == Some(Target::Nvptx) => Ok(()),
+            _ => self.check_code(image, architecture),
         }
     }
 
-    fn prepare(&self, image: &[u8]) -> Result<Prepared> {
-        if ptx::recognizes(image) { Ok(ptx::prepare(image)) } else { cubin::prepare(image) }
+    fn prepare(&self, image: &[u8], architecture: &str) -> Result<Prepared> {
+        let code = match Format::of(image) {
+            Format::Fatbin => self.unpack(image, architecture)?,
+            _ => jit::compiled(image, Some(architecture))?,
+        };
+        self.check_code(&code, architecture)?;
+        if ptx::recognizes(&code) { Ok(ptx::prepare(&code)) } else { cubin::prepare(&code) }
     }
 
     fn handler_kernels(&self) -> [&'static str; 2] {
-        ["nvptx$device$init", "nvptx$device$fini"]
+        cuda_hip::NVIDIA_HANDLER_KERNELS
     }
 
     fn parameters(&self, function: Handle) -> Outcome<Option<Vec<Range<usize>>>> {

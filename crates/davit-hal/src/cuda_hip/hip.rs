@@ -8,8 +8,10 @@ use super::Vendor;
 use super::api::{self, Handle};
 use super::calls::Outcome;
 use crate::bindings::{Library, constants, text_in};
+use crate::image::bitcode::{self, Bitcode, Target};
 use crate::image::cuda_hip::{self, Prepared, hsaco};
 use crate::image::{Format, elf};
+use crate::jit;
 use crate::{
     Capabilities, DeviceInfo, DeviceKind, Error, ErrorKind, Limit, MemoryKind, Result, Transfer,
 };
@@ -200,12 +202,18 @@ impl Vendor for Hip {
     fn check_image(&self, image: &[u8], architecture: &str) -> Result<()> {
         match Format::of(image) {
             Format::Elf(elf::AMDGPU) => hsaco::check(image, architecture, self.version),
+            _ if bitcode::target_of(image) == Some(Target::Amdgcn) => {
+                let built_for = Bitcode::read(image)?.processor;
+                built_for.map_or(Ok(()), |it| hsaco::check_target(&it, 0, architecture))
+            }
             _ => Err(cuda_hip::foreign(image, architecture)),
         }
     }
 
-    fn prepare(&self, image: &[u8]) -> Result<Prepared> {
-        hsaco::prepare(image)
+    fn prepare(&self, image: &[u8], architecture: &str) -> Result<Prepared> {
+        let code = jit::compiled(image, Some(hsaco::processor(architecture)))?;
+        hsaco::check(&code, architecture, self.version)?;
+        hsaco::prepare(&code)
     }
 
     fn handler_kernels(&self) -> [&'static str; 2] {

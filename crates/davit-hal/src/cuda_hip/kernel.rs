@@ -119,25 +119,8 @@ impl Kernel for GpuKernel {
     }
 
     fn check_arguments(&self, arguments: Arguments<'_>) -> Result<()> {
-        let (Some(parameters), Some(needed)) = (&self.parameters, self.argument_bytes()) else {
-            return Ok(());
-        };
-        let cause = match arguments {
-            // A C struct of the parameters may end in padding, up to their largest alignment.
-            Arguments::Block(block)
-                if !(needed..=needed.next_multiple_of(16)).contains(&block.len()) =>
-            {
-                format!("its parameters take {needed} bytes, and {} were given", block.len())
-            }
-            Arguments::Words(words) if words.len() != parameters.len() => {
-                format!("it has {} parameters, and {} were given", parameters.len(), words.len())
-            }
-            Arguments::Words(_) if parameters.iter().any(|parameter| parameter.len() > 8) => {
-                "a parameter is larger than a word, so the arguments must be a block".into()
-            }
-            _ => return Ok(()),
-        };
-        Err(self.refusal(ErrorKind::InvalidSize, cause))
+        let mismatch = self.parameters.as_ref().and_then(|all| arguments.mismatch(all));
+        mismatch.map_or(Ok(()), |cause| Err(self.refusal(ErrorKind::InvalidSize, cause)))
     }
 
     /// The largest of the sizes that keep the most work-items on a compute unit.

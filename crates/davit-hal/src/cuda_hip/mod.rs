@@ -20,8 +20,7 @@ mod program;
 mod stream;
 mod transfer;
 
-use crate::image::cuda_hip::Prepared;
-use crate::image::{self, Format};
+use crate::image::cuda_hip::{Prepared, is_for_amd, is_for_nvidia};
 use crate::{
     Backend, Capabilities, Device, DeviceInfo, Limit, MemoryKind, Platform, Result, Transfer,
 };
@@ -41,13 +40,7 @@ impl Platform for GpuPlatform {
     }
 
     fn recognizes(&self, image: &[u8]) -> bool {
-        match self.0 {
-            Backend::Cuda => {
-                Format::of(image) == Format::Elf(image::elf::CUDA)
-                    || image::cuda_hip::ptx::recognizes(image)
-            }
-            _ => Format::of(image) == Format::Elf(image::elf::AMDGPU),
-        }
+        if self.0 == Backend::Cuda { is_for_nvidia(image) } else { is_for_amd(image) }
     }
 
     fn discover(&self) -> Result<Vec<Box<dyn Device>>> {
@@ -87,8 +80,8 @@ trait Vendor: Send + Sync {
     /// Says why a device of this architecture cannot run the image.
     fn check_image(&self, image: &[u8], architecture: &str) -> Result<()>;
 
-    /// Takes an image that passed `check_image`.
-    fn prepare(&self, image: &[u8]) -> Result<Prepared>;
+    /// Takes an image that passed `check_image`, and compiles it if it is bitcode.
+    fn prepare(&self, image: &[u8], architecture: &str) -> Result<Prepared>;
 
     /// The names of the kernels that run an image's constructors and its destructors.
     fn handler_kernels(&self) -> [&'static str; 2];

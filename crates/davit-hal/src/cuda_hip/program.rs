@@ -10,7 +10,7 @@ use super::context::Context;
 use super::kernel::GpuKernel;
 use super::{cuda, stream};
 use crate::bindings::text_in;
-use crate::image::cuda_hip::{FunctionAddress, Prepared};
+use crate::image::cuda_hip::{FunctionAddress, Prepared, handler_bounds};
 use crate::{
     Backend, Command, Direction, Error, ErrorKind, Kernel, Program, Result, Stage, Symbol, Transfer,
 };
@@ -28,7 +28,7 @@ pub(super) struct GpuProgram {
 
 impl GpuProgram {
     pub(super) fn load(context: &'static Context, image: &[u8]) -> Result<Self> {
-        let image = context.driver.vendor.prepare(image)?;
+        let image = context.driver.vendor.prepare(image, &context.info.architecture)?;
         let _entered = context.enter()?;
         let (mut module, mut log) = (0, vec![0u8; LOG_BYTES]);
         let mut options = [cuda::ERROR_LOG, cuda::ERROR_LOG_BYTES];
@@ -107,7 +107,7 @@ impl GpuProgram {
         if handlers.is_empty() {
             return Ok(());
         }
-        let array = if stage == Stage::Construction { "__init_array" } else { "__fini_array" };
+        let [first, last] = handler_bounds(stage);
         let (mut start, bytes) = (0, size_of_val(&handlers[..]));
         let _entered = self.context.enter()?;
         // SAFETY: the array is new and has room for the handlers, and each bound is a word.
@@ -115,8 +115,8 @@ impl GpuProgram {
             self.context.check(self.context.api().allocate(&raw mut start, bytes))?;
             self.handler_arrays.lock().push(start);
             self.write(start, &handlers)?;
-            self.write(self.word(&format!("{array}_start"), 0)?, &[start])?;
-            self.write(self.word(&format!("{array}_end"), 0)?, &[start + bytes])
+            self.write(self.word(first, 0)?, &[start])?;
+            self.write(self.word(last, 0)?, &[start + bytes])
         }
     }
 }

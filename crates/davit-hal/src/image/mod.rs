@@ -1,6 +1,7 @@
 //! Reading device images. Every byte here may be damaged, so nothing is trusted.
 #![forbid(unsafe_code)]
 
+pub(crate) mod bitcode;
 pub(crate) mod cuda_hip;
 pub(crate) mod elf;
 pub(crate) mod intel;
@@ -13,6 +14,7 @@ pub(crate) enum Format {
     /// An ELF file for this `e_machine`.
     Elf(u16),
     Bitcode,
+    Fatbin,
     SpirV,
     Unknown,
 }
@@ -25,6 +27,7 @@ impl Format {
             }
             [b'B', b'C', 0xc0, 0xde, ..] => Self::Bitcode,
             [0x03, 0x02, 0x23, 0x07, ..] => Self::SpirV,
+            _ if image.starts_with(&cuda_hip::fatbin::MAGIC) => Self::Fatbin,
             _ => Self::Unknown,
         }
     }
@@ -35,13 +38,19 @@ pub fn describe(image: &[u8]) -> String {
     match Format::of(image) {
         Format::Elf(elf::X86_64) => "for x86-64 CPUs".into(),
         Format::Elf(elf::AARCH64) => "for AArch64 CPUs".into(),
-        Format::Elf(elf::CUDA) => "for NVIDIA GPUs".into(),
+        Format::Elf(elf::CUDA) | Format::Fatbin => "for NVIDIA GPUs".into(),
         Format::Elf(elf::AMDGPU) => "for AMD GPUs".into(),
         Format::Elf(elf::INTEL_GRAPHICS) => "for Intel GPUs".into(),
         Format::Elf(machine) => format!("for an unknown processor (ELF machine {machine})"),
-        Format::Bitcode => "LLVM bitcode, and compiling at run time (JIT) is unsupported; \
-                            build it with --offload-arch and without -fopenmp-target-jit"
-            .into(),
+        Format::Bitcode => match bitcode::target_of(image) {
+            Some(bitcode::Target::Nvptx) => "for NVIDIA GPUs".into(),
+            Some(bitcode::Target::Amdgcn) => "for AMD GPUs".into(),
+            None => {
+                "LLVM bitcode, which is compiled at run time (JIT) only if it is for an NVIDIA \
+                     or AMD GPU; build it without -fopenmp-target-jit"
+                    .into()
+            }
+        },
         Format::SpirV => "SPIR-V".into(),
         Format::Unknown if cuda_hip::ptx::recognizes(image) => "PTX for NVIDIA GPUs".into(),
         Format::Unknown => "damaged or in no known format".into(),

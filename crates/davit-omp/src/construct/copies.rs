@@ -33,6 +33,8 @@ impl Copier<'_> {
         unsafe {
             match workspace {
                 _ if steps.is_empty() => Ok(()),
+                // A merged copy would hide from the device what is moved.
+                _ if device.device.guards_allocations() => self.copy_each(steps),
                 Some(workspace) => self.copy_merged(steps, workspace),
                 None if device.is_gpu => device.device.batch(|| {
                     self.copy_merged(steps, &mut *Workspace::borrow(device, Borrower::Data)?)
@@ -47,8 +49,9 @@ impl Copier<'_> {
     /// # Safety
     /// The steps' ranges stay valid until the workspace has waited.
     pub unsafe fn queue(self, steps: &[Step], workspace: &mut Workspace) -> Result<()> {
-        if steps.is_empty() {
-            return Ok(());
+        if steps.is_empty() || self.device.device.guards_allocations() {
+            // SAFETY: the caller vouches for the ranges.
+            return unsafe { self.copy(steps, None) };
         }
         // SAFETY: the caller keeps the ranges valid until the wait.
         self.reported(steps, |id| workspace.timed(id, |it| unsafe { it.queue_copies(steps) }))

@@ -154,7 +154,7 @@ impl Region<'_> {
         // this library, that may have been too early.
         static CAN_RESUME: LazyLock<bool> =
             LazyLock::new(|| registry::modules().iter().any(|module| module.is_executable()));
-        if !self.construct.nowait || !*CAN_RESUME {
+        if !self.construct.nowait || !*CAN_RESUME || self.device.device.is_isolated() {
             return None;
         }
         // SAFETY: the source location may be null, and the others get libomp's own thread number.

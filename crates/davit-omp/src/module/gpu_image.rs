@@ -54,7 +54,8 @@ pub(super) unsafe fn load(source: &Source, device: &Device) -> Result<(Program, 
     };
     // SAFETY: the caller trusts the image.
     let program = unsafe { device.device.load_with(&source.image, set_up) }?;
-    if requires::is_unified() && !device.device.info().reaches_host_memory {
+    // SAFETY: a program that requires unified memory means its regions to use the host's.
+    if requires::is_unified() && !unsafe { device.device.open_host_memory() } {
         Failure::new(
             format!("the program has `requires unified_shared_memory`, but device {} cannot reach ordinary host memory", device.number),
             "turn on HMM for an NVIDIA GPU or set HSA_XNACK=1 for an AMD one, or use only managed memory",

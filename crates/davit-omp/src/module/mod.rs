@@ -178,6 +178,17 @@ impl Module {
         (!*is_retired || self.holds(caller)).then(|| read(&self.images))
     }
 
+    /// Whether it has an image for a platform, and none of host code.
+    pub fn needs(&self, platform: &davit::Platform, caller: usize) -> bool {
+        let mut cpus = davit::platforms().iter().filter(|it| it.capabilities().runs_host_code);
+        let verdict = self.with_images(caller, |images| {
+            let is_for =
+                |platform: &davit::Platform| images.iter().any(|it| platform.recognizes(it));
+            is_for(platform) && !cpus.any(is_for)
+        });
+        verdict == Some(true)
+    }
+
     /// The first image that the device can run, or why it can run none.
     pub fn image_for<'a>(images: &[&'a [u8]], device: davit::Device) -> davit::Result<&'a [u8]> {
         let mut closest = Error::new(ErrorKind::IncompatibleImage, "there is no image");

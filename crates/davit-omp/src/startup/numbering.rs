@@ -86,6 +86,7 @@ pub(super) fn candidates(caller: usize) -> (Vec<davit::Device>, bool) {
         warn_if_unusable(devices, &modules, caller);
         found.extend(devices.iter().filter(|&&device| {
             !is_numbered(device)
+                && (!device.is_last_resort() || modules.iter().any(|it| it.needs(platform, caller)))
                 && (is_default || any_image(&|image| device.check_image(image).is_ok()))
         }));
     }

@@ -39,16 +39,23 @@ fn why_no_device(module: &Module, caller: usize) -> Option<davit::Error> {
         module.with_images(caller, |images| images.iter().any(|i| platform.recognizes(i)))
             == Some(true)
     };
-    let complaint = |platform: &'static davit::Platform| match platform.devices() {
+    let mut last_target = "";
+    let mut complaint = |platform: &'static davit::Platform| match platform.devices() {
         Ok(devices) => refusal(devices.first()?),
         Err(cause) => {
             let built_for = platform.capabilities().image_target;
-            let message = format!("the image is for {built_for}, and {cause}");
+            let message = match std::mem::replace(&mut last_target, built_for) == built_for {
+                true => cause.to_string(),
+                false => format!("the image is for {built_for}, and {cause}"),
+            };
             Some(davit::Error::new(ErrorKind::IncompatibleImage, message))
         }
     };
     let platforms = davit::platforms();
-    let all = platforms.iter().filter(is_meant).filter_map(complaint);
+    let mut meant: Vec<_> = platforms.iter().filter(is_meant).collect();
+    // A software GPU that is off is a way out, and not the cause.
+    meant.sort_by_key(|it| it.capabilities().is_software_gpu && it.devices().is_err());
+    let all = meant.into_iter().filter_map(&mut complaint);
     let joined =
         all.reduce(|first, next| davit::Error::new(first.kind(), format!("{first}; {next}")));
     joined.or_else(|| complaint(platforms.iter().find(|it| it.capabilities().runs_host_code)?))
@@ -57,9 +64,9 @@ fn why_no_device(module: &Module, caller: usize) -> Option<davit::Error> {
 /// Warns if a module that was built for one of these GPUs can run on none of them, and has CPU code
 /// that would quietly be used instead.
 pub(super) fn warn_if_unusable(devices: &[davit::Device], modules: &[Arc<Module>], caller: usize) {
-    let Some(&first) = devices.first().filter(|first| !first.capabilities().runs_host_code) else {
-        return;
-    };
+    let is_preferred =
+        |it: &&davit::Device| !it.capabilities().runs_host_code && !it.is_last_resort();
+    let Some(&first) = devices.first().filter(is_preferred) else { return };
     let cpu = davit::platforms().iter().find(|platform| platform.capabilities().runs_host_code);
     let refusal = |images: &[&[u8]]| {
         let is_for =

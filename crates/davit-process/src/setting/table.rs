@@ -14,6 +14,8 @@ use super::{BadValue, Row, Setting};
 
 const CPU_DEVICES: Form<usize> =
     Form::new("a number from 0 to 64", |text| text.parse().ok().filter(|&count| count <= 64));
+const OPT_LEVEL: Form<u32> =
+    Form::new("0, 1, 2 or 3", |text| text.parse().ok().filter(|&level| level <= 3));
 const INFO_FLAGS: Form<u32> =
     Form::new("a sum of 1, 2, 4, 8, 16, 32 and 64, or to -1 for everything", |text| {
         MASK.parse(text)
@@ -56,8 +58,14 @@ settings! {
         "The number of CPU devices, from 0 to 64.";
     DAVIT_BIND_DEVICE: bool = SWITCH, "0", Error,
         "Gives each MPI rank on a node a default device of its own, as `--bind-device` does.";
+    DAVIT_EMULATE: bool = SWITCH, "0", Error,
+        "Turns the software GPU on, as `--emulate` does.";
+    DAVIT_EMULATE_SEED: u64 = whole(), "none", Error,
+        "Has the software GPU run on one core, in the order of blocks and warps that this number picks.";
+    DAVIT_JIT_CLANG: PathBuf = PATH, "the first on PATH of the bitcode's release", Impossible,
+        "The clang that compiles images of bitcode.";
     DAVIT_CACHE_DIR: PathBuf = PATH, "davit in XDG_CACHE_HOME", Impossible,
-        "Where the libraries are unpacked and compiled SPIR-V is kept.";
+        "Where the libraries are unpacked and compiled SPIR-V and bitcode are kept.";
     XDG_CACHE_HOME: PathBuf = PATH, "~/.cache", Impossible,
         "The folder of all of the user's caches.";
     DAVIT_KEEP_IMAGES: bool = SWITCH, "0", Warning,
@@ -150,6 +158,18 @@ settings! {
         "Whether a long loop gives each GPU team several chunks.";
     LIBOMPTARGET_TREAT_ATTACH_AUTO_AS_ALWAYS: bool = SWITCH, "0", Error,
         "Attaches a pointer even if neither it nor its target is newly mapped.";
+    LIBOMPTARGET_JIT_OPT_LEVEL: u32 = OPT_LEVEL, "3", Error,
+        "How much bitcode is optimized, from 0 to 3.";
+    LIBOMPTARGET_JIT_SKIP_OPT: bool = SWITCH, "0", Error,
+        "Generates code from bitcode as it is, without optimizing it first.";
+    LIBOMPTARGET_JIT_REPLACEMENT_MODULE: PathBuf = PATH, "none", Impossible,
+        "A file of bitcode or IR to compile in place of each image of bitcode.";
+    LIBOMPTARGET_JIT_REPLACEMENT_OBJECT: PathBuf = PATH, "none", Impossible,
+        "A file to use in place of the result: PTX for NVIDIA, an object file for AMD.";
+    LIBOMPTARGET_JIT_PRE_OPT_IR_MODULE: PathBuf = PATH, "none", Impossible,
+        "Writes the IR to this file before it is optimized.";
+    LIBOMPTARGET_JIT_POST_OPT_IR_MODULE: PathBuf = PATH, "none", Impossible,
+        "Writes the IR to this file after it is optimized.";
     OFFLOAD_TRACE: bool = ON_UNLESS_OFF, "0", Impossible,
         "Prints each call of the C API. As in LLVM, any value but that of a switch that is off \
          turns it on.";
@@ -190,17 +210,6 @@ pub static IGNORED: &[(&[&str], &str)] = &[
     ),
     (&["OFFLOAD_DISABLE_VALIDATION"], "Arguments are always checked."),
     (&["LIBOMPTARGET_DEBUG"], "Use `LIBOMPTARGET_INFO`."),
-    (
-        &[
-            "LIBOMPTARGET_JIT_OPT_LEVEL",
-            "LIBOMPTARGET_JIT_SKIP_OPT",
-            "LIBOMPTARGET_JIT_REPLACEMENT_OBJECT",
-            "LIBOMPTARGET_JIT_REPLACEMENT_MODULE",
-            "LIBOMPTARGET_JIT_PRE_OPT_IR_MODULE",
-            "LIBOMPTARGET_JIT_POST_OPT_IR_MODULE",
-        ],
-        "davit has no JIT for LLVM bitcode. Build without `-fopenmp-target-jit`.",
-    ),
     (
         &[
             "LIBOMPTARGET_AMDGPU_HSA_QUEUE_SIZE",

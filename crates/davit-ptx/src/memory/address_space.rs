@@ -1,6 +1,7 @@
 //! Device addresses. They are taken from `PROT_NONE` mappings, so nothing else in the process has
 //! them, and a host that follows a device pointer faults as it would with a real GPU.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 /// The size of each aperture.
@@ -28,11 +29,21 @@ impl Reservation {
     pub fn start(&self) -> u64 {
         self.start
     }
+
+    /// Puts zeroed pages behind a part of it, for as long as it lives.
+    pub fn back_with_storage(&self, address: u64, bytes: u64) -> Option<()> {
+        const PAGE: u64 = 4096;
+        assert!(self.start <= address && address + bytes <= self.start + self.bytes);
+        let (first, access) = (address - address % PAGE, libc::PROT_READ | libc::PROT_WRITE);
+        // SAFETY: the pages are this value's own.
+        (unsafe { libc::mprotect(first as _, (address + bytes - first) as usize, access) } == 0)
+            .then_some(())
+    }
 }
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        // SAFETY: this value owns the mapping, which can hold no data.
+        // SAFETY: this value owns the mapping, and every region that lies in it holds this value.
         unsafe { libc::munmap(self.start as *mut _, self.bytes as usize) };
     }
 }
@@ -96,4 +107,15 @@ impl AddressSpace {
         self.next = address + bytes + red_zone;
         Some((address, chunk))
     }
+}
+
+/// The readable mapping of this process that holds an address, and whether it is read-only.
+pub fn host_pages(address: u64) -> Option<(Range<u64>, bool)> {
+    let maps = std::fs::read("/proc/self/maps").ok()?;
+    String::from_utf8_lossy(&maps).lines().find_map(|line| {
+        let (range, permissions) = line.split_once(" r")?;
+        let (start, end) = range.split_once('-')?;
+        let pages = u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?;
+        pages.contains(&address).then(|| (pages, !permissions.starts_with('w')))
+    })
 }

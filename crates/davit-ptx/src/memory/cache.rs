@@ -30,7 +30,7 @@ impl RegionCache {
     #[cold]
     fn fill(&mut self, device: &Device, address: u64) -> Option<usize> {
         self.drop_freed();
-        let region = device.region(address, 1)?;
+        let region = device.reachable(address, 1)?;
         let entry = (region.extent.address, region.extent.bytes, region);
         if self.entries.len() < ENTRIES {
             self.entries.push(entry);

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use davit_access::Object;
 use davit_process::lock::{Rank, RwLock};
 
-use super::address_space::{AddressSpace, Apertures, Reservation};
+use super::address_space::{AddressSpace, Apertures, Reservation, host_pages};
 use super::region::{Extent, Origin, Region};
 
 /// How many freed regions, and how many of their addresses, are kept from reuse.
@@ -64,6 +64,7 @@ struct Table {
 struct State {
     table: RwLock<Table>,
     apertures: Reservation,
+    reaches_host_memory: AtomicBool,
     launches_begun: AtomicU64,
     launches_ended: AtomicU64,
 }
@@ -74,6 +75,7 @@ struct State {
 pub struct Device {
     state: Arc<State>,
     pub(crate) has_avx2: bool,
+    shows_variables: bool,
 }
 
 impl Device {
@@ -88,16 +90,22 @@ impl Device {
         let state = Arc::new(State {
             table,
             apertures,
+            reaches_host_memory: false.into(),
             launches_begun: 0.into(),
             launches_ended: 0.into(),
         });
-        Ok(Self { state, has_avx2: crate::cpu::has_avx2() })
+        Ok(Self { state, has_avx2: crate::cpu::has_avx2(), shows_variables: false })
     }
 
     /// A handle whose modules run in the portable code even where the CPU has AVX2. Their results
     /// are the same.
     pub fn portable(&self) -> Self {
         Self { has_avx2: false, ..self.clone() }
+    }
+
+    /// A handle whose modules have their variables at addresses that this process can use between launches.
+    pub fn showing_variables(&self) -> Self {
+        Self { shows_variables: true, ..self.clone() }
     }
 
     /// Allocates zeros, at a multiple of `align` and of 256.
@@ -118,6 +126,22 @@ impl Device {
     /// # Safety
     /// Until it is unregistered, the range stays mapped, and kernels may read and write it.
     pub unsafe fn register(&self, start: *mut u8, bytes: u64) -> Result<(), MemoryError> {
+        // SAFETY: the caller keeps the range.
+        unsafe { self.open(start, bytes, Origin::Window) }
+    }
+
+    /// The same for storage that stands for device memory, which the host changes only between launches.
+    ///
+    /// # Safety
+    /// As for [`register`](Self::register), and for the rest of any aligned word of 4 bytes that the range touches.
+    pub unsafe fn adopt(&self, start: *mut u8, bytes: u64) -> Result<(), MemoryError> {
+        // SAFETY: the caller keeps the range.
+        unsafe { self.open(start, bytes, Origin::Adopted) }
+    }
+
+    /// # Safety
+    /// As for [`register`](Self::register).
+    unsafe fn open(&self, start: *mut u8, bytes: u64, origin: Origin) -> Result<(), MemoryError> {
         let address = start as u64;
         let refusal = MemoryError::BadWindow { address, bytes };
         let end = address.checked_add(bytes).filter(|_| bytes > 0).ok_or(refusal)?;
@@ -127,19 +151,29 @@ impl Device {
             return Err(refusal);
         }
         // SAFETY: the caller keeps the range until `unregister`, which waits for the region's drop.
-        table.live.insert(address, Arc::new(unsafe { Region::window(start, bytes) }));
+        table.live.insert(address, Arc::new(unsafe { Region::window(start, bytes, origin) }));
         Ok(())
     }
 
     /// Closes the window that starts at `address`. Once this returns, no kernel touches it. It
     /// waits for running kernels to notice, so a launch's callbacks must not call it.
     pub fn unregister(&self, address: u64) -> Result<(), MemoryError> {
-        let mut region = self.remove(address, |origin| *origin == Origin::Window)?;
+        let mut region =
+            self.remove(address, |it| matches!(it, Origin::Window | Origin::Adopted))?;
         while let Err(still_used) = Arc::try_unwrap(region) {
             region = still_used;
             std::thread::yield_now();
         }
         Ok(())
+    }
+
+    /// Lets kernels reach all of the host's memory, as a GPU with HMM does. An address that the host
+    /// could not use is still a fault.
+    ///
+    /// # Safety
+    /// From now on kernels are sound on the host's memory, and nothing is unmapped that they use.
+    pub unsafe fn open_host_memory(&self) {
+        self.state.reaches_host_memory.store(true, Ordering::Relaxed);
     }
 
     /// Copies device memory to the host.
@@ -209,8 +243,21 @@ impl Device {
         region.extent.holds(address, bytes).then(|| region.clone())
     }
 
+    /// The same, or else the host's own pages, if kernels reach those.
+    pub(crate) fn reachable(&self, address: u64, bytes: u64) -> Option<Arc<Region>> {
+        self.region(address, bytes).or_else(|| {
+            self.state.reaches_host_memory.load(Ordering::Relaxed).then_some(())?;
+            let (pages, is_read_only) = host_pages(address)?;
+            let origin = Origin::HostPages { is_read_only };
+            // SAFETY: the pages are mapped so, and whoever opened the host's memory keeps those in use.
+            let region =
+                unsafe { Region::window(pages.start as _, pages.end - pages.start, origin) };
+            region.extent.holds(address, bytes).then(|| region.into())
+        })
+    }
+
     fn mapped(&self, address: u64, bytes: u64) -> Result<Arc<Region>, MemoryError> {
-        self.region(address, bytes).ok_or(MemoryError::Unmapped { address, bytes })
+        self.reachable(address, bytes).ok_or(MemoryError::Unmapped { address, bytes })
     }
 
     /// The object that a bad address was probably meant for, and whether it has been freed.
@@ -247,7 +294,13 @@ impl Device {
         if !is_host_visible {
             place = Some(table.addresses.take(bytes, align.max(16)).ok_or(exhausted)?);
         }
-        let region = Region::zeroed(place, bytes, align, origin).ok_or(exhausted)?;
+        let region = match (place, &origin) {
+            (Some(place), Origin::Variable { .. }) if self.shows_variables => {
+                Region::in_place(place, bytes, origin)
+            }
+            (place, _) => Region::zeroed(place, bytes, align, origin),
+        };
+        let region = region.ok_or(exhausted)?;
         let address = region.extent.address;
         table.heap_used += heap_bytes;
         table.used += bytes;
@@ -265,7 +318,7 @@ impl Device {
         let region = region.ok_or(MemoryError::NotAllocated { address })?.clone();
         table.live.remove(&address);
         region.mark_freed();
-        if region.extent.origin != Origin::Window {
+        if !matches!(region.extent.origin, Origin::Window | Origin::Adopted) {
             table.used -= region.extent.bytes;
         }
         if region.extent.origin == Origin::Heap {

@@ -21,6 +21,12 @@ pub enum Origin {
     },
     /// The host registered its own memory.
     Window,
+    /// Storage that the embedder allocated for the device alone.
+    Adopted,
+    /// One mapping of the host process, on a device that reaches all of them.
+    HostPages {
+        is_read_only: bool,
+    },
 }
 
 /// A region's addresses and identity, which are remembered for a while after it is freed.
@@ -55,7 +61,7 @@ impl Extent {
 pub struct Region {
     pub extent: Extent,
     storage: *mut u8,
-    /// `None` for a window, whose storage is the host's.
+    /// `None` if the storage is not this region's to free.
     layout: Option<Layout>,
     is_freed: AtomicBool,
 }
@@ -90,11 +96,21 @@ impl Region {
     }
 
     /// # Safety
-    /// The range is readable and writable until the region is dropped.
-    pub unsafe fn window(storage: *mut u8, bytes: u64) -> Self {
-        let extent =
-            Extent { address: storage as u64, bytes, origin: Origin::Window, reservation: None };
+    /// The range is readable, and writable unless `origin` says otherwise, until the region is dropped.
+    pub unsafe fn window(storage: *mut u8, bytes: u64, origin: Origin) -> Self {
+        let extent = Extent { address: storage as u64, bytes, origin, reservation: None };
         Self { extent, storage, layout: None, is_freed: AtomicBool::new(false) }
+    }
+
+    /// A region of zeros that lies at its device address, where this process can use it too.
+    pub fn in_place(
+        (address, reservation): (u64, Arc<Reservation>),
+        bytes: u64,
+        origin: Origin,
+    ) -> Option<Self> {
+        reservation.back_with_storage(address, bytes.max(1))?;
+        let extent = Extent { address, bytes, origin, reservation: Some(reservation) };
+        Some(Self { extent, storage: address as _, layout: None, is_freed: AtomicBool::new(false) })
     }
 
     /// The storage of an address. It may be used for the bytes that the extent holds.
@@ -105,12 +121,21 @@ impl Region {
 
     /// Whether the host can change it without a call to the device.
     pub fn is_host_visible(&self) -> bool {
-        self.extent.reservation.is_none()
+        self.extent.reservation.is_none() && !matches!(self.extent.origin, Origin::Adopted)
+    }
+
+    /// Whether the storage is the host's, and so is not padded.
+    #[inline]
+    pub fn is_window(&self) -> bool {
+        matches!(self.extent.origin, Origin::Window | Origin::HostPages { .. })
     }
 
     #[inline]
     pub fn is_constant(&self) -> bool {
-        matches!(self.extent.origin, Origin::Variable { is_constant: true, .. })
+        matches!(
+            self.extent.origin,
+            Origin::Variable { is_constant: true, .. } | Origin::HostPages { is_read_only: true }
+        )
     }
 
     #[inline]

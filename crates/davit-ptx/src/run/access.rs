@@ -347,9 +347,11 @@ impl Processor<'_, '_> {
         let Some(space) = span.space else { return };
         let (site, bytes, atomicity) = (self.warp.site(group), memory.ty.bytes(), memory.atomicity);
         for lane in lanes(mask) {
-            let (thread, address) = (self.thread(lane), addresses[lane] - span.origin);
             // A word that overhangs is reported as far as the object goes.
-            let bytes = (span.start + span.bytes - addresses[lane]).min(bytes.into()) as u32;
+            let start = addresses[lane].max(span.start);
+            let bytes =
+                ((addresses[lane] + u64::from(bytes)).min(span.start + span.bytes) - start) as u32;
+            let (thread, address) = (self.thread(lane), start - span.origin);
             self.workspace.accesses.push(Access {
                 thread,
                 site,
@@ -358,6 +360,7 @@ impl Processor<'_, '_> {
                 bytes,
                 kind,
                 atomicity,
+                may_be_narrower: memory.may_overhang,
             });
         }
     }

@@ -7,7 +7,6 @@ use super::warp::Group;
 use crate::code::Addressing;
 use crate::fault::{AccessProblem, BadAccess, Fault, FaultKind};
 use crate::memory::address_space::Aperture;
-use crate::memory::region::Origin;
 use crate::registers::{LANES, each};
 
 /// A range of addresses that may be accessed. It is valid until the next is looked up.
@@ -90,16 +89,11 @@ impl Processor<'_, '_> {
     #[inline(always)]
     pub fn span(&mut self, group: &Group, request: Request) -> Result<Span, Box<Fault>> {
         let Request { address, bytes, align, may_overhang, kind, .. } = request;
-        let problem = match self.find_span(group, request) {
-            // The engine's own storage is padded to whole words, but the host's is not.
-            Some(span)
-                if !span.holds(
-                    address,
-                    if may_overhang && !span.is_window { 1 } else { bytes.into() },
-                ) =>
-            {
-                None
-            }
+        let mut found = self.find_span(group, request).filter(|it| it.holds(address, bytes.into()));
+        if may_overhang && found.is_none() {
+            found = self.overhung_span(group, request);
+        }
+        let problem = match found {
             Some(_) if address & u64::from(align - 1) != 0 => Some(AccessProblem::Misaligned),
             Some(span) if span.is_read_only && kind != AccessKind::Read => {
                 Some(AccessProblem::ReadOnly)
@@ -108,6 +102,17 @@ impl Processor<'_, '_> {
             None => None,
         };
         Err(self.bad_access(group, request, problem))
+    }
+
+    /// The span that has a part of a word. The engine's own storage is padded to whole words, but the
+    /// host's is not.
+    #[cold]
+    fn overhung_span(&mut self, group: &Group, request: Request) -> Option<Span> {
+        (0..request.bytes.into()).find_map(|byte| {
+            let address = request.address.wrapping_add(byte);
+            let span = self.find_span(group, Request { address, ..request })?;
+            (span.holds(address, 1) && !span.is_window).then_some(span)
+        })
     }
 
     #[inline(always)]
@@ -133,7 +138,7 @@ impl Processor<'_, '_> {
                 Span {
                     is_read_only: region.is_constant(),
                     is_host_visible: region.is_host_visible(),
-                    is_window: matches!(region.extent.origin, Origin::Window),
+                    is_window: region.is_window(),
                     ..span(Some(Space::Global), region.pointer(0), range)
                 }
             }

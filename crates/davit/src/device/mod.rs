@@ -64,10 +64,32 @@ impl Device {
         self.0.platform.capabilities()
     }
 
-    /// Whether a tool keeps its memory and runs its host code in another process.
+    /// Whether a tool keeps its memory and runs its code in another process.
     #[doc(hidden)]
     pub fn is_isolated(self) -> bool {
         self.backend().is_isolated()
+    }
+
+    /// Whether it should be used only for a module that has no host code.
+    #[doc(hidden)]
+    pub fn is_last_resort(self) -> bool {
+        self.backend().is_last_resort()
+    }
+
+    /// Whether it watches the bounds of each allocation, which must then hold only one object.
+    #[doc(hidden)]
+    pub fn guards_allocations(self) -> bool {
+        self.backend().guards_allocations()
+    }
+
+    /// Lets kernels follow any pointer of the host process, if they can be made to. Says whether they can.
+    ///
+    /// # Safety
+    /// From now on kernels are sound on the host's memory too.
+    #[doc(hidden)]
+    pub unsafe fn open_host_memory(self) -> bool {
+        // SAFETY: the caller answers for the kernels.
+        unsafe { self.driver().open_host_memory() }
     }
 
     /// Makes several copies in order, and waits for all.

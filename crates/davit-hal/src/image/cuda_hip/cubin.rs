@@ -6,14 +6,14 @@ use object::LittleEndian as LE;
 use object::elf;
 use object::read::elf::{FileHeader, Rel, Rela, SectionHeader, Sym};
 
-use super::{FunctionAddress, Prepared, other_architecture, whole_elf};
+use super::{FunctionAddress, Prepared, find_handlers, other_architecture, whole_elf};
 use crate::image::elf::damaged;
 use crate::{Error, ErrorKind, Result};
 
 /// Marks a function's symbol as a kernel.
 const ENTRY: u8 = 0x10;
 /// The relocation that writes a whole address.
-const ADDRESS_64: u32 = 2;
+pub(super) const ADDRESS_64: u32 = 2;
 
 /// A name such as `sm_90a`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,7 +82,7 @@ pub(crate) fn prepare(image: &[u8]) -> Result<Prepared> {
         symbols.iter().filter(of_kind).filter_map(|symbol| Some((name(symbol)?, symbol)))
     };
     let mut prepared = Prepared { bytes: image.to_vec(), ..Prepared::default() };
-    prepared.find_handlers(defined(elf::STT_OBJECT).map(|(name, _)| name));
+    prepared.handlers = find_handlers(defined(elf::STT_OBJECT).map(|(name, _)| name));
 
     for (name, symbol) in defined(elf::STT_FUNC) {
         let reason = match symbol.st_other().0 & ENTRY {

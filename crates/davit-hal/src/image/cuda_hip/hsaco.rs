@@ -98,11 +98,12 @@ pub(crate) fn check(image: &[u8], device: &str, runtime: (u32, u32)) -> Result<(
     check_target(processor(target), header.e_flags(LE).0, device)
 }
 
-fn processor(target: &str) -> &str {
+pub(crate) fn processor(target: &str) -> &str {
     target.split(':').next().unwrap_or(target)
 }
 
-fn check_target(built_for: &str, flags: u32, device: &str) -> Result<()> {
+/// `flags` are those of the ELF header.
+pub(crate) fn check_target(built_for: &str, flags: u32, device: &str) -> Result<()> {
     let present = processor(device);
     let in_family = FAMILIES.iter().any(|(family, members)| {
         *family == built_for && members.iter().any(|member| present.starts_with(member))

@@ -1,7 +1,9 @@
 //! The images of NVIDIA and AMD GPUs: which devices can run one, and what it holds that the
 //! drivers do not tell.
 
+pub(crate) mod carried_ptx;
 pub(crate) mod cubin;
+pub(crate) mod fatbin;
 pub(crate) mod hsaco;
 pub(crate) mod ptx;
 
@@ -12,7 +14,9 @@ use std::ops::Range;
 use object::LittleEndian as LE;
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, SectionTable};
 
-use super::elf::{Header, damaged};
+use super::Format;
+use super::bitcode::{self, Bitcode, Target};
+use super::elf::{self, Header, damaged};
 use crate::{Error, ErrorKind, Result, Stage};
 
 /// An image as the driver is to get it, and what was learned from it.
@@ -44,23 +48,43 @@ pub(crate) enum FunctionAddress {
     Unknown(&'static str),
 }
 
-impl Prepared {
-    /// NVIDIA's linker has no sections for constructors, so LLVM gives each a variable whose name
-    /// ends in its priority.
-    fn find_handlers<'a>(&mut self, variables: impl Iterator<Item = &'a str>) {
-        let mut found: Vec<_> = variables
-            .filter_map(|name| {
-                let stage = match name.get(..20)? {
-                    "__init_array_object_" => Stage::Construction,
-                    "__fini_array_object_" => Stage::Destruction,
-                    _ => return None,
-                };
-                Some((name.rsplit_once('_')?.1.parse::<u32>().ok()?, stage, name))
-            })
-            .collect();
-        found.sort_by_key(|&(priority, ..)| priority);
-        self.handlers = found.into_iter().map(|(_, stage, name)| (stage, name.into())).collect();
+/// The kernels that run the constructors and the destructors of an NVIDIA image.
+pub(crate) const NVIDIA_HANDLER_KERNELS: [&str; 2] = ["nvptx$device$init", "nvptx$device$fini"];
+
+/// The variables that hold the start and the end of the array that such a kernel walks.
+pub(crate) fn handler_bounds(stage: Stage) -> [&'static str; 2] {
+    match stage {
+        Stage::Construction => ["__init_array_start", "__init_array_end"],
+        Stage::Destruction => ["__fini_array_start", "__fini_array_end"],
     }
+}
+
+/// NVIDIA's linker has no sections for constructors, so LLVM gives each a variable whose name ends
+/// in its priority. This gives those variables, by priority.
+pub(crate) fn find_handlers<'a>(variables: impl Iterator<Item = &'a str>) -> Vec<(Stage, String)> {
+    let mut found: Vec<_> = variables
+        .filter_map(|name| {
+            let stage = match name.get(..20)? {
+                "__init_array_object_" => Stage::Construction,
+                "__fini_array_object_" => Stage::Destruction,
+                _ => return None,
+            };
+            Some((name.rsplit_once('_')?.1.parse::<u32>().ok()?, stage, name))
+        })
+        .collect();
+    found.sort_by_key(|&(priority, ..)| priority);
+    found.into_iter().map(|(_, stage, name)| (stage, name.into())).collect()
+}
+
+pub(crate) fn is_for_nvidia(image: &[u8]) -> bool {
+    matches!(Format::of(image), Format::Elf(elf::CUDA) | Format::Fatbin)
+        || ptx::recognizes(image)
+        || bitcode::target_of(image) == Some(Target::Nvptx)
+}
+
+pub(crate) fn is_for_amd(image: &[u8]) -> bool {
+    Format::of(image) == Format::Elf(elf::AMDGPU)
+        || bitcode::target_of(image) == Some(Target::Amdgcn)
 }
 
 /// The drivers take an image with no size, so all that its headers name must lie inside it.
@@ -94,15 +118,11 @@ fn other_architecture(built_for: impl Display, device: &str, flag_value: &str) -
 pub(crate) fn foreign(image: &[u8], device: &str) -> Error {
     let processor = device.split(':').next().unwrap_or(device);
     let what = super::describe(image);
-    match super::Format::of(image) {
-        super::Format::Unknown if !ptx::recognizes(image) => {
+    match Format::of(image) {
+        Format::Unknown if !ptx::recognizes(image) => {
             Error::new(ErrorKind::InvalidImage, format!("the image is {what}"))
         }
-        super::Format::Bitcode => {
-            let message =
-                format!("the image is {what} (for this device, --offload-arch={processor})");
-            Error::new(ErrorKind::IncompatibleImage, message)
-        }
+        Format::Bitcode if let Err(cause) = Bitcode::read(image) => cause,
         _ => other_architecture(what.trim_start_matches("for "), device, processor),
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use super::cubin::Architecture;
-use super::{FunctionAddress, Prepared};
+use super::{FunctionAddress, Prepared, find_handlers};
 use crate::Result;
 use crate::image::elf::damaged;
 
@@ -40,13 +40,18 @@ pub(crate) fn recognizes(image: &[u8]) -> bool {
         && tokens(text(image)).next() == Some(".version")
 }
 
+/// The text up to its terminator, if it has one.
+pub(crate) fn whole_text(image: &[u8]) -> Result<&str> {
+    let text = text(image);
+    match image.get(text.len()) {
+        None | Some(0) => Ok(text),
+        Some(_) => Err(damaged("its PTX is not UTF-8 text")),
+    }
+}
+
 /// Says why the device cannot run the text.
 pub(crate) fn check(image: &[u8], device: &str) -> Result<()> {
-    let text = text(image);
-    if image.get(text.len()).is_some_and(|&next| next != 0) {
-        return Err(damaged("its PTX is not UTF-8 text"));
-    }
-    let mut directives = tokens(text).skip_while(|&token| token != ".target").take(8);
+    let mut directives = tokens(whole_text(image)?).skip_while(|&token| token != ".target").take(8);
     let target = directives.find_map(Architecture::parse);
     target.ok_or_else(|| damaged("its PTX names no target"))?.check(device, true)
 }
@@ -88,7 +93,7 @@ pub(crate) fn prepare(image: &[u8]) -> Prepared {
         }
         previous = token;
     }
-    prepared.find_handlers(variables.into_iter());
+    prepared.handlers = find_handlers(variables.into_iter());
     prepared.bytes = [text.as_bytes(), additions.as_bytes(), b"\0"].concat();
     prepared
 }

@@ -97,6 +97,10 @@ impl GridKernel {
         // SAFETY: the caller vouches for the program's parameters, and `dyn_ptr` is where the kernel's
         // convention has it. The workspace keeps the environment until it has waited.
         unsafe {
+            if self.kernel.program().device().is_isolated() {
+                workspace.staging.wait()?;
+                return self.kernel.run(&grid, Arguments::Words(arguments));
+            }
             workspace.staging.queue().launch_raw(&self.kernel, &grid, Arguments::Words(arguments))
         }
     }

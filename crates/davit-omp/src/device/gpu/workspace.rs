@@ -123,7 +123,9 @@ impl Workspace {
             Borrower::Region => 1,
             Borrower::Data => 2,
         };
-        if items.iter().filter(is_small).nth(fewest_items - 1).is_some() {
+        if items.iter().filter(is_small).nth(fewest_items - 1).is_some()
+            && !self.device.guards_allocations()
+        {
             plan.slab = Slab::renew(self.slabs[self.borrower as usize].take(), self.device);
         }
     }

@@ -1,45 +1,47 @@
-//! The layer that `davit check` wraps every platform in.
-//!
-//! Each CPU device gets a device in front of it that has the checker vet every command, and a worker
-//! carry it out. Under `requires unified_shared_memory`, that device only forwards to the one below.
+//! A device whose commands the checker vets, and a worker carries out. Under
+//! `requires unified_shared_memory` it only forwards them to the device below.
 
 use std::any::Any;
 use std::ops::Range;
 use std::sync::OnceLock;
 
 use davit_hal::{
-    Arguments, Command, Device, DeviceInfo, Direction, Error, ErrorKind, Grid, Kernel, Launch,
-    Layer, MemoryKind, Platform, Program, Result, StagedImage, Stream, Symbol, SymbolKind,
-    Transfer,
+    Arguments, Command, Device, DeviceInfo, Direction, Error, ErrorKind, Grid, Launch, Limit,
+    MemoryKind, Program, Result, StagedImage, Stream, Transfer,
 };
 use davit_omp::Convention;
 use davit_omp::cpu_device::{self, RegionLaunch};
 
+use super::program::{StrictKernel, StrictProgram};
 use crate::checker::{self, with_session};
 use crate::protocol::{Call, Passing, Request, Route, SHARED};
 use crate::strict::{self, PIECE, is_strict, shared, variables};
 
-pub(crate) struct CheckLayer;
-
-impl Layer for CheckLayer {
-    fn discover(&self, below: &dyn Platform) -> Result<Vec<Box<dyn Device>>> {
-        // A region on such a device would pass for a checked one.
-        if !below.capabilities().runs_host_code {
-            return Err(Error::new(ErrorKind::Unavailable, "`davit check` runs only CPU code"));
-        }
-        let wrap = |(index, plain)| Box::new(StrictDevice { index, plain, info: OnceLock::new() });
-        Ok(below.discover()?.into_iter().enumerate().map(|it| wrap(it) as _).collect())
-    }
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Kind {
+    /// The CPU device at this position.
+    Cpu(usize),
+    /// The software GPU. Unless the user asked for it, it is only for modules with no host code.
+    Emulator { is_asked_for: bool },
 }
 
-struct StrictDevice {
-    /// Its number in OpenMP too, since no other platform has devices.
-    index: usize,
+pub(super) struct StrictDevice {
+    kind: Kind,
     plain: Box<dyn Device>,
     info: OnceLock<DeviceInfo>,
+    number: OnceLock<usize>,
 }
 
 impl StrictDevice {
+    pub(super) fn wrap(kind: Kind, plain: Box<dyn Device>) -> Box<dyn Device> {
+        Box::new(Self { kind, plain, info: OnceLock::new(), number: OnceLock::new() })
+    }
+
+    fn number(&self) -> usize {
+        let position = if let Kind::Cpu(position) = self.kind { Some(position) } else { None };
+        *self.number.get_or_init(|| strict::number_of(&self.plain.info().uid, position))
+    }
+
     /// The worker that has a device range, or `None` for memory that all share.
     fn holder(&self, range: Range<usize>, is_write: bool) -> Result<Option<usize>> {
         if SHARED.contains(&range.start) {
@@ -47,7 +49,7 @@ impl StrictDevice {
         }
         let (device, is_held) = match strict::owner_of(range.start) {
             Some(owner) => (owner, with_session(owner, |session| Ok(session.holds(&range)))?),
-            None => (variables::owner_of(&range).unwrap_or(self.index), false),
+            None => (variables::owner_of(&range).unwrap_or(self.number()), false),
         };
         checker::vet_device_range(device, range, is_held, is_write);
         Ok(Some(device))
@@ -150,11 +152,19 @@ impl StrictDevice {
         let grid = sizes.filter(|_| *launch.grid != Grid::SINGLE).collect();
         let cpu_device::Request { teams, threads, thread_limit, trip_count, .. } =
             region.map(|region| region.request).unwrap_or_default();
-        let call =
-            Call { kernel: kernel.0, grid, teams, threads, thread_limit, trip_count, passing };
-        with_session(self.index, |session| {
-            session
-                .launch(call, |session, depth| checker::survey(session, self.index, words, depth))
+        let call = Call {
+            kernel: kernel.address,
+            grid,
+            teams,
+            threads,
+            thread_limit,
+            trip_count,
+            passing,
+        };
+        with_session(self.number(), |session| {
+            session.launch(call, |session, depth| {
+                checker::survey(session, self.number(), words, depth)
+            })
         })
     }
 }
@@ -181,7 +191,7 @@ impl Device for StrictDevice {
     fn info(&self) -> &DeviceInfo {
         self.info.get_or_init(|| {
             let mut info = self.plain.info().clone();
-            info.reaches_host_memory = !is_strict();
+            info.reaches_host_memory &= !is_strict();
             info
         })
     }
@@ -194,15 +204,19 @@ impl Device for StrictDevice {
         is_strict()
     }
 
+    fn is_last_resort(&self) -> bool {
+        self.kind == Kind::Emulator { is_asked_for: false }
+    }
+
     fn guards_allocations(&self) -> bool {
-        is_strict()
+        is_strict() || self.plain.guards_allocations()
     }
 
     fn allocate(&self, kind: MemoryKind, bytes: usize, align: usize) -> Result<usize> {
         match kind {
             _ if !is_strict() => self.plain.allocate(kind, bytes, align),
             MemoryKind::Device => {
-                with_session(self.index, |session| session.allocate(bytes, align))
+                with_session(self.number(), |session| session.allocate(bytes, align))
             }
             _ => shared::allocate(bytes, align).map_err(|cause| {
                 // The program may get only a null pointer, which it would not get unchecked.
@@ -218,7 +232,9 @@ impl Device for StrictDevice {
             match kind {
                 _ if !is_strict() => self.plain.free(kind, address, bytes, align),
                 // A worker that is gone is reported by the next call that can fail.
-                MemoryKind::Device => _ = with_session(self.index, |session| session.free(address)),
+                MemoryKind::Device => {
+                    _ = with_session(self.number(), |session| session.free(address))
+                }
                 _ => shared::free(address, bytes),
             }
         }
@@ -233,8 +249,14 @@ impl Device for StrictDevice {
         Ok(())
     }
 
+    unsafe fn open_host_memory(&self) -> bool {
+        // SAFETY: the caller answers for the kernels.
+        !is_strict() && unsafe { self.plain.open_host_memory() }
+    }
+
     fn reaches(&self, peer: &dyn Device) -> bool {
-        (peer as &dyn Any).is::<Self>()
+        let peer = (peer as &dyn Any).downcast_ref::<Self>();
+        peer.is_some_and(|peer| is_strict() || self.plain.reaches(&*peer.plain))
     }
 
     fn check_image(&self, image: &[u8]) -> Result<()> {
@@ -246,11 +268,10 @@ impl Device for StrictDevice {
             // SAFETY: the caller's promise.
             return unsafe { self.plain.load(data) };
         }
-        let image = checker::keep_image(data);
-        let libraries = davit_process::loader::libraries().collect();
-        let request = Request::Load { image, libraries, data };
-        with_session(self.index, |session| session.load(&request))?;
-        Ok(Box::new(StrictProgram { device: self.index, image }))
+        let on_gpu = matches!(self.kind, Kind::Emulator { .. });
+        // SAFETY: loading on the software GPU runs nothing.
+        let described = on_gpu.then(|| unsafe { self.plain.load(data) }).transpose()?;
+        Ok(Box::new(StrictProgram::load(self.number(), data, described)?))
     }
 
     fn stage(&self, image: &[u8]) -> Result<Option<Box<dyn StagedImage>>> {
@@ -286,43 +307,14 @@ impl Device for StrictDevice {
     fn create_stream(&self) -> Result<Option<Box<dyn Stream>>> {
         Ok(None)
     }
-}
 
-struct StrictProgram {
-    device: usize,
-    image: usize,
-}
-
-impl Program for StrictProgram {
-    fn kernel(&self, name: &str) -> Result<Option<Box<dyn Kernel>>> {
-        let symbol = with_session(self.device, |session| session.find(self.image, name))?;
-        let function = symbol.filter(|symbol| symbol.kind == SymbolKind::Function);
-        Ok(function.map(|function| Box::new(StrictKernel(function.address)) as _))
-    }
-
-    fn symbol(&self, name: &str) -> Result<Option<Symbol>> {
-        let symbol = with_session(self.device, |session| session.find(self.image, name))?;
-        Ok(symbol.inspect(|symbol| variables::note(self.device, self.image, symbol)))
-    }
-}
-
-impl Drop for StrictProgram {
-    fn drop(&mut self) {
-        let _ = with_session(self.device, |s| s.load(&Request::Unload { image: self.image }));
-        variables::forget(self.image);
-        checker::drop_image(self.image);
-    }
-}
-
-/// A function's address in the worker.
-struct StrictKernel(usize);
-
-impl Kernel for StrictKernel {
-    fn max_group_items(&self) -> u32 {
-        1024
-    }
-
-    fn best_group_items(&self, _: usize) -> Result<u32> {
-        Ok(64)
+    fn set_limit(&self, limit: Limit, bytes: usize) -> Result<()> {
+        self.plain.set_limit(limit, bytes)?;
+        let request = Request::Limit { is_heap: limit == Limit::Heap, bytes };
+        if is_strict() {
+            with_session(self.number(), |session| session.post(&request))
+        } else {
+            Ok(())
+        }
     }
 }

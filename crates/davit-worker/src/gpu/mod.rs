@@ -1,0 +1,115 @@
+//! The software GPU, over the worker's own blocks. So transfers are judged as on a CPU device, and the
+//! engine holds every access to its block.
+
+mod faults;
+mod sink;
+
+use std::any::Any;
+use std::collections::HashMap;
+use std::ops::Range;
+
+use davit_check::protocol::{Call, Passing, Reply, Request};
+use davit_hal::emulator::{EmulatedKernel, Emulator};
+use davit_hal::{Arguments, Device, Error, ErrorKind, Kernel, Limit, Program, Result, Stage};
+use davit_ptx::LaunchError;
+
+use crate::images::unknown_kernel;
+use crate::memory::{Memory, holder};
+use sink::Inspector;
+
+pub(crate) struct Gpu {
+    engine: davit_ptx::Device,
+    emulator: Emulator,
+    programs: HashMap<usize, Box<dyn Program>>,
+    /// By address, each with the number of its image.
+    kernels: HashMap<usize, (usize, Box<dyn Kernel>)>,
+}
+
+impl Gpu {
+    pub fn new() -> Result<Self> {
+        let engine = davit_ptx::Device::new()?.showing_variables();
+        let emulator = Emulator::on(engine.clone())?;
+        Ok(Self { engine, emulator, programs: HashMap::new(), kernels: HashMap::new() })
+    }
+
+    /// Keeps the engine's memory in step with a request that `memory` is about to carry out.
+    pub fn follow(&self, request: &Request<'_>, memory: &mut Memory) -> Result<()> {
+        // SAFETY: a block's pages are accessible until it is freed, and end at a multiple of 4.
+        let adopt = |range: &Range<usize>| unsafe {
+            self.engine.adopt(range.start as _, range.len() as u64)
+        };
+        match request {
+            Request::Allocate { range, .. } => adopt(range)?,
+            // What alignment has left before a mapping is no part of it.
+            Request::Map { range, is_global: false } => {
+                if let Some(block) =
+                    holder(&mut memory.blocks, range.start).filter(|it| it.range != *range)
+                {
+                    self.engine.unregister(block.range.start as u64)?;
+                    adopt(range)?;
+                }
+            }
+            Request::Free { address } => {
+                if let Some(block) = memory.blocks.get(address) {
+                    self.engine.unregister(block.range.start as u64)?;
+                }
+            }
+            Request::Share { range, .. } => {
+                // SAFETY: the segment is attached before any kernel runs, and for good.
+                unsafe { self.engine.register(range.start as _, range.len() as u64) }?;
+            }
+            &Request::Limit { is_heap, bytes } => {
+                self.emulator.set_limit(if is_heap { Limit::Heap } else { Limit::Stack }, bytes)?;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    pub fn load(&mut self, image: usize, data: &[u8]) -> Result<()> {
+        // SAFETY: loading on the software GPU runs nothing.
+        let program = unsafe { self.emulator.load(data) }?;
+        program.prepare(Stage::Construction)?;
+        program.prepare(Stage::Destruction)?;
+        self.programs.insert(image, program);
+        Ok(())
+    }
+
+    pub fn unload(&mut self, image: usize, memory: &mut Memory) {
+        self.kernels.retain(|_, (owner, _)| *owner != image);
+        self.programs.remove(&image);
+        memory.forget_globals(|address| self.engine.object(address as u64).is_none());
+    }
+
+    pub fn find(&mut self, image: usize, name: &str) -> Reply<'static> {
+        let Some(program) = self.programs.get(&image) else { return Reply::Missing };
+        let Ok(Some(symbol)) = program.symbol(name) else { return Reply::Missing };
+        if let Ok(Some(kernel)) = program.kernel(name) {
+            self.kernels.insert(symbol.address, (image, kernel));
+        }
+        symbol.into()
+    }
+
+    /// Runs a kernel. If it faults, this gives the worker's last reply.
+    pub fn run(&self, call: &Call, memory: &mut Memory) -> Result<Option<Reply<'static>>> {
+        let kernel =
+            self.kernels.get(&call.kernel).and_then(|(_, it)| (&**it as &dyn Any).downcast_ref());
+        let kernel: &EmulatedKernel = kernel.ok_or_else(unknown_kernel)?;
+        let arguments = match &call.passing {
+            Passing::Block { bytes } => Arguments::Block(bytes),
+            Passing::Words { words, .. } => Arguments::Words(words),
+        };
+        let grid = call.grid();
+        memory.review_reach();
+        let outcome =
+            kernel.launch(&grid, arguments, Some(&Inspector::new(kernel.module(), memory)));
+        match outcome {
+            Ok(report) => {
+                report.findings.iter().for_each(|fault| faults::report(fault, &grid, memory));
+                Ok(None)
+            }
+            Err(LaunchError::Fault(fault)) => Ok(Some(faults::last_reply(&fault, &grid, memory))),
+            Err(refusal) => Err(Error::new(ErrorKind::InvalidSize, refusal.to_string())),
+        }
+    }
+}
