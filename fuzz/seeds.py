@@ -27,8 +27,8 @@ def run(*words: str | Path, check: bool = True, **settings: str) -> str:
     return done.stdout.decode(errors="replace").rstrip("\n")
 
 
-def made(*words: str | Path, output: str = "made") -> bytes:
-    run(*words, "-o", output)
+def made(*words: str | Path, output: str = "made", flag: str = "-o") -> bytes:
+    run(*words, flag, output)
     return Path(output).read_bytes()
 
 
@@ -104,6 +104,12 @@ def elf() -> Iterator[bytes]:
         nvidia = ["--target=nvptx64-nvidia-cuda", "-march=sm_80", "--cuda-feature=+ptx80", "-S"]
         yield made(*clang, *nvidia, output="k.ptx")
         yield made(tool("cuda/bin/ptxas"), "-arch=sm_80", "k.ptx")
+        for mode in ["none", "speed", "size"]:
+            parts = ["--image3=kind=ptx,sm=80,file=k.ptx", "--compress-mode", mode]
+            yield made(tool("cuda/bin/fatbinary"), "--64", *parts, flag="--create")
+        yield made(*clang, *nvidia, "-c", "-emit-llvm")
+        made(*clang, *nvidia, "-gline-directives-only", output="lines.ptx")
+        yield made(tool("cuda/bin/ptxas"), "-arch=sm_80", "-lineinfo", "lines.ptx")
         yield made(tool("cuda/bin/ptxas"), "-arch=sm_80", "-c", "k.ptx", output="k.cubin")
         yield made(tool("cuda/bin/nvlink"), "-arch=sm_80", "k.cubin")
 

@@ -2,6 +2,7 @@
 
 mod command;
 mod common;
+mod emulator;
 mod errors;
 mod extensions;
 mod gpu;

@@ -5,6 +5,9 @@
 
 mod common;
 
+mod emulator {
+    pub mod each_program;
+}
 mod gpu {
     pub mod each_program;
     pub mod hardware;
@@ -16,7 +19,7 @@ mod liboffload {
 }
 mod mistakes {
     pub mod each_program;
-    mod rig;
+    pub mod rig;
 }
 mod openmp {
     pub mod each_program;
@@ -38,6 +41,7 @@ fn main() -> ExitCode {
     trials.extend(mistakes::each_program::trials());
     trials.extend(liboffload::each_program::trials());
     trials.extend(gpu::each_program::trials());
+    trials.extend(emulator::each_program::trials());
     trials.extend(gpu::hardware::trials());
     trials.extend(reliability::valgrind::trials(arguments.ignored || arguments.include_ignored));
     libtest_mimic::run(&arguments, trials).exit_code()

@@ -1,4 +1,5 @@
-//! The metadata of CPU and GPU images: shared objects, cubins, AMD's code objects and PTX.
+//! The metadata of CPU and GPU images: shared objects, cubins, fatbins, AMD's code objects, PTX
+//! and bitcode.
 #![no_main]
 #![allow(dead_code, unused_imports, reason = "the product's modules are compiled in whole")]
 
@@ -7,7 +8,7 @@ mod image;
 
 use davit_hal::*;
 use davit_omp::symbols;
-use image::cuda_hip::{FunctionAddress, cubin, hsaco, ptx};
+use image::cuda_hip::{FunctionAddress, carried_ptx, cubin, fatbin, hsaco, ptx};
 use image::{Format, elf, shared_object};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
@@ -19,6 +20,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         Format::Elf(elf::CUDA) => nvidia(input),
         Format::Elf(elf::AMDGPU) => amd(input),
         Format::Elf(_) => cpu(input),
+        Format::Fatbin => _ = fatbin::for_device(input, "sm_80", |code| ptx::check(code, "sm_80")),
+        Format::Bitcode => bitcode(input),
         _ if ptx::recognizes(input) => text(input),
         _ => {}
     }
@@ -44,7 +47,18 @@ fn link(mut image: Vec<u8>) -> davit::Result<()> {
     needed.iter().try_for_each(|name| symbols::drop_needed_library(&mut image, name))
 }
 
+fn bitcode(input: &[u8]) {
+    let Ok(found) = image::bitcode::Bitcode::read(input) else { return };
+    for name in found.processor.iter().chain([&found.triple]) {
+        assert!(!name.is_empty() && name.bytes().all(|byte| byte.is_ascii_graphic()));
+    }
+}
+
 fn nvidia(input: &[u8]) {
+    for text in carried_ptx::texts(input).unwrap_or_default() {
+        let source_of = text.source_map.expect("each text has a map");
+        assert!((0..100).filter_map(source_of).all(|source| source.line > 0));
+    }
     let _ = cubin::check(input, "sm_80", 12);
     let Ok(prepared) = cubin::prepare(input) else { return };
     assert!(prepared.bytes == input);

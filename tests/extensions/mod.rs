@@ -162,8 +162,7 @@ fn kernel_languages_memory_and_interop_work_on_every_backend() {
 
     let gpus = [("sm_80", "runtime 2 cuda_driver of nvidia"), ("gfx90a", "runtime 5 hip of amd")];
     for (vendor, (processor, text)) in VENDORS.into_iter().zip(gpus) {
-        let (image, twin) =
-            (kernel_image(&source, processor), twin(&source, vendor, hosts[0].path()));
+        let (image, twin) = (kernel_image(&source, processor), twin(&source, hosts[0].path()));
         let set_up =
             |it: &mut Command| _ = vendor.attach(it, &[libdir()]).env("TEST_GPU_TWINS", &twin);
         hosts.iter().for_each(|host| prints(host, &image, text, &set_up));

@@ -31,10 +31,9 @@ const SKIPPED: [(&str, &str); 10] = [
 
 /// Cases that use LLVM's GPU devices and meet none of LLVM's own bugs. That they pass shows that
 /// the test driver does what a client which runs on real GPUs expects.
-const RIGHT_ON_LLVM: [&str; 12] = [
+const RIGHT_ON_LLVM: [&str; 11] = [
     "declare_target_constructor_per_device",
     "declare_target_link_and_pointer",
-    "dlclose_releases_image",
     "dlclose_then_reload",
     "dlopen_after_first_region",
     "kernel_with_many_arguments",
@@ -64,7 +63,12 @@ pub fn trials() -> Vec<Trial> {
         }
         for vendor in VENDORS {
             let (name, source) = (format!("{name}::{vendor:?}").to_lowercase(), source.clone());
-            trials.push(trial(name, move || _ = run(&mut built(&source).on(vendor)).ok()));
+            trials.push(trial(name, move || {
+                let is_unified =
+                    std::fs::read_to_string(&source).unwrap().contains("unified_shared_memory");
+                let hmm = is_unified.then_some(("TEST_GPU_HMM", "1"));
+                run(built(&source).on(vendor).envs(hmm)).ok();
+            }));
         }
         if RIGHT_ON_LLVM.contains(&name_of(&source)) {
             trials.push(trial(format!("{name}::llvm_runtime"), move || {

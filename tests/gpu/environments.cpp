@@ -2,10 +2,13 @@
 // destructors, and each launch's grid and reduction buffer.
 #include "../check.h"
 
-#if defined(__NVPTX__) || defined(__AMDGPU__)
+// AMD's images, and clang 23's, have no `printf`; their twins print.
+#if defined(__AMDGPU__) || defined(__NVPTX__) && __clang_major__ > 22
 #define say(...)
 #else
 #define say(...) printf(__VA_ARGS__)
+#endif
+#if !defined(__NVPTX__) && !defined(__AMDGPU__)
 // The host has no such function.
 #pragma weak __llvm_omp_indirect_call_lookup
 #endif

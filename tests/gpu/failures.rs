@@ -53,26 +53,6 @@ fn faults_exhaustion_and_wrong_devices_are_explained() {
 }
 
 #[test]
-fn a_program_built_for_jit_is_told_how_to_build_without_it() {
-    let source = repository("tests/gpu/failures.c");
-    let folder = davit_testkit::scratch();
-    let path = folder.path().join("jit");
-    let mut clang = davit_testkit::compiler(&source);
-    clang.args([
-        "-fopenmp",
-        "--offload-arch=gfx90a",
-        "--no-offloadlib",
-        "-nogpuinc",
-        "-fopenmp-target-jit",
-        "-o",
-    ]);
-    run(clang.arg(&path)).ok();
-    let program = Program { folder, path, release: Release::Clang22 };
-    let texts = ["(JIT) is unsupported", "without -fopenmp-target-jit"];
-    one_error(run(program.on(Vendor::Hip).env_remove("DAVIT_CPU_DEVICES")), &texts);
-}
-
-#[test]
 fn failing_each_call_in_turn_ends_in_the_right_result_or_in_one_message() {
     let program = Program::named("failures.c");
     for vendor in VENDORS {

@@ -54,10 +54,13 @@ static void shared_results(void) {
     CHECK(counts[i] == ROUNDS);
 }
 
+void *llvm_omp_target_alloc_host(size_t, int);
+void llvm_omp_target_free_host(void *, int);
+
 // The same, in a fixed order: the first region's kernel ends while a second one holds its mapping.
 static void result_after_the_kernel(void) {
-  // Only a twin can reach this host memory.
-  int flag = 0, *stage = &flag, value = 1;
+  int *stage = llvm_omp_target_alloc_host(sizeof *stage, 0), value = 1;
+  *stage = 0;
 #pragma omp target nowait map(tofrom : value) is_device_ptr(stage)
   {
     value += 10;
@@ -77,6 +80,7 @@ static void result_after_the_kernel(void) {
   value += other++;
 #pragma omp target exit data map(from : value)
   CHECK(value == 16 && other == 6);
+  llvm_omp_target_free_host(stage, 0);
 }
 
 int main(void) {

@@ -7,4 +7,4 @@ mod regions;
 mod rig;
 mod tools;
 
-use rig::Program;
+pub use rig::Program;

@@ -104,8 +104,7 @@ fn selftest_passes_on_each_backend() {
     let folder = scratch();
     for vendor in VENDORS {
         let source = |name| repository(&format!("crates/davit-conformance/kernels/{name}.c"));
-        let twins =
-            ["compute", "symbols", "rpc"].map(|name| twin(&source(name), vendor, folder.path()));
+        let twins = ["compute", "symbols", "rpc"].map(|name| twin(&source(name), folder.path()));
         let mut davit = common::davit();
         vendor.attach(&mut davit, &[]).env("TEST_GPU_TWINS", std::env::join_paths(twins).unwrap());
         let table = run(davit.args(["selftest", "--device", "0"])).ok().stdout;

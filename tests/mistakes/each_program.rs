@@ -26,24 +26,27 @@ pub fn trials() -> Vec<Trial> {
     for (source, release) in builds {
         let name = format!("{}::{}", test_name(&source), compiler_name(release, &source));
         let mistaken = source.clone();
-        trials.push(trial(format!("{name}::found"), move || is_found(release, &mistaken)));
+        trials.push(trial(format!("{name}::found"), move || {
+            is_found(&Built::new(release, &mistaken, &[]), &mistaken)
+        }));
         trials.push(trial(format!("{name}::fixed"), move || {
-            is_clean(release, &source, &["-DFIXED"])
+            is_clean(&Built::new(release, &source, &["-DFIXED"]))
         }));
     }
     for source in chosen(sources("tests/mistakes/valid")) {
         for (level, flags) in [("O0", &["-O0"][..]), ("O3", &["-O3", "-march=native"])] {
             let (name, source) = (format!("{}::{level}", test_name(&source)), source.clone());
-            trials.push(trial(name, move || is_clean(Release::Clang22, &source, flags)));
+            trials
+                .push(trial(name, move || is_clean(&Built::new(Release::Clang22, &source, flags))));
         }
     }
     trials
 }
 
-fn is_found(release: Release, source: &Path) {
+pub fn is_found(built: &Built, source: &Path) {
     let text = fs::read_to_string(source).unwrap();
     let expected: Vec<_> = text.lines().next().unwrap().split(' ').skip(1).collect();
-    let (finished, findings) = Built::new(release, source, &[]).check(&[], &[]);
+    let (finished, findings) = built.check(&[], &[]);
     let report = &finished.stderr;
     let [finding] = &findings[..] else { panic!("not one finding in:\n{report}") };
     let found = ["severity", "kind", "variable"].map(|key| finding[key].as_str().unwrap_or("-"));
@@ -55,8 +58,8 @@ fn is_found(release: Release, source: &Path) {
     finished.exited_with(if expected[0] == "error" { 23 } else { 0 });
 }
 
-fn is_clean(release: Release, source: &Path, flags: &[&str]) {
-    let (finished, findings) = Built::new(release, source, flags).check(&[], &[]);
+pub fn is_clean(built: &Built) {
+    let (finished, findings) = built.check(&[], &[]);
     assert!(findings.is_empty(), "{}", finished.stderr);
     finished.ok();
 }

@@ -1,6 +1,6 @@
 //! The promises of the `davit check` command. `each_program.rs` has each mistake and its correction.
 
-mod rig;
+pub mod rig;
 
 use std::fs;
 use std::os::unix::process::ExitStatusExt;

@@ -2,7 +2,9 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
+use davit_gpu_rig::nvidia_program;
 use davit_testkit::{Finished, Release, TempDir, build, repository, run, scratch};
 use serde_json::Value;
 
@@ -16,12 +18,28 @@ pub struct Built {
 
 impl Built {
     pub fn new(release: Release, source: &Path, flags: &[&str]) -> Self {
+        let mut compiler = release.compiler(source, libdir());
+        Self::by(release, compiler.args(flags).args(is_fortran(source).then_some("-cpp")))
+    }
+
+    /// A program with only NVIDIA code.
+    pub fn for_gpu(release: Release, source: &Path, flags: &[&str]) -> Self {
+        Self::by(release, nvidia_program(release, source, libdir()).args(flags))
+    }
+
+    fn by(release: Release, compiler: &mut Command) -> Self {
         let folder = scratch();
         let program = folder.path().join("program");
-        let mut compiler = release.compiler(source, libdir());
-        compiler.args(flags).args(is_fortran(source).then_some("-cpp"));
         build(compiler.arg("-o").arg(&program).current_dir(&folder));
         Self { folder, program, release }
+    }
+
+    /// `davit` with these words and then the program, whose regions must not fall back to the host.
+    pub fn command(&self, words: &[&str]) -> Command {
+        let mut command = davit();
+        command.args(words).arg(&self.program).env("OMP_TARGET_OFFLOAD", "mandatory");
+        command.env("LD_LIBRARY_PATH", self.release.library_path());
+        command
     }
 
     /// How the command ended, and the findings of its JSON report.

@@ -5,6 +5,8 @@
 //! [`Function::literals`], no result is a literal, and a [`Kind::Vector`] op has operands of the
 //! classes that its routine takes.
 
+use std::collections::HashMap;
+
 use davit_access::Atomicity;
 
 use crate::link::Symbol;
@@ -208,6 +210,8 @@ pub struct Function {
     pub frame_align: u32,
     /// The variables in its frame whose addresses the code can have.
     pub locals: Vec<(Box<str>, Slot)>,
+    /// For a register that can point into only one of the variables that share a `.local` array, that one.
+    pub pointees: HashMap<Operand, Slot>,
     /// In the frame, where each slot starts at a multiple of 8; but a kernel has its own block.
     pub parameters: Vec<Slot>,
     pub results: Vec<Slot>,
@@ -215,4 +219,12 @@ pub struct Function {
     pub jump_tables: Vec<Vec<u32>>,
     /// The symbols that it names.
     pub references: Vec<Symbol>,
+}
+
+impl Function {
+    /// The value of a wide literal.
+    pub fn literal(&self, operand: Operand) -> u64 {
+        let Chunk([low, high, ..]) = self.literals[operand.chunk()];
+        u64::from(high) << 32 | u64::from(low)
+    }
 }

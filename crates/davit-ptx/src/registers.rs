@@ -86,6 +86,11 @@ impl Operand {
         Self(offset | (class as u32) << 1 | is_literal as u32)
     }
 
+    /// The position of its first chunk in its bank.
+    pub fn chunk(self) -> usize {
+        (self.0 / Chunk::BYTES) as usize
+    }
+
     #[inline(always)]
     pub fn is_literal(self) -> bool {
         self.0 & 1 != 0

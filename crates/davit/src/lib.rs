@@ -83,4 +83,6 @@ pub use device::{Allocation, Device, Platform, devices, platforms};
 pub use memory::{Arena, Block, Refill, Registration};
 pub use program::{Kernel, Program, StagedImage};
 pub use queue::{Event, Queue, Region};
+#[doc(hidden)]
+pub use rpc::Serving;
 pub use rpc::{Packet, Port, Reply, RpcFunction};

@@ -31,7 +31,11 @@ fn a_wrong_image_names_both_architectures_and_the_flag() {
             &[&format!("is for {newer} and the device is {here}")],
         );
         refused(image(other, "symbols"), &[other_name]);
-        refused(b"BC\xc0\xde\x35\x14\0\0", &["JIT) is unsupported", "without -fopenmp-target-jit"]);
+        assert_says(
+            load(device, b"BC\xc0\xde\x35\x14\0\0"),
+            ErrorKind::InvalidImage,
+            &["names no target"],
+        );
     });
 }
 

@@ -3,6 +3,7 @@
 mod bad_input;
 mod conformance;
 mod driver;
+mod fatbins;
 mod interop;
 mod strictness;
 
@@ -11,7 +12,7 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use davit::{Backend, Device, Platform, Program};
-use davit_gpu_rig::{VENDORS, Vendor, kernel_image, twin};
+use davit_gpu_rig::{Vendor, kernel_image, twin};
 use davit_testkit::repository;
 
 const PROCESSORS: [&str; 2] = ["sm_80", "gfx90a"];
@@ -43,8 +44,8 @@ fn built(name: &str) -> PathBuf {
 }
 
 /// Builds the images of the suite's kernels and of ours, and lets a child find their twins.
-fn with_kernels(vendor: Vendor, command: &mut Command) {
-    static TWINS: LazyLock<[Vec<PathBuf>; 2]> = LazyLock::new(|| {
+fn with_kernels(_: Vendor, command: &mut Command) {
+    static TWINS: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
         std::fs::create_dir_all(built("")).unwrap();
         let suite = ["compute", "symbols", "rpc"]
             .map(|name| format!("crates/davit-conformance/kernels/{name}.c"));
@@ -54,17 +55,16 @@ fn with_kernels(vendor: Vendor, command: &mut Command) {
             .chain(["tests/gpu/kernels/extra.c"])
             .map(repository)
             .collect();
-        VENDORS.map(|vendor| {
-            let build = |source: &PathBuf| {
-                let processor = PROCESSORS[vendor as usize];
+        let build = |source: &PathBuf| {
+            for processor in PROCESSORS {
                 let name = format!("{}.{processor}", source.file_stem().unwrap().display());
                 std::fs::write(built(&name), kernel_image(source, processor)).unwrap();
-                twin(source, vendor, &built(""))
-            };
-            sources.iter().map(build).collect()
-        })
+            }
+            twin(source, &built(""))
+        };
+        sources.iter().map(build).collect()
     });
-    command.env("TEST_GPU_TWINS", std::env::join_paths(&TWINS[vendor as usize]).unwrap());
+    command.env("TEST_GPU_TWINS", std::env::join_paths(&*TWINS).unwrap());
 }
 
 /// A cubin or a code object that `with_kernels` built.

@@ -28,6 +28,8 @@ pub(crate) struct Bitcode {
     pub(crate) triple: String,
     /// The `target-cpu` of its functions.
     pub(crate) processor: Option<String>,
+    /// The version of PTX that it was built for, such as 88.
+    pub(crate) ptx_version: Option<u32>,
 }
 
 impl Bitcode {
@@ -89,10 +91,14 @@ impl Bitcode {
                 self.release = version.and_then(|major| major.parse().ok());
             }
             (MODULE_BLOCK, TRIPLE_RECORD) if is_name(&text()) => self.triple = text(),
-            (ATTRIBUTES_BLOCK, _) if self.processor.is_none() => {
+            (ATTRIBUTES_BLOCK, _) => {
                 let text = text();
-                let value = text.split_once("target-cpu\0").and_then(|it| it.1.split('\0').next());
-                self.processor = value.filter(|it| !it.is_empty() && is_name(it)).map(String::from);
+                let value = |key| text.split_once(key).and_then(|it| it.1.split('\0').next());
+                let processor = value("target-cpu\0").filter(|it| !it.is_empty() && is_name(it));
+                self.processor = self.processor.take().or(processor.map(String::from));
+                let features = value("target-features\0").unwrap_or_default().split(',');
+                let versions = features.filter_map(|it| it.strip_prefix("+ptx")?.parse().ok());
+                self.ptx_version = versions.chain(self.ptx_version).max();
             }
             _ => {}
         }

@@ -31,15 +31,7 @@ pub(crate) fn compiled<'a>(image: &'a [u8], device: Option<&str>) -> Result<Cow<
         return Ok(image.into());
     }
     let bitcode = Bitcode::read(image)?;
-    let (own, is_amd) = (bitcode.processor.as_deref(), bitcode.target() == Some(Target::Amdgcn));
-    // AMD's functions keep their own processor whatever the compiler is told. PTX for the image's
-    // processor serves a device that is newer than the compiler, as the driver finishes it.
-    let choices = if is_amd { [own.or(device), None] } else { [device, own] };
-    let mut processors: Vec<_> = choices.into_iter().flatten().collect();
-    processors.dedup();
-    if processors.is_empty() {
-        processors.push(DEFAULT_PROCESSOR);
-    }
+    let (is_amd, choices) = (bitcode.target() == Some(Target::Amdgcn), choices(&bitcode, device));
     let replacement = read_file(&LIBOMPTARGET_JIT_REPLACEMENT_MODULE)?;
     let job = Job {
         module: replacement.as_deref().unwrap_or(image),
@@ -50,22 +42,49 @@ pub(crate) fn compiled<'a>(image: &'a [u8], device: Option<&str>) -> Result<Cow<
     };
     if let Some(object) = read_file(&LIBOMPTARGET_JIT_REPLACEMENT_OBJECT)? {
         return if is_amd {
-            job.link(&Clang::find(bitcode.release)?, &object, processors[0])
+            job.link(&Clang::find(bitcode.release)?, &object, choices[0].processor)
         } else {
             Ok(object)
         }
         .map(Cow::Owned);
     }
-    job.write_ir(&LIBOMPTARGET_JIT_PRE_OPT_IR_MODULE, processors[0], false)?;
-    job.write_ir(&LIBOMPTARGET_JIT_POST_OPT_IR_MODULE, processors[0], job.optimizes)?;
-    let options = format!("jit {} {processors:?} {} {}", bitcode.triple, job.level, job.optimizes);
+    job.write_ir(&LIBOMPTARGET_JIT_PRE_OPT_IR_MODULE, choices[0], false)?;
+    job.write_ir(&LIBOMPTARGET_JIT_POST_OPT_IR_MODULE, choices[0], job.optimizes)?;
+    let options = format!("jit {} {choices:?} {} {}", bitcode.triple, job.level, job.optimizes);
     let code = cache::built_once(&[options.as_bytes(), job.module], || {
         let clang = Clang::find(bitcode.release)?;
-        job.compile(&clang, processors[0]).or_else(|cause| {
-            processors.get(1).and_then(|own| job.compile(&clang, own).ok()).ok_or(cause)
-        })
+        let mut outcomes = choices.iter().map(|&machine| job.compile(&clang, machine));
+        let first = outcomes.next().expect("there is a choice");
+        first.or_else(|cause| outcomes.find_map(Result::ok).ok_or(cause))
     });
     code.map(Cow::Owned)
+}
+
+/// What code is generated for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Machine<'a> {
+    processor: &'a str,
+    ptx_version: Option<u32>,
+}
+
+/// The machines to try, best first.
+fn choices<'a>(bitcode: &'a Bitcode, device: Option<&'a str>) -> Vec<Machine<'a>> {
+    let (own, ptx_version) = (bitcode.processor.as_deref(), bitcode.ptx_version);
+    let [at_hand, built_for] =
+        [device.or(own), own.or(device)].map(|it| it.unwrap_or(DEFAULT_PROCESSOR));
+    let mut choices = match bitcode.target() {
+        // AMD's functions keep their own processor whatever the compiler is told.
+        Some(Target::Amdgcn) => vec![Machine { processor: built_for, ptx_version: None }],
+        _ => vec![
+            // The oldest PTX that the processor has suits the most drivers, but lacks `alloca`, say.
+            Machine { processor: at_hand, ptx_version: device.map_or(ptx_version, |_| None) },
+            Machine { processor: at_hand, ptx_version },
+            // The device may be newer than the compiler. Its driver then finishes the job.
+            Machine { processor: built_for, ptx_version },
+        ],
+    };
+    choices.dedup();
+    choices
 }
 
 fn unusable_file(setting: &Setting<PathBuf>, path: &Path, cause: &std::io::Error) -> Error {
@@ -93,12 +112,16 @@ impl Job<'_> {
     fn translate(
         &self,
         clang: &Clang,
-        processor: &str,
+        machine: Machine<'_>,
         optimizes: bool,
         action: &str,
     ) -> Result<Vec<u8>> {
-        let target = ["-triple", &self.bitcode.triple, "-target-cpu", processor];
+        let mut target = vec!["-triple", &self.bitcode.triple, "-target-cpu", machine.processor];
+        let feature = machine.ptx_version.map(|version| format!("+ptx{version}"));
+        target.extend(feature.iter().flat_map(|feature| ["-target-feature", feature]));
         let options = [action, &self.level, "-w", "-mrelocation-model", "pic", "-x", "ir"];
+        // `ptxas` does not know the form of `.file` that names a folder.
+        target.push("-fno-dwarf-directory-asm");
         let passes = if optimizes { &[][..] } else { &["-disable-llvm-passes"] };
         clang.convert(
             &[&["-cc1"], &target[..], passes, &options].concat(),
@@ -107,11 +130,15 @@ impl Job<'_> {
         )
     }
 
-    fn compile(&self, clang: &Clang, processor: &str) -> Result<Vec<u8>> {
+    fn compile(&self, clang: &Clang, machine: Machine<'_>) -> Result<Vec<u8>> {
         if !self.is_amd {
-            return self.translate(clang, processor, self.optimizes, "-S");
+            return self.translate(clang, machine, self.optimizes, "-S");
         }
-        self.link(clang, &self.translate(clang, processor, self.optimizes, "-emit-obj")?, processor)
+        self.link(
+            clang,
+            &self.translate(clang, machine, self.optimizes, "-emit-obj")?,
+            machine.processor,
+        )
     }
 
     /// The driver finds `ld.lld`, and names it if it is missing.
@@ -121,14 +148,15 @@ impl Job<'_> {
         clang.convert(&arguments, object, Scratch::new("input.o")?)
     }
 
-    fn write_ir(&self, setting: &Setting<PathBuf>, processor: &str, optimizes: bool) -> Result<()> {
+    fn write_ir(
+        &self,
+        setting: &Setting<PathBuf>,
+        machine: Machine<'_>,
+        optimizes: bool,
+    ) -> Result<()> {
         let Some(path) = setting.get() else { return Ok(()) };
-        let text = self.translate(
-            &Clang::find(self.bitcode.release)?,
-            processor,
-            optimizes,
-            "-emit-llvm",
-        )?;
+        let text =
+            self.translate(&Clang::find(self.bitcode.release)?, machine, optimizes, "-emit-llvm")?;
         fs::write(&path, text).map_err(|cause| unusable_file(setting, &path, &cause))
     }
 }

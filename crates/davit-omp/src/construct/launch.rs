@@ -105,5 +105,8 @@ fn report_begin(
 
 #[cold]
 fn kernel_failed(kernel: &Kernel, device: usize, cause: &davit::Error) -> Box<Failure> {
-    Failure::of_device(&format!("the kernel {}", kernel.name()), device, cause)
+    let (message, own_name) = (cause.to_string(), format!("kernel `{}`: ", kernel.name()));
+    let cause =
+        davit::Error::new(cause.kind(), message.strip_prefix(&own_name).unwrap_or(&message));
+    Failure::of_device(&format!("the kernel {}", kernel.name()), device, &cause)
 }

@@ -18,6 +18,7 @@ use davit_process::lock::{Mutex, MutexGuard, Rank};
 
 use crate::events::{self, Event};
 use crate::mapping::Table;
+use crate::requires;
 use gpu::Gpu;
 
 /// Every device's number is below this.
@@ -37,6 +38,8 @@ pub(crate) struct Device {
     pub table: Table<Arena>,
     /// Whether its kernels run on a grid, as on every device but the CPU.
     pub is_gpu: bool,
+    /// Whether the program requires `unified_shared_memory`, and the device does not have it.
+    pub lacks_unified_memory: bool,
     pub gpu: &'static Gpu,
     /// The registry's epoch in which all `declare target` variables were last mapped here.
     pub ready_in: AtomicU64,
@@ -53,12 +56,15 @@ pub(crate) struct ExplicitMemory {
 impl Device {
     fn new(number: usize, device: davit::Device) -> Self {
         let is_gpu = !device.capabilities().runs_host_code;
+        // SAFETY: a program that requires unified memory means its regions to use the host's.
+        let reaches_host = || unsafe { device.open_host_memory() };
         Self {
             number,
             device,
             copies_are_quick: !is_gpu && !device.is_isolated(),
             table: Table::on(device),
             is_gpu,
+            lacks_unified_memory: is_gpu && requires::is_unified() && !reaches_host(),
             gpu: Box::leak(Box::default()),
             ready_in: AtomicU64::new(0),
             explicit: Mutex::new(

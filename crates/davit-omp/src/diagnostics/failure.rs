@@ -156,6 +156,7 @@ impl Failure {
                  -fopenmp-targets=x86_64-pc-linux-gnu"
             }
             ErrorKind::OutOfMemory => "free some memory on the device",
+            ErrorKind::InvalidArgument => "correct the setting, or unset it",
             ErrorKind::Unavailable | ErrorKind::DeviceLost => "run `davit doctor`",
             ErrorKind::Unsupported => "change the device code so that it does without that",
             _ => "rebuild it, and do not edit the file after linking",
@@ -169,7 +170,10 @@ impl Failure {
     pub fn of_device(operation: &str, device: usize, cause: &davit::Error) -> Box<Self> {
         let help = match cause.kind() {
             ErrorKind::OutOfMemory => "unmap data that is no longer needed",
-            ErrorKind::KernelFault => "look for an access to memory that is not mapped",
+            ErrorKind::KernelFault => {
+                "look for an access to memory that is not mapped; `davit check` names it"
+            }
+            ErrorKind::InvalidArgument => "correct what this names; it is no fault of the device",
             _ => "run `davit devices` to see whether the device is usable",
         };
         let what = format!("{operation} failed on device {device}: {cause}");

@@ -8,11 +8,11 @@ use davit_process::lock::{Mutex, Rank};
 use davit_process::setting::{LIBOMPTARGET_HEAP_SIZE, LIBOMPTARGET_STACK_SIZE};
 
 use super::Source;
+use crate::Site;
 use crate::device::gpu::Settings;
 use crate::device::transfer::write_words;
 use crate::device::{self, Device, find_symbol};
 use crate::diagnostics::Failure;
-use crate::{Site, requires};
 
 const WORD: usize = size_of::<usize>();
 
@@ -54,8 +54,7 @@ pub(super) unsafe fn load(source: &Source, device: &Device) -> Result<(Program, 
     };
     // SAFETY: the caller trusts the image.
     let program = unsafe { device.device.load_with(&source.image, set_up) }?;
-    // SAFETY: a program that requires unified memory means its regions to use the host's.
-    if requires::is_unified() && !unsafe { device.device.open_host_memory() } {
+    if device.lacks_unified_memory {
         Failure::new(
             format!("the program has `requires unified_shared_memory`, but device {} cannot reach ordinary host memory", device.number),
             "turn on HMM for an NVIDIA GPU or set HSA_XNACK=1 for an AMD one, or use only managed memory",

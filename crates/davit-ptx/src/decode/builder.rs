@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::fmt::Display;
 
+use super::frame_objects::Definition;
 use crate::code::{Function, Kind, Mark, Op, Position, Slot};
 use crate::error::{LoadError, LoadErrorKind, Result};
 use crate::link::Symbols;
@@ -68,6 +69,7 @@ pub struct Builder<'a> {
     pub register_results: Vec<(Operand, Slot, Type)>,
     /// The guard and inversion of the instruction in hand.
     pub guard: (Operand, Mask),
+    pub definitions: Vec<Definition>,
     first_op: usize,
     literals: HashMap<(u64, Class), Operand>,
     marks: HashMap<Point, u32>,
@@ -92,6 +94,7 @@ impl<'a> Builder<'a> {
             frame_end: 0,
             register_results: Vec::new(),
             guard: (Operand::FALSE, Mask::MAX),
+            definitions: Vec::new(),
             first_op: 0,
             literals: HashMap::new(),
             marks: HashMap::new(),
@@ -213,6 +216,9 @@ impl<'a> Builder<'a> {
         let (guard, inversion) = self.guard;
         let mut op = Op { guard, inversion, result, ..Op::unguarded(kind) };
         op.operands[..operands.len()].copy_from_slice(operands);
+        if !matches!(kind, Kind::Vector(_)) {
+            self.definitions.extend(Definition::new(kind, result, op.operands));
+        }
         self.function.code.push(op);
         self.function.positions.push(self.position);
     }
@@ -239,6 +245,7 @@ impl<'a> Builder<'a> {
         };
         match vector::routine(operation, self.symbols.device.has_avx2).filter(fits) {
             Some(routine) => {
+                self.definitions.extend(Definition::new(Kind::Scalar(operation), result, all));
                 all.swap(0, routine.swaps.into());
                 self.emit(Kind::Vector(routine.function), result, &all);
             }

@@ -4,6 +4,7 @@
 mod arithmetic;
 mod builder;
 mod control;
+mod frame_objects;
 mod layout;
 mod operands;
 mod scopes;
@@ -49,6 +50,7 @@ pub fn function(symbols: &Symbols, index: usize, text: &str, start: Bookmark) ->
     builder.resolve_labels()?;
     layout::arrange(&mut builder.function);
     transfer::mark_swap_loops(&mut builder.function.code);
+    builder.function.pointees = frame_objects::find(&builder.function, &builder.definitions);
     Ok(builder.function)
 }
 

@@ -112,7 +112,12 @@ impl Device {
     pub fn allocate(&self, bytes: u64, align: u64) -> Result<u64, MemoryError> {
         let align = align.max(256).checked_next_power_of_two();
         let align = align.ok_or(MemoryError::OutOfMemory { bytes })?;
-        self.add(bytes, align, Origin::Allocation, false)
+        self.add(
+            bytes,
+            align,
+            Origin::Allocation,
+            self.state.reaches_host_memory.load(Ordering::Relaxed),
+        )
     }
 
     /// Frees an allocation. A kernel that still uses it faults.
@@ -167,8 +172,8 @@ impl Device {
         Ok(())
     }
 
-    /// Lets kernels reach all of the host's memory, as a GPU with HMM does. An address that the host
-    /// could not use is still a fault.
+    /// Lets kernels reach all of the host's memory, and the host later allocations, as on a GPU that shares
+    /// the host's memory. An address that the host could not use is still a fault.
     ///
     /// # Safety
     /// From now on kernels are sound on the host's memory, and nothing is unmapped that they use.

@@ -131,10 +131,15 @@ impl Block<'_> {
                 .filter(|it| it.wait == Wait::Barrier(barrier))
                 .map(move |it| (index, warp, it))
         });
-        let Some(first @ (_, warp, group)) = groups.clone().next() else { return };
+        // The barrier that comes first in the code is the one that the others have gone round.
+        let path = |(_, warp, group): &(_, &Warp<'_>, &Group)| {
+            Vec::from_iter(warp.sites(group)).into_iter().rev().collect::<Vec<_>>()
+        };
+        let Some(first @ (_, warp, group)) = groups.clone().min_by_key(path) else { return };
         let (site, is_aligned) = (warp.site(group), form(warp, group).1);
-        let elsewhere =
-            groups.filter(|(_, warp, it)| is_aligned && form(warp, it).1 && warp.site(it) != site);
+        let elsewhere = groups.filter(|(_, other, it)| {
+            is_aligned && form(other, it).1 && !other.sites(it).eq(warp.sites(group))
+        });
         let elsewhere =
             elsewhere.flat_map(|(index, _, it)| threads(index, it.lanes)).map(|it| (it, false));
         // The unaligned form is also used by code that counts on exits, as OpenMP's generic mode

@@ -4,7 +4,7 @@ use davit_access::{AccessKind, Context, Object, Site, Space};
 
 use super::processor::Processor;
 use super::warp::Group;
-use crate::code::Addressing;
+use crate::code::{Addressing, Kind};
 use crate::fault::{AccessProblem, BadAccess, Fault, FaultKind};
 use crate::memory::address_space::Aperture;
 use crate::registers::{LANES, each};
@@ -183,6 +183,9 @@ impl Processor<'_, '_> {
         lane: usize,
         address: u64,
     ) -> Option<((u64, u64), bool)> {
+        if let Some(object) = self.pointee(group) {
+            return Some((object, false));
+        }
         let mut top = self.warp.tops[lane];
         for (frame, _) in self.warp.chain(group.frame, group.pc) {
             let end = frame.base + frame.function.frame_bytes;
@@ -199,8 +202,19 @@ impl Processor<'_, '_> {
         None
     }
 
+    /// The start and size of the local variable that the group's access must be meant for, if that is known.
+    fn pointee(&self, group: &Group) -> Option<(u64, u64)> {
+        let (op, frame) = (self.warp.op(group), &self.warp.frames[group.frame]);
+        let is_access = matches!(op.kind, Kind::Load(_) | Kind::Store(_) | Kind::Atomic(..));
+        let slot = frame.function.pointees.get(&op.operands[0]).filter(|_| is_access)?;
+        Some(((frame.base + slot.offset).into(), slot.bytes.into()))
+    }
+
     /// The shared or local variable that is nearest to an address.
     fn nearest_variable(&self, group: &Group, space: Space, address: u64) -> Option<Object> {
+        if let Some((address, bytes)) = self.pointee(group).filter(|_| space == Space::Private) {
+            return Some(Object { name: None, space, address, bytes });
+        }
         let mut all: Vec<(&str, u64, u64)> = Vec::new();
         if space == Space::Team {
             let dynamic_bytes = self.grid.launch.dynamic_shared_bytes.into();

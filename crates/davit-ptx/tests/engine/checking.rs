@@ -105,7 +105,7 @@ struct Log<'a>(&'a Module, Mutex<Vec<String>>);
 
 impl Sink for Log<'_> {
     fn accesses(&self, accesses: &[Access], context: &dyn Context) {
-        for Access { thread, kind, space, address, bytes, atomicity, site } in accesses {
+        for Access { thread, kind, space, address, bytes, atomicity, site, .. } in accesses {
             let name = context.object(*space, *address).unwrap().name.unwrap_or_default();
             let function = self.0.locate(*site).remove(0).function.unwrap();
             let (depth, atomicity) =

@@ -89,7 +89,7 @@ impl Device {
     #[doc(hidden)]
     pub unsafe fn open_host_memory(self) -> bool {
         // SAFETY: the caller answers for the kernels.
-        unsafe { self.driver().open_host_memory() }
+        unsafe { self.backend().open_host_memory() }
     }
 
     /// Makes several copies in order, and waits for all.

@@ -13,7 +13,7 @@ use lifecycle::Destructors;
 pub use staged::StagedImage;
 
 use crate::hazards::Usage;
-use crate::rpc::Channel;
+use crate::rpc::{Channel, Serving};
 use crate::{Arguments, Device, Error, ErrorKind, Grid, Result, Symbol};
 
 /// An image loaded on one device, with its own global variables. Clones share it; it is unloaded
@@ -237,6 +237,11 @@ impl Kernel {
         Command::Launch(Launch { kernel: &*self.0.backend, grid, arguments })
     }
 
+    /// `None` if its program never calls the host.
+    pub(crate) fn serve_queued(&self) -> Result<Option<Serving>> {
+        self.0.program.channel.as_ref().map(Channel::serve_queued).transpose()
+    }
+
     pub(crate) fn calls_host(&self) -> bool {
         self.0.program.channel.is_some()
     }
@@ -275,7 +280,7 @@ impl Kernel {
     }
 
     #[cold]
-    fn with_name(&self, cause: &Error) -> Error {
+    pub(crate) fn with_name(&self, cause: &Error) -> Error {
         let error = Error::new(cause.kind(), format!("kernel `{}`: {cause}", self.name()));
         cause.vendor_code().into_iter().fold(error, Error::with_vendor_code)
     }

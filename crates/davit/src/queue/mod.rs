@@ -19,7 +19,8 @@ pub use typed::Region;
 
 use crate::hazards::{Access, OrderedWork, Owner, Owners, Timeline};
 use crate::{
-    Args, Arguments, Device, Error, ErrorKind, Grid, Kernel, Result, StridedTransfer, Transfer,
+    Args, Arguments, Device, Error, ErrorKind, Grid, Kernel, Result, Serving, StridedTransfer,
+    Transfer,
 };
 
 /// Work for one device, carried out in the order of submission while the caller goes on.
@@ -187,6 +188,27 @@ impl Queue {
         self.submit(self.checked_launch(kernel, grid, arguments)?).map(drop)
     }
 
+    /// Like [`launch_raw`](Self::launch_raw), but a kernel that may call the host goes straight to the
+    /// driver's stream too, since the caller undertakes to wait for it. The caller finishes the result
+    /// after that, and no RPC callback waits for this queue meanwhile.
+    ///
+    /// # Safety
+    /// As for [`launch_raw`](Self::launch_raw).
+    #[doc(hidden)]
+    pub unsafe fn launch_served(
+        &self,
+        kernel: &Kernel,
+        grid: &Grid,
+        arguments: Arguments<'_>,
+    ) -> Result<Option<Serving>> {
+        let mut launch = self.checked_launch(kernel, grid, arguments)?;
+        if let Action::Launch { needs_server, .. } = &mut launch {
+            *needs_server = false;
+        }
+        let serving = kernel.serve_queued()?;
+        self.submit(launch).map(|_| serving)
+    }
+
     fn checked_launch(
         &self,
         kernel: &Kernel,
@@ -199,7 +221,12 @@ impl Queue {
             return Err(Error::new(ErrorKind::InvalidArgument, message));
         }
         kernel.check(grid, arguments)?;
-        Ok(Action::Launch { kernel: kernel.clone(), grid: *grid, values: arguments.into() })
+        Ok(Action::Launch {
+            kernel: kernel.clone(),
+            grid: *grid,
+            values: arguments.into(),
+            needs_server: kernel.calls_host(),
+        })
     }
 
     /// Copies between raw addresses.

@@ -35,6 +35,8 @@ pub(super) enum Action {
         kernel: Kernel,
         grid: Grid,
         values: Values,
+        /// Whether the queue must see to its calls to the host.
+        needs_server: bool,
     },
     Host(Option<Box<dyn FnOnce() -> Result<()> + Send>>),
     Record(Arc<Stamp>),
@@ -62,7 +64,7 @@ impl From<Arguments<'_>> for Values {
 
 impl Operation {
     fn calls_host(&self) -> bool {
-        matches!(&self.action, Action::Launch { kernel, .. } if kernel.calls_host())
+        matches!(&self.action, Action::Launch { needs_server: true, .. })
     }
 }
 
@@ -85,16 +87,22 @@ impl Work for Operation {
             Action::Fill { to, bytes, pattern } => {
                 Command::Fill { to: *to, bytes: *bytes, pattern }
             }
-            Action::Launch { kernel, grid, values } => {
+            Action::Launch { kernel, grid, values, needs_server } => {
                 let arguments = match values {
                     Values::Block(block) => Arguments::Block(block),
                     Values::Words(words) => Arguments::Words(words),
                 };
-                if stream.is_none() {
+                if *needs_server {
                     // SAFETY: the promise of whoever launched it.
                     return unsafe { kernel.run_checked(grid, arguments) };
                 }
-                kernel.command(grid, arguments)
+                let command = kernel.command(grid, arguments);
+                if stream.is_none() {
+                    // SAFETY: the promise of whoever launched it.
+                    return unsafe { self.device.backend().execute(&command) }
+                        .map_err(|it| kernel.with_name(&it));
+                }
+                command
             }
             Action::Host(function) => return function.take().map_or(Ok(()), call_host),
             Action::Record(stamp) => return stamp.set(stream),

@@ -8,9 +8,10 @@ use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering};
 
 use davit_llvm::Dialect;
 use davit_llvm::rpc::{CLIENT, Header, Process};
-use davit_process::lock::{Condvar, Mutex};
+use davit_process::lock::{Condvar, Mutex, MutexGuard};
 
 use super::port::Packet;
+use super::server::Attachment;
 use super::{Backoff, fault, on_server_thread};
 use crate::{
     Allocation, Device, DeviceKind, Direction, Error, ErrorKind, MemoryKind, Result, Symbol,
@@ -46,6 +47,42 @@ struct Faults {
     broken: Vec<(u32, u32, Error)>,
     /// Whether new launches wait for those in progress.
     holds_launches: bool,
+}
+
+/// The service of one launch's calls to the host. A call that fails cannot be traced to one launch,
+/// so it fails all those of the program in progress.
+#[doc(hidden)]
+pub struct Serving {
+    attachment: Attachment,
+    /// `None` once it is finished.
+    launch: Option<u64>,
+    /// The channel's count when it began.
+    calls: u64,
+}
+
+impl Serving {
+    /// Call it once the kernel has ended. It waits for the last call, and reports any that failed.
+    pub fn finish(mut self) -> Result<()> {
+        self.end()
+    }
+
+    fn end(&mut self) -> Result<()> {
+        let (channel, Some(launch)) = (self.attachment.channel(), self.launch.take()) else {
+            return Ok(());
+        };
+        channel.running.fetch_sub(1, Ordering::SeqCst);
+        channel.wait_for_pending_calls();
+        if channel.calls.load(Ordering::Acquire) != self.calls {
+            super::services::flush_stdout();
+        }
+        channel.end_launch(launch)
+    }
+}
+
+impl Drop for Serving {
+    fn drop(&mut self) {
+        let _ = self.end();
+    }
 }
 
 impl Channel {
@@ -91,32 +128,41 @@ impl Channel {
         Ok(Self { device, process, lanes, running, calls, faults, recovered, _memory: memory })
     }
 
-    /// Serves a launch while `run` carries it out, and until its last call is done. A call that
-    /// fails cannot be traced to one launch, so it fails all those of the program in progress.
+    /// Serves a launch while `run` carries it out, and until its last call is done.
     pub(crate) fn serve_during(self: &Arc<Self>, run: impl FnOnce() -> Result<()>) -> Result<()> {
+        // Broken ports are reset only while no launch is in progress, so after a failure this waits
+        // for that. Their kernels cannot be waiting for this one, since nothing promises that two
+        // kernels run at once.
+        let serving =
+            self.serve(|faults| Ok(self.recovered.wait_while(faults, |it| it.holds_launches)))?;
+        let outcome = run();
+        serving.finish().and(outcome)
+    }
+
+    /// Serves a launch that is about to be queued. The caller may have others that only it will finish,
+    /// so this does not wait for those that have failed, but fails with them.
+    pub(crate) fn serve_queued(self: &Arc<Self>) -> Result<Serving> {
+        self.serve(|faults| match faults.broken.first().filter(|_| faults.holds_launches) {
+            Some((.., failure)) => Err(failure.clone()),
+            None => Ok(faults),
+        })
+    }
+
+    fn serve<'a>(
+        self: &'a Arc<Self>,
+        admit: impl FnOnce(MutexGuard<'a, Faults>) -> Result<MutexGuard<'a, Faults>>,
+    ) -> Result<Serving> {
         if on_server_thread() {
             let message = "an RPC callback cannot wait for a kernel that may itself call the host";
             return Err(Error::new(ErrorKind::Deadlock, message));
         }
-        let _attachment = self.device.platform().server().attach(self)?;
-        let launch = self.begin_launch();
-        self.running.fetch_add(1, Ordering::SeqCst);
-        let outcome = run();
-        self.running.fetch_sub(1, Ordering::SeqCst);
-        self.wait_for_pending_calls();
-        super::services::flush_stdout();
-        self.end_launch(launch).and(outcome)
-    }
-
-    /// Gives a launch its number. Broken ports are reset only while no launch is in progress, so after
-    /// a failure it first waits for that. Their kernels cannot be waiting for this one, since nothing
-    /// promises that two kernels run at once.
-    fn begin_launch(&self) -> u64 {
-        let mut faults = self.recovered.wait_while(self.faults.lock(), |it| it.holds_launches);
+        let attachment = self.device.platform().server().attach(self)?;
+        let mut faults = admit(self.faults.lock())?;
         faults.next_launch += 1;
         let launch = faults.next_launch;
         faults.launches.push((launch, None));
-        launch
+        self.running.fetch_add(1, Ordering::SeqCst);
+        Ok(Serving { attachment, launch: Some(launch), calls: self.calls.load(Ordering::Acquire) })
     }
 
     fn end_launch(&self, launch: u64) -> Result<()> {

@@ -11,6 +11,7 @@ mod server;
 mod services;
 
 pub(crate) use channel::Channel;
+pub use channel::Serving;
 use davit_process::thread::Backoff;
 pub use port::{Packet, Port};
 pub use server::{Reply, RpcFunction};

@@ -106,12 +106,18 @@ impl Platform {
 }
 
 /// The server polls a channel until this is dropped.
-pub(super) struct Attachment<'a>(&'a Server, &'a Arc<Channel>);
+pub(super) struct Attachment(&'static Server, Arc<Channel>);
 
-impl Drop for Attachment<'_> {
+impl Attachment {
+    pub(super) fn channel(&self) -> &Channel {
+        &self.1
+    }
+}
+
+impl Drop for Attachment {
     fn drop(&mut self) {
         let mut state = self.0.state.lock();
-        if let Some(at) = state.attached.iter().position(|channel| Arc::ptr_eq(channel, self.1)) {
+        if let Some(at) = state.attached.iter().position(|channel| Arc::ptr_eq(channel, &self.1)) {
             state.attached.swap_remove(at);
         }
         self.0.has_changed.store(true, Ordering::Relaxed);
@@ -130,7 +136,7 @@ impl Server {
         }
     }
 
-    pub(super) fn attach<'a>(&'static self, channel: &'a Arc<Channel>) -> Result<Attachment<'a>> {
+    pub(super) fn attach(&'static self, channel: &Arc<Channel>) -> Result<Attachment> {
         let process = Some(std::process::id());
         let mut state = self.state.lock();
         if state.process != process {
@@ -145,7 +151,7 @@ impl Server {
         self.has_changed.store(true, Ordering::Relaxed);
         drop(state);
         self.wake.notify_one();
-        Ok(Attachment(self, channel))
+        Ok(Attachment(self, Arc::clone(channel)))
     }
 
     /// Waits until the thread has let go of the channels of launches that have all ended.

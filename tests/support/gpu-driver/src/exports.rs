@@ -241,7 +241,15 @@ export! { call;
         call.require_device(from, bytes, device_of(call, from_context));
         call.copy(to, from, bytes, stream)
     }
-    [cuCtxGetDevice, cuLaunchHostFunc, cuStreamAddCallback, cuMemAllocAsync, cuMemFreeAsync,
+    [cuLaunchHostFunc] (stream: Handle, function: extern "C" fn(usize), data: usize) {
+        // LLVM relies on CUDA taking the context from the stream.
+        let current = call.current_if_any();
+        call.make_current(Some(call.stream(stream).device));
+        let outcome = call.submit(stream, Vec::new(), move || function(data));
+        call.make_current(current);
+        outcome
+    }
+    [cuCtxGetDevice, cuStreamAddCallback, cuMemAllocAsync, cuMemFreeAsync,
      cuMemsetD2D8Async, cuMemsetD2D16Async, cuMemsetD2D32Async, cuOccupancyMaxPotentialBlockSize,
      cuMemAddressReserve, cuMemAddressFree, cuMemCreate, cuMemRelease, cuMemMap, cuMemUnmap,
      cuMemSetAccess, cuMemGetInfo] () {

@@ -1,4 +1,4 @@
-//! Checks a launch, copies its arguments, and queues the call of its twin.
+//! Checks a launch, copies its arguments, and queues its kernel.
 
 use std::sync::atomic::Ordering;
 
@@ -8,10 +8,10 @@ use crate::faults::RUNNING_KERNELS;
 use crate::image::{Kernel, number};
 use crate::machine::{Call, Handle, INVALID_VALUE, LAUNCH_OUT_OF_RESOURCES, Machine, Status, say};
 use crate::modules::Code;
-use crate::openmp;
 use crate::properties::{DEFAULT_SHARED_BYTES, ITEMS_PER_UNIT, MAX_GROUP_SIZE, MAX_GROUPS};
 use crate::streams::Work;
 use crate::twin::HANDLER_KERNELS;
+use crate::{engine, openmp};
 
 /// The keys in a launch's `extra` list.
 const BLOCK_ADDRESS: usize = 1;
@@ -142,22 +142,28 @@ impl Call {
 }
 
 fn run(machine: &'static Machine, code: &Code, name: &str, grid: &Grid, block: &[u8]) -> Status {
-    let Some(twin) = &code.twin else { violation!("`{name}` has no twin") };
-    if let Some(stage) = HANDLER_KERNELS.iter().position(|names| names.contains(&name)) {
+    let stage = HANDLER_KERNELS.iter().position(|names| names.contains(&name));
+    if let Some(stage) = stage {
         if *grid != Grid::SINGLE {
             violation!("`{name}` would run every constructor or destructor many times");
         }
         openmp::check_handler_array(machine, code, stage);
+    }
+    let parameters = code.image.kernels[name].parameters.iter();
+    let words: Vec<_> = parameters.map(|p| number(block, p.start, p.len()) as u64).collect();
+    openmp::check_launch(machine, code, name, grid, &words);
+    if let Some(program) = &code.emulated {
+        return engine::run(&**program, name, grid, block);
+    }
+    let Some(twin) = &code.twin else { violation!("`{name}` has neither PTX nor a twin") };
+    if let Some(stage) = stage {
         twin.run_handlers(stage);
         return Ok(());
     }
     if twin.takes_grid(name) {
         return twin.run(name, grid, Arguments::Block(block));
     }
-    let parameters = code.image.kernels[name].parameters.iter();
-    let words: Vec<_> = parameters.map(|p| number(block, p.start, p.len()) as u64).collect();
-    openmp::check_launch(machine, code, name, grid, &words);
-    if !openmp::is_from_llvm_23(code) {
+    if !openmp::is_from_llvm_23(&code.image) {
         return twin.run(name, &Grid::SINGLE, Arguments::Words(&words));
     }
     let addresses: Vec<_> = words.iter().map(std::ptr::from_ref).collect();

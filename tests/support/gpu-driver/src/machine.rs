@@ -283,6 +283,9 @@ impl Call {
         if self.machine.settings.traces_calls {
             say(format_args!("limit {name}={bytes}"));
         }
+        if self.is_cuda() && name == "heap" {
+            crate::engine::set_heap_limit(bytes);
+        }
         self.devices[device].limits.insert(limit, bytes);
         Ok(())
     }

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use crate::engine;
 use crate::machine::{ALREADY_REGISTERED, Call, Handle, INVALID_VALUE, OUT_OF_MEMORY, Status};
 
 const ARENA_BYTES: usize = 1 << 38;
@@ -177,8 +178,17 @@ impl Call {
             return Err(OUT_OF_MEMORY);
         }
         let address = self.memory.carve(kind, bytes);
-        self.memory.regions.insert(address, Region { bytes, kind, device });
+        self.add_region(address, Region { bytes, kind, device });
         Ok(address)
+    }
+
+    fn add_region(&mut self, address: usize, region: Region) {
+        if self.is_cuda() {
+            // SAFETY: the arena is open while a stream's work runs and has margins, and the driver's
+            // caller keeps registered memory.
+            unsafe { engine::expose(region.kind, address, region.bytes) };
+        }
+        self.memory.regions.insert(address, region);
     }
 
     /// Frees or unregisters memory of one of these kinds.
@@ -194,6 +204,9 @@ impl Call {
         }
         self.memory.check_margin(address, region);
         self.memory.regions.remove(&address);
+        if self.is_cuda() {
+            engine::withdraw(address);
+        }
         if region.kind != Kind::Registered {
             // SAFETY: these pages are the allocation's alone.
             unsafe {
@@ -212,7 +225,7 @@ impl Call {
         if last.is_some_and(|(start, region)| start + region.bytes > address) {
             return Err(ALREADY_REGISTERED);
         }
-        self.memory.regions.insert(address, Region { bytes, kind: Kind::Registered, device });
+        self.add_region(address, Region { bytes, kind: Kind::Registered, device });
         Ok(())
     }
 

@@ -4,9 +4,12 @@ use std::collections::HashMap;
 use std::ffi::{CStr, c_char};
 use std::sync::Arc;
 
+use davit_hal::Program;
+
 use crate::image::{self, Image, Kernel};
 use crate::machine::{Call, Handle, INVALID_IMAGE, INVALID_VALUE, NOT_FOUND, Status};
 use crate::twin::{HANDLER_KERNELS, Twin};
+use crate::{engine, openmp};
 
 const ERROR_LOG: i32 = 5;
 const ERROR_LOG_BYTES: i32 = 6;
@@ -18,6 +21,8 @@ pub struct Module {
 
 pub struct Code {
     pub image: Image,
+    /// Its PTX on the software GPU. An image without that may have a twin.
+    pub emulated: Option<Box<dyn Program>>,
     pub twin: Option<Twin>,
     /// The address and the size of each variable.
     pub globals: HashMap<String, (usize, usize)>,
@@ -34,27 +39,35 @@ pub struct Function {
 }
 
 impl Code {
-    fn new(image: Image) -> Self {
-        let twin = Twin::load(&image);
-        let of_twin = |name: &str| twin.as_ref()?.symbol(name);
+    /// `nvidia_code` is the PTX or the cubin that an image for NVIDIA was read from.
+    fn new(image: Image, nvidia_code: Option<&[u8]>) -> Self {
+        // No device runtime of LLVM 23 is packaged, so its images have only stubs.
+        let emulated =
+            nvidia_code.filter(|_| !openmp::is_from_llvm_23(&image)).and_then(engine::load);
+        let twin = emulated.is_none().then(|| Twin::load(&image)).flatten();
+        let running_copy = |name: &str| match &emulated {
+            Some(program) => program.symbol(name).ok()?,
+            None => twin.as_ref()?.symbol(name),
+        };
         let (mut globals, mut storage) = (HashMap::new(), Vec::new());
         for variable in &image.variables {
             let bytes = variable.contents.len();
-            let address =
-                of_twin(&variable.name).filter(|symbol| symbol.bytes == bytes).map(|s| s.address);
+            let address = running_copy(&variable.name)
+                .filter(|symbol| symbol.bytes == bytes)
+                .map(|s| s.address);
             let address = address.unwrap_or_else(|| {
                 let mut contents = variable.contents.clone();
                 for (offset, function) in &variable.pointers {
                     // A function with no twin gets an address that is its own, and never called.
                     let address =
-                        of_twin(function).map_or(function.as_ptr() as usize, |s| s.address);
+                        running_copy(function).map_or(function.as_ptr() as usize, |s| s.address);
                     contents[*offset..][..8].copy_from_slice(&address.to_le_bytes());
                 }
                 storage.push_mut(contents).as_ptr() as usize
             });
             globals.insert(variable.name.clone(), (address, bytes));
         }
-        Self { image, twin, globals, _storage: storage }
+        Self { image, emulated, twin, globals, _storage: storage }
     }
 
     /// HIP runs the kernels that are marked as constructors or destructors by itself.
@@ -122,6 +135,9 @@ impl Call {
         values: *const usize,
     ) -> Status<Handle> {
         let (device, settings, is_cuda) = (self.current()?, &self.machine.settings, self.is_cuda());
+        // SAFETY: what is not an ELF file is terminated text.
+        let text =
+            unsafe { (is_cuda && *start != 0x7f).then(|| CStr::from_ptr(start.cast()).to_bytes()) };
         // SAFETY: the caller's promise, and a log has the size that its other option gives.
         let bytes = unsafe {
             let option = |wanted| {
@@ -145,7 +161,8 @@ impl Call {
         let image =
             if is_cuda { image::cubin } else { image::hsaco }(&bytes, &settings.architecture)?;
         // The system loader has a lock of its own, which a caller may hold.
-        let code = self.unlocked(|| Arc::new(Code::new(image)));
+        let code =
+            self.unlocked(|| Arc::new(Code::new(image, is_cuda.then(|| text.unwrap_or(&bytes)))));
         code.run_automatic(0);
         let handle = self.new_handle();
         for &(address, bytes) in code.globals.values() {

@@ -1,15 +1,16 @@
-//! What LLVM's device runtime needs of a launch. A twin uses none of it, so it is checked here.
+//! What LLVM's device runtime needs of a launch. A twin uses none of it, and the real runtime would not
+//! say what is wrong, so it is checked here.
 
 use davit_hal::Grid;
 
-use crate::image::number;
+use crate::image::{Image, number};
 use crate::machine::{Machine, Vendor, say};
 use crate::modules::Code;
 
 const ENVIRONMENT: &str = "_kernel_environment";
 
-pub fn is_from_llvm_23(code: &Code) -> bool {
-    code.image.variables.iter().any(|v| v.name.ends_with(ENVIRONMENT) && v.contents.len() == 40)
+pub fn is_from_llvm_23(image: &Image) -> bool {
+    image.variables.iter().any(|v| v.name.ends_with(ENVIRONMENT) && v.contents.len() == 40)
 }
 
 /// Device memory, which is open while a launch runs.
@@ -56,7 +57,9 @@ pub fn check_launch(
         violation!("the counters in the launch environment of `{name}` are not zero");
     }
     // A runtime that reuses an environment must write it again.
-    launch[counters].fill(1);
+    if code.emulated.is_none() {
+        launch[counters].fill(1);
+    }
     if record_bytes > 0 {
         device_bytes(
             machine,

@@ -48,7 +48,7 @@ impl Call {
             39 => ITEMS_PER_UNIT,
             75 => capability / 10,
             76 => capability % 10,
-            88 => 0,
+            88 => self.machine.settings.has_hmm.into(),
             97 => self.shared_limit() as u32,
             _ => return Err(INVALID_VALUE),
         })

@@ -10,6 +10,8 @@ pub struct Settings {
     pub architecture: String,
     pub version: i32,
     pub memory_bytes: usize,
+    /// Whether kernels reach all of the host's memory.
+    pub has_hmm: bool,
     pub traces_calls: bool,
     pub traces_summary: bool,
     pub failing_call: Option<u64>,
@@ -49,6 +51,7 @@ impl Settings {
             architecture: text("ARCHITECTURE").unwrap_or(architecture.into()),
             version: number("VERSION").unwrap_or(version),
             memory_bytes: number("MEMORY").unwrap_or(4 << 30),
+            has_hmm: text("HMM").is_some(),
             traces_calls: trace.as_deref() == Some("calls"),
             traces_summary: trace.is_some(),
             failing_call: number("FAIL_CALL"),

@@ -24,15 +24,20 @@ fn clang_for(triple: &str, processor: &str) -> Command {
     clang
 }
 
-/// The cubin or the code object of a C file, for a processor such as `sm_80` or `gfx90a`.
+/// The cubin or the code object of a C file, for a processor such as `sm_80` or `gfx90a`. A cubin
+/// carries its PTX.
 pub fn kernel_image(source: &Path, processor: &str) -> Vec<u8> {
     let folder = scratch();
     if processor.starts_with("sm_") {
         let mut clang = clang_for(TRIPLES[0], processor);
-        run(clang.args(["-S", "-o", "k.ptx"]).arg(source).current_dir(&folder)).ok();
+        run(clang
+            .args(["-S", "-gline-directives-only", "-o", "k.ptx"])
+            .arg(source)
+            .current_dir(&folder))
+        .ok();
         let steps = [
-            ("ptxas", ["-c", "k.ptx", "-o", "k.cubin"]),
-            ("nvlink", ["-w", "k.cubin", "-o", "image"]),
+            ("ptxas", &["-c", "-lineinfo", "k.ptx", "-o", "k.cubin"][..]),
+            ("nvlink", &["-w", "k.cubin", "-o", "image"]),
         ];
         for (name, arguments) in steps {
             let mut step = Command::new(tool("cuda/bin").join(name));
@@ -48,13 +53,12 @@ pub fn kernel_image(source: &Path, processor: &str) -> Vec<u8> {
     std::fs::read(folder.path().join("image")).expect("the compiler wrote it")
 }
 
-/// Builds the CPU twin of a C file into a folder, with as many RPC lanes as the vendor's GPUs.
-pub fn twin(source: &Path, vendor: Vendor, folder: &Path) -> PathBuf {
-    let output =
-        folder.join(source.file_name().expect("a file")).with_extension(format!("{vendor:?}.so"));
+/// Builds the CPU twin of a C file into a folder, with as many RPC lanes as AMD's GPUs.
+pub fn twin(source: &Path, folder: &Path) -> PathBuf {
+    let output = folder.join(source.file_name().expect("a file")).with_extension("so");
     let mut cc = Command::new("cc");
     cc.args(["-O1", "-shared", "-fPIC", "-I"]).arg(repository("include"));
-    cc.arg(format!("-DDAVIT_PORT_LANES={}", [32, 64][vendor as usize]));
+    cc.arg("-DDAVIT_PORT_LANES=64");
     build(cc.arg(source).arg("-o").arg(&output));
     output
 }
@@ -99,8 +103,8 @@ pub fn vendors_of(release: Release) -> &'static [Vendor] {
 
 /// The command that builds an OpenMP program with images for those GPUs, and with their twin.
 ///
-/// Only LLVM 19's GPU device runtime is packaged. The others' images link stubs instead, which
-/// serves since only the twins run.
+/// Images whose twins run link stubs for the device runtime: AMD's of 22, and 23's, which has no
+/// packaged runtime.
 pub fn fat_binary(release: Release, source: &Path, libdir: &Path) -> Command {
     let mut command = release.compiler(source, libdir);
     let link = |command: &mut Command, target: usize| {
@@ -116,7 +120,9 @@ pub fn fat_binary(release: Release, source: &Path, libdir: &Path) -> Command {
     match release {
         Release::Clang19 => command.args(["-foffload-lto", "-nogpulib", "-lomptarget.devicertl"]),
         Release::Clang22 => {
-            (0..gpus).for_each(|target| link(&mut command, target));
+            link(&mut command, 1);
+            command.arg(format!("-Xoffload-linker-{}", TRIPLES[0]));
+            command.arg(tool("device-runtime/libomptarget-nvptx.bc"));
             command.args(["-foffload-lto", "-nogpulib"])
         }
         Release::Clang23 => {
@@ -127,5 +133,31 @@ pub fn fat_binary(release: Release, source: &Path, libdir: &Path) -> Command {
             command.arg("-Xoffload-linker").arg(format!("-L{}", folder.display()))
         }
     };
+    command
+}
+
+/// The command that builds an OpenMP program for `sm_80` alone, as a user would, over the release's
+/// real device runtime. Its cubin carries all of its PTX.
+pub fn nvidia_program(release: Release, source: &Path, libdir: &Path) -> Command {
+    let mut command = release.host_compiler(source, libdir);
+    command.args([
+        "-fopenmp",
+        "-fopenmp-version=52",
+        "--offload-arch=sm_80",
+        "-foffload-lto",
+        "-lm",
+        "-latomic",
+    ]);
+    // At the usual -O1, clang 19 writes calls into its runtime that `ptxas` refuses.
+    command.args((release == Release::Clang19).then_some("-O2"));
+    let runtime =
+        if release == Release::Clang19 { "clang19/usr/lib/llvm-19/lib" } else { "device-runtime" };
+    command.arg(format!("--cuda-path={}", tool("cuda").display()));
+    command.arg(format!("--libomptarget-nvptx-bc-path={}", tool(runtime).display()));
+    if release == Release::Clang22 {
+        command
+            .arg("-Xoffload-linker")
+            .arg(format!("-L{}", tool("device-runtime/nvptx").display()));
+    }
     command
 }

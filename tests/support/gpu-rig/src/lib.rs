@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
 
-pub use build::{fat_binary, kernel_image, twin, vendors_of};
+pub use build::{fat_binary, kernel_image, nvidia_program, twin, vendors_of};
 pub use davit_test_gpu::VIOLATION;
 use davit_testkit::{Finished, limited, run, tool};
 

@@ -36,6 +36,13 @@ impl Release {
     /// The command that builds an OpenMP program for the CPU device. C and C++ are linked with
     /// LLVM's own runtime where the release has one; all else with davit's, from `libdir`.
     pub fn compiler(self, source: &Path, libdir: &Path) -> Command {
+        let mut command = self.host_compiler(source, libdir);
+        command.args(OPENMP_FLAGS);
+        command
+    }
+
+    /// The same without the flags for OpenMP and its devices.
+    pub fn host_compiler(self, source: &Path, libdir: &Path) -> Command {
         let is = |language| source.extension().is_some_and(|extension| extension == language);
         let driver = if is("cpp") { "bin/clang++" } else { "bin/clang" };
         let mut command = match self {
@@ -79,7 +86,6 @@ impl Release {
         if std::fs::read_to_string(source).is_ok_and(|text| text.contains("// Needs -rdynamic")) {
             command.arg("-rdynamic");
         }
-        command.args(OPENMP_FLAGS);
         command
     }
 

@@ -22,7 +22,7 @@ const TEXT_PREFIX: &str = ".nv_debug_ptx_txt";
 /// The flags that make a cubin carry all of its PTX.
 pub(crate) const REMEDY: &str = "build with -g -foffload-lto or with -fopenmp-target-jit (for nvcc, with -lineinfo or -arch=sm_80)";
 
-/// The name and the content of each section of PTX. There is at least one.
+/// The name and the content of each section of PTX. There is none only if the cubin has no code.
 pub(crate) fn sections(cubin: &[u8]) -> Result<Vec<(&str, &[u8])>> {
     let (_, sections) = whole_elf(cubin)?;
     let texts = sections.iter().filter_map(|section| {
@@ -30,7 +30,9 @@ pub(crate) fn sections(cubin: &[u8]) -> Result<Vec<(&str, &[u8])>> {
         Some((name, section.data(LE, cubin).ok().filter(|_| name.starts_with(TEXT_PREFIX))?))
     });
     let texts: Vec<_> = texts.collect();
-    if texts.is_empty() {
+    let is_code =
+        |section| sections.section_name(LE, section).is_ok_and(|it| it.starts_with(b".text."));
+    if texts.is_empty() && sections.iter().any(is_code) {
         let message = format!("the cubin carries no PTX, which the software GPU runs; {REMEDY}");
         return Err(Error::new(ErrorKind::IncompatibleImage, message));
     }
@@ -117,9 +119,11 @@ fn rows(table: &[u8]) -> Rows {
                 gimli::ColumnType::Column(column) => column.get() as u32,
                 gimli::ColumnType::LeftEdge => 0,
             };
-            let line = row.line().filter(|_| !row.end_sequence());
-            let place =
-                file.clone().zip(line).map(|(file, line)| (file, line.get() as u32, column));
+            let line = row
+                .line()
+                .and_then(|it| u32::try_from(it.get()).ok())
+                .filter(|_| !row.end_sequence());
+            let place = file.clone().zip(line).map(|(file, line)| (file, line, column));
             // One function may start where another ends.
             if !row.end_sequence() || !rows.contains_key(&row.address()) {
                 rows.insert(row.address(), place);

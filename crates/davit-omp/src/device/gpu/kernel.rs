@@ -94,6 +94,7 @@ impl GridKernel {
                 &words[1..]
             }
         };
+        self.check_count(arguments.len())?;
         // SAFETY: the caller vouches for the program's parameters, and `dyn_ptr` is where the kernel's
         // convention has it. The workspace keeps the environment until it has waited.
         unsafe {
@@ -101,8 +102,23 @@ impl GridKernel {
                 workspace.staging.wait()?;
                 return self.kernel.run(&grid, Arguments::Words(arguments));
             }
-            workspace.staging.queue().launch_raw(&self.kernel, &grid, Arguments::Words(arguments))
+            workspace.staging.launch(&self.kernel, &grid, Arguments::Words(arguments))
         }
+    }
+
+    /// What only one side has may be anywhere in the list, so no part of it can be used.
+    fn check_count(&self, given: usize) -> Result<()> {
+        let taken = self.kernel.argument_bytes().filter(|_| self.environment.is_some());
+        let Some(taken) = taken.map(|bytes| bytes.div_ceil(8)).filter(|&taken| taken < given)
+        else {
+            return Ok(());
+        };
+        let message = format!(
+            "the host passes it {given} arguments, and it takes {taken}: the compiler has built the \
+             region from different variables for the two sides, as a `metadirective` or an `#if` in \
+             it can cause"
+        );
+        Err(Error::new(ErrorKind::InvalidArgument, message))
     }
 
     /// Makes a launch environment with a reduction record for each team. If the device has too little

@@ -6,7 +6,9 @@
 
 use std::ops::Range;
 
-use davit::{Allocation, Direction, MemoryKind, Queue, Result, Transfer};
+use davit::{
+    Allocation, Arguments, Direction, Grid, Kernel, MemoryKind, Queue, Result, Serving, Transfer,
+};
 use smallvec::SmallVec;
 
 use crate::device::transfer::transfer;
@@ -47,6 +49,8 @@ pub(crate) struct Staging {
     /// What to copy on the host after the next wait: destination, source and size.
     deliveries: Vec<[usize; 3]>,
     is_busy: bool,
+    /// For a queued kernel that may call the host.
+    serving: Option<Serving>,
 }
 
 fn holds(range: &Range<usize>, step: &Step) -> bool {
@@ -74,6 +78,7 @@ impl Staging {
             runs: Vec::new(),
             deliveries: Vec::new(),
             is_busy: false,
+            serving: None,
         }
     }
 
@@ -81,6 +86,21 @@ impl Staging {
     pub fn queue(&mut self) -> &Queue {
         self.is_busy = true;
         &self.queue
+    }
+
+    /// Queues the one kernel that the next `wait` covers.
+    ///
+    /// # Safety
+    /// The kernel is sound on the arguments until then.
+    pub unsafe fn launch(
+        &mut self,
+        kernel: &Kernel,
+        grid: &Grid,
+        arguments: Arguments<'_>,
+    ) -> Result<()> {
+        // SAFETY: the caller vouches for the arguments.
+        self.serving = unsafe { self.queue().launch_served(kernel, grid, arguments) }?;
+        Ok(())
     }
 
     /// The queue, for work that the caller waits for itself.
@@ -93,6 +113,7 @@ impl Staging {
     pub fn wait(&mut self) -> Result<()> {
         let outcome =
             if std::mem::take(&mut self.is_busy) { self.queue.synchronize() } else { Ok(()) };
+        let outcome = self.serving.take().map_or(Ok(()), Serving::finish).and(outcome);
         for [to, from, bytes] in self.deliveries.drain(..).filter(|_| outcome.is_ok()) {
             // SAFETY: the promise made to `download`.
             unsafe { copy_on_host(to, from, bytes) };
