@@ -35,8 +35,8 @@ fn a_variable_that_two_libraries_define_is_clean() {
 fn every_kind_has_a_pair_and_is_documented() {
     let refusal = run(davit().args(["check", "--allow", "typo", "true"])).exited_with(2).stderr;
     let kinds = refusal.split_once("the kinds are ").unwrap().1.lines().next().unwrap();
-    let pairs: String =
-        sources("tests/mistakes").iter().map(|s| fs::read_to_string(s).unwrap()).collect();
+    let pairs = ["tests/mistakes", "tests/emulator/mistakes"].into_iter().flat_map(sources);
+    let pairs: String = pairs.map(|s| fs::read_to_string(s).unwrap()).collect();
     let manual = fs::read_to_string(repository("docs/check.md")).unwrap();
     for kind in kinds.split(", ") {
         assert!(

@@ -3,7 +3,7 @@
 
 int main(int count, char **arguments) {
   int out[40];
-#pragma omp target teams distribute parallel for map(from : out)
+#pragma omp target teams distribute parallel for num_teams(2) thread_limit(32) map(from : out)
   for (int i = 0; i < 40; i++) {
     int digits[8], others[8];
     for (int k = 0; k < 8; k++) digits[k] = others[k] = k * count;

@@ -229,7 +229,9 @@ fn wide_integer(op: IntegerOp, ty: Type, v: bool) -> Option<Routine> {
 
 #[inline(always)]
 fn canonical(value: f32) -> f32 {
-    if value.is_nan() { f32::from_bits(0x7FFF_FFFF) } else { value }
+    // In bits: to the compiler one NaN is as good as another, so it drops a choice between floats.
+    let bits = value.to_bits();
+    f32::from_bits(if bits & 0x7FFF_FFFF > 0x7F80_0000 { 0x7FFF_FFFF } else { bits })
 }
 
 #[inline(always)]

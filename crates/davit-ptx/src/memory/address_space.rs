@@ -23,7 +23,11 @@ impl Reservation {
         let start = unsafe {
             libc::mmap(std::ptr::null_mut(), bytes as usize, libc::PROT_NONE, flags, -1, 0)
         };
-        (start != libc::MAP_FAILED).then(|| Self { start: start as u64, bytes })
+        (start != libc::MAP_FAILED).then(|| {
+            // SAFETY: the advice changes no contents. A core file would be as large as the reservation.
+            unsafe { libc::madvise(start, bytes as usize, libc::MADV_DONTDUMP) };
+            Self { start: start as u64, bytes }
+        })
     }
 
     pub fn start(&self) -> u64 {

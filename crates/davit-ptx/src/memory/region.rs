@@ -89,6 +89,7 @@ impl Region {
         if storage.is_null() {
             return None;
         }
+        prefer_huge_pages(storage, layout.size());
         let (address, reservation) = place.unzip();
         let address = address.unwrap_or(storage as u64);
         let extent = Extent { address, bytes, origin, reservation };
@@ -154,5 +155,15 @@ impl Drop for Region {
             // SAFETY: `zeroed` allocated the storage with this layout.
             unsafe { alloc::dealloc(self.storage, layout) };
         }
+    }
+}
+
+/// A block's warps stride over whole arrays, and would miss the TLB at every turn.
+fn prefer_huge_pages(storage: *mut u8, bytes: usize) {
+    const HUGE_PAGE: usize = 2 << 20;
+    let (start, end) = (storage.addr().next_multiple_of(HUGE_PAGE), (storage.addr() + bytes) / HUGE_PAGE * HUGE_PAGE);
+    if start < end {
+        // SAFETY: the pages are part of the storage, and the advice changes no contents.
+        unsafe { libc::madvise(start as _, end - start, libc::MADV_HUGEPAGE) };
     }
 }

@@ -12,7 +12,7 @@ use davit_access::{Access, AccessKind, Order, Space};
 
 use super::processor::{Processor, Result};
 use super::span::{Request, Span, Surroundings};
-use super::warp::Group;
+use super::warp::{Group, LAST_ROWS};
 use crate::code::{Kind, Memory, Op};
 use crate::cpu;
 use crate::math::Operation;
@@ -109,7 +109,9 @@ impl Processor<'_, '_> {
         kind: AccessKind,
         mask: Mask,
     ) -> Result<Option<(Span, Pattern)>> {
-        if memory.atomicity.is_some() || memory.may_overhang || self.team.is_watched {
+        // Only the slow path tells whether a store changes memory, which ends the watch.
+        let is_watched = self.team.is_watched && !self.team.activity.has_changed;
+        if memory.atomicity.is_some() || memory.may_overhang || is_watched {
             return Ok(None);
         }
         let lane = mask.trailing_zeros() as usize % LANES;
@@ -133,9 +135,12 @@ impl Processor<'_, '_> {
         let pattern = match (differences, gaps) {
             (0, _) => Pattern::Uniform,
             (_, 0) if span.space != Some(Space::Private) => {
-                // The next warp most likely wants the next row, too late for the host's prefetcher.
-                let row = LANES << shift;
-                cpu::prefetch(span.pointer(first, 0).wrapping_add(row), row);
+                if span.space == Some(Space::Global) {
+                    // The host's prefetcher cannot follow a loop that strides over a whole grid.
+                    let last = &mut self.warp.last_rows[group.pc as usize % LAST_ROWS];
+                    let next = first.wrapping_mul(2).wrapping_sub(std::mem::replace(last, first));
+                    cpu::prefetch(span.pointer(next, 0), LANES << shift);
+                }
                 Pattern::Consecutive
             }
             _ => Pattern::Scattered,

@@ -11,6 +11,10 @@ use crate::registers::Mask;
 
 /// The age, in slices, at which a block is first watched. The next times are at twice the age.
 const FIRST_WATCH: u64 = 8;
+/// The same for one that uses no atomic access and no clock, and so most likely computes.
+const FIRST_WATCH_WITHOUT_POLLS: u64 = 128;
+/// A watched slice costs several others, so a watch lasts for only this part of the age.
+const WATCHED_PART: u64 = 64;
 
 /// Brent's search for a cycle in the states of one warp.
 #[derive(Clone, Copy, Default)]
@@ -39,7 +43,8 @@ pub struct Watch {
 impl Watch {
     pub fn begin_slice(&mut self, block: &mut Block, epoch: u64) {
         self.age += 1;
-        if !block.team.is_watched && self.age >= FIRST_WATCH && self.age.is_power_of_two() {
+        let first = if block.team.activity.has_polled { FIRST_WATCH } else { FIRST_WATCH_WITHOUT_POLLS };
+        if !block.team.is_watched && self.age >= first && self.age.is_power_of_two() {
             block.team.is_watched = true;
             self.is_suspect = false;
             self.restart(block, epoch);
@@ -49,7 +54,7 @@ impl Watch {
     fn restart(&mut self, block: &Block, epoch: u64) {
         self.searches.clear();
         self.searches.resize(block.warps.len(), Search::default());
-        (self.epoch, self.deadline, self.has_read_host) = (epoch, self.age + self.age / 4, false);
+        (self.epoch, self.deadline, self.has_read_host) = (epoch, self.age + (self.age / WATCHED_PART).max(2), false);
     }
 
     /// Notes the state of a warp after a turn in which these lanes ran.

@@ -65,6 +65,8 @@ pub struct Warp<'l> {
     pub yielded: Mask,
     /// How much longer the running lanes may loop before they yield.
     pub patience: i32,
+    /// By a hash of their place in the code, where the last accesses of whole rows began.
+    pub last_rows: [u64; LAST_ROWS],
     pub steps: u64,
     /// The clock is `steps` plus this.
     pub slept: u64,
@@ -76,6 +78,7 @@ pub struct Warp<'l> {
 
 /// The patience of lanes that have just started. A turn of a loop takes 1 from it.
 pub const PATIENCE: i32 = 1 << 14;
+pub const LAST_ROWS: usize = 32;
 
 impl<'l> Warp<'l> {
     /// Starts the kernel in these lanes, keeping the storage of an earlier block.
