@@ -160,7 +160,11 @@ fn each_image_is_matched_with_the_devices_that_can_run_it() {
         ("CUDA_VISIBLE_DEVICES", ""),
         ("HIP_VISIBLE_DEVICES", ""),
     ]);
-    assert_says(&report(&mut command), "error", &["no device here can run", "--emulate", "and cuda "]);
+    assert_says(
+        &report(&mut command),
+        "error",
+        &["no device here can run", "--emulate", "and cuda "],
+    );
 }
 
 #[test]

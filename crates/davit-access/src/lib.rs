@@ -13,7 +13,7 @@
 #![forbid(unsafe_code)]
 
 /// One thread of a launch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Thread {
     /// The number of its team (a block, in CUDA's terms), from 0.
     pub team: u64,

@@ -10,6 +10,7 @@
 //!   The layouts that compilers emit are declared in `davit-llvm`; this crate follows their pointers.
 //! - No panic crosses the C ABI, since every entry point runs inside [`guard`].
 
+mod hooks;
 mod ol;
 mod tgt;
 mod tools;

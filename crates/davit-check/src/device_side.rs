@@ -7,8 +7,10 @@ use std::ffi::c_void;
 
 use davit_omp::Site;
 use davit_omp::cpu_device::{self, IndirectCalls, LoadedImage};
-pub use davit_omp::cpu_device::{Request, arguments};
+pub use davit_omp::cpu_device::{Request, arguments, bind_others, imported_functions, trace};
 use davit_process::lock::{Mutex, Rank};
+
+use crate::hooks::{self, Judge};
 
 /// A call of a kernel. It may be made once for each team, on several threads.
 pub type Body = unsafe extern "C" fn(context: *const c_void);
@@ -32,11 +34,15 @@ pub struct DeviceSide {
         Body,
         context: *const c_void,
     ),
+    /// Has the launches from now on report their accesses and how their threads are ordered, or no longer.
+    pub observe: extern "C" fn(Option<Judge>, Option<trace::Tracer>),
+    /// Lets the other threads of the running launch have a turn.
+    pub give_way: extern "C" fn(),
 }
 
 impl DeviceSide {
     /// What the core library exports as `davit_check_device_side`.
-    pub const OWN: Self = Self { bind, redirect, attach, detach, run };
+    pub const OWN: Self = Self { bind, redirect, attach, detach, run, observe, give_way };
 
     /// The core library's, if that is loaded.
     pub fn of_core() -> Option<&'static Self> {
@@ -103,4 +109,16 @@ unsafe extern "C" fn run(
         unsafe { body(context as _) };
         Ok(())
     });
+}
+
+extern "C" fn observe(judge: Option<Judge>, tracer: Option<trace::Tracer>) {
+    if judge.is_some() {
+        crate::checker::redirect_frees();
+    }
+    hooks::set_judge(judge);
+    trace::set_tracer(tracer);
+}
+
+extern "C" fn give_way() {
+    cpu_device::give_way();
 }

@@ -1,19 +1,11 @@
-//! What a checked process leaves for the `davit` command: a journal, which survives any crash.
-//!
-//! A journal is a table of counters, which the process keeps mapped, followed by one record for
-//! each distinct finding. Records hold facts; the command supplies the words.
+//! What a checked process tells the `davit` command. Records hold facts; the command supplies the words.
 #![forbid(unsafe_code)]
 
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-/// How journals' names end.
-pub const EXTENSION: &str = "journal";
-/// The size of the table. A finding's counter is at its `id`.
-pub(crate) const COUNTERS: usize = 4096;
-
-/// The counters at the start of the table.
+/// The journal's first counters. That of each finding follows, at its `id`.
 #[derive(Clone, Copy)]
 pub enum Counter {
     /// Regions that ran on a device.
@@ -22,12 +14,20 @@ pub enum Counter {
     Watched,
     /// Those that ran on the software GPU.
     Emulated,
+    /// Those that ran on a CPU device, and were instrumented.
+    Instrumented,
+    /// Those of them in which some iterations shared a thread.
+    Merged,
+    /// Constructs that were meant for a device, and ran on the host.
+    FellBack,
     /// Constructs and allocations.
     DataOperations,
     /// Not 0 under `unified_shared_memory`.
     Unified,
     /// Not 0 if the process was ended at a finding.
     Stopped,
+    /// The length of all records, whether or not there was room for them.
+    RecordedBytes,
     /// Distinct findings, whether or not the table had room for them.
     Findings,
 }
@@ -63,6 +63,11 @@ pub struct Actor {
     pub team: u64,
     /// Its number in the team.
     pub thread: u32,
+}
+
+impl Actor {
+    /// In place of a thread's number: an explicit task, which any thread of the team may run.
+    pub const TASK: u32 = u32::MAX;
 }
 
 /// An access by device code, or whatever else it did wrong.
@@ -111,6 +116,50 @@ pub enum Origin {
     Lines { lines: Vec<SourceLine> },
 }
 
+/// What two threads do to one place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Pattern {
+    /// Each reads it and then writes it.
+    Update,
+    /// Each writes it before it reads it, if it does.
+    Overwrite,
+    /// One reads what the other writes.
+    Exchange,
+}
+
+/// Two accesses of device code that nothing orders. The record has the later one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Race {
+    /// Where they meet.
+    pub offset: usize,
+    /// What that is a part of, unless it is the subject.
+    pub storage: Option<Unmapped>,
+    /// What they do.
+    pub pattern: Pattern,
+    /// The earlier access.
+    pub other: DeviceAccess,
+    /// Whether the earlier and the later one write.
+    pub writes: [bool; 2],
+    /// Whether the later one holds a lock, or is in a `critical` construct.
+    pub is_locked: bool,
+    /// Whether the earlier one is in a deferred region that nothing orders with this one.
+    pub is_in_another_region: bool,
+    /// Whether each team runs the one iteration that has its number.
+    pub teams_are_iterations: bool,
+}
+
+/// What collides with a `nowait` construct that the program has not waited for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[allow(missing_docs, reason = "each variant describes its fields")]
+pub enum Conflict {
+    /// The host reads or writes what it copies.
+    Host { is_write: bool },
+    /// A mapping that its kernel changes is copied back and ended.
+    Unmapping,
+    /// Another construct moves or uses the same data.
+    Construct,
+}
+
 /// What went wrong. Offsets count bytes from the start of the subject.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[allow(missing_docs, reason = "each variant describes its fields")]
@@ -118,6 +167,20 @@ pub enum Fault {
     /// The device followed a host pointer: the one named, or the one stored in the subject at
     /// `inside`. Otherwise the subject is an earlier mapping of what it points to.
     UnmappedPointer { pointer: Option<String>, inside: Option<usize>, is_write: bool },
+    /// The device called the host's address of a function, by way of a pointer as above.
+    HostFunction { pointer: Option<String>, inside: Option<usize> },
+    /// The device called a routine of the host's libraries.
+    HostOnlyCall { name: String },
+    /// An item moves more bytes than its host allocation has from there on.
+    PastHostBlock { by: Option<String>, bytes: usize, available: usize },
+    /// A data race in device code.
+    Race(Box<Race>),
+    /// A race with the construct at `deferred`.
+    Unordered { conflict: Conflict, offset: usize, deferred: Origin },
+    /// The host read what the device had changed since.
+    StaleHostRead { offset: usize },
+    /// A copy to the host replaced what only the host had changed.
+    HostChangeLost { offset: usize },
     /// The device went for storage that only device `owner` has.
     WrongDevice { owner: usize, is_write: bool },
     /// An access or a copy went outside the subject.
@@ -132,10 +195,12 @@ pub enum Fault {
     StaleRead { offset: usize },
     /// The mapping ended with results that the host never got.
     Discarded { offset: usize },
+    /// The same, as a worker reports it. `was_used` says that a kernel read it after its last write.
+    Ended { offset: usize, was_used: bool, is_scratch: bool },
     /// A transfer replaced results that the host never got.
     Overwritten { offset: usize },
-    /// The device read what nothing had written.
-    UnwrittenRead { offset: usize },
+    /// The device read what nothing had written. Unless it `is_used`, the value may have been dropped.
+    UnwrittenRead { offset: usize, is_used: bool },
     /// Storage that nothing had written was copied to the host; these are the first runs.
     UnwrittenCopy { runs: Vec<Range<usize>> },
     /// The subject's host storage was freed.
@@ -184,6 +249,8 @@ pub enum Action {
     Unmapped,
     /// Its host storage was freed.
     HostFreed,
+    /// The function that its host storage belongs to returned.
+    OutOfScope,
     /// `omp_target_alloc` made it.
     Allocated,
     /// `omp_target_free` ended it.
@@ -201,6 +268,15 @@ pub struct HistoryEntry {
     pub times: u64,
 }
 
+/// An array as Fortran sees it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Shape {
+    /// The size of an element.
+    pub element_bytes: usize,
+    /// Each dimension's lower bound and, if it is known, its extent. The first varies fastest.
+    pub bounds: Vec<(isize, Option<usize>)>,
+}
+
 /// The device storage that a finding is about.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Subject {
@@ -212,6 +288,8 @@ pub struct Subject {
     pub bytes: usize,
     /// How far into its array or struct it starts.
     pub start: usize,
+    /// What its Fortran descriptor says, if it has one.
+    pub shape: Option<Shape>,
     /// Oldest first. It is empty for a region's private copy.
     pub history: Vec<HistoryEntry>,
 }
@@ -233,39 +311,8 @@ pub struct Record {
     pub kernel: Option<String>,
     /// The access or the call at fault.
     pub access: Origin,
+    /// The host's stack in that construct.
+    pub callers: Origin,
     /// The thread of the region that made it.
     pub actor: Option<Actor>,
-}
-
-/// The contents of a journal.
-pub struct Journal {
-    counters: Vec<u64>,
-    /// In the order in which they were found.
-    pub records: Vec<Record>,
-}
-
-impl Journal {
-    /// Reads as much as is whole.
-    pub fn parse(bytes: &[u8]) -> Self {
-        let (table, mut rest) = bytes.split_at(bytes.len().min(COUNTERS * size_of::<u64>()));
-        let mut counters =
-            Vec::from_iter(table.as_chunks().0.iter().copied().map(u64::from_ne_bytes));
-        counters.resize(COUNTERS, 0);
-        let mut records = Vec::new();
-        while let Ok((record, after)) = postcard::take_from_bytes(rest) {
-            records.push(record);
-            rest = after;
-        }
-        Self { counters, records }
-    }
-
-    /// The value of a counter.
-    pub fn counter(&self, counter: Counter) -> u64 {
-        self.counters[counter as usize]
-    }
-
-    /// How often a finding was seen.
-    pub fn count(&self, record: &Record) -> u64 {
-        self.counters.get(record.id).map_or(1, |&count| count.max(1))
-    }
 }

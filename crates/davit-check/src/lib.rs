@@ -29,6 +29,8 @@
 mod checker;
 pub mod device_side;
 pub mod findings;
+pub mod hooks;
+pub mod journal;
 mod layer;
 pub mod pages;
 pub mod protocol;
@@ -37,10 +39,13 @@ pub mod segment;
 pub mod stack;
 mod strict;
 
-/// Names the folder that records are written to. Checking is on if it is set.
+/// Names the folder that leads to the journal and the worker. Checking is on if it is set.
 pub const FOLDER_VARIABLE: &str = "DAVIT_INTERNAL_CHECK";
 /// The link in that folder to the `davit` command, whose hidden subcommand of this name is a worker.
 pub const WORKER: &str = "check-worker";
+
+/// If it is set, a worker gives each iteration a thread of its own, however long that takes.
+pub const ALL_ITERATIONS_VARIABLE: &str = "DAVIT_INTERNAL_ALL_ITERATIONS";
 
 /// Call it as the runtime library is loaded.
 pub fn prepare() {

@@ -82,6 +82,12 @@ pub struct Call {
     pub thread_limit: u32,
     /// The iterations of a region's loop, or 0.
     pub trip_count: u64,
+    /// Whether its image reports every access.
+    pub is_instrumented: bool,
+    /// What later launches know it by, or 0 if all of them come after it.
+    pub number: u64,
+    /// The numbers of the earlier launches that nothing orders it with.
+    pub concurrent: Vec<u64>,
     /// Its arguments.
     pub passing: Passing,
 }
@@ -110,8 +116,8 @@ pub enum Request<'a> {
     Share { segment: i32, range: Range<usize> },
     /// Starts a block in pages that have had `Open`. A guarded one has those pages to itself.
     Allocate { range: Range<usize>, is_guarded: bool },
-    /// The range, which ends a block or is an image's variable, is a copy of host storage.
-    Map { range: Range<usize>, is_global: bool },
+    /// The range, which ends a block or is an image's variable, is a copy of the storage at `host`.
+    Map { range: Range<usize>, host: usize, is_global: bool },
     /// The mapping at this address has had its last transfer.
     Unmap { address: usize },
     /// Ends the block that was allocated at this address.
@@ -125,6 +131,11 @@ pub enum Request<'a> {
     },
     /// Answered by `Data`.
     Read { range: Range<usize>, route: Route },
+    /// Answered by `Data`: the bytes of a part of a mapping, and then for each whether it is in a word
+    /// that the device has changed since its last transfer.
+    Changes { range: Range<usize> },
+    /// Starts a copy of the worker, which serves the rings in this segment. Answered by `Done`.
+    Fork { rings: i32 },
     /// Shows what the host now holds for a page's worth of a mapping, counted from its start.
     HostHolds {
         address: usize,
@@ -165,8 +176,9 @@ pub enum Reply<'a> {
     Symbol { address: usize, bytes: usize, is_function: bool, is_read_only: bool },
     /// The image has no such name.
     Missing,
-    /// All earlier requests are done. Watching them took about `cost` microseconds.
-    Done { reports: Vec<FaultReport>, cost: usize },
+    /// All earlier requests are done. Watching them took about `cost` microseconds. `has_merged` says that
+    /// iterations of an instrumented launch shared a thread.
+    Done { reports: Vec<FaultReport>, cost: usize, has_merged: bool },
     /// The request failed.
     Refused { message: String },
     /// Device code crashed, and the worker is gone.
@@ -175,6 +187,13 @@ pub enum Reply<'a> {
     Stopped { reports: Vec<FaultReport> },
     /// Device code called `exit`.
     Exited { status: i32 },
+}
+
+impl Reply<'_> {
+    /// For work that was not watched.
+    pub fn done(reports: Vec<FaultReport>) -> Self {
+        Self::Done { reports, cost: 0, has_merged: false }
+    }
 }
 
 impl From<Symbol> for Reply<'_> {
@@ -203,6 +222,8 @@ pub struct Crash {
     pub address: Option<usize>,
     /// Whether the access was a write.
     pub is_write: bool,
+    /// Whether it was a call of that address.
+    pub is_call: bool,
     /// The general registers.
     pub registers: Vec<usize>,
     /// The likeliest pointer in device memory to have led there.
@@ -327,7 +348,7 @@ mod tests {
         let fault = Fault::OutOfBounds { offset: -4, is_write: true };
         let access = DeviceAccess { origin: Origin::Code { frames }, actor: None };
         let reports = vec![FaultReport { block: Some(9), fault, access }];
-        let reply = Reply::Done { reports, cost: 3 };
+        let reply = Reply::Done { reports, cost: 3, has_merged: true };
         worker.post(&reply).unwrap();
         drop(worker);
         assert_eq!(program.receive::<Reply>().unwrap(), reply);

@@ -67,6 +67,11 @@ impl Ring {
         }
     }
 
+    /// Forked children will not have it, so they do not keep the other side waiting.
+    pub fn keep_from_children(&self) {
+        self.segment.keep_from_children(Self::BYTES);
+    }
+
     fn announce(&mut self) {
         self.mine.written.store(self.written, SeqCst);
         self.mine.read.store(self.read, SeqCst);

@@ -38,7 +38,8 @@ impl Segment {
         }
     }
 
-    pub(crate) fn id(&self) -> i32 {
+    /// The number by which others attach it.
+    pub fn id(&self) -> i32 {
         self.id
     }
 

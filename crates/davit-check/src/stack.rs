@@ -14,7 +14,7 @@ pub(crate) fn capture() -> Vec<usize> {
     frames[..depth as usize].iter().map(|address| address.wrapping_sub(1)).collect()
 }
 
-/// From a signal handler, the stack of the instruction that was interrupted.
+/// The stack from an instruction on that a signal interrupted, or that a call returns to.
 pub fn capture_at(instruction: usize) -> Vec<usize> {
     let callers = capture().into_iter().skip_while(|&call| call.wrapping_add(1) != instruction);
     [instruction].into_iter().chain(callers.skip(1)).collect()

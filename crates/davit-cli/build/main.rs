@@ -29,6 +29,7 @@ const FRONTS: &[Front] = &[
         exports: "offload.txt",
         link_name: Some("libLLVMOffload.so"),
     },
+    Front { soname: "libdavit_hooks.so", exports: "hooks.txt", link_name: None },
 ];
 
 fn main() {

@@ -2,6 +2,7 @@
 //! CPU device and link to davit.
 
 mod find;
+mod instrument;
 
 use std::borrow::Cow;
 use std::ffi::{OsStr, OsString};
@@ -17,6 +18,9 @@ use crate::libraries;
 
 #[derive(clap::Args)]
 pub struct Options {
+    /// Have host and device code report every access, for `davit check`
+    #[arg(long)]
+    instrument: bool,
     /// The compiler's own arguments
     #[arg(value_name = "ARGUMENT", trailing_var_arg = true, allow_hyphen_values = true)]
     arguments: Vec<OsString>,
@@ -30,10 +34,17 @@ pub struct FlagsOptions {
     /// Leave out the flags that only linking needs
     #[arg(long)]
     compile: bool,
+    /// Have host and device code report every access, for `davit check`
+    #[arg(long)]
+    instrument: bool,
 }
 
 /// Replaces this process with the compiler. The user's arguments come last, so that they override ours.
-pub fn compile(language: Language, Options { arguments }: Options) -> Result<ExitCode> {
+pub fn compile(language: Language, options: Options) -> Result<ExitCode> {
+    let Options { instrument, mut arguments } = options;
+    // A build system puts its flags in any order.
+    let is_instrumented =
+        instrument | (arguments.extract_if(.., |it| it == instrument::FLAG).count() > 0);
     let compiler = Compiler::find(language)?;
     let words = with_response_files(&arguments);
     let has_own_target = words.iter().any(|word| {
@@ -43,10 +54,18 @@ pub fn compile(language: Language, Options { arguments }: Options) -> Result<Exi
     });
     let mut command = compiler.command();
     command.args(compile_flags(&compiler, !has_own_target));
+    if is_instrumented && language != Language::Fortran {
+        command.args(instrument::clang_flags());
+    }
     if links(&words) {
         command.args(link_flags(&compiler)?);
+        command.args(is_instrumented.then(instrument::link_flags).into_iter().flatten());
     }
-    let cause = command.args(arguments).exec();
+    command.args(arguments);
+    if is_instrumented && language == Language::Fortran {
+        return instrument::run_flang(&compiler, command);
+    }
+    let cause = command.exec();
     Err(cause).with_context(|| format!("cannot run {}", compiler.name()))
 }
 
@@ -54,8 +73,16 @@ pub fn compile(language: Language, Options { arguments }: Options) -> Result<Exi
 pub fn print_flags(options: &FlagsOptions) -> Result<()> {
     let compiler = Compiler::find(options.language)?;
     let mut flags = compile_flags(&compiler, true);
+    if options.instrument {
+        ensure!(
+            options.language != Language::Fortran,
+            "flang has no flags for that; build with `davit fortran --instrument`, as by FC=\"davit fortran --instrument\""
+        );
+        flags.extend(instrument::clang_flags());
+    }
     if !options.compile {
         flags.extend(link_flags(&compiler)?);
+        flags.extend(options.instrument.then(instrument::link_flags).into_iter().flatten());
     }
     let quoted = flags.iter().map(|flag| quoted(flag.as_bytes())).collect::<Result<Vec<_>>>()?;
     Ok(io::stdout().write_all(&[&quoted.join(&b' ')[..], b"\n"].concat())?)

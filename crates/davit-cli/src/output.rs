@@ -57,6 +57,11 @@ impl Protected {
         Self(named.chain(input).collect())
     }
 
+    /// Adds a file that the command itself reads.
+    pub fn add(&mut self, path: &Path) {
+        self.0.extend(Identity::of(path).map(|it| (it, "the command line names it too")));
+    }
+
     pub fn ensure_spared(&self, path: &Path) -> Result<()> {
         let identity = Identity::of(path);
         match self.0.iter().find(|(protected, _)| Some(protected) == identity.as_ref()) {

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crate::construct::parallel::{self, ForkThreads};
 use crate::construct::parallel_region::MAY_HAVE_TASKS;
-use crate::construct::teams::{self, ForkTeams, MAY_ASK_POSITION};
+use crate::construct::teams::{self, ForkTeams, MAY_ASK_POSITION, MAY_HAVE_BARRIERS};
 use crate::construct::x86_64::variadic;
 use crate::construct::{
     cancel, dispatch, doacross, exclusion, flang, static_loop, task_groups, tasks,
@@ -66,15 +66,10 @@ impl Imports {
         if can_tell_size || has(&["omp_get_team_num", "omp_get_num_teams"]) {
             MAY_ASK_POSITION.store(true, Relaxed);
         }
-        Self {
-            can_tell_size,
-            has_dynamic_loops: has(&["__kmpc_dispatch_init"]),
-            has_barriers: has(&[
-                "__kmpc_barrier",
-                "__kmpc_cancel_barrier",
-                "__kmpc_for_static_loop",
-            ]),
-        }
+        let has_barriers =
+            has(&["__kmpc_barrier", "__kmpc_cancel_barrier", "__kmpc_for_static_loop"]);
+        MAY_HAVE_BARRIERS.fetch_or(has_barriers || names.contains(&"__kmpc_end_reduce"), Relaxed);
+        Self { can_tell_size, has_dynamic_loops: has(&["__kmpc_dispatch_init"]), has_barriers }
     }
 
     /// The binding of one of them. `omp_get_device_num` is left to the caller, who knows the number.

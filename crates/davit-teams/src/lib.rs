@@ -25,7 +25,7 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `settings`, `host`, `image` | What the embedder supplies: ICVs, messages, loaded images |
+//! | `settings`, `host`, `image`, `trace` | What the embedder supplies: ICVs, messages, loaded images, a race detector |
 //! | `scheduler` | Logical threads on system threads; knows nothing of OpenMP |
 //! | `sync`, `schedule`, `tasking` | Barriers and locks, loop schedules, the graph of tasks |
 //! | `team` | Leagues, teams and threads |
@@ -47,11 +47,12 @@ mod settings;
 mod sync;
 mod tasking;
 mod team;
+pub mod trace;
 
 pub use host::{Awaited, Host, Origin, Problem, set_host};
 pub use image::LoadedImage;
 pub use imports::{Binding, Imports};
-pub use region::run;
+pub use region::{give_way, run};
 pub use routines::affinity_format::{Field, expand_affinity_format};
 pub use settings::{Icvs, MAX_THREADS, Schedule, ScheduleKind, Settings, StackSizes};
 pub use team::Request;

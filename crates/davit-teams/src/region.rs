@@ -11,6 +11,7 @@ use crate::construct::teams::with_thread_limit;
 use crate::image;
 use crate::scheduler::{Carrier, Launch, context};
 use crate::team::{League, Request, Team, Thread, Unformed, close_open_team};
+use crate::trace::{self, Event};
 
 /// Whether any image imports a way to write to C's standard output.
 pub(crate) static MAY_PRINT: AtomicBool = AtomicBool::new(false);
@@ -31,11 +32,13 @@ pub fn run(request: &Request<'_>, kernel: &(impl Fn() + Sync)) {
     let unformed = Unformed::context(std::ptr::from_ref(&initial).cast());
     let outer = context().replace(unformed);
     carrier.enter(&launch, None, || {
+        let token = trace::emit(|| Event::Launch { stack: carrier.free_stack() });
         kernel();
         if context().get() != unformed {
             // SAFETY: a changed context means that it was formed, and the outer one is restored below.
             unsafe { initial.end() };
         }
+        trace::emit(|| Event::End { token });
     });
     context().set(outer);
     // Every I/O statement of Fortran takes a pthread mutex, so a region that took none has not printed.
@@ -48,6 +51,11 @@ pub fn run(request: &Request<'_>, kernel: &(impl Fn() + Sync)) {
         // SAFETY: the stream is the C library's own.
         unsafe { libc::fflush(stdout) };
     }
+}
+
+/// Lets the other threads of the calling thread's launch run, since it may be waiting for one of them.
+pub fn give_way() {
+    Carrier::current().yield_before_sleep();
 }
 
 /// A region's initial thread. A serial kernel never calls the runtime, and so never forms it.
@@ -78,7 +86,12 @@ impl Initial<'_> {
             (Carrier::current(), request.settings, formed.get().cast::<Formed<'_>>());
         let limit =
             if request.forced_threads > 0 { request.forced_threads } else { request.thread_limit };
-        let (thread_limit, icvs) = with_thread_limit(settings.thread_limit, settings.task, limit);
+        let (thread_limit, mut icvs) =
+            with_thread_limit(settings.thread_limit, settings.task, limit);
+        let mut cores = pool::whole();
+        if trace::is_on() {
+            (icvs.threads, cores.count) = (trace::THREADS, 1);
+        }
         // SAFETY: each field is written before a reference to it is made, and none moves.
         unsafe {
             (&raw mut (*formed).league)
@@ -88,7 +101,7 @@ impl Initial<'_> {
                 &(*formed).team,
                 0,
                 carrier,
-                pool::whole(),
+                cores,
                 icvs,
             ));
             context().set((&raw const (*formed).thread).cast());

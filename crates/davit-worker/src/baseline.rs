@@ -121,6 +121,22 @@ impl Baseline {
             .find(|&offset| is_lost(offset..device.len().min(offset + WORD)))
     }
 
+    /// Whether the device has changed the word that holds a byte.
+    pub fn has_changed(&self, device: &[u8], offset: usize) -> bool {
+        has_changed(word_at(device, offset / WORD), self.fingerprints[offset / WORD])
+    }
+
+    /// The bytes within the offsets that the host was last seen to have changed.
+    pub fn stale_bytes(&self, offsets: Range<usize>) -> impl Iterator<Item = usize> {
+        let pieces = self.stale.range(offsets.start / PAGE..offsets.end.div_ceil(PAGE));
+        let all = pieces.flat_map(|(piece, bits)| {
+            (0..PAGE)
+                .filter(|at| bits[at / 8] >> (at % 8) & 1 != 0)
+                .map(move |at| piece * PAGE + at)
+        });
+        all.filter(move |offset| offsets.contains(offset))
+    }
+
     /// Marks the bytes of one piece that the host has changed. `is_exempt` words differ by design.
     pub fn compare_host(
         &mut self,

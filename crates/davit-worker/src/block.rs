@@ -27,6 +27,18 @@ pub(crate) enum Place {
     Image,
 }
 
+/// What becomes of a value that a kernel loads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Fate {
+    /// A result, a branch or an address depends on it.
+    Used,
+    /// It is only stored elsewhere.
+    Copied,
+    /// It is thrown away, or may well be.
+    Dropped,
+    Unknown,
+}
+
 pub(crate) struct Block {
     pub range: Range<usize>,
     pub place: Place,
@@ -42,17 +54,39 @@ pub(crate) struct Block {
     pub may_be_written: bool,
     /// Whether the last access that was seen was a read.
     pub was_read_last: bool,
+    pub was_ever_read: bool,
+    /// Whether a transfer has stored anything in it.
+    has_data: bool,
+    /// Where the host storage starts that it is a copy of.
+    pub host: Option<usize>,
 }
 
 impl Block {
     pub fn new(range: Range<usize>, place: Place, born: u64) -> Self {
         let filled = if place == Place::Image { range.len() } else { 0 };
-        let (unwritten, baseline) = (Vec::new(), None);
-        let (may_be_written, was_read_last) = (false, false);
-        let mut block =
-            Self { range, place, filled, unwritten, baseline, born, may_be_written, was_read_last };
+        let mut block = Self {
+            range,
+            place,
+            filled,
+            unwritten: Vec::new(),
+            baseline: None,
+            born,
+            may_be_written: false,
+            was_read_last: false,
+            was_ever_read: false,
+            has_data: place == Place::Image,
+            host: None,
+        };
         block.set_canaries();
         block
+    }
+
+    /// What the race detector knows an address in it by. For a mapping that is the host's address, with a
+    /// bit that no real one has: two regions that each map a variable could have shared one copy.
+    #[inline(always)]
+    pub fn identity(&self, address: usize) -> u64 {
+        self.host.map_or(address, |host| 1 << 62 | host.wrapping_add(address - self.range.start))
+            as u64
     }
 
     /// Only between launches.
@@ -135,6 +169,7 @@ impl Block {
     }
 
     pub fn store(&mut self, offset: usize, data: &[u8]) {
+        self.has_data = true;
         self.fill_to(offset);
         self.bytes_and_baseline().0[offset..][..data.len()].copy_from_slice(data);
         self.filled = self.filled.max(offset + data.len());
@@ -150,9 +185,37 @@ impl Block {
     /// What is wrong with reading the bytes at these offsets.
     pub fn judge_read(&self, offsets: Range<usize>) -> Option<Fault> {
         if self.is_unwritten(offsets.clone()) {
-            return Some(Fault::UnwrittenRead { offset: offsets.start });
+            return Some(Fault::UnwrittenRead { offset: offsets.start, is_used: true });
         }
         { offsets }.find(|&at| self.is_stale(at)).map(|offset| Fault::StaleRead { offset })
+    }
+
+    /// Whether nothing at all has been put in it.
+    pub fn is_blank(&self) -> bool {
+        !self.has_data && !self.may_be_written
+    }
+
+    /// What is left of a fault that `judge_read` gave, in view of what becomes of the value.
+    pub fn weigh(&self, fault: Fault, fate: impl FnOnce() -> Fate) -> Option<Fault> {
+        let Fault::UnwrittenRead { offset, .. } = fault else { return Some(fault) };
+        match fate() {
+            Fate::Used => Some(fault),
+            Fate::Copied => self.is_blank().then_some(fault),
+            Fate::Dropped => None,
+            Fate::Unknown => Some(Fault::UnwrittenRead { offset, is_used: false }),
+        }
+    }
+
+    /// Whether only kernels have used it, and one of them read it last. It has then served its purpose.
+    pub fn is_spent_scratch(&self) -> bool {
+        self.was_read_last
+            && !self.has_data
+            && self.baseline.as_ref().is_some_and(|it| !it.has_been_transferred())
+    }
+
+    /// Whether it may be scratch storage, but no read has shown that yet.
+    pub fn may_be_scratch(&self) -> bool {
+        !self.was_ever_read && !self.has_data && self.baseline.is_some()
     }
 
     /// Whether no read of it can be wrong.
@@ -165,6 +228,7 @@ impl Block {
     #[inline]
     pub fn note_access(&mut self, offsets: Range<usize>, is_write: bool) {
         self.was_read_last = !is_write;
+        self.was_ever_read |= !is_write;
         self.may_be_written |= is_write;
         if let Some(baseline) = self.baseline.as_mut().filter(|it| is_write && it.has_stale_bytes())
         {
@@ -173,7 +237,7 @@ impl Block {
     }
 
     /// Whether the host has changed a byte, and the device has not since.
-    fn is_stale(&self, offset: usize) -> bool {
+    pub fn is_stale(&self, offset: usize) -> bool {
         let word = || self.load(offset - offset % WORD);
         self.baseline.as_ref().is_some_and(|baseline| baseline.is_stale(offset, word))
     }

@@ -8,12 +8,14 @@ use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
-use davit_check::protocol::{Crash, Reply};
+use davit_check::findings::{DeviceAccess, Fault};
+use davit_check::protocol::{Crash, FaultReport, Reply};
 use davit_process::lock::{Mutex, MutexGuard};
 
 use crate::state::{self, Worker};
+use crate::watch::Watch;
 use crate::x86_64::Interrupted;
-use crate::{images, watch::Watch};
+use crate::{host_only, images, instrumented};
 
 /// While one thread single-steps, the page is accessible to all. So a thread keeps the right to step
 /// until it has not trapped for this long, and the others wait in their handlers. This only orders
@@ -75,7 +77,21 @@ unsafe extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, contex
     }
 }
 
+/// The call that the thread has just made. No unwinder gets past its target.
+fn call_of(code: &Interrupted<'_>) -> DeviceAccess {
+    DeviceAccess { origin: images::origin([code.return_address().wrapping_sub(1)]), actor: None }
+}
+
 fn handle(signal: c_int, address: Option<usize>, mut code: Interrupted<'_>, thread: usize) {
+    if let Some((routine, name)) =
+        host_only::routine_at(code.instruction(), || code.return_address())
+    {
+        if let Some(name) = name {
+            let (fault, access) = (Fault::HostOnlyCall { name }, call_of(&code));
+            state::worker().memory.reports.push(FaultReport { block: None, fault, access });
+        }
+        return code.jump(routine);
+    }
     loop {
         let mut worker = state::worker();
         let Worker { memory, watch, .. } = &mut *worker;
@@ -111,14 +127,15 @@ fn handle(signal: c_int, address: Option<usize>, mut code: Interrupted<'_>, thre
 /// Tells the program, and ends. Other threads that fault wait for the worker, which stays locked.
 fn crash(worker: &mut Worker, signal: c_int, address: Option<usize>, code: &Interrupted<'_>) -> ! {
     worker.watch.take().map(Watch::end);
-    let registers = code.registers();
+    let (registers, is_call) = (code.registers(), address == Some(code.instruction()));
     let crash = Crash {
         signal,
         address,
         is_write: code.is_write(),
         stored: address.and_then(|address| worker.memory.likeliest_pointer(address, &registers)),
         registers,
-        access: images::access_at(code.instruction()),
+        is_call,
+        access: if is_call { call_of(code) } else { images::access_at(code.instruction()) },
     };
     unsafe extern "C" {
         static stdout: *mut libc::FILE;
@@ -127,6 +144,7 @@ fn crash(worker: &mut Worker, signal: c_int, address: Option<usize>, code: &Inte
     }
     // SAFETY: a thread that will never run again may hold the streams' locks.
     unsafe { [stdout, stderr].into_iter().for_each(|stream| _ = fflush_unlocked(stream)) };
+    instrumented::hand_over_races(&mut worker.memory);
     let reports = worker.memory.take_reports();
     let _ = worker.answer(&Reply::Crashed { reports, crash });
     // SAFETY: it has no preconditions.

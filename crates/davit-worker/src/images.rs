@@ -31,20 +31,31 @@ pub(crate) fn is_device_code(address: usize) -> bool {
     stack::locate(address).and_then(|frame| number_of(&frame)).is_some()
 }
 
-/// From a signal handler, the interrupted stack up to the worker's own code. An image's number
-/// stands in for its path.
-pub(crate) fn access_at(instruction: usize) -> DeviceAccess {
+/// The places of these instructions, but for the worker's own. An image's number stands in for its path.
+pub(crate) fn origin(stack: impl IntoIterator<Item = usize>) -> Origin {
     let own = stack::locate(access_at as *const () as usize).map(|frame| frame.object);
-    let frames = stack::capture_at(instruction).into_iter().filter_map(stack::locate);
+    let frames = stack.into_iter().filter_map(stack::locate);
     let name = |frame: Frame| match number_of(&frame) {
         Some(number) => Frame { object: number.to_string(), ..frame },
         None => frame,
     };
     let frames = frames.filter(|frame| Some(&frame.object) != own.as_ref()).map(name).collect();
-    DeviceAccess { origin: Origin::Code { frames }, actor: None }
+    Origin::Code { frames }
 }
 
-fn device_side() -> Result<&'static DeviceSide> {
+/// From a signal handler, the stack that it interrupted.
+pub(crate) fn access_at(instruction: usize) -> DeviceAccess {
+    DeviceAccess { origin: origin(stack::capture_at(instruction)), actor: None }
+}
+
+/// From a hook, the stack of the call that returns to an address.
+pub(crate) fn access_before(site: usize) -> DeviceAccess {
+    let mut stack = stack::capture_at(site);
+    stack[0] -= 1;
+    DeviceAccess { origin: origin(stack), actor: None }
+}
+
+pub(crate) fn device_side() -> Result<&'static DeviceSide> {
     static LENT: OnceLock<Option<&DeviceSide>> = OnceLock::new();
     let absent = || Error::new(ErrorKind::Unavailable, "the worker lacks davit's library");
     LENT.get_or_init(DeviceSide::of_core).ok_or_else(absent)
@@ -117,6 +128,7 @@ impl Images {
             if !(device_side()?.bind)(data.as_mut_ptr(), data.len(), self.device) {
                 return Err(Error::new(ErrorKind::InvalidImage, "the image is damaged"));
             }
+            crate::host_only::bind(&mut data);
             device.load(&data)?
         };
         self.programs.insert(image, program);

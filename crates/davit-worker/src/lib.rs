@@ -5,6 +5,9 @@
 //! unchanged while it matches its fingerprint. So an access that goes unwatched can hide a mistake,
 //! but cannot make one up.
 //!
+//! Three sources show it accesses: the traps of a `watch`, the hooks of an `instrumented` build, and
+//! the software `gpu`. The last two show every access, and so feed the detector of `races`.
+//!
 //! - Memory changes only between launches, by requests. Device code runs with no lock held, so the
 //!   signal handlers may take any.
 //! - Kernels may corrupt the C library's heap, so the worker has its own.
@@ -17,12 +20,15 @@ mod block;
 mod faults;
 mod gpu;
 mod heap;
+mod host_only;
 mod images;
+mod instrumented;
 mod libraries;
 mod local;
 mod memory;
 mod pages;
 mod poison;
+mod races;
 mod serve;
 mod state;
 mod watch;

@@ -11,6 +11,8 @@ use davit_check::segment::{self, Segment};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
+use crate::state::Transport;
+
 /// What the program passes.
 pub struct Local {
     /// The device's index.
@@ -25,7 +27,7 @@ pub struct Local {
 pub fn run(Local { device, program, rings }: Local) -> io::Result<()> {
     randomize_addresses()?;
     let segment = Segment::attach(rings, 0)?;
-    pages::map(protocol::memory_of(device), None)?;
+    pages::reserve(protocol::memory_of(device))?;
     // SAFETY: no descriptor has an owner yet.
     unsafe { close_inherited_descriptors() };
     // Linux has this since 5.3. Without it, only the rings show that the program is gone.
@@ -45,7 +47,22 @@ pub fn run(Local { device, program, rings }: Local) -> io::Result<()> {
     }
     segment.keep_from_children(Ring::BYTES);
     std::thread::spawn(move || end_with_program(rings, process));
-    crate::serve::serve(device, Box::new(Ring::new(segment, true)))
+    crate::serve::serve(device, Box::new(Ring::new(segment, true)), fork)
+}
+
+/// Leaves a copy of this worker for a child that the program is about to fork. The copy gets the rings.
+fn fork(rings: i32) -> io::Result<Option<Box<dyn Transport>>> {
+    let segment = Segment::attach(rings, 0)?;
+    // SAFETY: no device code runs, and the other threads only wait. Nobody waits for the copy.
+    match unsafe { (libc::signal(libc::SIGCHLD, libc::SIG_IGN), libc::fork()) }.1 {
+        -1 => Err(io::Error::last_os_error()),
+        0 => {
+            segment.keep_from_children(Ring::BYTES);
+            std::thread::spawn(move || end_with_program(rings, None));
+            Ok(Some(Box::new(Ring::new(segment, true))))
+        }
+        _ => Ok(None),
+    }
 }
 
 /// A pipe or a lock that the program closes must not stay open here.

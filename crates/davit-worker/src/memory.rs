@@ -61,11 +61,6 @@ fn check(status: libc::c_int) -> io::Result<()> {
     if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
 }
 
-/// Storage that only kernels have used, and that one of them read last, has served its purpose.
-fn is_spent_scratch(block: &Block, baseline: &Baseline) -> bool {
-    block.was_read_last && !baseline.has_been_transferred()
-}
-
 impl Memory {
     pub const fn new() -> Self {
         let reports = PendingReports(Vec::new());
@@ -98,7 +93,7 @@ impl Memory {
         self.blocks.insert(range.start, Block::new(range, place, self.launches));
     }
 
-    pub fn map(&mut self, range: Range<usize>, is_global: bool) {
+    pub fn map(&mut self, range: Range<usize>, host: usize, is_global: bool) {
         let mut baseline = Baseline::new(range.len());
         if is_global {
             let block = Block::new(range.clone(), Place::Image, self.launches);
@@ -109,7 +104,7 @@ impl Memory {
             if block.range != range {
                 *block = Block::new(range, block.place, block.born);
             }
-            block.baseline = Some(baseline);
+            (block.baseline, block.host) = (Some(baseline), Some(host));
         }
     }
 
@@ -119,9 +114,9 @@ impl Memory {
 
     pub fn unmap(&mut self, address: usize) {
         let Some(block) = holder(&mut self.blocks, address) else { return };
-        let Some(baseline) = block.baseline.take().filter(|_| block.born < self.launches) else {
+        if block.born == self.launches {
             return;
-        };
+        }
         if let Some(offset) = block.take_damage() {
             self.reports.add(
                 block,
@@ -129,12 +124,37 @@ impl Memory {
                 DeviceAccess::default,
             );
         }
-        if !is_spent_scratch(block, &baseline)
-            && let Some(offset) =
-                baseline.first_result(block.bytes(), 0..block.range.len(), |_| true)
-        {
-            self.reports.add(block, Fault::Discarded { offset }, DeviceAccess::default);
+        let first = |it: &Baseline| it.first_result(block.bytes(), 0..block.range.len(), |_| true);
+        if let Some(offset) = block.baseline.as_ref().and_then(first) {
+            let (was_used, is_scratch) = (block.was_read_last, block.is_spent_scratch());
+            self.reports.add(
+                block,
+                Fault::Ended { offset, was_used, is_scratch },
+                DeviceAccess::default,
+            );
         }
+    }
+
+    /// As [`Request::Changes`](davit_check::protocol::Request::Changes) gives them.
+    pub fn changes(&mut self, range: Range<usize>) -> Vec<u8> {
+        let mut answer = vec![0; 2 * range.len()];
+        if let Some(block) =
+            holder(&mut self.blocks, range.start).filter(|it| range.end <= it.range.end)
+        {
+            block.fill_to(block.range.len());
+            let (start, device) = (range.start - block.range.start, block.bytes());
+            let (values, changed) = answer.split_at_mut(range.len());
+            values.copy_from_slice(&device[start..][..range.len()]);
+            if let Some(baseline) = &block.baseline
+                && let end = (start + range.len()).next_multiple_of(WORD).min(device.len())
+                && baseline.first_result(device, start - start % WORD..end, |_| true).is_some()
+            {
+                (start..)
+                    .zip(changed)
+                    .for_each(|(at, it)| *it = baseline.has_changed(device, at).into());
+            }
+        }
+        answer
     }
 
     pub fn free(&mut self, address: usize) {
@@ -156,7 +176,7 @@ impl Memory {
         if let Some(baseline) = &block.baseline
             && route == Route::Mirror
             && block.born < self.launches
-            && !is_spent_scratch(block, baseline)
+            && !block.is_spent_scratch()
             && let Some(offset) = baseline.first_result(device, offsets.clone(), differs)
         {
             self.reports.add(block, Fault::Overwritten { offset }, DeviceAccess::default);
@@ -178,6 +198,12 @@ impl Memory {
             if route != Route::Device {
                 block
                     .unwritten_runs(offsets.clone(), |run| note_run(&mut self.reports, block, run));
+            }
+            let changed = block.baseline.iter().flat_map(|it| it.stale_bytes(offsets.clone()));
+            if let Some(offset) =
+                { changed }.find(|&at| route == Route::Mirror && block.is_stale(at))
+            {
+                self.reports.add(block, Fault::HostChangeLost { offset }, DeviceAccess::default);
             }
             block.record_transfer(offsets, route == Route::Mirror);
         }
@@ -214,10 +240,12 @@ impl Memory {
     }
 
     /// Finds the writes out of bounds that were not caught in the act.
-    pub fn after_launch(&mut self) {
+    pub fn after_launch(&mut self, was_watched: bool) {
         for &address in &self.reach {
             let Some(block) = holder(&mut self.blocks, address) else { continue };
             block.may_be_written = true;
+            // It may have done again what an earlier launch was seen to.
+            block.was_read_last |= block.was_ever_read && !was_watched;
             if let Some(offset) = block.take_damage() {
                 self.reports.add(
                     block,

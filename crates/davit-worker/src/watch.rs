@@ -12,11 +12,11 @@ use std::ops::Range;
 use davit_check::findings::Fault;
 use davit_check::protocol::PAGE;
 
-use crate::block::{Block, Place};
+use crate::block::{Block, Fate, Place};
 use crate::images;
 use crate::memory::{Memory, PendingReports};
 use crate::pages::page_of;
-use crate::x86_64::{self, Access};
+use crate::x86_64::{self, Access, fate};
 
 /// An overrun is survived this far beyond a block's pages.
 const OVERRUN: usize = 16 * PAGE;
@@ -77,6 +77,9 @@ fn suspect_runs(block: &Block) -> Vec<Range<usize>> {
     let mut pages: Vec<_> = unwritten.map(|(index, _)| first + index * PAGE).collect();
     let stale = block.baseline.iter().flat_map(|baseline| baseline.stale_spans()).flatten();
     pages.extend(stale.map(|offset| page_of(block.range.start + offset)));
+    // A read of any page shows that it is scratch, and the edges may be on none.
+    pages
+        .extend(block.may_be_scratch().then(|| page_of(block.range.start + block.range.len() / 2)));
     pages.sort();
     let runs = pages.chunk_by(|page, next| next - page <= PAGE);
     let runs: Vec<_> = runs.map(|run| run[0]..run[run.len() - 1] + PAGE).collect();
@@ -102,13 +105,18 @@ impl Watch {
         }
         protected.dedup();
         protected.iter().for_each(|pages| set_access(pages.clone(), false));
+        cost += protected.len() * MICROSECONDS_TO_PROTECT
+            + expected_traps.min(2 * allowance) * MICROSECONDS_TO_TRAP;
+        Self { allowance, cost, protected, ..Self::of_guards() }
+    }
+
+    /// One that protects nothing, and only lets a launch survive its overruns.
+    pub fn of_guards() -> Self {
         Self {
-            allowance,
+            allowance: 0,
             traps: 0,
-            cost: cost
-                + protected.len() * MICROSECONDS_TO_PROTECT
-                + expected_traps.min(2 * allowance) * MICROSECONDS_TO_TRAP,
-            protected,
+            cost: 0,
+            protected: Vec::new(),
             released: Vec::new(),
             breached: Vec::new(),
             pages: HashMap::new(),
@@ -226,7 +234,7 @@ impl Watch {
         let (is_large, is_edge) =
             (block.range.len() > STEPPED_BYTES, edges(block).any(|e| e == page));
         let has_budget = self.traps < self.allowance;
-        if is_found || !has_budget && !is_edge {
+        if is_found || !is_edge && (!has_budget || access.is_read && block.is_above_suspicion()) {
             self.release_inside(block, block.pages());
         } else if is_large && !is_edge && !access.is_read {
             let stride = self.strides.entry(block.range.start).or_insert(PAGE / 2);
@@ -293,11 +301,12 @@ fn judge(
     }
     let fault =
         (access.is_read && access.is_exact).then(|| block.judge_read(inside.clone())).flatten();
-    let is_meant = |fault: &Fault| {
-        !matches!(fault, Fault::UnwrittenRead { .. })
-            || means_its_reads() && !x86_64::only_merges(instruction)
+    let fate = || match images::is_device_code(instruction) {
+        true => fate::of_load(instruction),
+        false if x86_64::is_in_memcpy(instruction) => Fate::Copied,
+        false => Fate::Dropped,
     };
-    let fault = fault.filter(is_meant);
+    let fault = fault.and_then(|fault| block.weigh(fault, fate));
     block.note_access(inside, access.is_write);
     fault.map(|fault| reports.add(block, fault, frames)).is_some()
 }

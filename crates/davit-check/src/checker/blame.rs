@@ -6,12 +6,12 @@ use std::ops::Range;
 use davit_omp::events::Copy;
 use davit_omp::{Label, Role};
 
-use super::context;
 use super::journal::PendingFinding;
 use super::ledger::{self, At, Class, Identity, Ledger};
+use super::{context, host_accesses};
 use crate::findings::{Action, Fault};
 use crate::protocol::{Crash, FaultReport, implausibility};
-use crate::strict;
+use crate::strict::{self, Session};
 
 /// The block at an address. One that the ledger lacks is a private copy of the running region's.
 fn identify(ledger: &mut Ledger, device: usize, block: usize) -> Option<Identity> {
@@ -25,14 +25,24 @@ fn identify(ledger: &mut Ledger, device: usize, block: usize) -> Option<Identity
     })
 }
 
-pub(super) fn publish_reports(device: usize, reports: Vec<FaultReport>) {
-    for FaultReport { block, fault, access } in reports {
+pub(super) fn publish_reports(device: usize, session: &mut Session) {
+    for FaultReport { block, fault, access } in std::mem::take(&mut session.reports) {
+        let fault = match (fault, host_accesses::is_instrumented()) {
+            (Fault::Ended { offset, was_used, .. }, true) => {
+                host_accesses::note_lost(session, (device, block.unwrap_or(0)), offset, was_used);
+                continue;
+            }
+            (Fault::Ended { offset, is_scratch: false, .. }, false) => Fault::Discarded { offset },
+            // Unless its every write shows, the device may have stored the old value anew.
+            (Fault::Ended { .. } | Fault::HostChangeLost { .. }, false) => continue,
+            (fault, _) => fault,
+        };
         let subject = ledger::with(|ledger| identify(ledger, device, block?));
         // Another thread's request may have brought the report of a transfer.
         let last = |action| subject.as_ref()?.history.iter().rfind(|step| step.action == action);
         let construct = match fault {
             Fault::Overwritten { .. } => last(Action::CopiedIn),
-            Fault::UnwrittenCopy { .. } => last(Action::CopiedOut),
+            Fault::UnwrittenCopy { .. } | Fault::HostChangeLost { .. } => last(Action::CopiedOut),
             _ => None,
         };
         let construct = construct.map(|step| step.at.clone());
@@ -81,6 +91,14 @@ fn host_pointer(device: usize, address: usize, crash: &Crash) -> Option<Blame> {
         stored.as_ref().filter(|stored| parameter.is_none_or(|p| rank(stored.value) < Some(p.0)));
     let name = parameter.filter(|_| stored.is_none()).map_or(Label::NONE, |(_, name)| name);
     let pointer = name.text();
+    if crash.is_call && crate::stack::locate(address).is_some() {
+        let is_exact = |value| value == address;
+        let pointer =
+            context::with(|now| now.parameters.iter().find(|it| is_exact(it.1))?.0.name.text());
+        let stored = crash.stored.as_ref().filter(|it| pointer.is_none() && is_exact(it.value));
+        let holder = ledger::with(|ledger| identify(ledger, device, stored?.block));
+        return Some((Fault::HostFunction { pointer, inside: stored.map(|it| it.offset) }, holder));
+    }
 
     let (elsewhere, ended, holder) = ledger::with(|ledger| {
         let elsewhere = ledger.mirrors(address..address.saturating_add(1)).next();

@@ -9,9 +9,9 @@ use std::ops::Range;
 use davit_hal::Result;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use super::context;
 use super::journal::count;
 use super::ledger::{self, Class, Storage};
+use super::{context, host_accesses};
 use crate::findings::Counter;
 use crate::protocol::{ALWAYS_COMPARED, PAGE, Request};
 use crate::strict::{Depth, Session, Survey};
@@ -54,10 +54,28 @@ impl Storage {
         }
     }
 
-    /// Shows the worker each piece that differs from when it was last looked at.
-    fn show_changes(&mut self, session: &mut Session) -> Result<bool> {
+    /// The pieces that hold these offsets, and have a hash.
+    fn pieces(&self, offsets: Range<usize>) -> Range<usize> {
+        let end = if self.is_host_freed { 0 } else { offsets.end.div_ceil(PAGE) };
+        offsets.start / PAGE..end.min(self.host_hashes.0.len())
+    }
+
+    /// Whether the host's bytes at these offsets are, for all that is known, as they were last shown.
+    pub(super) fn is_as_last_seen(&self, offsets: Range<usize>) -> bool {
+        self.pieces(offsets).all(|index| match self.host_hashes.0[index] {
+            NEVER_TRANSFERRED | UNKNOWN => true,
+            known => known == hash(self.host_bytes(self.piece(index))),
+        })
+    }
+
+    /// Shows the worker each piece with these offsets that differs from when it was last looked at.
+    pub(super) fn show_changes(
+        &mut self,
+        session: &mut Session,
+        offsets: Range<usize>,
+    ) -> Result<bool> {
         let mut has_changed = false;
-        for index in (0..self.host_hashes.0.len()).filter(|_| !self.is_host_freed) {
+        for index in self.pieces(offsets) {
             let before = self.host_hashes.0[index];
             if before == NEVER_TRANSFERRED {
                 continue;
@@ -105,13 +123,14 @@ pub(crate) fn survey(
                 continue;
             }
             let bytes = storage.identity.bytes;
+            host_accesses::note_reached(storage);
             survey.reach.push(storage.address);
             survey.shape = xxh3_64_with_seed(&bytes.to_le_bytes(), survey.shape);
             queue.extend(storage.attached.iter().take(limit));
             if !storage.host_hashes.0.is_empty()
                 && (depth == Depth::Full || bytes <= ALWAYS_COMPARED)
             {
-                survey.host_has_changed |= storage.show_changes(session)?;
+                survey.host_has_changed |= storage.show_changes(session, 0..bytes)?;
                 survey.hashed_bytes += bytes;
             }
         }

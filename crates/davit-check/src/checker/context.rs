@@ -23,6 +23,11 @@ pub(super) struct Context {
     pub kernel: String,
     /// Its parameters, each with its value.
     pub parameters: Vec<(Item, usize)>,
+    /// Whether the construct is not deferred, but is compared with some that are.
+    pub is_beside_deferred: bool,
+    pub has_unmapped: bool,
+    /// While it is compared, a hash of what each of its copies to the host is about to replace.
+    pub replaced: Vec<u64>,
 }
 
 pub(super) fn with<T>(work: impl FnOnce(&mut Context) -> T) -> T {
@@ -38,6 +43,9 @@ pub(super) fn with<T>(work: impl FnOnce(&mut Context) -> T) -> T {
                 mapped: Vec::new(),
                 kernel: String::new(),
                 parameters: Vec::new(),
+                is_beside_deferred: false,
+                has_unmapped: false,
+                replaced: Vec::new(),
             }))
         };
     }

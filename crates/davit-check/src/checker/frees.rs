@@ -10,10 +10,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use davit_process::loader::{Redirect, Redirects, find_exports};
 
-use super::devices::is_forked_child;
 use super::journal::PendingFinding;
 use super::ledger::{self, At, Class, Key, Ledger};
+use super::{allocations, deferred, host_accesses, page_flags};
 use crate::findings::{Action, Fault};
+use crate::hooks::{self, How};
 use crate::protocol::PAGE;
 
 type Pointer = *mut c_void;
@@ -25,6 +26,7 @@ struct Originals {
     usable_size: unsafe extern "C" fn(Pointer) -> usize,
     munmap: unsafe extern "C" fn(Pointer, usize) -> c_int,
     mremap: unsafe extern "C" fn(Pointer, usize, usize, c_int, ...) -> Pointer,
+    knows_sizes: bool,
     redirects: Redirects,
 }
 
@@ -62,6 +64,7 @@ impl Originals {
                 usable_size: transmute(usable_size),
                 munmap: transmute(munmap),
                 mremap: transmute(mremap),
+                knows_sizes,
                 redirects: Redirects::new(redirects),
             })
         }
@@ -72,12 +75,10 @@ impl Originals {
     }
 }
 
-/// Redirects the calls of every object that has been loaded since this was last called. The first
-/// call should come before `main`, since a program may keep `free`'s address.
-pub(crate) fn redirect_calls() {
-    if let Some(originals) = ORIGINALS.get_or_init(Originals::find) {
-        originals.redirects.apply();
-    }
+/// Redirects the calls of every object that is loaded, and says whether those of `free` are among them.
+pub(crate) fn redirect_calls() -> bool {
+    let originals = ORIGINALS.get_or_init(Originals::find).as_ref();
+    originals.inspect(|it| it.redirects.apply()).is_some_and(|it| it.knows_sizes)
 }
 
 /// Until this is called, the redirected calls are only passed on.
@@ -87,16 +88,22 @@ pub(super) fn start_watching() {
 
 /// The checker frees memory of its own while it holds the ledger.
 fn is_watching() -> bool {
-    IS_WATCHING.load(Ordering::Acquire) && !ledger::is_held_here() && !is_forked_child()
+    IS_WATCHING.load(Ordering::Acquire) && !ledger::is_held_here()
 }
 
 /// # Safety
 /// As for the C library's.
 unsafe extern "C" fn free(block: Pointer) {
     let originals = Originals::get();
-    if !block.is_null() && is_watching() {
+    if !block.is_null() {
         // SAFETY: the block is live until it is freed below.
-        before_release(block as usize, unsafe { (originals.usable_size)(block) });
+        let bytes = unsafe { (originals.usable_size)(block) };
+        allocations::forget(block);
+        match is_watching() {
+            true => before_release(block as usize, bytes),
+            // In a worker, the next thread to get the block does not race with this one.
+            false => hooks::report(block as usize, bytes, 0, How::FREE),
+        }
     }
     // SAFETY: it is the program's own call.
     unsafe { (originals.free)(block) }
@@ -118,15 +125,18 @@ unsafe extern "C" fn realloc(block: Pointer, bytes: usize) -> Pointer {
     let Originals { realloc, usable_size, .. } = Originals::get();
     // SAFETY: it is the program's own call, and only live blocks are asked for their size.
     unsafe {
-        if block.is_null() || !is_watching() {
-            return realloc(block, bytes);
-        }
+        allocations::forget(block);
         let before = usable_size(block);
-        around_resize(block as usize, before, || match realloc(block, bytes) {
+        if block.is_null() || !is_watching() {
+            hooks::report(block as usize, before, 0, How::FREE);
+            return allocations::note(realloc(block, bytes), bytes);
+        }
+        let resized = around_resize(block as usize, before, || match realloc(block, bytes) {
             same if same == block => (same, usable_size(same)),
             failed if failed.is_null() && bytes > 0 => (failed, before),
             moved => (moved, 0),
-        })
+        });
+        allocations::note(resized, bytes)
     }
 }
 
@@ -154,7 +164,12 @@ unsafe extern "C" fn mremap(
 }
 
 fn before_release(address: usize, bytes: usize) {
-    report_freed(ledger::with(|ledger| mark_freed(ledger, address..address.saturating_add(bytes))));
+    let range = address..address.saturating_add(bytes);
+    let ends = [range.start, range.end.saturating_sub(1)].map(|at| page_flags::get(at / PAGE));
+    if ends.iter().any(|flags| flags & page_flags::DEFERRED != 0) && bytes > 0 {
+        deferred::host_access(&range, true).into_iter().for_each(host_accesses::publish_here);
+    }
+    report_freed(ledger::with(|ledger| mark_freed(ledger, range)));
 }
 
 /// `resize` gives its result, and how many bytes stay where they were. That is known only once the
@@ -181,6 +196,8 @@ fn mark_freed(ledger: &mut Ledger, range: Range<usize>) -> Vec<Key> {
     if range.is_empty() {
         return Vec::new();
     }
+    ledger.outdated.forget(&range);
+    ledger.lost.extract_if(range.clone(), |_, _| true).for_each(drop);
     let mirrors = ledger.mirrors(range);
     let fresh = mirrors.filter(|s| !s.is_host_freed && !matches!(s.class, Class::Global(_)));
     let keys: Vec<_> = fresh.map(|storage| (storage.device, storage.address)).collect();
@@ -198,7 +215,7 @@ fn report_freed(mapped: Vec<Key>) {
     for key in mapped {
         let subject = ledger::with(|ledger| {
             let storage = ledger.at(key)?;
-            storage.note(Action::HostFreed, call.clone());
+            storage.identity.note(Action::HostFreed, call.clone());
             Some(storage.identity.clone())
         });
         let draft = PendingFinding::new(Fault::FreedWhileMapped, key.0, subject);

@@ -4,7 +4,6 @@ use std::ffi::{c_int, c_void};
 use std::sync::OnceLock;
 
 use super::blame;
-use super::devices::is_forked_child;
 use super::ledger::{self, At};
 use crate::{stack, strict};
 
@@ -33,11 +32,7 @@ unsafe extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, context
     unsafe {
         let (address, is_fault) = ((*info).si_addr() as usize, (*info).si_code > 0);
         let registers = &(*context.cast::<libc::ucontext_t>()).uc_mcontext.gregs;
-        if is_fault
-            && strict::owner_of(address).is_some()
-            && !is_forked_child()
-            && !ledger::is_held_here()
-        {
+        if is_fault && strict::owner_of(address).is_some() && !ledger::is_held_here() {
             let call =
                 At::Stack(stack::capture_at(registers[libc::REG_RIP as usize] as usize).into());
             blame::host_access(address, registers[libc::REG_ERR as usize] & WRITE != 0, call);

@@ -1,12 +1,11 @@
-//! Writing findings to this process's journal. A repeat only adds to a counter.
+//! Writing findings to the journal. A repeat only adds to a counter.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::{fs, io};
 
 use davit_omp::Location;
 use davit_process::lock::Mutex;
@@ -14,31 +13,20 @@ use davit_process::lock::Mutex;
 use super::context;
 use super::ledger::{At, Identity};
 use crate::findings::{
-    COUNTERS, Counter, DeviceAccess, EXTENSION, FIRST_ID, Fault, Frame, HistoryEntry, Origin,
-    Record, Subject,
+    Counter, DeviceAccess, FIRST_ID, Fault, Frame, HistoryEntry, Origin, Record, Subject,
 };
-use crate::{pages, stack};
+use crate::journal::Journal;
+use crate::stack;
 
-struct Journal {
-    path: PathBuf,
-    counters: &'static [AtomicU64; COUNTERS],
-}
-
-static JOURNAL: OnceLock<Journal> = OnceLock::new();
+static JOURNAL: OnceLock<(Journal, PathBuf)> = OnceLock::new();
 /// The ids of the findings so far, by a hash of what tells them apart.
 static IDS: Mutex<BTreeMap<u64, usize>> = Mutex::leaf(BTreeMap::new());
 /// The loaded images, by number, for the command to read lines from.
 static IMAGES: Mutex<BTreeMap<usize, Vec<u8>>> = Mutex::leaf(BTreeMap::new());
 
 pub(super) fn open(folder: &Path) -> io::Result<()> {
-    // A process keeps its number when it becomes another program.
-    let paths = (0..).map(|turn| folder.join(format!("{}-{turn}.{EXTENSION}", std::process::id())));
-    let path = { paths }.find(|path| !path.exists()).unwrap_or_default();
-    let mut file = File::create_new(&path)?;
-    file.write_all(&vec![0; 8 * COUNTERS])?;
-    // SAFETY: the table is mapped for good, and zeros are valid atomics.
-    let counters = unsafe { &*(pages::map(0..8 * COUNTERS, Some(&file))? as *const _) };
-    JOURNAL.get_or_init(|| Journal { path, counters });
+    let journal = Journal::open(folder)?;
+    JOURNAL.get_or_init(|| (journal, folder.into()));
     Ok(())
 }
 
@@ -47,22 +35,20 @@ pub(super) fn is_open() -> bool {
 }
 
 pub(super) fn folder() -> &'static Path {
-    JOURNAL.wait().path.parent().unwrap_or(Path::new(""))
+    &JOURNAL.wait().1
 }
 
-fn add(position: usize) -> u64 {
-    let counter = JOURNAL.wait().counters.get(position);
-    counter.map_or(0, |counter| counter.fetch_add(1, Ordering::Relaxed))
+/// Locks what a forked child needs whole.
+pub(super) fn hold() -> impl Sized {
+    (IDS.lock(), IMAGES.lock())
 }
 
-pub(super) fn count(counter: Counter) {
+fn add(position: usize) -> usize {
+    JOURNAL.wait().0.add(position, 1)
+}
+
+pub(crate) fn count(counter: Counter) {
     add(counter as usize);
-}
-
-/// In one write, so that the records of several threads do not mix.
-fn append(record: &Record) -> io::Result<()> {
-    let bytes = postcard::to_stdvec(record).map_err(io::Error::other)?;
-    File::options().append(true).open(&JOURNAL.wait().path)?.write_all(&bytes)
 }
 
 /// Gives the image a number.
@@ -78,14 +64,23 @@ pub(crate) fn drop_image(number: usize) {
 }
 
 /// The worker names an image by its number; the command needs a file.
-fn save_image(frame: &mut Frame) {
-    let Ok(number) = frame.object.parse::<usize>() else { return };
-    let path = JOURNAL.wait().path.with_extension(format!("{}.image{number}", std::process::id()));
-    if let Some(image) = IMAGES.lock().get(&number).filter(|_| !path.exists()) {
-        // Without the file, the finding only lacks a line.
-        let _ = fs::write(&path, image);
+fn save_images(origin: &mut Origin) {
+    let Origin::Code { frames } = origin else { return };
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: the call only writes the structure.
+    unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
+    for Frame { object, .. } in frames {
+        let images = IMAGES.lock();
+        let Some(image) = object.parse().ok().and_then(|number| images.get(&number)) else {
+            continue;
+        };
+        let path = folder().join(format!("image-{:x}", xxhash_rust::xxh3::xxh3_64(image)));
+        // Without the file, the finding only lacks a line. Passing the limit would kill the program.
+        if !path.exists() && image.len() as u64 <= limit.rlim_cur {
+            let _ = fs::write(&path, image);
+        }
+        *object = path.to_string_lossy().into();
     }
-    frame.object = path.to_string_lossy().into();
 }
 
 /// `inside` is an address in the object that was built from that file.
@@ -95,7 +90,7 @@ fn construct_at(Location { file, line, column, .. }: Location, inside: usize) ->
 }
 
 impl At {
-    fn origin(&self) -> Origin {
+    pub fn origin(&self) -> Origin {
         match self {
             Self::Construct(site) => {
                 site.location().map_or(Origin::Unknown, |at| construct_at(at, site.0))
@@ -138,7 +133,7 @@ impl PendingFinding {
 
     pub fn publish(self) {
         let Self {
-            fault,
+            mut fault,
             device,
             subject,
             construct,
@@ -156,12 +151,15 @@ impl PendingFinding {
             Origin::Lines { lines } => lines.first().hash(&mut hasher),
             _ => {}
         }
+        if let Fault::PastHostBlock { by: Some(name), .. } | Fault::HostOnlyCall { name } = &fault {
+            name.hash(&mut hasher);
+        }
         // Without -g, all constructs of a file share one description.
         context::with(|now| now.kernel.hash(&mut hasher));
         let mut is_new = false;
         let id = *IDS.lock().entry(hasher.finish()).or_insert_with(|| {
             is_new = true;
-            FIRST_ID + add(Counter::Findings as usize) as usize
+            FIRST_ID + add(Counter::Findings as usize)
         });
         add(id);
         if !is_new {
@@ -169,11 +167,12 @@ impl PendingFinding {
         }
 
         let mut access = if origin == Origin::Unknown { call.origin() } else { origin };
-        if let Origin::Code { frames } = &mut access {
-            frames.iter_mut().for_each(save_image);
+        save_images(&mut access);
+        if let Fault::Race(race) = &mut fault {
+            save_images(&mut race.other.origin);
         }
         let kernel = Some(context::with(|now| now.kernel.clone())).filter(|name| !name.is_empty());
-        let subject = subject.map(|Identity { name, descriptor, bytes, start, history }| {
+        let subject = subject.map(|Identity { name, descriptor, bytes, start, shape, history }| {
             let history = history.into_iter();
             let history = history.map(|s| HistoryEntry {
                 action: s.action,
@@ -183,8 +182,10 @@ impl PendingFinding {
             let expression = name.text().or_else(|| descriptor.text());
             let declared =
                 name.declaration().map_or(Origin::Unknown, |at| construct_at(at, name.0));
-            Subject { expression, declared, bytes, start, history: history.collect() }
+            let shape = shape.as_deref().cloned();
+            Subject { expression, declared, bytes, start, shape, history: history.collect() }
         });
+        let is_in_construct = context::with(|now| now.kind.is_some() && now.at == construct);
         let record = Record {
             id,
             fault,
@@ -193,11 +194,10 @@ impl PendingFinding {
             construct: construct.origin(),
             kernel,
             access,
+            callers: if is_in_construct { At::here().origin() } else { Origin::Unknown },
             actor,
         };
-        if let Err(cause) = append(&record) {
-            eprintln!("davit: error: `davit check` cannot record a finding: {cause}");
-        }
+        JOURNAL.wait().0.append(&record);
     }
 
     /// Publishes it and ends the process, which cannot go on.

@@ -6,11 +6,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use davit_omp::{Label, Site};
-use davit_process::lock::{Mutex, Rank};
+use davit_process::lock::{Mutex, MutexGuard, Rank};
 use davit_process::thread;
 
 use super::changes::HostHashes;
-use crate::findings::Action;
+use super::deferred::Work;
+use super::outdated::Outdated;
+use super::scopes::Call;
+use crate::findings::{Action, Shape};
 use crate::protocol::Route;
 
 const ENDED_KEPT: usize = 1024;
@@ -59,12 +62,24 @@ pub(super) struct Identity {
     pub bytes: usize,
     /// How far into its array or struct it starts.
     pub start: usize,
+    pub shape: Option<Arc<Shape>>,
     pub history: Vec<Step>,
 }
 
 impl Identity {
     pub fn new(name: Label, bytes: usize) -> Self {
-        Self { name, descriptor: Label::NONE, bytes, start: 0, history: Vec::new() }
+        Self { name, descriptor: Label::NONE, bytes, start: 0, shape: None, history: Vec::new() }
+    }
+
+    /// Adds to the history. A repeat moves to the end, and a long history loses its middle.
+    pub fn note(&mut self, action: Action, at: At) {
+        let history = &mut self.history;
+        let earlier = history.iter().position(|step| step.action == action && step.at == at);
+        let times = earlier.map_or(0, |position| history.remove(position).times) + 1;
+        if history.len() == STEPS_KEPT {
+            history.remove(2);
+        }
+        history.push(Step { action, at, times });
     }
 }
 
@@ -77,6 +92,8 @@ pub(super) struct Storage {
     pub host: usize,
     pub count: u64,
     pub is_host_freed: bool,
+    /// Whether an instrumented host may read bytes that a kernel has changed.
+    pub may_be_newer: bool,
     pub host_hashes: HostHashes,
     /// The device addresses that its attached pointers lead to.
     pub attached: Vec<usize>,
@@ -92,6 +109,7 @@ impl Storage {
             host: 0,
             count: 0,
             is_host_freed: false,
+            may_be_newer: false,
             host_hashes: HostHashes::default(),
             attached: Vec::new(),
         }
@@ -114,17 +132,16 @@ impl Storage {
     pub fn distance(&self, address: usize) -> usize {
         self.address.saturating_sub(address).max((address + 1).saturating_sub(self.range().end))
     }
+}
 
-    /// Adds to the history. A repeat moves to the end, and a long history loses its middle.
-    pub fn note(&mut self, action: Action, at: At) {
-        let history = &mut self.identity.history;
-        let earlier = history.iter().position(|step| step.action == action && step.at == at);
-        let times = earlier.map_or(0, |position| history.remove(position).times) + 1;
-        if history.len() == STEPS_KEPT {
-            history.remove(2);
-        }
-        history.push(Step { action, at, times });
-    }
+/// A mapping that ended with changes that the host never got.
+pub(super) struct Lost {
+    pub host: Range<usize>,
+    pub device: usize,
+    pub identity: Identity,
+    pub ended: At,
+    /// Whether a kernel read it after its last write.
+    pub was_used: bool,
 }
 
 /// A device's number and an address on it. The images of two devices may load at one address.
@@ -136,6 +153,13 @@ pub(super) struct Ledger {
     mirrors: BTreeMap<Key, usize>,
     ended: VecDeque<Storage>,
     pub globals: Vec<Key>,
+    /// The mappings of local variables, each with the call that owns it.
+    pub on_stacks: Vec<(Key, Call)>,
+    pub outdated: Outdated,
+    /// By host address.
+    pub lost: BTreeMap<usize, Lost>,
+    /// The `nowait` constructs that the program has not waited for, oldest first.
+    pub pending: Vec<Work>,
     /// One more than the highest number of a device that has had storage.
     devices: usize,
 }
@@ -147,6 +171,10 @@ static LEDGER: Mutex<Ledger> = Mutex::new(
         mirrors: BTreeMap::new(),
         ended: VecDeque::new(),
         globals: Vec::new(),
+        on_stacks: Vec::new(),
+        outdated: Outdated::new(),
+        lost: BTreeMap::new(),
+        pending: Vec::new(),
         devices: 0,
     },
 );
@@ -157,12 +185,24 @@ pub(super) fn is_held_here() -> bool {
     HOLDER.load(Ordering::Relaxed) == thread::current()
 }
 
+pub(super) struct Held(MutexGuard<'static, Ledger>);
+
+impl Held {
+    pub fn take() -> Self {
+        let ledger = LEDGER.lock();
+        HOLDER.store(thread::current(), Ordering::Relaxed);
+        Self(ledger)
+    }
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        HOLDER.store(0, Ordering::Relaxed);
+    }
+}
+
 pub(super) fn with<T>(work: impl FnOnce(&mut Ledger) -> T) -> T {
-    let mut ledger = LEDGER.lock();
-    HOLDER.store(thread::current(), Ordering::Relaxed);
-    let result = work(&mut ledger);
-    HOLDER.store(0, Ordering::Relaxed);
-    result
+    work(&mut Held::take().0)
 }
 
 /// Whether a transfer between a device address and a host address is between the two sides of one
@@ -192,7 +232,8 @@ impl Ledger {
         if self.mirrors.get(&(key.0, storage.host)) == Some(&key.1) {
             self.mirrors.remove(&(key.0, storage.host));
         }
-        storage.note(action, at);
+        self.on_stacks.retain(|(watched, _)| *watched != key);
+        storage.identity.note(action, at);
         (storage.host_hashes, storage.attached) = Default::default();
         if self.ended.len() == ENDED_KEPT {
             self.ended.pop_front();

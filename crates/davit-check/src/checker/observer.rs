@@ -1,20 +1,19 @@
 //! Follows the event stream: keeps the ledger, tells the worker which blocks are mappings, and
 //! reports the mistakes that show in the events alone.
 
-use davit_omp::events::{
-    Cause, Copy, Event, Execution, KernelRun, Observer, Phase, Place, Purpose,
-};
+use davit_omp::events::{Cause, Event, Execution, KernelRun, Observer, Phase, Place};
 use davit_omp::{
     Change, ChangeKind, ConstructKind, Item, Label, Lifetime, MapType, Mapping, Role, Site,
 };
 
-use super::devices::{is_forked_child, with_session};
+use super::deferred::{self, Way};
+use super::devices::tell;
 use super::journal::{PendingFinding, count};
-use super::ledger::{self, At, Class, Ledger, Storage};
-use super::{context, host};
+use super::ledger::{self, At, Class, Storage};
+use super::{allocations, context, copies, descriptors, host, scopes};
 use crate::findings::{Action, Counter, Fault};
 use crate::protocol::Request;
-use crate::strict::{self, Session};
+use crate::strict;
 
 const MOVES: MapType = MapType(MapType::TO.0 | MapType::FROM.0);
 
@@ -26,7 +25,6 @@ pub(super) struct Checker {
 impl Observer for Checker {
     fn observe(&self, event: &Event<'_>) {
         match *event {
-            _ if is_forked_child() => {}
             Event::DeviceStarted { number, .. } if !self.has_layer => {
                 let message =
                     "cannot check a program that opens its devices by `olInit` before OpenMP does";
@@ -40,38 +38,23 @@ impl Observer for Checker {
             Event::DeviceStarted { .. } => count(Counter::Unified),
             Event::ImageLoaded { device, module, variables, .. } => load(device, module, variables),
             Event::ImageUnloaded { device, module } => unload(device, module),
-            Event::Construct { phase: Phase::Begin, execution, .. } => {
-                let Execution { construct, device, items, .. } = *execution;
-                count(Counter::DataOperations);
-                super::redirect_calls();
-                context::with(|now| {
-                    now.at = now.locate(construct.site, items);
-                    (now.kind, now.device) = (Some(construct.kind), device);
-                    items.clone_into(&mut now.items);
-                    now.mapped.clear();
-                });
-            }
-            Event::Construct { phase: Phase::End, .. } => {
-                context::with(|now| {
-                    now.kind = None;
-                    now.kernel.clear();
-                    now.mapped.clear();
-                });
-            }
+            Event::Construct { phase: Phase::Begin, execution, .. } => begin(execution),
+            Event::Construct { phase: Phase::End, .. } => end(),
+            Event::FellBack => count(Counter::FellBack),
             Event::Mapped { phase: Phase::Begin, execution, entering, items, changes } => {
                 before_copies(execution.device, entering, items, changes);
             }
             Event::Mapped { phase: Phase::End, execution, entering, changes, .. } => {
                 after_copies(execution.device, entering, changes);
             }
-            Event::Copies(Phase::Begin, _, copies) => copies.iter().for_each(before_copy),
-            Event::Copies(Phase::End, _, copies) => copies.iter().for_each(after_copy),
+            Event::Copies(Phase::Begin, _, copies) => copies.iter().for_each(copies::before),
+            Event::Copies(Phase::End, _, copies) => copies.iter().for_each(copies::after),
             Event::Kernel(Phase::Begin, _, run) => before_kernel(run),
             Event::Kernel(Phase::End, ..) => context::with(|now| now.parameters.clear()),
             Event::Allocated(_, Place { device: Some(device), address }, bytes) => {
                 count(Counter::DataOperations);
                 let mut storage = Storage::new(Class::Explicit, device, address, bytes);
-                storage.note(Action::Allocated, At::here());
+                storage.identity.note(Action::Allocated, At::here());
                 ledger::with(|ledger| ledger.insert(storage));
             }
             Event::Free(Phase::Begin, _, Place { device: Some(device), address }, _) => {
@@ -85,13 +68,30 @@ impl Observer for Checker {
     }
 }
 
-/// Talks to a worker, if there is one. Losing it here would lose transfers, so that ends the run.
-fn tell(device: usize, work: impl FnOnce(&mut Session) -> davit_hal::Result<()>) {
-    if strict::is_strict()
-        && let Err(cause) = with_session(device, work)
-    {
-        PendingFinding::new(Fault::Refused { message: cause.to_string() }, device, None).stop();
-    }
+fn begin(&Execution { construct, device, items, .. }: &Execution<'_>) {
+    count(Counter::DataOperations);
+    super::redirect_calls();
+    let at = context::with(|now| now.locate(construct.site, items));
+    let is_beside_deferred = deferred::begin_construct(&at);
+    context::with(|now| {
+        (now.kind, now.device, now.at) = (Some(construct.kind), device, at);
+        (now.is_beside_deferred, now.has_unmapped) = (is_beside_deferred, false);
+        items.clone_into(&mut now.items);
+        now.mapped.clear();
+    });
+    scopes::review();
+    allocations::vet(device, items);
+}
+
+fn end() {
+    let (is_beside_deferred, has_unmapped) =
+        context::with(|now| (now.is_beside_deferred, now.has_unmapped));
+    deferred::end_construct(is_beside_deferred, has_unmapped);
+    context::with(|now| {
+        now.kind = None;
+        now.kernel.clear();
+        now.mapped.clear();
+    });
 }
 
 fn storage_of(mapping: &Mapping, class: Class, device: usize) -> Storage {
@@ -104,7 +104,7 @@ fn storage_of(mapping: &Mapping, class: Class, device: usize) -> Storage {
 
 fn map_request(mapping: &Mapping) -> Request<'static> {
     let range = mapping.device..mapping.device + mapping.bytes();
-    Request::Map { range, is_global: mapping.lifetime == Lifetime::Global }
+    Request::Map { range, host: mapping.begin, is_global: mapping.lifetime == Lifetime::Global }
 }
 
 fn load(device: usize, module: u64, variables: &[Mapping]) {
@@ -114,7 +114,7 @@ fn load(device: usize, module: u64, variables: &[Mapping]) {
         variables.retain(|it| ledger.mirrors_on(device, it.begin..it.end).next().is_none());
         for variable in &variables {
             let mut storage = storage_of(variable, Class::Global(module), device);
-            storage.note(Action::Loaded, At::NOWHERE);
+            storage.identity.note(Action::Loaded, At::NOWHERE);
             storage.note_transfer(0..variable.bytes(), false);
             ledger.insert(storage);
         }
@@ -150,10 +150,12 @@ fn before_copies(device: usize, entering: bool, items: &[Item], changes: &[Chang
         for (Change { item, mapping, .. }, name) in created().zip(names) {
             let class = if is_region { Class::OfRegion } else { Class::OfDataConstruct };
             let mut storage = storage_of(mapping, class, device);
-            storage.identity.descriptor = descriptor_of(items, *item);
+            let (descriptor, shape) = descriptors::of_data(items, *item);
+            (storage.identity.descriptor, storage.identity.shape) =
+                (descriptor, shape.map(Into::into));
             storage.identity.name = name;
             let map_type = items[*item].map_type.0;
-            storage.note(Action::Mapped { map_type }, at.clone());
+            storage.identity.note(Action::Mapped { map_type }, at.clone());
             ledger.insert(storage);
         }
         let mut previous = 0;
@@ -168,6 +170,9 @@ fn before_copies(device: usize, entering: bool, items: &[Item], changes: &[Chang
             if storage.is_host_freed && transfers && item.bytes > 0 && item.map_type.has(MOVES) {
                 reused.push((storage.identity.clone(), item.name));
             }
+            if is_region && entering && !is_repeat {
+                deferred::note_use(storage, storage.host_range(), Way::Kernel);
+            }
             let action = match (is_region, entering) {
                 _ if *change != ChangeKind::Found || is_repeat => continue,
                 (true, true) if storage.class != Class::OfRegion => Action::Used,
@@ -175,11 +180,16 @@ fn before_copies(device: usize, entering: bool, items: &[Item], changes: &[Chang
                 (false, _) if mapping.count < was_counted => Action::Released,
                 _ => continue,
             };
-            storage.note(action, at.clone());
+            storage.identity.note(action, at.clone());
         }
     });
     if created().next().is_some() {
         tell(device, |session| created().try_for_each(|c| session.post(&map_request(&c.mapping))));
+    }
+    for Change { item, mapping, .. } in created().filter(|_| !is_region) {
+        if !descriptors::is_descriptor(items, *item) {
+            scopes::watch((device, mapping.device), mapping.begin);
+        }
     }
     for (subject, name) in reused {
         PendingFinding::new(Fault::FreedAndReused { by: name.text() }, device, Some(subject))
@@ -208,14 +218,6 @@ fn name_of_whole(items: &[Item]) -> Option<Label> {
     first.name.text().is_none().then_some(again.name)
 }
 
-/// flang names an array's descriptor, in the few items before it, but not always its data.
-fn descriptor_of(items: &[Item], position: usize) -> Label {
-    let pointer = items[position].pointer;
-    let earlier = items[..position].iter().rev().take(8).filter(|_| pointer != 0);
-    let mut holders = earlier.filter(|item| (item.begin..item.end()).contains(&pointer));
-    holders.find(|item| item.name != items[position].name).map_or(Label::NONE, |item| item.name)
-}
-
 /// The finding, if an item overlaps a mapping without being within it.
 fn extension(device: usize, item: &Item, is_fatal: bool) -> Option<PendingFinding> {
     if item.role != Role::Map || item.map_type.has(MapType::IMPLICIT) || item.end() <= item.begin {
@@ -238,6 +240,7 @@ fn after_copies(device: usize, entering: bool, changes: &[Change]) {
         return;
     }
     let removed = || changes.iter().filter(|change| change.kind == ChangeKind::Removed);
+    context::with(|now| now.has_unmapped |= removed().next().is_some());
     tell(device, |session| {
         removed().try_for_each(|c| session.post(&Request::Unmap { address: c.mapping.device }))?;
         session.settle()
@@ -247,60 +250,6 @@ fn after_copies(device: usize, entering: bool, changes: &[Change]) {
             ledger.end((device, change.mapping.device), Action::Unmapped, at.clone());
         }
     });
-}
-
-/// The device side of a copy, and the host address on the other side.
-fn ends(copy: &Copy) -> Option<((usize, usize), usize)> {
-    match (copy.to, copy.from) {
-        (Place { device: Some(device), address }, Place { device: None, address: host })
-        | (Place { device: None, address: host }, Place { device: Some(device), address }) => {
-            Some(((device, address), host))
-        }
-        _ => None,
-    }
-}
-
-fn before_copy(copy: &Copy) {
-    let at = match copy.purpose {
-        Purpose::Routine => At::here(),
-        _ => context::with(|now| now.at.clone()),
-    };
-    if copy.purpose == Purpose::Routine && strict::is_strict() {
-        super::blame::vet_operands(copy);
-    }
-    let Some((key, host)) = ends(copy) else { return };
-    ledger::with(|ledger| {
-        let Some(storage) = ledger.at(key) else { return };
-        if let Purpose::Attachment(_) = copy.purpose {
-            // SAFETY: the source of an attachment is the pointer's new value.
-            let pointee = unsafe { (host as *const usize).read_unaligned() };
-            if !storage.attached.iter().rev().take(16).any(|&known| known == pointee) {
-                storage.attached.push(pointee);
-            }
-        } else {
-            let is_inward = copy.to.device.is_some();
-            storage.note(if is_inward { Action::CopiedIn } else { Action::CopiedOut }, at);
-        }
-    });
-}
-
-fn after_copy(copy: &Copy) {
-    if copy.purpose == Purpose::Routine
-        && let Some(((device, _), _)) = ends(copy)
-    {
-        tell(device, Session::settle);
-    }
-    ledger::with(|ledger| note_transfer(ledger, copy));
-}
-
-fn note_transfer(ledger: &mut Ledger, copy: &Copy) {
-    if let Some((key, host)) = ends(copy)
-        && let Some(storage) = ledger.at(key)
-        && storage.mirrors(key.1, host)
-    {
-        let offset = key.1 - storage.address;
-        storage.note_transfer(offset..offset + copy.to_extent, copy.bytes == copy.to_extent);
-    }
 }
 
 fn before_kernel(run: &KernelRun<'_>) {
@@ -329,7 +278,7 @@ fn name_explicit(key: ledger::Key, item: &Item, at: &At) {
         if storage.identity.name == Label::NONE && storage.address == key.1 {
             storage.identity.name = item.name;
         }
-        storage.note(Action::Used, at.clone());
+        storage.identity.note(Action::Used, at.clone());
     });
 }
 

@@ -14,6 +14,7 @@ use davit_omp::cpu_device::{self, RegionLaunch};
 
 use super::program::{StrictKernel, StrictProgram};
 use crate::checker::{self, with_session};
+use crate::findings::Counter;
 use crate::protocol::{Call, Passing, Request, Route, SHARED};
 use crate::strict::{self, PIECE, is_strict, shared, variables};
 
@@ -152,6 +153,9 @@ impl StrictDevice {
         let grid = sizes.filter(|_| *launch.grid != Grid::SINGLE).collect();
         let cpu_device::Request { teams, threads, thread_limit, trip_count, .. } =
             region.map(|region| region.request).unwrap_or_default();
+        let is_instrumented = kernel.is_instrumented;
+        let (number, concurrent) =
+            checker::launch_order(is_instrumented || matches!(self.kind, Kind::Emulator { .. }));
         let call = Call {
             kernel: kernel.address,
             grid,
@@ -159,13 +163,23 @@ impl StrictDevice {
             threads,
             thread_limit,
             trip_count,
+            is_instrumented,
+            number,
+            concurrent,
             passing,
         };
-        with_session(self.number(), |session| {
+        if is_instrumented {
+            checker::count(Counter::Instrumented);
+        }
+        let has_merged = with_session(self.number(), |session| {
             session.launch(call, |session, depth| {
                 checker::survey(session, self.number(), words, depth)
             })
-        })
+        })?;
+        if has_merged {
+            checker::count(Counter::Merged);
+        }
+        Ok(())
     }
 }
 

@@ -3,12 +3,14 @@
 use davit_hal::{Arguments, Kernel, Program, Result, Stage, Symbol, SymbolKind};
 
 use crate::checker::{self, with_session};
+use crate::device_side::imported_functions;
 use crate::protocol::Request;
 use crate::strict::variables;
 
 pub(super) struct StrictProgram {
     device: usize,
     image: usize,
+    is_instrumented: bool,
     /// On the software GPU, a copy in this process. It never runs, but knows the kernels' limits.
     described: Option<Box<dyn Program>>,
 }
@@ -23,7 +25,9 @@ impl StrictProgram {
         let libraries = davit_process::loader::libraries().collect();
         let request = Request::Load { image, libraries, data };
         with_session(device, |session| session.load(&request))?;
-        Ok(Self { device, image, described })
+        let is_instrumented = described.is_none()
+            && imported_functions(data).iter().any(|name| name == "__tsan_init");
+        Ok(Self { device, image, is_instrumented, described })
     }
 
     fn find(&self, name: &str) -> Result<Option<Symbol>> {
@@ -38,7 +42,10 @@ impl Program for StrictProgram {
             described => described.flatten(),
         };
         let function = self.find(name)?.filter(|symbol| symbol.kind == SymbolKind::Function);
-        Ok(function.map(|it| Box::new(StrictKernel { address: it.address, described }) as _))
+        let is_instrumented = self.is_instrumented;
+        Ok(function.map(|it| {
+            Box::new(StrictKernel { address: it.address, is_instrumented, described }) as _
+        }))
     }
 
     fn symbol(&self, name: &str) -> Result<Option<Symbol>> {
@@ -62,6 +69,7 @@ impl Drop for StrictProgram {
 pub(super) struct StrictKernel {
     /// The function's address in the worker.
     pub(super) address: usize,
+    pub(super) is_instrumented: bool,
     described: Option<Box<dyn Kernel>>,
 }
 

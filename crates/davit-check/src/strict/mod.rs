@@ -21,6 +21,7 @@ pub(crate) use spawn::note_library_path;
 use davit_process::lock::{Mutex, MutexGuard, Rank};
 
 use crate::protocol::{DEVICE_SPAN, MAX_DEVICES, SHARED};
+use crate::ring::Ring;
 
 static SESSIONS: [OnceLock<Mutex<Session>>; MAX_DEVICES] = [const { OnceLock::new() }; _];
 
@@ -54,8 +55,30 @@ pub(crate) fn is_emulated(device: usize) -> bool {
     EMULATED.get() == Some(&device)
 }
 
-pub(crate) fn has_workers() -> bool {
-    SESSIONS.iter().any(|session| session.get().is_some())
+/// Every session, each with the ring to a copy of its worker. When it is dropped in a forked child,
+/// the sessions go on with the copies.
+pub(crate) struct Forked(u32, Vec<(MutexGuard<'static, Session>, Option<Ring>)>);
+
+pub(crate) fn fork_workers() -> Forked {
+    let sessions = SESSIONS.iter().filter_map(OnceLock::get).map(|session| {
+        let mut session = session.lock();
+        let ring = session.fork_worker();
+        (session, ring)
+    });
+    Forked(std::process::id(), sessions.collect())
+}
+
+impl Drop for Forked {
+    fn drop(&mut self) {
+        if self.0 != std::process::id() {
+            self.1.drain(..).for_each(|(mut session, ring)| session.continue_with(ring));
+        }
+    }
+}
+
+/// Locks what else a forked child needs whole.
+pub(crate) fn hold_tables() -> impl Sized {
+    (NUMBERS.lock(), shared::hold(), variables::hold())
 }
 
 /// The device whose memory an address is in.

@@ -14,6 +14,7 @@ use super::spin::SpinBackoff;
 use super::{shared, spawn};
 use crate::protocol::{self, Call, Connection, Crash, FaultReport, Reply, Request, Route};
 use crate::ring::Ring;
+use crate::segment::Segment;
 
 /// Transfers go in pieces that stay in the cache.
 pub(crate) const PIECE: usize = 64 << 10;
@@ -22,6 +23,7 @@ const MAX_AWAITED_BYTES: usize = 4 * PIECE;
 const MAX_AWAITED_READS: usize = 256;
 /// Estimates for the budget of watching.
 const HASHED_PER_MICROSECOND: usize = 6000;
+const BLOCKS_SURVEYED_PER_MICROSECOND: usize = 2;
 const MICROSECONDS_TO_CLOSE: usize = 15;
 
 pub(crate) struct Session {
@@ -30,6 +32,8 @@ pub(crate) struct Session {
     space: Space,
     budget: WatchBudget,
     is_emulated: bool,
+    /// In a forked child: no copy of the worker could be made.
+    is_orphaned: bool,
     /// By the kernel's address.
     spins: HashMap<usize, SpinBackoff>,
     /// The host ranges whose data has been asked for, oldest first.
@@ -75,6 +79,13 @@ pub(crate) struct Survey {
     pub hashed_bytes: usize,
 }
 
+struct Completion {
+    /// An estimate, in microseconds.
+    cost: usize,
+    is_faulty: bool,
+    has_merged: bool,
+}
+
 fn lost(cause: io::Error) -> Error {
     Error::new(
         ErrorKind::DeviceLost,
@@ -101,6 +112,7 @@ impl Session {
             device,
             connection,
             is_emulated,
+            is_orphaned: false,
             space: Space::new(protocol::memory_of(device)),
             budget: WatchBudget::new(),
             spins: HashMap::new(),
@@ -113,7 +125,31 @@ impl Session {
         }
     }
 
+    /// Has the worker make a copy of itself as it is now, and gives the way to that.
+    pub(super) fn fork_worker(&mut self) -> Option<Ring> {
+        let rings = Segment::new(Ring::BYTES, 0).ok()?;
+        self.complete(&Request::Fork { rings: rings.id() }).ok()?;
+        Some(Ring::new(rings, false))
+    }
+
+    /// For a forked child, which has lost the way to its parent's worker.
+    pub(super) fn continue_with(&mut self, ring: Option<Ring>) {
+        self.reports.clear();
+        self.is_orphaned = ring.is_none();
+        if let Some(ring) = ring {
+            ring.keep_from_children();
+            std::mem::forget(std::mem::replace(&mut self.connection, Connection::new(ring)));
+        }
+    }
+
+    /// Fails in a forked child that has no worker.
+    pub fn vet(&self) -> Result<()> {
+        let cause = || lost(io::Error::other("it could not be copied for a forked child"));
+        if self.is_orphaned { Err(cause()) } else { Ok(()) }
+    }
+
     pub fn post(&mut self, request: &Request<'_>) -> Result<()> {
+        self.vet()?;
         self.is_unsettled |=
             matches!(request, Request::Write { .. } | Request::Read { .. } | Request::Unmap { .. });
         self.connection.post(request).map_err(lost)
@@ -158,17 +194,17 @@ impl Session {
         Ok(())
     }
 
-    /// Waits for a request's `Done`. Gives its estimated cost in microseconds, and whether anything was reported.
-    fn complete(&mut self, request: &Request<'_>) -> Result<(usize, bool)> {
+    /// Waits for a request's `Done`.
+    fn complete(&mut self, request: &Request<'_>) -> Result<Completion> {
         self.post(request)?;
         self.collect(0)?;
-        let Reply::Done { reports, cost } = self.receive()? else {
+        let Reply::Done { reports, cost, has_merged } = self.receive()? else {
             return Err(lost(io::ErrorKind::InvalidData.into()));
         };
         self.is_unsettled = false;
         let is_faulty = !reports.is_empty();
         self.reports.extend(reports);
-        Ok((cost, is_faulty))
+        Ok(Completion { cost, is_faulty, has_merged })
     }
 
     /// Finishes every transfer, and collects what they showed.
@@ -219,6 +255,17 @@ impl Session {
         Ok(())
     }
 
+    /// As [`Request::Changes`] gives them.
+    pub fn changes(&mut self, range: Range<usize>) -> Result<Vec<u8>> {
+        let bytes = 2 * range.len();
+        self.post(&Request::Changes { range })?;
+        self.collect(0)?;
+        match self.receive()? {
+            Reply::Data { data } if data.len() == bytes => Ok(data.into()),
+            _ => Err(lost(io::ErrorKind::InvalidData.into())),
+        }
+    }
+
     pub fn load(&mut self, request: &Request<'_>) -> Result<()> {
         flush_output();
         self.complete(request).map(drop)
@@ -238,11 +285,12 @@ impl Session {
     }
 
     /// Runs a kernel. `survey` says what it can reach, and posts what the host has changed of that.
+    /// Gives whether iterations that were to be told apart shared a thread.
     pub fn launch(
         &mut self,
         call: Call,
         mut survey: impl FnMut(&mut Self, Depth) -> Result<Survey>,
-    ) -> Result<()> {
+    ) -> Result<bool> {
         let (kernel, iterations) = (call.kernel, call.trip_count);
         if let Some(table) = IndirectCalls::all_since(self.device, &mut self.redirects) {
             self.post(&Request::Redirect { table: table.concat() })?;
@@ -252,17 +300,18 @@ impl Session {
             self.shared_segments += 1;
         }
         let mut found = survey(self, Depth::Quick)?;
-        // The software GPU sees every access anyway.
-        let traps = match self.is_emulated {
+        let shows_every_access = self.is_emulated || call.is_instrumented;
+        let traps = match shows_every_access {
             true => 0,
             false => self.budget.begin_launch(kernel, found.shape, found.host_has_changed),
         };
-        let is_watched = traps > 0 || self.is_emulated;
+        let is_watched = traps > 0 || shows_every_access;
         let mut cost = 0;
         self.space.reuses_at_once = !is_watched;
         if is_watched {
             found = survey(self, Depth::Full)?;
             cost += found.hashed_bytes / HASHED_PER_MICROSECOND;
+            cost += found.reach.len() / BLOCKS_SURVEYED_PER_MICROSECOND;
             cost += self.space.close_retired() * MICROSECONDS_TO_CLOSE;
             self.post_pending()?;
         }
@@ -277,9 +326,9 @@ impl Session {
         if may_spin {
             self.spins.entry(kernel).or_default().note_spin(ring.sleeps > sleeps);
         }
-        let (watching, is_faulty) = outcome?;
+        let Completion { cost: watching, is_faulty, has_merged } = outcome?;
         self.budget.end_launch(kernel, iterations, cost + watching, is_faulty);
-        Ok(())
+        Ok(has_merged)
     }
 }
 

@@ -24,6 +24,14 @@ struct Shared {
 static MEMORY: Mutex<Shared> =
     Mutex::leaf(Shared { next: SHARED.start, segments: Vec::new(), end: SHARED.start });
 
+pub(crate) fn is_in_use() -> bool {
+    MEMORY.lock().next > SHARED.start
+}
+
+pub(super) fn hold() -> impl Sized {
+    MEMORY.lock()
+}
+
 pub(crate) fn allocate(bytes: usize, align: usize) -> io::Result<usize> {
     let mut memory = MEMORY.lock();
     let start = memory.next.next_multiple_of(align.max(PAGE));

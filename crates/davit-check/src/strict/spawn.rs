@@ -26,7 +26,7 @@ pub(crate) fn note_library_path() {
 
 /// Starts the worker of a device, whose addresses fault in this process from now on.
 pub(super) fn worker(device: usize, folder: &Path) -> io::Result<Ring> {
-    pages::map(protocol::memory_of(device), None).map_err(|cause| {
+    pages::reserve(protocol::memory_of(device)).map_err(|cause| {
         io::Error::other(format!("cannot reserve addresses for it (see `ulimit -v`): {cause}"))
     })?;
     let rings = Segment::new(Ring::BYTES, 0)?;

@@ -17,6 +17,10 @@ struct Variable {
 /// By address.
 static VARIABLES: Mutex<BTreeMap<usize, Variable>> = Mutex::leaf(BTreeMap::new());
 
+pub(super) fn hold() -> impl Sized {
+    VARIABLES.lock()
+}
+
 pub(crate) fn note(device: usize, image: usize, symbol: &Symbol) {
     let end = symbol.address + symbol.bytes;
     VARIABLES.lock().insert(symbol.address, Variable { end, device, image });

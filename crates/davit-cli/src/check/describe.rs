@@ -1,25 +1,46 @@
 //! From a journal's record to a finding: which places in the source it points at.
 
-use davit_check::findings::{Action, Fault, Record};
+use davit_check::findings::{Action, Fault, Origin, Record};
 
 use super::device_storage::DeviceStorage;
 use super::finding::{Event, Finding, Spot};
 use super::lines::Objects;
+use super::source;
 use super::variable::{self, Variable};
-use super::wording::{Scene, Words, event};
+use super::wording::{Scene, Words, event, races};
 
 /// `None` if the types show that nothing is wrong.
 pub fn describe(record: &Record, count: u64, objects: &mut Objects) -> Option<Finding> {
     let subject = Variable::of(record, objects);
     let is_fortran = objects.spot(&record.construct).is_some_and(|spot| spot.is_fortran());
     let storage = DeviceStorage::of(record, objects);
-    let scene = Scene { record, subject: subject.as_ref(), storage, is_fortran };
+    let statement = objects.spot(&record.access).as_ref().and_then(source::line_at);
+    let operator = races::operator_in(&statement.unwrap_or_default());
+    let first = record.subject.as_ref().and_then(|subject| subject.history.first());
+    let directive = first.and_then(|first| source::line_at(&objects.spot(&first.origin)?));
+    let is_structured = directive.is_none_or(|line| !line.to_lowercase().contains("enter data"));
+    let scene =
+        Scene { record, subject: subject.as_ref(), storage, is_fortran, is_structured, operator };
     let Words { kind, severity, message, label, help } = scene.words()?;
     let past = record.subject.as_ref().map_or(&[][..], |subject| &subject.history);
-    let history: Vec<_> = past
+    let mut history: Vec<_> = past
         .iter()
         .map(|past| Event { what: event(past), spot: objects.spot(&past.origin) })
         .collect();
+    let mapped_at = history.first().and_then(|first| first.spot.clone()).filter(Spot::is_fortran);
+    let true_end = |given: Spot| {
+        mapped_at
+            .as_ref()
+            .and_then(|start| source::end_of_target_data(start, &given))
+            .unwrap_or(given)
+    };
+    for (event, past) in history.iter_mut().zip(past) {
+        if matches!(past.action, Action::CopiedOut | Action::Unmapped)
+            && matches!(past.origin, Origin::Code { .. })
+        {
+            event.spot = event.spot.take().map(true_end);
+        }
+    }
     let place_of = |action| {
         let position = past.iter().position(|past| past.action == action)?;
         history[position].spot.clone()
@@ -33,7 +54,33 @@ pub fn describe(record: &Record, count: u64, objects: &mut Objects) -> Option<Fi
         Some(Spot { line: region.as_ref()?.1, column: 0, ..declared })
     };
     let construct = objects.spot(&record.construct).or_else(|| by_name(objects));
+    let ends_mapping = matches!(
+        record.fault,
+        Fault::Discarded { .. }
+            | Fault::UnwrittenCopy { .. }
+            | Fault::HostChangeLost { .. }
+            | Fault::Unordered { .. }
+    );
+    let construct = construct
+        .map(|spot| if ends_mapping && record.kernel.is_none() { true_end(spot) } else { spot });
     let mut construct = construct.map(|spot| (spot, scene.label().into()));
+    let other = match &record.fault {
+        Fault::Race(race) => objects.spot(&race.other.origin).map(|spot| {
+            let (verb, who) = (
+                if race.writes[0] { "written" } else { "read" },
+                races::who(race.other.actor, race),
+            );
+            (spot, format!("{verb} here by {who}"), race.other.actor)
+        }),
+        Fault::Unordered { deferred, .. } => {
+            objects.spot(deferred).map(|at| (at, "this is deferred".into(), None))
+        }
+        _ => None,
+    };
+    let mut stack = [&record.access, &record.callers].map(|origin| objects.stack(origin)).concat();
+    // Each function that a compiler outlines from a directive has that directive's line.
+    let mut seen = std::collections::HashSet::new();
+    stack.retain(|spot| seen.insert((spot.file.clone(), spot.line)));
     match record.fault {
         Fault::Leaked { .. } => {
             construct = history.first()?.spot.clone().map(|at| (at, label.into()))
@@ -74,6 +121,8 @@ pub fn describe(record: &Record, count: u64, objects: &mut Objects) -> Option<Fi
         access,
         construct,
         actor: record.actor,
+        other,
+        stack,
         history,
         notes,
         help,

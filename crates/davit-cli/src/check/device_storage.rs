@@ -6,7 +6,8 @@
 use davit_check::findings::{Fault, Record, Sharing, Unmapped};
 
 use super::lines::Objects;
-use super::variable::{demangle, line_at};
+use super::source::{line_at, variable_at};
+use super::variable::demangle;
 use crate::dwarf::Type;
 
 pub struct DeviceStorage {
@@ -15,6 +16,8 @@ pub struct DeviceStorage {
     pub name: Option<String>,
     /// The size of an element, if the storage is known to be exactly that array.
     element_bytes: Option<usize>,
+    /// Whether the line that races gives it a subscript.
+    has_subscript: bool,
 }
 
 /// The names that have a subscript in a line of source.
@@ -40,10 +43,20 @@ fn name_in(symbol: &str) -> Option<String> {
 
 impl DeviceStorage {
     pub fn of(record: &Record, objects: &mut Objects) -> Option<Self> {
-        let Fault::Overrun { storage, .. } = &record.fault else { return None };
+        let (storage, write) = match &record.fault {
+            Fault::Overrun { storage, .. } => (storage, None),
+            Fault::Race(race) => (
+                race.storage.as_ref()?,
+                Some(if race.writes[1] { &record.access } else { &race.other.origin }),
+            ),
+            _ => return None,
+        };
         let &Unmapped { sharing, ref symbol, bytes } = storage;
-        let mut found =
-            Self { sharing, bytes, name: symbol.as_deref().and_then(name_in), element_bytes: None };
+        let written = write.and_then(|origin| objects.spot(origin));
+        let name = symbol.as_deref().and_then(name_in).or_else(|| variable_at(written.as_ref()?));
+        let line = written.as_ref().and_then(line_at).unwrap_or_default();
+        let has_subscript = name.as_deref().is_some_and(|name| subscripted(&line).contains(&name));
+        let mut found = Self { sharing, bytes, name, element_bytes: None, has_subscript };
         found.consult_source(record, objects);
         Some(found)
     }
@@ -102,6 +115,15 @@ impl DeviceStorage {
             _ if offset < 0 => format!("{} bytes before {}", -offset, self.title()),
             _ => format!("byte {offset} of {}", self.title()),
         }
+    }
+
+    pub fn is_scalar(&self) -> bool {
+        !self.has_subscript
+    }
+
+    /// The element at an offset if that is known, or else the whole.
+    pub fn element_at(&self, offset: usize) -> String {
+        if self.element_bytes.is_some() { self.part_at(offset as isize) } else { self.title() }
     }
 
     /// Such as ", which has only elements 0 to 63".

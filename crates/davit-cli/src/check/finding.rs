@@ -31,6 +31,11 @@ kinds! {
     UseAfterUnmap = "use-after-unmap": "Storage is used after its mapping or allocation ended.",
     DevicePointerOnHost = "device-pointer-on-host": "The host dereferences a device pointer.",
     StaleRead = "stale-read": "The device reads data that the host changed after its last transfer.",
+    StaleHostRead = "stale-host-read": "The host reads data that the device changed after its last transfer.",
+    HostChangeLost = "host-change-lost": "A copy to the host replaces a change that only the host made.",
+    DataRace = "data-race": "Nothing orders two accesses to one place, of which one writes.",
+    HostFunctionPointer = "host-function-pointer": "The device calls the host's address of a function.",
+    HostOnlyCall = "host-only-call": "The device calls a library routine that no GPU has.",
     ResultsDiscarded = "results-discarded": "A mapping ends with results that were not copied back.",
     ResultsOverwritten = "results-overwritten": "A transfer replaces results that were not copied back.",
     UnwrittenRead = "unwritten-read": "The device reads storage that was never written.",
@@ -110,6 +115,10 @@ pub struct Finding {
     pub construct: Option<(Spot, String)>,
     /// The thread of the region that is at fault.
     pub actor: Option<Actor>,
+    /// What it races with: an access or a deferred construct, with its label and its thread.
+    pub other: Option<(Spot, String, Option<Actor>)>,
+    /// From the access or the construct outwards, through the device's calls and then the host's.
+    pub stack: Vec<Spot>,
     pub history: Vec<Event>,
     pub notes: Vec<String>,
     pub help: String,
@@ -133,8 +142,17 @@ impl Finding {
 #[derive(Default)]
 pub struct Report {
     pub findings: Vec<Finding>,
-    /// How many findings `--allow` left out.
+    /// How many findings `--allow` and suppressions left out.
     pub allowed: usize,
+    /// How many warnings `--deny` names.
+    pub denied: usize,
+    /// The file and line of each suppression that matched nothing.
+    pub unmatched: Vec<(PathBuf, usize)>,
+    pub fails_as_unchecked: bool,
+    pub has_overflowed: bool,
+    pub instrumented: u64,
+    pub merged: u64,
+    pub fallbacks: u64,
     pub rank: Option<u32>,
     pub regions: u64,
     pub watched: u64,
@@ -162,6 +180,15 @@ impl Report {
         if new.severity == old.severity {
             old.count += new.count;
         }
+    }
+
+    pub fn has_checked_nothing(&self) -> bool {
+        self.regions == 0 && self.data_operations == 0 && !self.was_stopped
+    }
+
+    /// Whether its findings fail the run.
+    pub fn is_faulty(&self) -> bool {
+        self.count(Severity::Error) + self.denied > 0 || self.has_overflowed
     }
 
     pub fn count(&self, severity: Severity) -> usize {

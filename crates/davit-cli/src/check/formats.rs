@@ -3,6 +3,7 @@
 use std::fmt::Write;
 use std::os::unix::ffi::OsStrExt;
 
+use davit_check::findings::Actor;
 use serde_json::{Value, json};
 
 use super::finding::{Finding, Kind, Report, Spot};
@@ -15,9 +16,17 @@ fn line(spot: Option<&Spot>) -> Value {
     json!(spot.map(|spot| spot.line))
 }
 
+fn thread(actor: Option<Actor>) -> Value {
+    json!(actor.map(|actor| actor.thread).filter(|&thread| thread != Actor::TASK))
+}
+
 pub fn json(report: &Report) -> Value {
     let finding = |finding: &Finding| {
-        let construct = finding.construct.as_ref().map(|(spot, _)| Some(spot));
+        let place = |spot: &Spot| json!({ "file": file(Some(spot)), "line": spot.line });
+        let other = finding.other.as_ref().map(|(spot, _, actor)| {
+            let team = actor.map(|actor| actor.team);
+            json!({ "file": file(Some(spot)), "line": spot.line, "team": team, "thread": thread(*actor) })
+        });
         let history = finding.history.iter().map(|event| {
             let spot = event.spot.as_ref();
             json!({ "event": event.what, "file": file(spot), "line": line(spot) })
@@ -29,16 +38,28 @@ pub fn json(report: &Report) -> Value {
             "file": file(finding.spot()),
             "line": line(finding.spot()),
             "message": finding.message,
-            "construct": construct.map(|spot| json!({ "file": file(spot), "line": line(spot) })),
+            "construct": finding.construct.as_ref().map(|(spot, _)| place(spot)),
             "team": finding.actor.map(|actor| actor.team),
-            "thread": finding.actor.map(|actor| actor.thread),
+            "thread": thread(finding.actor),
+            "other": other,
+            "stack": finding.stack.iter().map(place).collect::<Value>(),
             "history": history.collect::<Value>(),
             "help": finding.help,
             "count": finding.count,
         })
     };
     let findings: Value = report.findings.iter().map(finding).collect();
-    json!({ "findings": findings, "regions": report.regions, "rank": report.rank })
+    let unmatched = report
+        .unmatched
+        .iter()
+        .map(|(path, line)| json!({ "file": path.to_string_lossy(), "line": line }));
+    json!({
+        "findings": findings,
+        "regions": report.regions,
+        "fallbacks": report.fallbacks,
+        "unmatched_suppressions": unmatched.collect::<Value>(),
+        "rank": report.rank,
+    })
 }
 
 /// A relative path stays relative, which is how review tools match it to a repository.
@@ -62,9 +83,14 @@ pub fn sarif(report: &Report) -> Value {
     let result = |finding: &Finding| {
         let construct = finding.construct.iter().map(|(spot, label)| (spot, label));
         let history = finding.history.iter().filter_map(|e| Some((e.spot.as_ref()?, &e.what)));
-        let related = construct.chain(history).enumerate().map(|(id, (spot, text))| {
+        let other = finding.other.iter().map(|(spot, label, _)| (spot, label));
+        let related = construct.chain(other).chain(history).enumerate().map(|(id, (spot, text))| {
             json!({ "id": id, "physicalLocation": location(spot), "message": message(text) })
         });
+        let frames = finding
+            .stack
+            .iter()
+            .map(|it| json!({ "location": { "physicalLocation": location(it) } }));
         let locations = finding.spot().map(|spot| json!({ "physicalLocation": location(spot) }));
         json!({
             "ruleId": finding.kind.name(),
@@ -72,6 +98,7 @@ pub fn sarif(report: &Report) -> Value {
             "message": message(&format!("{}\nhelp: {}", finding.message, finding.help)),
             "locations": locations.into_iter().collect::<Value>(),
             "relatedLocations": related.collect::<Value>(),
+            "stacks": [{ "frames": frames.collect::<Value>() }],
             "occurrenceCount": finding.count,
         })
     };

@@ -92,11 +92,26 @@ impl Objects {
                 let file = tidy(found.as_deref().unwrap_or(file.as_ref()));
                 Some(Spot { file, line: *line, column: *column })
             }
-            Origin::Code { frames } => frames.iter().find_map(|frame| self.own_spot(frame)),
-            Origin::Lines { lines } => {
-                let own = lines.iter().find(|it| !is_system(it.file.as_ref()))?;
-                Some(Spot { file: tidy(own.file.as_ref()), line: own.line, column: own.column })
+            _ => self.stack(origin).into_iter().next(),
+        }
+    }
+
+    /// The program's own lines in a stack, innermost first.
+    pub fn stack(&mut self, origin: &Origin) -> Vec<Spot> {
+        match origin {
+            Origin::Code { frames } => {
+                frames.iter().flat_map(|frame| self.own_spots(frame)).collect()
             }
+            Origin::Lines { lines } => {
+                let own = lines.iter().filter(|it| !is_system(it.file.as_ref()));
+                own.map(|it| Spot {
+                    file: tidy(it.file.as_ref()),
+                    line: it.line,
+                    column: it.column,
+                })
+                .collect()
+            }
+            _ => Vec::new(),
         }
     }
 
@@ -106,17 +121,18 @@ impl Objects {
             Origin::Unknown | Origin::Lines { .. } => return None,
             Origin::Construct { object, .. } => object,
             Origin::Code { frames } => {
-                &frames.iter().find(|frame| self.own_spot(frame).is_some())?.object
+                &frames.iter().find(|frame| !self.own_spots(frame).is_empty())?.object
             }
         };
         Some((self.get(object)?, self.spot(origin)?))
     }
 
-    /// The line of a frame, unless it is in the system's libraries or headers, or in davit's.
-    fn own_spot(&mut self, Frame { object, offset }: &Frame) -> Option<Spot> {
+    /// The lines of a frame, but for those in the system's libraries or headers, or in davit's.
+    fn own_spots(&mut self, Frame { object, offset }: &Frame) -> Vec<Spot> {
         if is_system(object.as_ref()) || Path::new(object).ends_with(crate::libraries::CORE) {
-            return None;
+            return Vec::new();
         }
-        self.get(object)?.spots(*offset).into_iter().find(|spot| !is_system(&spot.file))
+        let spots = self.get(object).map(|object| object.spots(*offset)).unwrap_or_default();
+        spots.into_iter().filter(|spot| !is_system(&spot.file)).collect()
     }
 }

@@ -1,4 +1,4 @@
-//! `davit check`: runs a program on strict devices, then reports what its journals hold.
+//! `davit check`: runs a program on strict devices, then reports what its journal holds.
 //!
 //! Reporting is done here, in the parent, so that it survives whatever happens to the program.
 
@@ -7,20 +7,25 @@ mod device_storage;
 mod finding;
 mod formats;
 mod lines;
+mod policy;
 mod process;
+mod source;
+mod summary;
+mod suppressions;
 mod text;
 mod variable;
 mod wording;
 
-use std::fs;
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use davit_check::findings::{self, Counter, Journal};
+use davit_check::findings::Counter;
+use davit_check::journal::Journal;
 use davit_process::mpi::Rank;
-use finding::{Kind, Report, Severity};
+use finding::Report;
+use policy::Policy;
 
 use crate::job::Rendezvous;
 use crate::output;
@@ -34,9 +39,11 @@ pub struct Options {
     /// Write the findings to a file as SARIF, for code review
     #[arg(long, value_name = "FILE")]
     sarif: Option<PathBuf>,
-    /// Leave out findings of these kinds
-    #[arg(long, value_name = "KIND", value_parser = Kind::parse_list)]
-    allow: Vec<Vec<Kind>>,
+    #[command(flatten)]
+    policy: policy::Options,
+    /// Look for races between any two iterations of an instrumented build, however long that takes
+    #[arg(long)]
+    all_iterations: bool,
     /// The exit status if there is an error
     #[arg(long, value_name = "STATUS", default_value_t = 23)]
     error_exitcode: u8,
@@ -58,12 +65,16 @@ pub fn work(WorkerOptions { device, program, rings }: WorkerOptions) -> Result<(
 }
 
 pub fn check(options: &Options) -> Result<ExitCode> {
-    let command = options.program.command()?;
+    let (mut command, policy) = (options.program.command()?, Policy::new(&options.policy)?);
+    command.envs(options.all_iterations.then_some((davit_check::ALL_ITERATIONS_VARIABLE, "1")));
     let formats = [
         (&options.json, formats::json as fn(&Report) -> serde_json::Value),
         (&options.sarif, formats::sarif),
     ];
     let mut protected = options.program.protected_files();
+    for path in &options.policy.suppressions {
+        protected.add(path);
+    }
     let (mut outputs, rank) = (Vec::new(), Rank::current());
     for (path, format) in formats.iter().filter_map(|(path, format)| Some((path.as_ref()?, format)))
     {
@@ -74,9 +85,11 @@ pub fn check(options: &Options) -> Result<ExitCode> {
 
     let folder = tempfile::Builder::new().prefix("davit-check-").tempdir();
     let folder = folder.context("cannot make a temporary folder (see TMPDIR)")?;
+    let journal = Journal::create(folder.path()).context("cannot make the journal of findings")?;
     let rendezvous = rank.and_then(Rendezvous::join);
     let status = process::run(command, &options.program, folder.path())?;
-    let mut report = read(folder.path(), &options.allow.concat())?;
+    let mut report = read(&journal);
+    policy.apply(&mut report);
     report.rank = rank.map(|rank| rank.number);
     drop(folder);
 
@@ -86,40 +99,36 @@ pub fn check(options: &Options) -> Result<ExitCode> {
         .iter()
         .map(|(path, format)| output::write(path, |out| writeln!(out, "{:#}", format(&report))));
     written.collect::<Vec<_>>().into_iter().collect::<Result<()>>()?;
-    let errors = report.count(Severity::Error);
+    let fails = report.is_faulty() || report.fails_as_unchecked && status.success();
     if let Some(rendezvous) = rendezvous {
         drop(rendezvous.leave(|_| Ok(())));
         // Others may be waiting for a program that was cut short, and must be ended.
-        if errors > 0 && status.success() && !report.was_stopped {
+        if fails && status.success() && !report.was_stopped {
             // A launcher ends the whole job at the first exit status that is not 0.
             rendezvous.wait_for_others();
         }
     }
-    Ok(match errors {
-        0 => process::end_like(status),
-        _ => options.error_exitcode.into(),
-    })
+    Ok(if fails { options.error_exitcode.into() } else { process::end_like(status) })
 }
 
-fn read(folder: &Path, allowed: &[Kind]) -> Result<Report> {
-    let paths = fs::read_dir(folder)?.map(|entry| Ok(entry?.path()));
-    let mut paths = paths.collect::<Result<Vec<_>>>()?;
-    paths.retain(|path| path.extension().is_some_and(|end| end == findings::EXTENSION));
-    paths.sort();
-    let (mut report, mut objects) = (Report::default(), lines::Objects::default());
-    for path in paths {
-        let journal = Journal::parse(&fs::read(path)?);
-        report.regions += journal.counter(Counter::Regions);
-        report.watched += journal.counter(Counter::Watched);
-        report.emulated += journal.counter(Counter::Emulated);
-        report.data_operations += journal.counter(Counter::DataOperations);
-        report.is_unified |= journal.counter(Counter::Unified) > 0;
-        report.was_stopped |= journal.counter(Counter::Stopped) > 0;
-        for record in &journal.records {
-            let count = journal.count(record);
-            describe::describe(record, count, &mut objects).into_iter().for_each(|f| report.add(f));
-        }
+fn read(journal: &Journal) -> Report {
+    let mut report = Report {
+        regions: journal.counter(Counter::Regions),
+        watched: journal.counter(Counter::Watched),
+        emulated: journal.counter(Counter::Emulated),
+        instrumented: journal.counter(Counter::Instrumented),
+        merged: journal.counter(Counter::Merged),
+        fallbacks: journal.counter(Counter::FellBack),
+        data_operations: journal.counter(Counter::DataOperations),
+        is_unified: journal.counter(Counter::Unified) > 0,
+        was_stopped: journal.counter(Counter::Stopped) > 0,
+        has_overflowed: journal.has_overflowed(),
+        ..Report::default()
+    };
+    let mut objects = lines::Objects::default();
+    for record in journal.records() {
+        let finding = describe::describe(&record, journal.count(&record), &mut objects);
+        finding.into_iter().for_each(|finding| report.add(finding));
     }
-    report.allowed = report.findings.extract_if(.., |f| allowed.contains(&f.kind)).count();
-    Ok(report)
+    report
 }

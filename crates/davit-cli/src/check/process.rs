@@ -14,7 +14,7 @@ use rustix::process::{
 use crate::run::Program;
 use crate::supervise;
 
-/// Runs it to its end, with its journals going to the folder.
+/// Runs it to its end, with the folder that leads to its journal.
 pub fn run(mut command: Command, program: &Program, folder: &Path) -> Result<ExitStatus> {
     std::os::unix::fs::symlink(std::env::current_exe()?, folder.join(davit_check::WORKER))
         .with_context(|| format!("cannot make a link in {} (see TMPDIR)", folder.display()))?;
@@ -31,6 +31,8 @@ pub fn run(mut command: Command, program: &Program, folder: &Path) -> Result<Exi
         });
     }
     let child = Pid::from_child(&command.spawn().map_err(|cause| program.cannot_start(cause))?);
+    // SAFETY: ignoring a signal is always sound. A report that is too large is then an error, with its cause.
+    unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
     let status = supervise::forwarding_signals(child.as_raw_pid(), || {
         loop {
             if let Some((ended, status)) = wait(WaitOptions::empty())?

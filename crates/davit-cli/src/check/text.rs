@@ -3,23 +3,41 @@
 use std::fmt::Write;
 use std::io::IsTerminal;
 use std::ops::Range;
-use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
+use davit_check::findings::Actor;
 
-use super::finding::{Finding, Report, Severity, Spot};
-use crate::display::{count, signal_name};
+use super::finding::{Finding, Kind, Report, Severity, Spot};
+use super::summary::summary;
 
 pub fn render(report: &Report, status: ExitStatus) -> String {
     let is_colourless = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
     let is_styled = std::io::stderr().is_terminal() && !is_colourless;
     let renderer = if is_styled { Renderer::styled() } else { Renderer::plain() };
-    let findings = report.findings.iter().map(|it| renderer.render(&[group(it, report.rank)]));
+    let mut groups: Vec<Vec<&Finding>> = Vec::new();
+    for finding in &report.findings {
+        match groups.iter_mut().find(|group| are_alike(group[0], finding)) {
+            Some(group) => group.push(finding),
+            None => groups.push(vec![finding]),
+        }
+    }
+    let findings = groups.iter().map(|it| renderer.render(&[group(it[0], &it[1..], report.rank)]));
     let rank = report.rank.map(|rank| format!("rank {rank}: ")).unwrap_or_default();
     let summary =
         summary(report, status).into_iter().map(|it| format!("davit check: {rank}{it}\n"));
     findings.map(|finding| finding + "\n\n").chain(summary).collect()
+}
+
+/// Whether they are one mistake of one directive, made for several of its variables.
+fn are_alike(one: &Finding, other: &Finding) -> bool {
+    let key = |it: &Finding| (it.kind, it.severity, it.construct.clone(), it.access.clone());
+    one.construct.is_some() && key(one) == key(other)
+}
+
+fn place(spot: &Spot) -> String {
+    // A path is the user's text, and must not reach the terminal as commands.
+    format!("{}:{}", spot.file.display(), spot.line).replace(char::is_control, "")
 }
 
 /// What to underline: a whole directive, or the word at the column.
@@ -38,17 +56,19 @@ fn span(source: &str, spot: &Spot) -> Option<Range<usize>> {
     Some(begin..begin + word.max(rest.chars().next()?.len_utf8()))
 }
 
-fn group(finding: &Finding, rank: Option<u32>) -> Group<'_> {
+fn group<'a>(finding: &'a Finding, alike: &[&Finding], rank: Option<u32>) -> Group<'a> {
     let level = if finding.severity == Severity::Error { Level::ERROR } else { Level::WARNING };
     let mut group =
         Group::with_title(level.primary_title(&finding.message).id(finding.kind.name()));
-    let marks: Vec<_> = finding.access.iter().chain(&finding.construct).collect();
+    let marks = finding.access.iter().chain(&finding.construct).map(|(spot, label)| (spot, label));
+    let marks: Vec<_> =
+        marks.chain(finding.other.iter().map(|(spot, label, _)| (spot, label))).collect();
     for marks in marks.chunk_by(|one, other| one.0.file == other.0.file) {
-        let first = &marks[0].0;
+        let first = marks[0].0;
         let source = std::fs::read(&first.file).unwrap_or_default();
         let (source, path) = (String::from_utf8_lossy(&source), first.file.to_string_lossy());
-        let annotations = marks.iter().map(|(spot, label)| {
-            let is_primary = Some(spot) == finding.spot();
+        let annotations = marks.iter().map(|&(spot, label)| {
+            let is_primary = finding.spot().is_some_and(|primary| std::ptr::eq(primary, spot));
             let kind = if is_primary { AnnotationKind::Primary } else { AnnotationKind::Context };
             Some(kind.span(span(&source, spot)?).label(label))
         });
@@ -64,84 +84,30 @@ fn group(finding: &Finding, rank: Option<u32>) -> Group<'_> {
     }
     if !finding.history.is_empty() {
         let mut history = String::from("history of this storage:");
-        let place = |spot: &Spot| format!("{}:{}: ", spot.file.display(), spot.line);
         for event in &finding.history {
-            let _ = write!(
-                history,
-                "\n{}{}",
-                event.spot.as_ref().map(place).unwrap_or_default(),
-                event.what
-            );
+            let place = event.spot.as_ref().map(|spot| place(spot) + ": ").unwrap_or_default();
+            let _ = write!(history, "\n{place}{}", event.what);
         }
-        // A path is the user's text, and must not reach the terminal as commands.
-        history.retain(|c| c == '\n' || !c.is_control());
         group = group.element(Level::NOTE.message(history));
     }
     let repeats = (finding.count > 1).then(|| format!("seen {} times", finding.count));
-    let actor = finding.actor.map(|it| format!("in thread {} of team {}", it.thread, it.team));
-    let notes = actor.into_iter().chain(finding.notes.iter().cloned()).chain(repeats);
+    let actor =
+        finding.actor.filter(|it| finding.kind != Kind::DataRace && it.thread != Actor::TASK);
+    let actor = actor.map(|it| format!("in thread {} of team {}", it.thread, it.team));
+    let is_shown = |spot: &&Spot| {
+        marks.iter().any(|mark| (&mark.0.file, mark.0.line) == (&spot.file, spot.line))
+    };
+    let callers = Vec::from_iter(finding.stack.iter().filter(|spot| !is_shown(spot)).map(place));
+    let callers = (!callers.is_empty()).then(|| format!("called from {}", callers.join(", from ")));
+    let others =
+        alike.iter().map(|it| format!("likewise, {}", it.message.replace(char::is_control, " ")));
+    let notes = actor
+        .into_iter()
+        .chain(callers)
+        .chain(finding.notes.iter().cloned())
+        .chain(others)
+        .chain(repeats);
     let notes = notes.chain(rank.map(|rank| format!("on rank {rank}")));
     let help = finding.help.replace(char::is_control, " ");
     group.elements(notes.map(|note| Level::NOTE.message(note))).element(Level::HELP.message(help))
-}
-
-fn summary(report: &Report, status: ExitStatus) -> Vec<String> {
-    let mut lines = Vec::new();
-    if report.findings.iter().any(|finding| finding.spot().is_none()) {
-        lines.push("build with -g to see variable names, source lines and excerpts".into());
-    }
-    if report.is_unified {
-        lines.push(
-            "the program requires unified_shared_memory, so only the lifetimes of its mappings \
-             and allocations were checked"
-                .into(),
-        );
-    } else if report.watched < report.regions {
-        let (watched, regions) = (report.watched, report.regions);
-        lines.push(format!("{watched} of {regions} regions were watched access by access; the rest ran with guards only"));
-    }
-    if report.emulated > 0 {
-        lines.push(format!(
-            "{} ran on the software GPU",
-            count(report.emulated, "region", "regions")
-        ));
-    }
-    match status.signal() {
-        _ if report.was_stopped => {
-            lines.push("the program was stopped early, so there may be more".into())
-        }
-        Some(signal) => lines
-            .push(format!("the program ended by {}, so there may be more", signal_name(signal))),
-        None => {}
-    }
-    let counts = [Severity::Error, Severity::Warning].into_iter().filter_map(|severity| {
-        let (found, name) = (report.count(severity) as u64, severity.name());
-        (found > 0).then(|| count(found, name, &format!("{name}s")))
-    });
-    let mut verdict = counts.collect::<Vec<_>>().join(" and ");
-    if report.regions == 0 && !report.was_stopped {
-        let what = match report.data_operations {
-            0 => "the program never offloaded, so nothing was checked",
-            _ => {
-                "the program moved data but never offloaded a region, so no device code was checked"
-            }
-        };
-        lines.push(format!(
-            "{what}; build it with -fopenmp -fopenmp-targets=x86_64-pc-linux-gnu, and see that \
-             OMP_TARGET_OFFLOAD and its `if` and `device` clauses let it offload"
-        ));
-        lines.extend(Some(verdict).filter(|verdict| !verdict.is_empty()));
-        return lines;
-    }
-    if verdict.is_empty() {
-        verdict = "no findings".into();
-    }
-    let allowed =
-        Some(format!(", apart from {} allowed", report.allowed)).filter(|_| report.allowed > 0);
-    lines.push(format!(
-        "{verdict} in {}{}",
-        count(report.regions, "region", "regions"),
-        allowed.unwrap_or_default()
-    ));
-    lines
 }

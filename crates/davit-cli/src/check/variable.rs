@@ -3,10 +3,11 @@
 use std::ops::Range;
 use std::rc::Rc;
 
-use davit_check::findings::{Action, Record, Subject};
+use davit_check::findings::{Action, Record, Shape, Subject};
 
 use super::finding::Spot;
 use super::lines::{Object, Objects};
+use super::source::line_at;
 use crate::dwarf::{Type, names_in};
 
 pub struct Variable<'a> {
@@ -36,6 +37,19 @@ pub fn stem(mut expression: &str) -> &str {
     expression
 }
 
+/// flang writes `n-5` as `n-5_4`.
+fn without_kinds(expression: &str) -> String {
+    let words =
+        expression.split_inclusive(|letter: char| !letter.is_alphanumeric() && letter != '_');
+    let plain = words.map(|word| match word.split_once('_') {
+        Some((digits, kind)) if digits.parse::<u64>().is_ok() => {
+            digits.to_owned() + kind.trim_start_matches(char::is_numeric)
+        }
+        _ => word.into(),
+    });
+    plain.collect()
+}
+
 /// A `declare target` variable is known by its symbol.
 pub fn demangle(symbol: &str) -> String {
     let symbol = davit_llvm::entries::referent(symbol).unwrap_or(symbol);
@@ -60,15 +74,6 @@ fn assigned_at(spot: &Spot) -> Option<String> {
     (!name.is_empty()).then(|| name.into())
 }
 
-/// The text of a line of source.
-pub fn line_at(spot: &Spot) -> Option<String> {
-    let source = std::fs::read(&spot.file).ok()?;
-    Some(
-        String::from_utf8_lossy(source.split(|&byte| byte == b'\n').nth(spot.line as usize - 1)?)
-            .into(),
-    )
-}
-
 /// The Fortran name that starts at a place.
 fn word_at(spot: &Spot) -> Option<String> {
     let line = line_at(spot)?;
@@ -91,6 +96,7 @@ impl<'a> Variable<'a> {
             word_at(&spot).filter(|name| object.variable(name, &spot).is_some())
         });
         let is_fortran = scope.as_ref().is_some_and(|(_, spot)| spot.is_fortran());
+        let item = item.map(|item| if is_fortran { without_kinds(&item) } else { item });
         let name = item.as_deref().map(|item| stem(item).into());
         Some(Self { subject, item, name, is_fortran, scope })
     }
@@ -152,8 +158,56 @@ impl<'a> Variable<'a> {
     }
 
     /// Whether it is too small for its parts to be worth naming.
-    fn is_scalar(&self) -> bool {
-        self.subject.bytes <= 8
+    pub fn is_scalar(&self) -> bool {
+        self.subject.bytes <= 8 && self.subject.shape.as_ref().is_none_or(|it| it.bounds.is_empty())
+    }
+
+    /// Its shape, if it is a Fortran array or a C array of several dimensions.
+    fn shape(&self) -> Option<Shape> {
+        let from_types = || {
+            let (named, _) = self.types().filter(|_| self.in_type(0) == self.subject.start)?;
+            let bounds = named.bounds(self.is_fortran.into()).into_iter();
+            let mut bounds: Vec<_> =
+                bounds.map(|(lower, extent)| Some((lower?, extent))).collect::<Option<_>>()?;
+            if !self.is_fortran {
+                bounds.reverse();
+            }
+            Some(Shape { element_bytes: named.element()?.bytes()?, bounds })
+        };
+        let shape = self.subject.shape.clone().or_else(from_types)?;
+        (shape.element_bytes > 0 && shape.bounds.len() > usize::from(!self.is_fortran))
+            .then_some(shape)
+    }
+
+    /// The subscripts of the element at an offset, in the order of the source.
+    fn subscripts_at(&self, offset: isize) -> Option<Vec<isize>> {
+        let Shape { element_bytes, bounds } = self.shape()?;
+        let mut position =
+            (offset + self.subject.start as isize).div_euclid(element_bytes as isize);
+        let ((last, _), others) = bounds.split_last()?;
+        let mut subscripts = Vec::new();
+        for &(lower, extent) in others {
+            let extent = extent.filter(|&it| it > 0)? as isize;
+            subscripts.push(lower + position.rem_euclid(extent));
+            position = position.div_euclid(extent);
+        }
+        subscripts.push(last + position);
+        if !self.is_fortran {
+            subscripts.reverse();
+        }
+        Some(subscripts)
+    }
+
+    /// Such as `a[60]`, `a[2][3]` or `a(61)`.
+    pub fn element_at(&self, offset: isize) -> Option<String> {
+        let subscripts =
+            self.subscripts_at(offset).or_else(|| Some(vec![self.index_at(offset)?]))?;
+        let (name, each) =
+            (self.name.as_ref()?, Vec::from_iter(subscripts.iter().map(isize::to_string)));
+        Some(match self.is_fortran {
+            true => format!("{name}({})", each.join(",")),
+            false => format!("{name}[{}]", each.join("][")),
+        })
     }
 
     fn index_at(&self, offset: isize) -> Option<isize> {
@@ -162,8 +216,8 @@ impl<'a> Variable<'a> {
 
     /// Such as "`a[60]`", or "byte 240 of `a`".
     pub fn part_at(&self, offset: isize) -> String {
-        match (&self.name, self.index_at(offset)) {
-            (Some(name), Some(index)) => format!("`{name}[{index}]`"),
+        match self.element_at(offset) {
+            Some(element) => format!("`{element}`"),
             _ if offset == 0
                 || self.is_scalar() && (0..self.subject.bytes as isize).contains(&offset) =>
             {
@@ -179,12 +233,29 @@ impl<'a> Variable<'a> {
         match (self.index_at(0), self.index_at(self.subject.bytes as isize - 1)) {
             (Some(first), Some(last)) if first == last => format!("element {first}"),
             (Some(first), Some(last)) => format!("elements {first} to {last}"),
-            _ => format!("{} bytes", self.subject.bytes),
+            _ => match [0, self.subject.bytes as isize - 1].map(|at| self.element_at(at)) {
+                [Some(first), Some(last)] => format!("`{first}` to `{last}`"),
+                _ => format!("{} bytes", self.subject.bytes),
+            },
         }
     }
 
     /// The least section that takes in both the subject and an offset.
     pub fn section_to(&self, offset: isize) -> Option<String> {
+        let ends = [offset.min(0), offset.max(self.subject.bytes as isize - 1)];
+        if let [Some(first), Some(last)] =
+            ends.map(|at| self.subscripts_at(at).filter(|it| it.len() == 1))
+        {
+            let (lower, extent) = self.shape()?.bounds[0];
+            let is_declared =
+                first[0] >= lower && extent.is_none_or(|it| last[0] < lower + it as isize);
+            return is_declared.then_some(format!(
+                "{}({}:{})",
+                self.name.as_ref()?,
+                first[0],
+                last[0]
+            ));
+        }
         let first = Some(self.index_at(offset.min(0))?).filter(|&first| first >= 0)?;
         let last = self.index_at(offset.max(self.subject.bytes as isize - 1))?;
         Some(format!("{}[{first}:{}]", self.name.as_ref()?, last + 1 - first))
@@ -221,6 +292,7 @@ mod tests {
         assert_eq!(stem("s.rows[i].cells[0:f(n[1])][:2]"), "s.rows[i].cells");
         assert_eq!(stem("grid%u(1:n, :)"), "grid%u");
         assert_eq!(stem("(*p)"), "(*p)");
+        assert_eq!(without_kinds("v_8(0_8:n_4-5_4)"), "v_8(0:n_4-5)");
         assert_eq!(demangle("_QMstateEstep_size"), "step_size");
         assert_eq!(demangle("_ZN4mesh5countE"), "mesh::count");
         assert_eq!(demangle("table_decl_tgt_ref_ptr"), "table");

@@ -78,6 +78,17 @@ impl<'a> Type<'a> {
         if self.is_array() { self.0.children().len() } else { 0 }
     }
 
+    /// The lower bound and the extent of each dimension of an array, as written. Either is `None` if it is
+    /// known only at run time.
+    pub fn bounds(&self, default_lower: isize) -> Vec<(Option<isize>, Option<usize>)> {
+        let bounds = |range: &Entry<'a>| {
+            let lower = range.value(gimli::DW_AT_lower_bound);
+            let lower = lower.map_or(Some(default_lower), |it| Some(it.sdata_value()? as isize));
+            (lower, range.number(gimli::DW_AT_count))
+        };
+        self.0.children().iter().filter(|_| self.is_array()).map(bounds).collect()
+    }
+
     /// Not for an array.
     pub fn bytes(&self) -> Option<usize> {
         self.0.number(gimli::DW_AT_byte_size).or(self.is_pointer().then_some(8)).filter(|&n| n > 0)

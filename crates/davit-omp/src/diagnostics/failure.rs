@@ -229,6 +229,7 @@ impl Failure {
         }
         let what = format!("{}; running on the host instead", self.what);
         Self { what, ..self.clone() }.warn_once(site, Site::NONE);
+        events::emit(|| Event::FellBack);
     }
 
     /// For a routine, which reports failure by its result unless offloading is mandatory.

@@ -179,6 +179,8 @@ pub enum Event<'a> {
     Associated(usize, &'a Mapping),
     /// `omp_target_disassociate_ptr` removed a mapping from this device.
     Disassociated(usize, &'a Mapping),
+    /// A construct that was meant for a device runs on the host instead.
+    FellBack,
     /// The program has been told of an error, and ends now without its exit handlers.
     Failed {
         /// The kind of error, for a tool to act on.

@@ -161,7 +161,10 @@ impl Drop for Region {
 /// A block's warps stride over whole arrays, and would miss the TLB at every turn.
 fn prefer_huge_pages(storage: *mut u8, bytes: usize) {
     const HUGE_PAGE: usize = 2 << 20;
-    let (start, end) = (storage.addr().next_multiple_of(HUGE_PAGE), (storage.addr() + bytes) / HUGE_PAGE * HUGE_PAGE);
+    let (start, end) = (
+        storage.addr().next_multiple_of(HUGE_PAGE),
+        (storage.addr() + bytes) / HUGE_PAGE * HUGE_PAGE,
+    );
     if start < end {
         // SAFETY: the pages are part of the storage, and the advice changes no contents.
         unsafe { libc::madvise(start as _, end - start, libc::MADV_HUGEPAGE) };

@@ -43,7 +43,8 @@ pub struct Watch {
 impl Watch {
     pub fn begin_slice(&mut self, block: &mut Block, epoch: u64) {
         self.age += 1;
-        let first = if block.team.activity.has_polled { FIRST_WATCH } else { FIRST_WATCH_WITHOUT_POLLS };
+        let first =
+            if block.team.activity.has_polled { FIRST_WATCH } else { FIRST_WATCH_WITHOUT_POLLS };
         if !block.team.is_watched && self.age >= first && self.age.is_power_of_two() {
             block.team.is_watched = true;
             self.is_suspect = false;
@@ -54,7 +55,8 @@ impl Watch {
     fn restart(&mut self, block: &Block, epoch: u64) {
         self.searches.clear();
         self.searches.resize(block.warps.len(), Search::default());
-        (self.epoch, self.deadline, self.has_read_host) = (epoch, self.age + (self.age / WATCHED_PART).max(2), false);
+        (self.epoch, self.deadline, self.has_read_host) =
+            (epoch, self.age + (self.age / WATCHED_PART).max(2), false);
     }
 
     /// Notes the state of a warp after a turn in which these lanes ran.

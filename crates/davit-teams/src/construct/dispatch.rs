@@ -7,11 +7,12 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use davit_process::pool::WAITERS;
 
-use super::static_loop::{Counter, iterations, without_modifiers};
+use super::static_loop::{Counter, in_traced_loop, iterations, without_modifiers};
 use crate::host::Awaited;
 use crate::schedule::{dynamic_chunk, guided_size};
 use crate::settings::ScheduleKind;
 use crate::team::{Dispatch, Sharing, Thread, Workshare, with_thread};
+use crate::trace::{self, Subject};
 
 /// Reads libomp's `sched_type`. The codes for `ordered` and for "no merge" differ by multiples of 32.
 fn decode(thread: &Thread<'_>, schedule: c_int, chunk: u64) -> (ScheduleKind, u64) {
@@ -49,6 +50,10 @@ fn begin(
     let shared =
         (thread.team_size_for_loop() > 1).then(|| thread.begin_workshare(Workshare::default));
     let (sharing, chunk) = match kind {
+        // On one carrier the first thread would take every chunk.
+        ScheduleKind::Dynamic | ScheduleKind::Guided if trace::is_on() => {
+            (Sharing::Static { round: 0 }, chunk.max(1))
+        }
         ScheduleKind::Dynamic if shared.is_some() => {
             (Sharing::Dynamic, chunk.clamp(1, iterations.max(1)))
         }
@@ -101,6 +106,9 @@ pub extern "C" fn init<T: Counter>(
     chunk: T::Step,
 ) {
     let (step, chunk): (i64, i64) = (step.into(), chunk.into());
+    if trace::is_on() {
+        in_traced_loop(iterations(first, last, step));
+    }
     with_thread(|thread| {
         let schedule = decode(thread, schedule, chunk.max(0) as u64);
         begin(thread, schedule, first.widen(), step as u64, iterations(first, last, step));
@@ -174,12 +182,18 @@ pub extern "C" fn ordered(site: usize) {
             current_iteration(thread).or_else(|| thread.loops().unmarked.clone())
         {
             wait_for_turn(thread, site, &shared, iteration);
+            Subject::Ordered.acquire(thread.team, usize::MAX);
         }
     });
 }
 
 /// `__kmpc_end_ordered`.
 pub extern "C" fn end_ordered(site: usize) {
+    with_thread(|thread| Subject::Ordered.release(thread.team, usize::MAX));
+    end_turn(site);
+}
+
+fn end_turn(site: usize) {
     with_thread(|thread| {
         if let Some((shared, iteration)) = current_iteration(thread) {
             pass_turn(thread, site, &shared, iteration..iteration + 1);
@@ -191,7 +205,7 @@ pub extern "C" fn end_ordered(site: usize) {
 ///
 /// Called after each iteration of an `ordered` loop, which need not have met the `ordered` region.
 pub extern "C" fn end_iteration(site: usize) {
-    end_ordered(site);
+    end_turn(site);
     with_thread(|thread| {
         if let Some(state) = &mut thread.loops().dispatch {
             state.current.start += 1;

@@ -10,6 +10,7 @@ use davit_process::pool::WAITERS;
 use super::array;
 use crate::host::{Awaited, Problem};
 use crate::team::{Doacross, Thread, Workshare, with_thread};
+use crate::trace::Subject;
 
 /// libomp's `kmp_dim`. clang numbers each loop from 0 in steps of 1, and passes its iteration count as
 /// the upper bound. libomp takes that bound as included, and so waits for ever for a sink one past it.
@@ -73,6 +74,7 @@ pub unsafe extern "C" fn wait(site: usize, _: c_int, indices: *const i64) {
             thread.carrier.wait_until(Awaited::Ordered, site, &|| {
                 shared.posted[word].load(Acquire) & bit != 0
             });
+            Subject::Ordered.acquire(&shared.posted[word], bit as usize);
         }
     });
 }
@@ -84,6 +86,7 @@ pub unsafe extern "C" fn wait(site: usize, _: c_int, indices: *const i64) {
 pub unsafe extern "C" fn post(_: usize, _: c_int, indices: *const i64) {
     // SAFETY: the caller's promise.
     if let Some((shared, word, bit)) = with_thread(|thread| unsafe { locate(thread, indices) }) {
+        Subject::Ordered.release(&shared.posted[word], bit as usize);
         shared.posted[word].fetch_or(bit, Release);
         WAITERS.notify_all();
     }

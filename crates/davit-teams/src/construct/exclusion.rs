@@ -8,6 +8,7 @@ use std::sync::atomic::fence;
 use crate::scheduler::Carrier;
 use crate::sync::Lock;
 use crate::team::{Thread, if_single, is_known_alone, with_thread};
+use crate::trace::{self, Event};
 
 /// `__kmpc_barrier`.
 pub extern "C" fn barrier(site: usize) {
@@ -21,6 +22,7 @@ pub extern "C" fn barrier(site: usize) {
 /// Compilers call it around each atomic that is not relaxed, so also in loops that wait for one.
 pub extern "C" fn flush() {
     fence(SeqCst);
+    trace::emit(|| Event::Flush);
     Carrier::current().poll();
 }
 
@@ -42,6 +44,11 @@ pub extern "C" fn single() -> c_int {
     with_thread(|thread| {
         // Threads meet the constructs in the same order, so the first to raise the team's count wins.
         let met = thread.singles.replace(thread.singles.get() + 1);
+        if trace::is_on() {
+            // On one carrier the first thread would win every time.
+            let size = u64::from(thread.team_size());
+            return (u64::from(thread.number) == size - 1 - met % size).into();
+        }
         let claim = |claimed| (claimed == met).then_some(met + 1);
         (thread.team_size() == 1
             || thread.team.singles.fetch_update(Relaxed, Relaxed, claim).is_ok())
@@ -81,11 +88,13 @@ pub extern "C" fn critical(site: usize, _: c_int, name: &Lock) {
     with_thread(|thread| {
         thread.team_size();
         name.acquire(thread.carrier, site);
+        name.trace(true);
     });
 }
 
 /// `__kmpc_end_critical`.
 pub extern "C" fn end_critical(_: usize, _: c_int, name: &Lock) {
+    name.trace(false);
     name.release();
     Carrier::current().poll();
 }
@@ -121,11 +130,13 @@ pub extern "C" fn reduce(site: usize) -> c_int {
     {
         with_thread(|thread| acquire(reduction_lock(thread), thread.carrier));
     }
+    trace::emit(|| Event::Reduce { begins: true });
     COMBINE_NOW
 }
 
 /// `__kmpc_end_reduce` and `__kmpc_end_reduce_nowait`.
 pub extern "C" fn end_reduce<const WAITS: bool>(site: usize) {
+    trace::emit(|| Event::Reduce { begins: false });
     if is_known_alone() || if_single(|it| reduction_lock_of_child(it).map(Lock::release)).is_some()
     {
         return;

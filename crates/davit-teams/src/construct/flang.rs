@@ -13,7 +13,9 @@ use super::parallel::{fork_if, request_policy, request_threads};
 use super::static_loop::Counter;
 use super::teams::{ImageFacts, Shape, not_negative, run_league};
 use crate::schedule::Member;
+use crate::settings::MAX_THREADS;
 use crate::team::{if_formed, if_single, with_thread};
+use crate::trace;
 
 /// The first call of every kernel. In the call that the launch made, it runs the whole league, by
 /// calling the kernel again for each team, and then has that first call return.
@@ -42,6 +44,10 @@ fn start_league<const HAS_BARRIERS: bool>(environment: &Configuration) -> c_int 
         };
         let is_spmd = !matches!(environment.mode(), Some(Mode::Generic | Mode::GenericAsSpmd));
         let useful_teams = match request.trip_count {
+            0 if trace::is_on() => trace::TEAMS.into(),
+            iterations if trace::is_on() && is_spmd => {
+                iterations.div_ceil(thread_limit.max(1).into())
+            }
             // Its threads take the cores, so further teams would only add more of them.
             _ if is_spmd && thread_limit > 0 => {
                 thread.cores.get().count.div_ceil(thread_limit).into()
@@ -49,6 +55,15 @@ fn start_league<const HAS_BARRIERS: bool>(environment: &Configuration) -> c_int 
             0 => u64::MAX,
             trip_count => trip_count,
         };
+        if trace::is_on() && is_spmd {
+            // Its threads ask for their number before any loop shows how many could have work.
+            let threads = match teams {
+                _ if request.trip_count == 0 => MAX_THREADS.into(),
+                0 => 1,
+                teams => request.trip_count.div_ceil(teams.into()).min(MAX_THREADS.into()),
+            };
+            thread.frame().change_icvs(|icvs| icvs.threads = threads as u32);
+        }
         let image = ImageFacts { has_dynamic_loops: false, has_barriers: HAS_BARRIERS };
         run_league(thread, &Shape { teams, thread_limit, useful_teams, is_spmd, image }, kernel);
         RETURN

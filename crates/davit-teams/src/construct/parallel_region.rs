@@ -7,12 +7,13 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use davit_process::pool::WAITERS;
 
-use super::teams::not_negative;
+use super::teams::{MAY_HAVE_BARRIERS, not_negative};
 use super::x86_64::Microtask;
 use crate::host::Awaited;
 use crate::scheduler::{Carrier, Fork, Members, Portion, context};
 use crate::settings::{Icvs, MAX_THREADS};
 use crate::team::{OpenTeam, Team, Thread, Unformed};
+use crate::trace::{self, Event};
 
 /// Whether any image creates tasks. If none does, no thread need stay to the end of its region.
 pub static MAY_HAVE_TASKS: AtomicBool = AtomicBool::new(false);
@@ -50,6 +51,9 @@ pub fn fork(parent: &Thread<'_>, microtask: &Microtask, can_tell_size: bool) {
     let address = std::ptr::from_ref(&region).cast();
     let Icvs { threads, fills_thread_limit, .. } = parent.icvs();
     context().set(Unformed::context(address));
+    if trace::is_on() {
+        return region.run_traced();
+    }
     // SAFETY: the region stays here, is formed at most once, and then is ended.
     unsafe {
         if parent.pushed.get().has_any() || threads > 1 || fills_thread_limit && can_tell_size {
@@ -99,6 +103,41 @@ struct Formed<'a> {
 }
 
 impl Region<'_, '_> {
+    /// Its team is formed by the first call that involves it, so that a loop can choose the size.
+    #[inline(never)]
+    fn run_traced(&self) {
+        let (region, stack) = (trace::address(&self.formed), self.parent.carrier.free_stack());
+        trace::emit(|| Event::Fork { region, stack });
+        // SAFETY: the region stays here, is formed once, and then is ended.
+        unsafe {
+            self.microtask.call(0);
+            if !self.is_formed.get() {
+                Self::form(std::ptr::from_ref(self).cast());
+            }
+            self.end();
+        }
+        trace::emit(|| Event::Join);
+        context().set(std::ptr::from_ref(self.parent).cast());
+    }
+
+    /// The size of a traced team, which would otherwise be `usual`.
+    fn traced_size(&self, usual: u32, available: u32, has_clause: bool) -> u32 {
+        let (iterations, team) = (trace::FIRST_LOOP.swap(0, Relaxed), self.parent.team);
+        let shares_the_loop = team.league.count > 1 && team.league.request.trip_count > 0;
+        let is_limited = has_clause || self.parent.icvs().fills_thread_limit;
+        if iterations == 0 || usual == 1 || is_limited && self.can_tell_size {
+            return usual;
+        }
+        if has_clause || self.can_tell_size {
+            let is_alone = trace::split(iterations, usual, false) == 1 && shares_the_loop;
+            return if is_alone { 1 } else { usual };
+        }
+        // Threads that never wait need no stacks, so there can be one for each iteration.
+        let may_wait = MAY_HAVE_BARRIERS.load(Relaxed) || MAY_HAVE_TASKS.load(Relaxed);
+        let is_free = !is_limited && !may_wait && team.level() == 0;
+        trace::split(iterations, if is_free { team.league.thread_limit } else { available }, false)
+    }
+
     /// # Safety
     /// The address is that of a region that is not yet formed, which stays there until `end`.
     #[inline(never)]
@@ -119,12 +158,15 @@ impl Region<'_, '_> {
             0 => icvs.threads,
             threads => threads,
         });
+        if trace::is_on() {
+            full_size = region.traced_size(full_size, available, pushed.threads > 0);
+        }
         if let Some((added, most)) = nested {
             let more = |added: u32| (full_size - 1).min(most - added);
             let before = added.fetch_update(Relaxed, Relaxed, |added| Some(added + more(added)));
             full_size = 1 + before.map_or(0, more);
         }
-        let is_open = pushed.threads == 0 && !region.can_tell_size;
+        let is_open = pushed.threads == 0 && !region.can_tell_size && !trace::is_on();
         let loop_size = if is_open { icvs.threads.min(full_size) } else { full_size };
         let (icvs, may_have_tasks) =
             (parent.team.icvs_for_region(icvs), MAY_HAVE_TASKS.load(Relaxed));
@@ -136,7 +178,13 @@ impl Region<'_, '_> {
             (&raw mut (*formed).nested).write(nested.map(|(added, _)| added));
             (&raw mut (*formed).team).write(parent.team.child(parent.number));
             let team = &(*formed).team;
-            (&raw mut (*formed).threads).write(Threads { team, icvs, microtask, may_have_tasks });
+            (&raw mut (*formed).threads).write(Threads {
+                team,
+                icvs,
+                microtask,
+                may_have_tasks,
+                region: formed.addr(),
+            });
             (&raw mut (*formed).fork).write(Fork::default());
             let (fork, members) = (&(*formed).fork, &(*formed).threads);
             (&raw mut (*formed).opening).write(OpenTeam {
@@ -194,6 +242,8 @@ struct Threads<'a> {
     icvs: Icvs,
     microtask: &'a Microtask,
     may_have_tasks: bool,
+    /// What a tracer knows the region by.
+    region: usize,
 }
 
 impl Threads<'_> {
@@ -234,7 +284,10 @@ impl Members for Threads<'_> {
         while let Some(member) = portion.claim() {
             let thread = Thread::new(team, member.number, carrier, member.cores, self.icvs);
             thread.run(|| {
-                self.microtask.call(member.number);
+                let (region, stack) = (self.region, carrier.free_stack());
+                let start =
+                    || Event::Start { region, team: team.number(), thread: member.number, stack };
+                trace::apart(start, || self.microtask.call(member.number));
                 self.end(&thread);
                 if self.may_have_tasks && (self.all_stay_for_tasks() || portion.is_last_on_worker())
                 {

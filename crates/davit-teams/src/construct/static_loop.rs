@@ -3,9 +3,11 @@
 
 use std::ffi::c_int;
 use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
 
 use crate::schedule::{Member, dynamic_chunk};
 use crate::team::{if_formed, start_loop_alone, with_thread};
+use crate::trace;
 
 /// The type of a loop variable. Its values are handled as 64 bits, and wrap.
 pub trait Counter: Copy + PartialOrd {
@@ -79,7 +81,7 @@ pub extern "C" fn init<T: Counter>(
         && *lower <= *upper
         && let Some(has_last) = has_last.as_deref_mut()
     {
-        if schedule == STATIC && start_loop_alone() {
+        if schedule == STATIC && !trace::is_on() && start_loop_alone() {
             *has_last = narrow(Member::ALONE, None, lower, upper, stride, 1).into();
             return;
         }
@@ -111,6 +113,7 @@ extern "C" fn init_any<T: Counter>(
     let member = match schedule {
         DISTRIBUTE => with_thread(|thread| thread.among_blocks()),
         DISTRIBUTE_CHUNKED => Some(with_thread(|thread| thread.in_league())),
+        _ if trace::is_on() => Some(in_traced_loop(iterations(*lower, *upper, step.into()))),
         _ if start_loop_alone() => Some(Member::ALONE),
         _ => Some(with_thread(|thread| thread.in_loop())),
     };
@@ -121,6 +124,15 @@ extern "C" fn init_any<T: Counter>(
     if let Some(has_last) = has_last {
         *has_last = is_last.into();
     }
+}
+
+/// The caller's place in a loop, whose length sizes the team if that has not been formed.
+pub fn in_traced_loop(iterations: u64) -> Member {
+    trace::FIRST_LOOP.store(iterations.max(1), Relaxed);
+    with_thread(|thread| {
+        trace::FIRST_LOOP.store(0, Relaxed);
+        thread.in_loop()
+    })
 }
 
 /// As [`narrow`] with no chunk size. A caller that is no member gets no iterations.

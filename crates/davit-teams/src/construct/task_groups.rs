@@ -7,6 +7,7 @@ use super::array;
 use crate::host::{Awaited, Problem};
 use crate::tasking::{Reduction, ReductionInput, TaskGroup};
 use crate::team::with_thread;
+use crate::trace::Subject;
 
 /// `__kmpc_taskgroup`.
 pub extern "C" fn begin() {
@@ -22,6 +23,7 @@ pub extern "C" fn end(site: usize) {
         let frame = thread.frame();
         let Some(group) = frame.group() else { return };
         thread.wait_running_tasks(Awaited::Tasks, site, Some(frame.task()), &|| group.is_drained());
+        Subject::Group.acquire(&*group, 0);
         for reduction in group.reductions.get().into_iter().flatten() {
             // SAFETY: `add_reductions` was promised the inputs, and the group is drained.
             unsafe { reduction.finish() };
@@ -78,6 +80,7 @@ pub unsafe extern "C" fn begin_with_reductions(
 /// The group is null, or the handle of one that has not ended.
 pub unsafe extern "C" fn reduction_copy(_: c_int, named: *const TaskGroup, item: usize) -> usize {
     with_thread(|thread| {
+        thread.trace_own_data();
         if thread.team_size() == 1 {
             return item;
         }

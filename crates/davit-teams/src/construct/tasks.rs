@@ -13,6 +13,7 @@ use crate::schedule::{Grain, taskloop_parts};
 use crate::scheduler::OPEN_EVENTS;
 use crate::tasking::{Block, Dependence, Explicit, RawTask, Routine, Task};
 use crate::team::{Frame, Thread, with_thread};
+use crate::trace::{self, Event, Subject};
 
 /// Bits of libomp's `kmp_tasking_flags_t`.
 const FINAL: c_int = 1 << 1;
@@ -65,6 +66,25 @@ pub extern "C" fn allocate(
     with_thread(|thread| create(thread, block, flags & FINAL != 0, flags & HAS_DESTRUCTOR != 0))
 }
 
+/// Tells a tracer of a task that is being submitted. Unless it is `included`, it is concurrent with
+/// its parent wherever it runs.
+fn trace_submission(thread: &Thread<'_>, task: &Task, list: &[Dependence], is_included: bool) {
+    if !trace::is_on() {
+        return;
+    }
+    let (parent, groups) = (thread.frame().task(), task.body().group.iter());
+    let (task, team) = (trace::address(task), trace::address(thread.team));
+    let is_included = is_included || thread.frame().is_final();
+    trace::emit(|| Event::CreateTask { task, team, is_included });
+    let releases = |key| _ = trace::emit(|| Event::TaskReleases { task, key });
+    releases(Subject::Children.key(&**parent, 0));
+    groups.flat_map(|group| group.and_outer()).for_each(|it| releases(Subject::Group.key(it, 0)));
+    for (acquired, released) in list.iter().map(|dependence| dependence.keys(parent)) {
+        acquired.into_iter().for_each(|key| _ = trace::emit(|| Event::TaskAcquires { task, key }));
+        releases(released);
+    }
+}
+
 /// Runs or queues a task that is ready.
 fn start(thread: &Thread<'_>, task: Arc<Task>) {
     let (queues, home) = thread.queues();
@@ -82,8 +102,12 @@ fn start(thread: &Thread<'_>, task: Arc<Task>) {
 pub unsafe extern "C" fn submit(_: usize, _: c_int, raw: *mut RawTask) -> c_int {
     with_thread(|thread| match thread.frame().explicit().filter(|it| it.block.raw() == raw) {
         Some(running) => running.wants_next_part.store(true, Relaxed),
-        // SAFETY: the caller's promise.
-        None => start(thread, unsafe { take(raw) }),
+        None => {
+            // SAFETY: the caller's promise.
+            let task = unsafe { take(raw) };
+            trace_submission(thread, &task, &[], false);
+            start(thread, task);
+        }
     });
     0
 }
@@ -108,6 +132,7 @@ pub unsafe extern "C" fn submit_with_dependences(
         if frame.is_final() {
             wait_for(thread, site, list);
         }
+        trace_submission(thread, &task, list, false);
         let predecessors = frame.details().dependences.predecessors(list);
         frame.details().dependences.record(&task, list);
         predecessors.iter().for_each(|predecessor| task.depend_on(predecessor));
@@ -123,6 +148,10 @@ fn wait_for(thread: &Thread<'_>, site: usize, list: &[Dependence]) {
     let predecessors = frame.details().dependences.predecessors(list);
     for task in predecessors {
         thread.wait_running_tasks(Awaited::Tasks, site, Some(frame.task()), &|| task.is_complete());
+    }
+    if trace::is_on() {
+        let keys = list.iter().flat_map(|dependence| dependence.keys(frame.task()).0);
+        keys.for_each(|key| _ = trace::emit(|| Event::Acquire { key }));
     }
 }
 
@@ -157,7 +186,9 @@ struct Undeferred {
 pub unsafe extern "C" fn begin_undeferred(_: usize, _: c_int, raw: *mut RawTask) {
     // SAFETY: the caller's promise; the box is freed only after it has been swapped out.
     with_thread(|thread| unsafe {
-        let task = Box::into_raw(Box::new(Undeferred { frame: Frame::of(take(raw)), outer: None }));
+        let task = take(raw);
+        trace_submission(thread, &task, &[], true);
+        let task = Box::into_raw(Box::new(Undeferred { frame: Frame::of(task), outer: None }));
         (*task).outer = thread.swap_frame(NonNull::new(task.cast()));
     });
 }
@@ -185,6 +216,7 @@ pub extern "C" fn taskwait(site: usize) -> c_int {
         thread.wait_running_tasks(Awaited::Tasks, site, Some(task), &|| {
             !task.has_incomplete_children()
         });
+        Subject::Children.acquire(&**task, 0);
         thread.frame().forget_dependences();
     });
     0
@@ -316,6 +348,7 @@ pub unsafe extern "C" fn taskloop_with_modifier(
                 }
                 task
             };
+            trace_submission(thread, &task, &[], is_deferred == 0);
             if is_deferred != 0 { start(thread, task) } else { thread.run_task(task) }
         }
     });
@@ -323,6 +356,7 @@ pub unsafe extern "C" fn taskloop_with_modifier(
         // SAFETY: the pattern itself never runs.
         unsafe { block.destroy_private_variables() };
     }
+    with_thread(|thread| trace_submission(thread, &pattern, &[], true));
     pattern.finish();
     if has_no_group == 0 {
         task_groups::end(site);

@@ -9,6 +9,7 @@ use crate::host::Problem;
 use crate::scheduler::{Carrier, Fork, Kind, Member, Members, Portion};
 use crate::settings::{Icvs, MAX_THREADS};
 use crate::team::{League, PushedClauses, Team, Thread, with_thread};
+use crate::trace::{self, Event};
 
 /// With no `num_teams`, a loop whose iterations differ in cost gets this many teams for each core.
 const TEAMS_PER_CORE_IF_DYNAMIC: u32 = 16;
@@ -28,6 +29,9 @@ pub struct ImageFacts {
     pub has_dynamic_loops: bool,
     pub has_barriers: bool,
 }
+
+/// Whether any image has barriers, at which each thread of a team needs a stack.
+pub static MAY_HAVE_BARRIERS: AtomicBool = AtomicBool::new(false);
 
 /// A `teams` construct.
 pub struct Shape {
@@ -94,7 +98,15 @@ fn fork_teams(microtask: &Microtask, image: ImageFacts) {
     with_thread(|thread| {
         let PushedClauses { teams, thread_limit, .. } = thread.pushed.take();
         // With no `distribute` loop to share, further teams would only repeat the first one's work.
-        let useful_teams = thread.team.league.request.trip_count.max(1);
+        let request = thread.team.league.request;
+        let useful_teams = match request.trip_count {
+            0 if trace::is_on() => trace::TEAMS.into(),
+            // Such teams may count their threads, and so get them all.
+            iterations if trace::is_on() && MAY_ASK_POSITION.load(Relaxed) => {
+                iterations.div_ceil(request.threads.max(1).into())
+            }
+            iterations => iterations.max(1),
+        };
         let shape = Shape { teams, thread_limit, useful_teams, is_spmd: false, image };
         run_league(thread, &shape, || microtask.call(0));
     });
@@ -112,6 +124,9 @@ pub fn run_league(thread: &Thread<'_>, shape: &Shape, body: impl Fn() + Sync) {
         match first_given([request.forced_teams, shape.teams, settings.teams.load(Relaxed)]) {
             Some(count @ ..=MAX_RESIDENT_TEAMS) => (count, Kind::Teams),
             Some(count) => (count, Kind::IndependentTeams),
+            None if trace::is_on() => {
+                (trace::split(shape.useful_teams, i32::MAX as u32, true), Kind::IndependentTeams)
+            }
             None => {
                 let per_core = if shape.image.has_dynamic_loops && width > 1 {
                     TEAMS_PER_CORE_IF_DYNAMIC
@@ -136,11 +151,25 @@ pub fn run_league(thread: &Thread<'_>, shape: &Shape, body: impl Fn() + Sync) {
     let block_shift = block_shift(request.trip_count, count, parts);
     let league =
         League { is_spmd: shape.is_spmd, block_shift, ..League::new(request, count, thread_limit) };
-    let teams = Teams { league: &league, icvs, cores: cores.count, body };
-    let fork = Fork::default();
-    // SAFETY: a logical thread is in a launch, and the next line joins the fork.
-    unsafe { fork.start(&teams, kind, count, parts, cores) };
-    fork.join(|is_over| thread.carrier.wait_for_end(is_over));
+    let run = |teams: &dyn Members| {
+        let fork = Fork::default();
+        // SAFETY: a logical thread is in a launch, and the next line joins the fork.
+        unsafe { fork.start(teams, kind, count, parts, cores) };
+        fork.join(|is_over| thread.carrier.wait_for_end(is_over));
+    };
+    if !trace::is_on() {
+        return run(&Teams { league: &league, icvs, cores: cores.count, body });
+    }
+    let region = trace::address(&league);
+    let start =
+        |stack| Event::Start { region, team: with_thread(|it| it.team.number()), thread: 0, stack };
+    let body = || {
+        let stack = Carrier::current().free_stack();
+        trace::apart(|| start(stack), &body);
+    };
+    trace::emit(|| Event::Fork { region, stack: thread.carrier.free_stack() });
+    run(&Teams { league: &league, icvs, cores: cores.count, body });
+    trace::emit(|| Event::Join);
 }
 
 /// How many blocks of a league's loop to merge into one, as a power of two.
@@ -155,7 +184,7 @@ fn block_shift(iterations: u64, teams: u32, parts: u32) -> u32 {
     const ENOUGH_ITERATIONS: u64 = 8192;
     /// This many are left, so that the cores can still even out their load.
     const BLOCKS_PER_PART: u32 = 64;
-    if teams <= MAX_RESIDENT_TEAMS || MAY_ASK_POSITION.load(Relaxed) {
+    if teams <= MAX_RESIDENT_TEAMS || MAY_ASK_POSITION.load(Relaxed) || trace::is_on() {
         return 0;
     }
     match iterations / u64::from(teams) {

@@ -51,6 +51,7 @@ pub extern "C" fn thread_num() -> c_int {
     }
     with_thread(|thread| {
         thread.team_size();
+        thread.trace_own_data();
         thread.number as c_int
     })
 }

@@ -26,6 +26,7 @@ pub extern "C" fn set(user: &UserLock) {
     with_thread(|thread| {
         thread.team_size();
         user.lock.acquire(thread.carrier, 0);
+        user.lock.trace(true);
     });
 }
 
@@ -33,8 +34,10 @@ pub extern "C" fn set(user: &UserLock) {
 pub extern "C" fn test(user: &UserLock) -> c_int {
     with_thread(|thread| {
         let has_it = user.lock.try_acquire(thread.carrier);
-        if !has_it {
-            thread.carrier.poll();
+        if has_it {
+            user.lock.trace(true)
+        } else {
+            thread.carrier.poll()
         }
         has_it.into()
     })
@@ -42,6 +45,7 @@ pub extern "C" fn test(user: &UserLock) -> c_int {
 
 /// `omp_unset_lock`.
 pub extern "C" fn unset(user: &UserLock) {
+    user.lock.trace(false);
     user.lock.release();
     with_thread(|thread| thread.carrier.poll());
 }

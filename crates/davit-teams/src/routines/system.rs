@@ -10,6 +10,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 use crate::scheduler::Carrier;
 use crate::sync::Lock;
+use crate::trace::{self, Event};
 
 unsafe extern "C" {
     #[link_name = "flockfile"]
@@ -21,9 +22,12 @@ unsafe extern "C" {
 }
 
 /// Counts a lock as taken (1) or released (-1) if the call succeeded. Otherwise it may be tried again.
-fn counted(change: i32, status: c_int) -> c_int {
+fn counted(address: usize, change: i32, status: c_int) -> c_int {
     match status {
-        0 => Carrier::current().count_system_lock(change),
+        0 => {
+            trace::emit(|| Event::SystemLock { address, is_taken: change > 0 });
+            Carrier::current().count_system_lock(change);
+        }
         _ => Carrier::current().poll(),
     }
     status
@@ -56,21 +60,21 @@ type Stream = *mut libc::FILE;
 type Time = *const libc::timespec;
 
 wrappers! {
-    pthread_mutex_lock(mutex: Mutex) -> c_int = counted(1, libc::pthread_mutex_lock(mutex));
-    pthread_mutex_trylock(mutex: Mutex) -> c_int = counted(1, libc::pthread_mutex_trylock(mutex));
-    pthread_mutex_timedlock(mutex: Mutex, time: Time) -> c_int = counted(1, libc::pthread_mutex_timedlock(mutex, time));
-    pthread_mutex_unlock(mutex: Mutex) -> c_int = counted(-1, libc::pthread_mutex_unlock(mutex));
-    pthread_rwlock_rdlock(lock: RwLock) -> c_int = counted(1, libc::pthread_rwlock_rdlock(lock));
-    pthread_rwlock_wrlock(lock: RwLock) -> c_int = counted(1, libc::pthread_rwlock_wrlock(lock));
-    pthread_rwlock_tryrdlock(lock: RwLock) -> c_int = counted(1, libc::pthread_rwlock_tryrdlock(lock));
-    pthread_rwlock_trywrlock(lock: RwLock) -> c_int = counted(1, libc::pthread_rwlock_trywrlock(lock));
-    pthread_rwlock_unlock(lock: RwLock) -> c_int = counted(-1, libc::pthread_rwlock_unlock(lock));
-    pthread_spin_lock(lock: *mut libc::pthread_spinlock_t) -> c_int = counted(1, libc::pthread_spin_lock(lock));
-    pthread_spin_trylock(lock: *mut libc::pthread_spinlock_t) -> c_int = counted(1, libc::pthread_spin_trylock(lock));
-    pthread_spin_unlock(lock: *mut libc::pthread_spinlock_t) -> c_int = counted(-1, libc::pthread_spin_unlock(lock));
-    flockfile(stream: Stream) = { lock_stream(stream); counted(1, 0); };
-    ftrylockfile(stream: Stream) -> c_int = counted(1, try_lock_stream(stream));
-    funlockfile(stream: Stream) = { unlock_stream(stream); counted(-1, 0); };
+    pthread_mutex_lock(mutex: Mutex) -> c_int = counted(mutex.addr(), 1, libc::pthread_mutex_lock(mutex));
+    pthread_mutex_trylock(mutex: Mutex) -> c_int = counted(mutex.addr(), 1, libc::pthread_mutex_trylock(mutex));
+    pthread_mutex_timedlock(mutex: Mutex, time: Time) -> c_int = counted(mutex.addr(), 1, libc::pthread_mutex_timedlock(mutex, time));
+    pthread_mutex_unlock(mutex: Mutex) -> c_int = counted(mutex.addr(), -1, libc::pthread_mutex_unlock(mutex));
+    pthread_rwlock_rdlock(lock: RwLock) -> c_int = counted(lock.addr(), 1, libc::pthread_rwlock_rdlock(lock));
+    pthread_rwlock_wrlock(lock: RwLock) -> c_int = counted(lock.addr(), 1, libc::pthread_rwlock_wrlock(lock));
+    pthread_rwlock_tryrdlock(lock: RwLock) -> c_int = counted(lock.addr(), 1, libc::pthread_rwlock_tryrdlock(lock));
+    pthread_rwlock_trywrlock(lock: RwLock) -> c_int = counted(lock.addr(), 1, libc::pthread_rwlock_trywrlock(lock));
+    pthread_rwlock_unlock(lock: RwLock) -> c_int = counted(lock.addr(), -1, libc::pthread_rwlock_unlock(lock));
+    pthread_spin_lock(lock: *mut libc::pthread_spinlock_t) -> c_int = counted(lock.addr(), 1, libc::pthread_spin_lock(lock));
+    pthread_spin_trylock(lock: *mut libc::pthread_spinlock_t) -> c_int = counted(lock.addr(), 1, libc::pthread_spin_trylock(lock));
+    pthread_spin_unlock(lock: *mut libc::pthread_spinlock_t) -> c_int = counted(lock.addr(), -1, libc::pthread_spin_unlock(lock));
+    flockfile(stream: Stream) = { lock_stream(stream); counted(stream.addr(), 1, 0); };
+    ftrylockfile(stream: Stream) -> c_int = counted(stream.addr(), 1, try_lock_stream(stream));
+    funlockfile(stream: Stream) = { unlock_stream(stream); counted(stream.addr(), -1, 0); };
     sched_yield() -> c_int = after_others(|| libc::sched_yield());
     sleep(seconds: c_uint) -> c_uint = after_others(|| libc::sleep(seconds));
     usleep(microseconds: c_uint) -> c_int = after_others(|| libc::usleep(microseconds));
@@ -86,12 +90,12 @@ pub unsafe extern "C-unwind" fn once(control: *mut libc::pthread_once_t, body: u
         #[allow(clashing_extern_declarations, reason = "libc declares that it cannot unwind")]
         fn pthread_once(control: *mut libc::pthread_once_t, body: usize) -> c_int;
     }
-    counted(1, 0);
+    counted(control.addr(), 1, 0);
     // A drop guard cannot undo the count, since this library's unwinder is not the one that C++ throws
     // with. So after an exception the count stays raised, and the thread is no longer preempted.
     // SAFETY: the caller's promise.
     let status = unsafe { pthread_once(control, body) };
-    counted(-1, 0);
+    counted(control.addr(), -1, 0);
     status
 }
 
@@ -110,6 +114,7 @@ pub struct Guard {
 /// `__cxa_guard_acquire`: whether the caller is to initialize the variable.
 pub extern "C" fn acquire_guard(guard: &Guard) -> c_int {
     guard.lock.acquire(Carrier::current(), 0);
+    trace::emit(|| Event::SystemLock { address: trace::address(guard), is_taken: true });
     let is_initialized = guard.is_initialized.load(Acquire) != 0;
     if is_initialized {
         guard.lock.release();
@@ -119,6 +124,7 @@ pub extern "C" fn acquire_guard(guard: &Guard) -> c_int {
 
 /// `__cxa_guard_release`, or `__cxa_guard_abort` if the constructor threw.
 pub extern "C" fn release_guard<const IS_INITIALIZED: bool>(guard: &Guard) {
+    trace::emit(|| Event::SystemLock { address: trace::address(guard), is_taken: false });
     guard.is_initialized.store(IS_INITIALIZED.into(), Release);
     guard.lock.release();
 }

@@ -17,6 +17,7 @@ use super::stack::{Bounds, Guard, Stack};
 use super::time_slice::Timer;
 use super::waiting::{Fiber, Yielder};
 use crate::host::{Origin, Problem, host};
+use crate::trace::{self, FreeStack};
 
 /// What belongs to the logical thread that is running.
 #[derive(Clone, Copy)]
@@ -174,10 +175,18 @@ impl Carrier {
         self.with_launch(|launch| host().warn(problem, launch.origin));
     }
 
-    /// Turns on preemption, until the carrier leaves its launch.
+    /// Turns on preemption, until the carrier leaves its launch. A tracer does that by counting instead.
     #[inline]
     pub fn start_time_slices(&self) {
-        self.timer.start();
+        if !trace::is_on() {
+            self.timer.start();
+        }
+    }
+
+    /// The part of the running thread's stack that the caller's callees will have.
+    #[inline(always)]
+    pub fn free_stack(&self) -> FreeStack {
+        FreeStack { lowest: self.running.get().stack.lowest, top: super::x86_64::stack_pointer() }
     }
 
     #[inline(always)]

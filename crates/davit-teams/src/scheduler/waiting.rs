@@ -13,6 +13,7 @@ use super::stack::{Bounds, Guard, Stack};
 use super::x86_64::{FloatModes, thread_word as context};
 use crate::host::{Awaited, Problem};
 use crate::image;
+use crate::trace::{self, Event};
 
 /// A thread that polls this often with no other progress is probably spinning.
 const POLLS_PER_YIELD: u32 = 64;
@@ -155,12 +156,13 @@ impl Carrier {
 
     #[inline(never)]
     fn switch_out(&self, wait: &Wait<'_>) {
-        let state = ThreadState::take(self);
+        let (state, token) = (ThreadState::take(self), trace::emit(|| Event::Suspend));
         // SAFETY: a fiber's yielder is on its stack, below this frame.
         match unsafe { state.running.yielder.as_ref() } {
             Some(yielder) => yielder.suspend(std::ptr::from_ref(wait).cast()),
             None => self.schedule(wait),
         }
+        trace::emit(|| Event::Resume { token });
         state.put_back(self);
     }
 

@@ -101,3 +101,11 @@ impl Interrupted {
         }
     }
 }
+
+#[inline(always)]
+pub fn stack_pointer() -> usize {
+    let pointer;
+    // SAFETY: it only copies a register.
+    unsafe { std::arch::asm!("mov {}, rsp", out(reg) pointer, options(nomem, preserves_flags)) };
+    pointer
+}

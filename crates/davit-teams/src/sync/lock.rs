@@ -7,6 +7,7 @@ use davit_process::pool::WAITERS;
 
 use crate::host::Awaited;
 use crate::scheduler::{Carrier, Poll};
+use crate::trace::{self, Event};
 
 /// The top ten bits of a lock that is held; the rest are the id of the holder's launch. Any other
 /// value is free, so a lock that the host's runtime initialized works too.
@@ -61,6 +62,12 @@ impl Lock {
                 _ => Poll::Ready,
             });
         }
+    }
+
+    /// Tells a tracer that the program has taken it, or is about to give it back.
+    #[inline]
+    pub fn trace(&self, is_taken: bool) {
+        trace::emit(|| Event::Lock { address: trace::address(self), is_taken });
     }
 
     #[inline]

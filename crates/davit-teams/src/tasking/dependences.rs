@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::task::Task;
+use crate::trace::{Key, Subject};
 
 /// libomp's `kmp_depend_info_t`. List items are the same or disjoint, so the address names one.
 #[repr(C)]
@@ -34,6 +35,23 @@ impl Dependence {
             (IN, _) => Access::In,
             (SET, _) => Access::Set,
             _ => Access::Out,
+        }
+    }
+}
+
+/// The list item of `omp_all_memory`, in a tracer's keys.
+const ALL_MEMORY: usize = usize::MAX;
+
+impl Dependence {
+    /// What a child of `parent` that has it acquires, and what that child releases.
+    pub fn keys(&self, parent: &Task) -> ([Key; 3], Key) {
+        let [readers, writers] =
+            [Subject::Readers, Subject::Writers].map(|it| it.key(parent, self.address));
+        let all = Subject::Writers.key(parent, ALL_MEMORY);
+        match self.access() {
+            Access::In => ([all, writers, writers], readers),
+            Access::Set | Access::Out => ([all, writers, readers], writers),
+            Access::AllMemory => ([all, all, Subject::Children.key(parent, 0)], all),
         }
     }
 }

@@ -12,6 +12,7 @@ use super::block::Block;
 use super::group::TaskGroup;
 use super::queues::Queues;
 use crate::settings::Icvs;
+use crate::trace::{self, Event};
 
 /// An explicit task, or an implicit one that has children.
 #[derive(Default)]
@@ -116,6 +117,7 @@ impl Task {
     /// Notes that its body has ended or its event is fulfilled. The last of those completes it.
     pub fn finish(&self) {
         let Explicit { unfinished, successors, group, queues, .. } = self.body();
+        trace::emit(|| Event::FinishTask { task: trace::address(self) });
         if unfinished.fetch_sub(1, AcqRel) > 1 {
             return;
         }

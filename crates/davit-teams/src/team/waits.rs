@@ -10,6 +10,7 @@ use super::{Frame, Thread};
 use crate::host::Awaited;
 use crate::sync::Arrival;
 use crate::tasking::{Queues, Task};
+use crate::trace::{self, Event, Subject};
 
 impl Thread<'_> {
     /// Its team's queues, and which of them is its own.
@@ -28,13 +29,24 @@ impl Thread<'_> {
                 || groups.any(|it| it.is_cancelled.load(Relaxed)))
     }
 
+    /// Tells a tracer that the running task may use data that is kept for each thread. Those that one
+    /// thread runs do not race on that.
+    #[inline]
+    pub fn trace_own_data(&self) {
+        if trace::is_on() && self.team.has_created_tasks() {
+            let key = Subject::ThreadsOwn.key(self.team, self.number as usize);
+            trace::emit(|| Event::Hold { key });
+        }
+    }
+
     /// Runs a task that is ready, and that no other thread has.
     pub fn run_task(&self, task: Arc<Task>) {
         task.body().wants_next_part.store(!self.is_cancelled(&task), Relaxed);
         let frame = Frame::of(task);
         // SAFETY: the frame is swapped out again before it ends.
         let outer = unsafe { self.swap_frame(Some(NonNull::from(&frame))) };
-        self.end_task();
+        let (task, stack) = (trace::address(&**frame.task()), self.carrier.free_stack());
+        trace::apart(|| Event::StartTask { task, stack }, || self.end_task());
         // SAFETY: the outer frame's own call is still under way.
         unsafe { self.swap_frame(outer) };
     }
@@ -103,17 +115,18 @@ impl Thread<'_> {
     #[inline]
     pub fn barrier(&self, site: usize) {
         let (barrier, size) = (&self.team.barrier, self.team_size());
-        if size == 1 {
-            return self.end_phase();
-        }
-        match barrier.arrive(size) {
-            Arrival::Last => self.open_barrier(),
-            Arrival::Early(generation) => {
+        let team = trace::address(self.team);
+        trace::emit(|| Event::Arrive { team });
+        match (size > 1).then(|| barrier.arrive(size)) {
+            None => self.end_phase(),
+            Some(Arrival::Last) => self.open_barrier(),
+            Some(Arrival::Early(generation)) => {
                 self.wait_running_tasks(Awaited::Barrier, site, None, &|| {
                     barrier.has_opened(generation)
                 });
             }
         }
+        trace::emit(|| Event::Depart { team });
     }
 
     /// For a thread at the end of a cancelled region, which the others must not wait for.

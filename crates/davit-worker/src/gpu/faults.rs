@@ -93,6 +93,7 @@ pub(super) fn last_reply(
             signal: libc::SIGSEGV,
             address: Some(address),
             is_write: access.kind != AccessKind::Read,
+            is_call: false,
             registers: Vec::new(),
             stored: memory.likeliest_pointer(address, &[]),
             access: access_of(fault, grid),

@@ -3,6 +3,7 @@
 
 mod faults;
 mod sink;
+mod teams;
 
 use std::any::Any;
 use std::collections::HashMap;
@@ -15,7 +16,9 @@ use davit_ptx::LaunchError;
 
 use crate::images::unknown_kernel;
 use crate::memory::{Memory, holder};
-use sink::Inspector;
+use crate::races::Races;
+use sink::{Inspector, Judged, Sites};
+use teams::Teams;
 
 pub(crate) struct Gpu {
     engine: davit_ptx::Device,
@@ -23,13 +26,15 @@ pub(crate) struct Gpu {
     programs: HashMap<usize, Box<dyn Program>>,
     /// By address, each with the number of its image.
     kernels: HashMap<usize, (usize, Box<dyn Kernel>)>,
+    sites: Sites,
 }
 
 impl Gpu {
     pub fn new() -> Result<Self> {
         let engine = davit_ptx::Device::new()?.showing_variables();
         let emulator = Emulator::on(engine.clone())?;
-        Ok(Self { engine, emulator, programs: HashMap::new(), kernels: HashMap::new() })
+        let (programs, kernels, sites) = Default::default();
+        Ok(Self { engine, emulator, programs, kernels, sites })
     }
 
     /// Keeps the engine's memory in step with a request that `memory` is about to carry out.
@@ -41,7 +46,7 @@ impl Gpu {
         match request {
             Request::Allocate { range, .. } => adopt(range)?,
             // What alignment has left before a mapping is no part of it.
-            Request::Map { range, is_global: false } => {
+            Request::Map { range, is_global: false, .. } => {
                 if let Some(block) =
                     holder(&mut memory.blocks, range.start).filter(|it| it.range != *range)
                 {
@@ -91,18 +96,26 @@ impl Gpu {
     }
 
     /// Runs a kernel. If it faults, this gives the worker's last reply.
-    pub fn run(&self, call: &Call, memory: &mut Memory) -> Result<Option<Reply<'static>>> {
-        let kernel =
-            self.kernels.get(&call.kernel).and_then(|(_, it)| (&**it as &dyn Any).downcast_ref());
-        let kernel: &EmulatedKernel = kernel.ok_or_else(unknown_kernel)?;
+    pub fn run(
+        &mut self,
+        call: &Call,
+        memory: &mut Memory,
+        races: &mut Races,
+    ) -> Result<Option<Reply<'static>>> {
+        let (image, kernel) = self.kernels.get(&call.kernel).ok_or_else(unknown_kernel)?;
+        let kernel: &EmulatedKernel =
+            (&**kernel as &dyn Any).downcast_ref().ok_or_else(unknown_kernel)?;
         let arguments = match &call.passing {
             Passing::Block { bytes } => Arguments::Block(bytes),
             Passing::Words { words, .. } => Arguments::Words(words),
         };
         let grid = call.grid();
         memory.review_reach();
+        let teams = Teams::new(races.begin_launch(call));
+        let judged = Judged { memory, races, sites: &mut self.sites, teams };
         let outcome =
-            kernel.launch(&grid, arguments, Some(&Inspector::new(kernel.module(), memory)));
+            kernel.launch(&grid, arguments, Some(&Inspector::new(*image, kernel.module(), judged)));
+        races.end_launch(false, &mut memory.reports);
         match outcome {
             Ok(report) => {
                 report.findings.iter().for_each(|fault| faults::report(fault, &grid, memory));

@@ -1,7 +1,7 @@
 //! Binding an image's imports. libomp wins any lookup by name, so the image's symbol table is
 //! edited before it is loaded: each import becomes a local symbol with an absolute address.
 
-use std::ffi::CString;
+use std::ffi::{CStr, CString};
 
 use davit::{Error, ErrorKind};
 use davit_process::loader;
@@ -70,6 +70,21 @@ pub fn bind(image: &mut [u8], device: usize) -> davit::Result<()> {
         import.bind(image, address);
     }
     Ok(())
+}
+
+/// The functions that a CPU image imports, and that are not bound yet.
+pub fn imported_functions(image: &[u8]) -> Vec<String> {
+    let functions = symbols::imports(image).into_iter().flatten().filter(|it| it.is_function);
+    functions.map(|it| it.name.to_string_lossy().into()).collect()
+}
+
+/// Binds each of those for which `address_of` has an address.
+pub fn bind_others(image: &mut [u8], mut address_of: impl FnMut(&CStr) -> Option<usize>) {
+    for import in symbols::imports(image).into_iter().flatten().filter(|it| it.is_function) {
+        if let Some(address) = address_of(&import.name) {
+            import.bind(image, address);
+        }
+    }
 }
 
 /// Tells the device runtime of the loaded image that holds an address.

@@ -13,9 +13,9 @@ mod settings;
 mod x86_64;
 
 pub use call::{RegionLaunch, arguments};
-pub use davit_teams::LoadedImage;
+pub use davit_teams::{LoadedImage, give_way, trace};
 pub(crate) use imports::for_device;
-pub use imports::{attach, bind};
+pub use imports::{attach, bind, bind_others, imported_functions};
 pub use indirect::IndirectCalls;
 pub(crate) use region::force_shape;
 pub use region::{Request, run};

@@ -1,12 +1,15 @@
 //! The words of each finding: what happened, how bad it is, and the clause that would fix it.
 
+mod device_code;
+mod lifetimes;
+pub mod races;
+
 use davit_check::findings::{Action, Fault, HistoryEntry, Origin, Record};
 use davit_llvm::map::MapType;
 
 use super::device_storage::DeviceStorage;
 use super::finding::{Kind, Severity};
 use super::variable::{Variable, stem};
-use crate::display::signal_name;
 
 /// What a record is turned into, apart from its places.
 pub struct Words {
@@ -45,10 +48,19 @@ pub fn event(past: &HistoryEntry) -> String {
         Action::CopiedOut => "copied to the host",
         Action::Unmapped => "unmapped",
         Action::HostFreed => "freed on the host",
+        Action::OutOfScope => "its function returned",
         Action::Allocated => "allocated by omp_target_alloc",
         Action::Freed => "freed by omp_target_free",
     };
     if past.times > 1 { format!("{what} ({} times)", past.times) } else { what.into() }
+}
+
+/// The object whose library or compiler owns the member that an expression ends in, such as a
+/// `std::vector`. No clause can name that member.
+fn owner_of_internals(expression: &str) -> Option<&str> {
+    let starts =
+        ["_vptr", "_M_", "__"].map(|name| [".", "->"].map(|joint| format!("{joint}{name}")));
+    Some(&expression[..starts.iter().flatten().filter_map(|start| expression.find(start)).min()?])
 }
 
 /// A record, with what the source tells of it.
@@ -57,17 +69,25 @@ pub struct Scene<'a> {
     pub subject: Option<&'a Variable<'a>>,
     pub storage: Option<DeviceStorage>,
     pub is_fortran: bool,
+    /// Whether one directive both made the mapping and ends it.
+    pub is_structured: bool,
+    /// The reduction that the statement at fault would be.
+    pub operator: &'static str,
 }
 
 impl Scene<'_> {
     pub fn name(&self) -> Option<String> {
         let own = || self.subject?.name.clone();
         match &self.record.fault {
-            Fault::UnmappedPointer { inside: Some(at), .. } => {
-                self.subject?.member_at(*at).or_else(own)
+            Fault::UnmappedPointer { inside: Some(at), .. }
+            | Fault::HostFunction { inside: Some(at), .. } => {
+                let member = self.subject?.member_at(*at);
+                member.map(|it| owner_of_internals(&it).unwrap_or(&it).into()).or_else(own)
             }
-            Fault::UnmappedPointer { pointer: Some(pointer), .. } => Some(stem(pointer).into()),
-            Fault::Extended { by: Some(item), .. } => Some(stem(item).into()),
+            Fault::UnmappedPointer { pointer: Some(item), .. }
+            | Fault::HostFunction { pointer: Some(item), .. }
+            | Fault::Extended { by: Some(item), .. }
+            | Fault::PastHostBlock { by: Some(item), .. } => Some(stem(item).into()),
             _ => own().or_else(|| self.storage.as_ref()?.name.clone()),
         }
     }
@@ -89,17 +109,18 @@ impl Scene<'_> {
         self.subject.is_some_and(Variable::is_allocation)
     }
 
-    /// Whether one construct both made the mapping and ends it.
-    fn is_structured(&self) -> bool {
+    /// Whether the clause that ends the mapping is also the one that copies it in.
+    fn sends_and_ends(&self) -> bool {
         let first = self.record.subject.as_ref().and_then(|subject| subject.history.first());
-        first.is_some_and(|past| {
-            past.origin == self.record.construct && past.origin != Origin::Unknown
-        })
+        let sends = |it: &HistoryEntry| matches!(it.action, Action::Mapped { map_type } if MapType::from_bits_retain(map_type).has(MapType::TO));
+        first.is_some_and(sends) && self.is_structured
     }
 
     pub fn label(&self) -> &'static str {
         match self.record.fault {
             Fault::FreedAndReused { .. } => "this finds the old mapping",
+            Fault::StaleHostRead { .. } => "the last region to use it",
+            Fault::Discarded { .. } => "the mapping ends here without copying them back",
             _ if self.record.kernel.is_some() => "in this region",
             _ => "in this construct",
         }
@@ -115,7 +136,7 @@ impl Scene<'_> {
                 verb(is_write).1,
                 match self.is_allocation() || self.record.kernel.is_none() {
                     true => format!("use it on device {owner}, or copy it with omp_target_memcpy"),
-                    false => format!("add `device({owner})` to the region, or `map(tofrom: {item})`"),
+                    false => format!("add `device({owner})` to the region, or map `{item}` on this device too"),
                 },
             ),
             &Fault::OutOfBounds { offset, is_write } => self.out_of_bounds(offset, is_write),
@@ -130,7 +151,7 @@ impl Scene<'_> {
                 verb(is_write).1,
                 match self.is_allocation() {
                     true => "call omp_target_free after the last use".into(),
-                    false => format!("end the mapping after the last use, or add `map(tofrom: {item})`"),
+                    false => format!("end the mapping of `{item}` after its last use"),
                 },
             ),
             &Fault::HostAccess { is_write } => error(
@@ -154,28 +175,42 @@ impl Scene<'_> {
                 "the old value is read here",
                 format!("add `target update to({item})` before the region, or `map(always, to: {item})` to it"),
             ),
+            &Fault::StaleHostRead { offset } => warning(
+                Kind::StaleHostRead,
+                format!("the host reads {}, which the device changed after its last transfer", self.part(offset as isize)),
+                "the old value is read here",
+                format!("add `target update from({item})` before it; a `map` of data that is present copies nothing"),
+            ),
+            &Fault::HostChangeLost { offset } => warning(
+                Kind::HostChangeLost,
+                format!("a copy from the device puts back the old value of {}, which the host changed", self.part(offset as isize)),
+                "the host's change is overwritten here",
+                format!("if only the host changes `{item}`, do not copy it back; otherwise add `target update to({item})` after the change"),
+            ),
             &Fault::Discarded { offset } => warning(
                 Kind::ResultsDiscarded,
                 format!("the device's changes to {title} are discarded, starting at {}", self.start(offset)),
-                "the mapping ends here without copying them back",
-                format!(
-                    "if the host needs them, use `map({}: {item})`",
-                    if self.is_structured() { "tofrom" } else { "from" }
-                ),
+                match self.record.access {
+                    Origin::Unknown => "the mapping ends here without copying them back",
+                    _ => "the old value is read here",
+                },
+                format!("if the host needs them, use `map({}: {item})`", if self.sends_and_ends() { "tofrom" } else { "from" }),
             ),
+            Fault::Race(race) => self.race(race),
+            &Fault::Unordered { conflict, offset, .. } => self.unordered(conflict, offset),
             &Fault::Overwritten { offset } => warning(
                 Kind::ResultsOverwritten,
                 format!("the device's changes to {title} are overwritten, starting at {}", self.start(offset)),
                 "the host's copy replaces them here",
                 format!("if they are needed, add `target update from({item})` before the host changes its copy"),
             ),
-            &Fault::UnwrittenRead { offset } => error(
+            &Fault::UnwrittenRead { offset, is_used } => (if is_used { error } else { warning })(
                 Kind::UnwrittenRead,
                 format!("the device reads {}, which was never written", self.part(offset as isize)),
                 "read here",
                 match self.is_allocation() {
                     true => "fill it first, with omp_target_memcpy or in a region".into(),
-                    false => format!("use `map(to: {item})` or `tofrom` where it is first mapped, or `target update to({item})`"),
+                    false => format!("write it on the device first, or use `map(to: {item})` where it is first mapped, or `target update to({item})`"),
                 },
             ),
             Fault::UnwrittenCopy { runs } => {
@@ -191,137 +226,11 @@ impl Scene<'_> {
                     "the host's values are replaced here",
                     match self.is_allocation() {
                         true => "copy only the part that was written".into(),
-                        false => format!("use `map(tofrom: {item})`, or map only the part that the device writes"),
+                        false => format!("have the device write all of `{item}`, or map only the part that it writes; use `tofrom` only if the rest is meant to keep the host's values"),
                     },
                 )
             }
             _ => return self.lifetime_words(),
-        })
-    }
-
-    /// The findings about when storage begins and ends, and those that concern no variable.
-    fn lifetime_words(&self) -> Option<Words> {
-        let (device, title, item) = (self.record.device, self.title(), self.item());
-        let quoted = |item: &Option<String>| {
-            item.as_ref().map_or("a list item".into(), |i| format!("`{i}`"))
-        };
-        let unmap_first = format!("add `target exit data map(delete: {item})` before freeing it");
-        Some(match &self.record.fault {
-            Fault::FreedWhileMapped => warning(
-                Kind::FreedWhileMapped,
-                format!("{title} is freed on the host while it is mapped"),
-                "freed here",
-                unmap_first,
-            ),
-            Fault::FreedAndReused { by } => error(
-                Kind::FreedWhileMapped,
-                format!("{title} is freed on the host while it is mapped, and {} gets its device copy", quoted(by)),
-                "freed here",
-                unmap_first,
-            ),
-            Fault::Extended { by, bytes, moves_data } => (if *moves_data { error } else { warning })(
-                Kind::MappingExtended,
-                format!(
-                    "{} ({bytes} bytes) extends the mapping of {title} ({} bytes)",
-                    quoted(by),
-                    self.record.subject.as_ref()?.bytes
-                ),
-                "only a part of it is mapped already",
-                format!("map `{}` where `{item}` is first mapped, or name only `{item}` here", by.as_deref().unwrap_or("...")),
-            ),
-            Fault::Leaked { .. } if self.is_allocation() => warning(
-                Kind::AllocationLeaked,
-                format!("{title} is still allocated on device {device} at exit"),
-                "allocated here",
-                format!("call `omp_target_free({item}, {device})`"),
-            ),
-            Fault::Leaked { count } => warning(
-                Kind::MappingLeaked,
-                format!("{title} is still mapped on device {device} at exit, with a reference count of {count}"),
-                "mapped here",
-                format!("match each `enter data` with `target exit data map(release: {item})`, or use `delete`"),
-            ),
-            &Fault::BadFree { offset, owner, has_ended } => error(
-                Kind::BadFree,
-                match self.subject {
-                    None => "omp_target_free is given an address that omp_target_alloc did not return".into(),
-                    Some(_) if !self.is_allocation() => format!("omp_target_free is given {title}, which belongs to a mapping"),
-                    Some(_) if has_ended => format!("{title} is freed twice"),
-                    Some(_) if owner != device => format!("{title} is freed on device {device}, but was allocated on device {owner}"),
-                    Some(_) => format!("omp_target_free is given an address {offset} bytes into {title}"),
-                },
-                "freed here",
-                "free each result of omp_target_alloc once, on the device that it came from".into(),
-            ),
-            Fault::BadCopy { address } => error(
-                Kind::BadCopy,
-                format!("a copy takes {address:#x} for an address on device {device}, which it is not"),
-                "copied here",
-                "pass omp_get_initial_device() for a host address, or translate it with omp_get_mapped_ptr".into(),
-            ),
-            &Fault::Crash { signal, address } => error(
-                Kind::DeviceCrash,
-                match address {
-                    Some(..4096) => "the device follows a null pointer".into(),
-                    Some(address) => format!("the device cannot access {address:#x}"),
-                    None => format!("device code ends by {}", signal_name(signal)),
-                },
-                "it ends here",
-                "fix any finding above first; otherwise, debug the region under `davit run`".into(),
-            ),
-            Fault::Refused { message } => error(
-                Kind::RuntimeError,
-                message.clone(),
-                "the program ends here",
-                "correct this, and check again".into(),
-            ),
-            _ => return self.gpu_words(),
-        })
-    }
-
-    /// The findings that only the software GPU can make.
-    fn gpu_words(&self) -> Option<Words> {
-        Some(match &self.record.fault {
-            &Fault::Overrun { is_write, is_freed: true, .. } => error(
-                Kind::UseAfterUnmap,
-                format!("the device {} {} after it was freed", verb(is_write).0, self.storage.as_ref()?.title()),
-                verb(is_write).1,
-                "free it after its last use, and keep no pointer to a variable whose scope has ended".into(),
-            ),
-            &Fault::Overrun { offset, is_write, .. } => {
-                let (storage, (verb, label)) = (self.storage.as_ref()?, verb(is_write));
-                let (part, extent, memory) = (storage.part_at(offset), storage.extent(), storage.memory());
-                let message = format!("in {memory} memory, the device {verb} {part}{extent}");
-                error(Kind::OutOfBounds, message, label, "check the index, or make the array larger".into())
-            }
-            Fault::Trap { message } => error(
-                Kind::DeviceCrash,
-                format!("the region cannot go on: {message}"),
-                "it ends here",
-                "fix any finding above first; a GPU would end the region here too".into(),
-            ),
-            &Fault::DivergentBarrier { absent, has_exited } => error(
-                Kind::DivergentBarrier,
-                format!(
-                    "not all threads of the team reach this barrier: thread {absent} {}",
-                    if has_exited { "has ended" } else { "is at another" }
-                ),
-                "some threads wait here",
-                "move the barrier, or the construct that ends in one, out of code that only some threads run".into(),
-            ),
-            Fault::Deadlock { waits_in_a_loop: true } => error(
-                Kind::Deadlock,
-                "the region never ends: its threads wait for a value that none of them can change".into(),
-                "a thread waits here",
-                "release each lock on every path and take locks in one order; do not wait for another team".into(),
-            ),
-            Fault::Deadlock { .. } => error(
-                Kind::Deadlock,
-                "the region never ends: its threads wait for others, which cannot get here".into(),
-                "a thread waits here",
-                "have all threads of a team meet the same barriers, in the same order".into(),
-            ),
-            _ => return None,
         })
     }
 
@@ -332,14 +241,18 @@ impl Scene<'_> {
     /// Where a run of bytes starts.
     fn start(&self, offset: usize) -> String {
         Some(self.part(offset as isize))
-            .filter(|part| part.ends_with("]`"))
+            .filter(|part| part.ends_with("]`") || part.ends_with(")`"))
             .unwrap_or(format!("byte {offset}"))
     }
 
     fn unmapped(&self, inside: Option<usize>, is_write: bool) -> Words {
-        let name = self.name();
-        let is_member =
-            inside.is_some_and(|at| self.subject.is_some_and(|s| s.member_at(at).is_some()));
+        let (name, member) = (self.name(), inside.and_then(|at| self.subject?.member_at(at)));
+        if let Some((member, owner)) =
+            member.as_deref().and_then(|it| Some((it, owner_of_internals(it)?)))
+        {
+            return internals(owner, member.contains("_vptr"), is_write);
+        }
+        let is_member = member.is_some();
         let pointer = match (inside, &name) {
             (Some(offset), _) if !is_member => {
                 format!("the pointer at byte {offset} of {}", self.title())
@@ -385,4 +298,23 @@ impl Scene<'_> {
         };
         error(Kind::OutOfBounds, message, label, help)
     }
+}
+
+/// For a pointer that only the library or the compiler can name.
+fn internals(owner: &str, is_virtual_table: bool, is_write: bool) -> Words {
+    let (verb, label) = verb(is_write);
+    if is_virtual_table {
+        let message = format!(
+            "the device makes a virtual call on `{owner}`, whose virtual table is the host's"
+        );
+        let help =
+            "construct the object in a region, or call the function by its class's name".into();
+        return error(Kind::UnmappedPointer, message, "called here", help);
+    }
+    let message = format!("the device {verb} through `{owner}`, but nothing maps what it holds");
+    let direction = if is_write { "tofrom" } else { "to" };
+    let help = format!(
+        "before the region take a plain pointer, as in `auto *p = {owner}.data();`, and use that with `map({direction}: p[0:LENGTH])`"
+    );
+    error(Kind::UnmappedPointer, message, label, help)
 }

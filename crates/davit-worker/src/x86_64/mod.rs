@@ -1,5 +1,7 @@
 //! What is particular to x86-64: the state of an interrupted thread, and what its instruction does.
 
+pub(crate) mod fate;
+
 use std::ffi::c_void;
 use std::ops::Range;
 
@@ -47,6 +49,16 @@ impl Interrupted<'_> {
 
     pub fn instruction(&self) -> usize {
         self.0[libc::REG_RIP as usize] as usize
+    }
+
+    /// For a thread that has just made a call: the address that the call returns to.
+    pub fn return_address(&self) -> usize {
+        // SAFETY: the thread's stack pointer leads to its stack.
+        unsafe { (self.0[libc::REG_RSP as usize] as *const usize).read_unaligned() }
+    }
+
+    pub fn jump(&mut self, to: usize) {
+        self.0[libc::REG_RIP as usize] = to as i64;
     }
 
     pub fn registers(&self) -> Vec<usize> {
@@ -122,7 +134,7 @@ pub(crate) fn is_in_memcpy(instruction: usize) -> bool {
 
 /// Whether a load only fetches the old bits of something that is being set in part, as for a
 /// bit-field, or one side of a choice. A valid program does both to unwritten storage.
-pub(crate) fn only_merges(address: usize) -> bool {
+fn only_merges(address: usize) -> bool {
     use Mnemonic::*;
     const LOOK_AHEAD: usize = 8;
     let mut factory = InstructionInfoFactory::new();

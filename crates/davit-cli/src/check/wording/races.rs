@@ -1,0 +1,126 @@
+//! The words of data races: within a region, and with deferred work.
+
+use davit_check::findings::{Actor, Conflict, Pattern, Race};
+
+use super::{Scene, Words, error, verb, warning};
+use crate::check::finding::Kind;
+
+/// Such as "iteration 11", or "thread 3 of team 0".
+pub fn who(actor: Option<Actor>, race: &Race) -> String {
+    match actor {
+        None => "a thread".into(),
+        Some(Actor { team, thread: Actor::TASK }) => format!("a task of team {team}"),
+        Some(Actor { team, thread: 0 }) if race.teams_are_iterations => format!("iteration {team}"),
+        Some(Actor { team, thread }) => format!("thread {thread} of team {team}"),
+    }
+}
+
+impl Scene<'_> {
+    pub(super) fn race(&self, race: &Race) -> Words {
+        let name = self.name();
+        let (part, is_scalar) = match (self.subject, &self.storage) {
+            (Some(subject), _) => (subject.part_at(race.offset as isize), subject.is_scalar()),
+            (None, Some(storage)) => (storage.element_at(race.offset), storage.is_scalar()),
+            (None, None) => ("device memory".into(), false),
+        };
+        let (later, earlier) = (self.record.actor, race.other.actor);
+        let other = match race.is_in_another_region {
+            true => "a `nowait` region that it does not wait for".into(),
+            false => who(earlier, race)
+                .replace("a task", if later == earlier { "another task" } else { "a task" }),
+        };
+        let updates = ("updates", "updated here");
+        let [theirs, own] =
+            race.writes.map(|it| if race.pattern == Pattern::Update { updates } else { verb(it) });
+        let message = format!(
+            "{} {} {part}, which {other} {}, and nothing orders them",
+            who(later, race),
+            own.0,
+            theirs.0
+        );
+
+        let name = name.as_deref().unwrap_or("...");
+        let atomic = if self.is_fortran { "`!$omp atomic`" } else { "`#pragma omp atomic`" };
+        let in_one_team = later.zip(earlier).is_some_and(|(one, other)| one.team == other.team);
+        let has_task = [later, earlier].iter().flatten().any(|it| it.thread == Actor::TASK);
+        let help = match race.pattern {
+            _ if race.is_in_another_region => {
+                format!("give both regions `depend(inout: {name})`, or put a `taskwait` between them")
+            }
+            _ if race.is_locked && !in_one_team => {
+                format!("`critical` and locks order only the threads of one team; use {atomic} or a `reduction`")
+            }
+            _ if has_task => format!("order them with `depend` clauses or a `taskwait`, or use {atomic}"),
+            Pattern::Update if is_scalar => {
+                format!("add `reduction({}: {name})` to each construct that shares the loop, or use {atomic}", self.operator)
+            }
+            Pattern::Update => format!("put {atomic} on the update, or add a `reduction` over the array"),
+            Pattern::Overwrite => format!(
+                "if each iteration needs its own, add `private({name})` or `lastprivate`; otherwise have only one write it, or use `atomic write`"
+            ),
+            Pattern::Exchange if in_one_team => {
+                "put a barrier between them, or remove a `nowait`; if they are iterations of one loop, read from a copy".into()
+            }
+            Pattern::Exchange => format!(
+                "no barrier orders teams: read from a copy of `{name}` that the region does not write, or use two regions"
+            ),
+        };
+        error(Kind::DataRace, message, own.1, help)
+    }
+
+    pub(super) fn unordered(&self, conflict: Conflict, offset: usize) -> Words {
+        let (title, name) = (self.title(), self.name().unwrap_or("...".into()));
+        match conflict {
+            Conflict::Host { is_write } => error(
+                Kind::DataRace,
+                format!(
+                    "the host {} {} while a `nowait` construct may be copying it",
+                    if is_write { "changes" } else { "reads" },
+                    self.part(offset as isize)
+                ),
+                verb(is_write).1,
+                "put a `taskwait` before it".into(),
+            ),
+            Conflict::Unmapping => error(
+                Kind::DataRace,
+                format!(
+                    "{title} is copied back and unmapped while a `nowait` region may be changing it"
+                ),
+                "the mapping ends here",
+                "put a `taskwait` before the end of the mapping".into(),
+            ),
+            Conflict::Construct => warning(
+                Kind::DataRace,
+                format!(
+                    "a construct uses {title} while a `nowait` construct may be using it, and one of them copies it"
+                ),
+                "this does not wait",
+                format!(
+                    "give both constructs `depend(inout: {name})`, or put a `taskwait` between them"
+                ),
+            ),
+        }
+    }
+}
+
+/// The reduction that a statement most likely means.
+pub fn operator_in(statement: &str) -> &'static str {
+    let statement = statement.to_lowercase();
+    let signs = [
+        ("+=", "+"),
+        ("-=", "+"),
+        ("*=", "*"),
+        ("|=", "|"),
+        ("&=", "&"),
+        ("^=", "^"),
+        ("max(", "max"),
+        ("min(", "min"),
+    ];
+    let others =
+        [("||", "||"), ("&&", "&&"), (".or.", ".or."), (".and.", ".and."), ("+", "+"), ("*", "*")];
+    signs
+        .into_iter()
+        .chain(others)
+        .find(|(sign, _)| statement.contains(sign))
+        .map_or("+", |it| it.1)
+}

@@ -1,0 +1,114 @@
+//! The race detector over this worker's blocks, and its findings. Both sources of accesses feed it.
+#![forbid(unsafe_code)]
+
+use std::collections::HashSet;
+use std::ops::Range;
+
+use davit_access::Thread;
+use davit_check::findings::{Actor, DeviceAccess, Fault, Origin, Pattern, Race, Unmapped};
+use davit_check::protocol::{Call, FaultReport};
+use davit_race::{Clock, Detector, Mark};
+
+use crate::block::Block;
+use crate::memory::PendingReports;
+
+/// A launch reports no more than this many.
+const MAX_FOUND: usize = 256;
+
+#[derive(Default)]
+pub(crate) struct Races {
+    pub detector: Detector,
+    /// The pairs of sites that have been judged in this launch.
+    judged: HashSet<(u32, u32)>,
+    /// Each with the address that it is about.
+    found: Vec<(u64, FaultReport)>,
+    /// Whether later launches may race with those so far.
+    is_open: bool,
+    /// What was freed meanwhile.
+    freed: Vec<Range<u64>>,
+}
+
+/// The later access of a race, and what only its source knows.
+pub(crate) struct Scene {
+    pub access: DeviceAccess,
+    /// Where the earlier one was made.
+    pub other: Origin,
+    /// The block's address, or else what is known of the storage; and the offset in it.
+    pub storage: Result<usize, Unmapped>,
+    pub offset: usize,
+    pub is_locked: bool,
+}
+
+pub(crate) fn actor(Thread { team, index }: Thread) -> Option<Actor> {
+    Some(Actor { team, thread: index })
+}
+
+impl Races {
+    /// Gives the clock that the launch's threads start from.
+    pub fn begin_launch(&mut self, call: &Call) -> Clock {
+        if call.concurrent.is_empty() {
+            self.freed.drain(..).for_each(|range| self.detector.forget(range));
+        }
+        self.is_open = call.number != 0;
+        self.detector.begin_launch(call.number, &call.concurrent)
+    }
+
+    pub fn free(&mut self, block: &Block) {
+        let range = block.identity(block.range.start)..block.identity(block.range.end);
+        // Two deferred regions could have shared one mapping, where here each had its own.
+        if self.is_open && block.host.is_some() {
+            self.freed.push(range)
+        } else {
+            self.detector.forget(range)
+        }
+    }
+
+    /// Notes a race, unless one like it is known. `scene` gives `None` if it is none of the program's.
+    #[cold]
+    pub fn note(
+        &mut self,
+        race: davit_race::Race,
+        mark: Mark,
+        scene: impl FnOnce() -> Option<Scene>,
+    ) {
+        let (writes, other) = ([race.mark.is_write, mark.is_write], actor(race.thread));
+        if let Some((_, known)) = self.found.iter_mut().find(|it| it.0 == race.address) {
+            // The read was half of an update. The write is the likelier to have kept its line.
+            if let Fault::Race(race) = &mut known.fault
+                && (race.pattern, writes) == (Pattern::Exchange, [true; 2])
+                && let Some(scene) = scene()
+            {
+                (race.pattern, race.writes) = (Pattern::Update, writes);
+                race.other = DeviceAccess { origin: scene.other, actor: other };
+                known.access = scene.access;
+            }
+            return;
+        }
+        if self.found.len() < MAX_FOUND
+            && self.judged.insert((race.mark.site, mark.site))
+            && let Some(Scene { access, other: origin, storage, offset, is_locked }) = scene()
+        {
+            let fault = Fault::Race(Box::new(Race {
+                offset,
+                storage: storage.clone().err(),
+                pattern: if writes == [true; 2] { Pattern::Overwrite } else { Pattern::Exchange },
+                other: DeviceAccess { origin, actor: other },
+                writes,
+                is_locked,
+                is_in_another_region: race.is_of_another_launch,
+                teams_are_iterations: false,
+            }));
+            self.found.push((race.address, FaultReport { block: storage.ok(), fault, access }));
+        }
+    }
+
+    pub fn end_launch(&mut self, teams_are_iterations: bool, reports: &mut PendingReports) {
+        self.judged.clear();
+        for (_, mut report) in self.found.drain(..) {
+            if let Fault::Race(race) = &mut report.fault {
+                race.teams_are_iterations = teams_are_iterations && !race.is_in_another_region;
+            }
+            reports.push(report);
+        }
+    }
+}

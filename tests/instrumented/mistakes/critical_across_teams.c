@@ -1,0 +1,12 @@
+// error data-race count
+#include "../../mistakes/mistake.h"
+
+int main(void) {
+  int count = 0;
+#pragma omp target teams distribute parallel for map(count) num_teams(PICK(2, 1))
+  for (int i = 0; i < 100; i++) {
+#pragma omp critical
+    count++; // AT
+  }
+  CHECK(count == 100);
+}
