@@ -25,6 +25,14 @@ const ON_BOTH: [&str; 10] = [
     "write_one_byte_after.cpp",
 ];
 
+/// Races that both sources of accesses show.
+const RACES: [&str; 4] = [
+    "barrier_forgotten.c",
+    "critical_across_teams.c",
+    "reduction_forgotten.c",
+    "two_deferred_regions.c",
+];
+
 pub fn trials() -> Vec<Trial> {
     let mut trials = Vec::new();
     for source in chosen(sources("tests/emulator/programs")) {
@@ -52,6 +60,7 @@ pub fn trials() -> Vec<Trial> {
     }
     let mut mistakes = sources("tests/emulator/mistakes");
     mistakes.extend(ON_BOTH.map(|name| repository("tests/mistakes").join(name)));
+    mistakes.extend(RACES.map(|name| repository("tests/instrumented/mistakes").join(name)));
     for source in chosen(mistakes) {
         let name = format!("emulator::mistakes::{}", source.file_stem().unwrap().display());
         let fixed = source.clone();

@@ -22,6 +22,24 @@ impl Built {
         Self::by(release, compiler.args(flags).args(is_fortran(source).then_some("-cpp")))
     }
 
+    /// A build by `davit cc --instrument`, or its like for the language.
+    pub fn instrumented(release: Release, source: &Path, flags: &[&str]) -> Self {
+        let (subcommand, variable) = match source.extension().unwrap().to_str().unwrap() {
+            "c" => ("cc", "CC"),
+            "cpp" => ("c++", "CXX"),
+            _ => ("fortran", "FC"),
+        };
+        let (folder, mut command) = (scratch(), davit());
+        let program = folder.path().join("program");
+        command
+            .env(variable, release.compiler(source, libdir()).get_program())
+            .current_dir(&folder);
+        command.args([subcommand, "--instrument", "-g", "-O1", "-fopenmp-version=52"]).args(flags);
+        run(command.args(is_fortran(source).then_some("-cpp")).arg(source).arg("-o").arg(&program))
+            .ok();
+        Self { folder, program, release }
+    }
+
     /// A program with only NVIDIA code.
     pub fn for_gpu(release: Release, source: &Path, flags: &[&str]) -> Self {
         Self::by(release, nvidia_program(release, source, libdir()).args(flags))

@@ -18,6 +18,8 @@ pub enum Counter {
     Instrumented,
     /// Those of them in which some iterations shared a thread.
     Merged,
+    /// Regions in which a lock of LLVM's device runtime let two threads in.
+    BrokenLocks,
     /// Constructs that were meant for a device, and ran on the host.
     FellBack,
     /// Constructs and allocations.
@@ -175,6 +177,8 @@ pub enum Fault {
     PastHostBlock { by: Option<String>, bytes: usize, available: usize },
     /// A data race in device code.
     Race(Box<Race>),
+    /// A lock of LLVM's device runtime let two threads in. It is only counted.
+    BrokenLock,
     /// A race with the construct at `deferred`.
     Unordered { conflict: Conflict, offset: usize, deferred: Origin },
     /// The host read what the device had changed since.

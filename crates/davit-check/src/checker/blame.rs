@@ -6,10 +6,10 @@ use std::ops::Range;
 use davit_omp::events::Copy;
 use davit_omp::{Label, Role};
 
-use super::journal::PendingFinding;
+use super::journal::{PendingFinding, count};
 use super::ledger::{self, At, Class, Identity, Ledger};
 use super::{context, host_accesses};
-use crate::findings::{Action, Fault};
+use crate::findings::{Action, Counter, Fault};
 use crate::protocol::{Crash, FaultReport, implausibility};
 use crate::strict::{self, Session};
 
@@ -30,6 +30,10 @@ pub(super) fn publish_reports(device: usize, session: &mut Session) {
         let fault = match (fault, host_accesses::is_instrumented()) {
             (Fault::Ended { offset, was_used, .. }, true) => {
                 host_accesses::note_lost(session, (device, block.unwrap_or(0)), offset, was_used);
+                continue;
+            }
+            (Fault::BrokenLock, _) => {
+                count(Counter::BrokenLocks);
                 continue;
             }
             (Fault::Ended { offset, is_scratch: false, .. }, false) => Fault::Discarded { offset },

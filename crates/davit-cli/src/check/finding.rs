@@ -152,6 +152,7 @@ pub struct Report {
     pub has_overflowed: bool,
     pub instrumented: u64,
     pub merged: u64,
+    pub broken_locks: u64,
     pub fallbacks: u64,
     pub rank: Option<u32>,
     pub regions: u64,

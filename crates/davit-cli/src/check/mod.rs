@@ -118,6 +118,7 @@ fn read(journal: &Journal) -> Report {
         emulated: journal.counter(Counter::Emulated),
         instrumented: journal.counter(Counter::Instrumented),
         merged: journal.counter(Counter::Merged),
+        broken_locks: journal.counter(Counter::BrokenLocks),
         fallbacks: journal.counter(Counter::FellBack),
         data_operations: journal.counter(Counter::DataOperations),
         is_unified: journal.counter(Counter::Unified) > 0,

@@ -32,6 +32,13 @@ pub fn summary(report: &Report, status: ExitStatus) -> Vec<String> {
             "to save time, neighbouring iterations shared a thread in {regions}, which hides races between those; --all-iterations keeps all apart"
         ));
     }
+    if report.broken_locks > 0 {
+        let regions = count(report.broken_locks, "region", "regions");
+        lines.push(format!(
+            "in {regions} a lock or `critical` let two threads in at once, which is a fault of LLVM's runtime for NVIDIA GPUs; \
+             results may be wrong, so use `atomic` or `reduction`"
+        ));
+    }
     for (path, line) in &report.unmatched {
         lines.push(format!("the suppression at {:?}, line {line}, matched nothing", path));
     }

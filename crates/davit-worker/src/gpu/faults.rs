@@ -44,6 +44,14 @@ pub(super) fn unmapped(space: Space, object: Option<&Object>) -> Unmapped {
     Unmapped { sharing, symbol, bytes }
 }
 
+fn is_in_reduction(fault: &davit_ptx::Fault) -> bool {
+    fault
+        .stack
+        .iter()
+        .filter_map(|it| it.function.as_deref())
+        .any(|it| it.starts_with("_omp_reduction"))
+}
+
 fn is_stray(access: &BadAccess) -> bool {
     !matches!(access.problem, AccessProblem::Misaligned | AccessProblem::ReadOnly)
 }
@@ -68,6 +76,8 @@ pub(super) fn report(fault: &davit_ptx::Fault, grid: &Grid, memory: &mut Memory)
                 None => Fault::Overrun { storage, offset, is_write, is_freed },
             }
         }
+        // In the last team of a reduction, LLVM's runtime lets the threads go that have nothing to add.
+        FaultKind::DivergentBarrier { has_exited: true, .. } if is_in_reduction(fault) => return,
         &FaultKind::DivergentBarrier { absent, has_exited, .. } => {
             Fault::DivergentBarrier { absent, has_exited }
         }

@@ -2,6 +2,7 @@
 //! engine holds every access to its block.
 
 mod faults;
+mod locks;
 mod sink;
 mod teams;
 
@@ -112,7 +113,8 @@ impl Gpu {
         let grid = call.grid();
         memory.review_reach();
         let teams = Teams::new(races.begin_launch(call));
-        let judged = Judged { memory, races, sites: &mut self.sites, teams };
+        let judged =
+            Judged { memory, races, sites: &mut self.sites, teams, has_broken_lock: false };
         let outcome =
             kernel.launch(&grid, arguments, Some(&Inspector::new(*image, kernel.module(), judged)));
         races.end_launch(false, &mut memory.reports);

@@ -4,7 +4,8 @@
 use std::collections::HashMap;
 
 use davit_access::{Access, AccessKind, Context, Event, Sink, Site, Space};
-use davit_check::findings::DeviceAccess;
+use davit_check::findings::{DeviceAccess, Fault};
+use davit_check::protocol::FaultReport;
 use davit_process::lock::{Mutex, Rank};
 use davit_ptx::Module;
 use davit_race::Mark;
@@ -28,6 +29,7 @@ pub(super) struct Judged<'a> {
     pub races: &'a mut Races,
     pub sites: &'a mut Sites,
     pub teams: Teams,
+    pub has_broken_lock: bool,
 }
 
 pub(super) struct Inspector<'a> {
@@ -89,7 +91,7 @@ impl<'a> Inspector<'a> {
 impl Sink for Inspector<'_> {
     fn accesses(&self, accesses: &[Access], context: &dyn Context) {
         let Some(first) = accesses.iter().find(|it| it.space != Space::Private) else { return };
-        let Judged { memory, races, sites, teams } = &mut *self.judged.lock();
+        let Judged { memory, races, sites, teams, has_broken_lock } = &mut *self.judged.lock();
         let (Memory { blocks, reports, .. }, place) = (&mut **memory, (self.image, first.site));
         let site = *sites.numbers.entry(place).or_insert_with(|| {
             sites.all.push(place);
@@ -125,6 +127,17 @@ impl Sink for Inspector<'_> {
                 is_atomic: access.atomicity.is_some() || access.may_be_narrower,
             };
             if let Some(race) = team.access(&mut races.detector, access, identity, mark) {
+                if team.is_the_locks_fault(access.thread.index, &race) {
+                    if !std::mem::replace(has_broken_lock, true) {
+                        let (fault, access) = (Fault::BrokenLock, DeviceAccess::default());
+                        reports.push(FaultReport { block: None, fault, access });
+                    }
+                    continue;
+                }
+                // The last team of a reduction resets the runtime's counter, once it has seen all the others count.
+                if race.mark.is_atomic && last.as_ref().is_some_and(|block| block.host.is_none()) {
+                    continue;
+                }
                 let is_locked = team.is_locked(access.thread.index);
                 races.note(race, mark, || {
                     let scene = self.scene(

@@ -6,10 +6,11 @@ use std::collections::HashMap;
 use davit_access::{Access, AccessKind, Event, Order, Space, Thread};
 use davit_race::{Clock, Detector, Mark, Race, Strand};
 
+use super::locks::{Locks, Step};
+
 /// Where the detector has each team's shared memory, beyond any real address.
 const SHARED: u64 = 1 << 61;
 const SHARED_BITS: u32 = 18;
-const MAX_HELD: usize = 4096;
 
 pub(super) struct Team {
     number: u64,
@@ -18,8 +19,7 @@ pub(super) struct Team {
     barriers: HashMap<u32, Clock>,
     /// The bytes of shared memory up to the last that was used.
     shared_bytes: u64,
-    /// The variables that threads have taken with an acquiring update, and not yet changed back.
-    held: Vec<(u32, u64)>,
+    locks: Locks,
 }
 
 impl Team {
@@ -39,7 +39,12 @@ impl Team {
     }
 
     pub fn is_locked(&self, thread: u32) -> bool {
-        self.held.iter().any(|&(holder, _)| holder == thread)
+        self.locks.held_by(thread).next().is_some()
+    }
+
+    /// Whether a thread's access races with an earlier one only because a lock let both threads in.
+    pub fn is_the_locks_fault(&self, thread: u32, race: &Race) -> bool {
+        race.thread.team == self.number && self.locks.have_guarded(thread, race.mark.site)
     }
 
     #[inline]
@@ -52,6 +57,7 @@ impl Team {
     ) -> Option<Race> {
         let bytes = identity..identity + u64::from(access.bytes);
         let Some(atomicity) = access.atomicity else {
+            self.locks.note_access(access.thread.index, mark.site);
             return detector.access(self.strands.get(access.thread.index as usize)?, bytes, mark);
         };
         let (thread, kind) = (access.thread.index, access.kind);
@@ -62,23 +68,16 @@ impl Team {
             detector.synchronize(strand, identity, AccessKind::Read, Order::Acquire);
         }
         let race = detector.access(strand, bytes, mark);
-        let held = self.held.iter().position(|&it| it == (thread, identity));
-        let was_held =
-            held.filter(|_| kind != AccessKind::Read).map(|at| self.held.swap_remove(at));
-        match (kind, atomicity.order) {
-            (AccessKind::Read, _) => {}
-            // These two are how its runtime takes and frees a lock. That excludes the whole device, but
-            // OpenMP promises it only for a team.
-            (AccessKind::Update, Order::Acquire)
-                if was_held.is_none() && self.held.len() < MAX_HELD =>
-            {
-                detector.synchronize(strand, of_team, AccessKind::Read, Order::Acquire);
-                self.held.push((thread, identity));
+        // The runtime's lock is one for the whole device, but OpenMP promises that only for a team.
+        match self.locks.follow(thread, identity, mark.site, kind, atomicity.order) {
+            Some(Step::Take) => {
+                detector.synchronize(strand, of_team, AccessKind::Read, Order::Acquire)
             }
-            (AccessKind::Update, Order::Relaxed) if was_held.is_some() => {
-                detector.synchronize(strand, of_team, AccessKind::Write, Order::Release);
+            Some(Step::Free) => {
+                detector.synchronize(strand, of_team, AccessKind::Write, Order::Release)
             }
-            (_, order) => detector.synchronize(strand, identity, AccessKind::Write, order),
+            None if kind == AccessKind::Read => {}
+            None => detector.synchronize(strand, identity, AccessKind::Write, atomicity.order),
         }
         race
     }
@@ -102,9 +101,9 @@ impl Teams {
         match event {
             Event::TeamStart { team, threads } => {
                 let start = |index| detector.start(&self.launch, Thread { team, index });
-                let (strands, (barriers, held)) =
+                let (strands, (barriers, locks)) =
                     ((0..threads).map(start).collect(), Default::default());
-                self.live.push(Team { number: team, strands, barriers, shared_bytes: 0, held });
+                self.live.push(Team { number: team, strands, barriers, shared_bytes: 0, locks });
             }
             Event::TeamEnd { team } => {
                 let team = self.live.extract_if(.., |it| it.number == team).next()?;
