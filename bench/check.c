@@ -53,6 +53,29 @@ static void stencil(void) {
   CHECK(u[N * N / 2] == 1);
 }
 
+// Launches through a table of attached pointers. It prints their seconds.
+static void attached(void) {
+  enum { ROWS = 200000, N = 16 };
+  struct row { double *cells; } *rows = malloc(ROWS * sizeof *rows);
+#pragma omp target enter data map(to : rows[ : ROWS])
+  for (int r = 0; r < ROWS; r++) {
+    rows[r].cells = calloc(N, sizeof(double));
+#pragma omp target enter data map(to : rows[r].cells[ : N])
+  }
+  double start = omp_get_wtime();
+  for (int step = 0; step < 1000; step++) {
+#pragma omp target teams distribute parallel for
+    for (int r = 0; r < ROWS; r++)
+      for (int k = 0; k < N; k++) rows[r].cells[k] += 1;
+  }
+  printf("%f\n", omp_get_wtime() - start);
+  for (int r = 0; r < ROWS; r++) {
+#pragma omp target exit data map(from : rows[r].cells[ : N])
+  }
+#pragma omp target exit data map(release : rows[ : ROWS])
+  CHECK(rows[ROWS - 1].cells[N - 1] == 1000);
+}
+
 static void scalars(void) {
   long a = 0, b = 0, c = 0;
   for (int i = 0; i < REGIONS; i++) {
@@ -93,17 +116,18 @@ static double peak_bytes(int process) {
 
 // The peaks of the program, its worker and the command, added up.
 static void memory(long mapped) {
-  int worker;
+  char worker[16] = {0};
   triad(mapped / 24, 3);
-#pragma omp target map(from : worker)
-  worker = getpid();
-  printf("%f\n", (peak_bytes(getpid()) + peak_bytes(worker) + peak_bytes(getppid())) / mapped);
+#pragma omp target map(worker)
+  fgets(worker, sizeof worker, fopen("/proc/self/stat", "r"));
+  printf("%f\n", (peak_bytes(getpid()) + peak_bytes(atoi(worker)) + peak_bytes(getppid())) / mapped);
 }
 
 int main(int count, char **words) {
   const char *name = count > 1 ? words[1] : "";
   double start = omp_get_wtime();
   if (!strcmp(name, "memory") && count > 2) return memory(atol(words[2]) << 20), 0;
+  else if (!strcmp(name, "attached")) return attached(), 0;
   else if (!strcmp(name, "triad")) triad(1 << 23, 200);
   else if (!strcmp(name, "product")) product();
   else if (!strcmp(name, "stencil")) stencil();

@@ -31,6 +31,7 @@ impl How {
     }
 
     /// The two arguments of [`atomic`](Self::atomic), if that made it.
+    #[inline]
     pub fn as_atomic(self) -> Option<(Option<AccessKind>, Order)> {
         let order = match self.0 >> 8 & 7 {
             0 => Order::Relaxed,
@@ -44,6 +45,7 @@ impl How {
     }
 
     /// Whether it changes memory.
+    #[inline]
     pub fn is_write(self) -> bool {
         self == Self::WRITE
             || matches!(self.as_atomic(), Some((Some(AccessKind::Write | AccessKind::Update), _)))

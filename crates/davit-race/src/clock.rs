@@ -30,10 +30,20 @@ impl Clock {
         self.0.get(next).is_some_and(|&(start, _)| start <= segment)
     }
 
-    /// All segments below this number are in it. Most that are asked about are.
+    /// The lowest segments that it lacks. Most that are asked about are below them.
     #[inline(always)]
-    pub(crate) fn floor(&self) -> u64 {
-        self.0.first().map_or(1, |&(start, end)| if start == 0 { end } else { 1 })
+    pub(crate) fn first_gap(&self) -> Range<u64> {
+        match self.0[..] {
+            [(0, end), (next, _), ..] => end..next,
+            [(0, end)] => end..end,
+            _ => 1..1,
+        }
+    }
+
+    /// The lowest segment from which it holds all up to this one.
+    #[inline]
+    pub(crate) fn start_of_range(&self, segment: u64) -> u64 {
+        self.0.iter().rfind(|range| range.0 <= segment).map_or(segment, |range| range.0)
     }
 
     #[inline]

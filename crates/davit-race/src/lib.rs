@@ -15,6 +15,7 @@
 mod clock;
 mod owners;
 mod shadow;
+mod window;
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -22,8 +23,9 @@ use std::ops::Range;
 pub use clock::Clock;
 use davit_access::{AccessKind, Order, Thread};
 use owners::Owners;
-pub use shadow::Mark;
 use shadow::{Cell, Shadow};
+pub use shadow::{Mark, PAGE};
+pub use window::{View, Window, WindowKey};
 
 /// A sequence of accesses that are ordered among themselves.
 #[derive(Default)]
@@ -174,6 +176,18 @@ impl Detector {
         let (address, cell) =
             self.shadow.access(bytes, Cell::new(strand.segment, mark), &strand.clock)?;
         Some(self.describe(address, cell))
+    }
+
+    /// A window from an address to the end of its page, for accesses like one that has just been noted on
+    /// that page.
+    pub fn window(&mut self, address: u64, bytes: u64, mark: Mark) -> Option<Window<'_>> {
+        self.shadow.window(address, bytes, mark)
+    }
+
+    /// A number that changes whenever some window stops being true.
+    #[inline]
+    pub fn layout(&self) -> u64 {
+        self.shadow.layout
     }
 
     #[cold]

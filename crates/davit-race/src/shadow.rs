@@ -5,10 +5,14 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use crate::clock::Clock;
+use crate::window::{Window, WindowKey};
 
-const PAGE: u64 = 4096;
+/// A window stays within one page of this size.
+pub const PAGE: u64 = 4096;
 const WIDEST_SHIFT: u32 = 3;
 const CACHED_PAGES: usize = 1 << 12;
 
@@ -30,7 +34,7 @@ impl Mark {
 
 /// A mark and a segment. Zero is no access.
 #[derive(Clone, Copy)]
-pub(crate) struct Cell(u64);
+pub(crate) struct Cell(pub u64);
 
 impl Cell {
     const WRITE: u64 = 1;
@@ -61,57 +65,77 @@ impl Cell {
 }
 
 /// The last plain write; the oldest other access that is not known to be over; and the latest beside it.
-const WRITE: usize = 0;
-const OLDEST: usize = 1;
-const LATEST: usize = 2;
+pub(crate) const WRITE: usize = 0;
+pub(crate) const OLDEST: usize = 1;
+pub(crate) const LATEST: usize = 2;
+
+/// A cell for each piece of a page. Only one thread uses it, but windows share it.
+type List = Box<[AtomicU64]>;
+
+fn list_of(cells: usize, value: impl Fn(usize) -> u64) -> List {
+    (0..cells).map(|at| AtomicU64::new(value(at))).collect()
+}
 
 struct Page {
     /// A piece has `1 << shift` bytes.
     shift: u32,
-    /// Each is empty, or has a cell for every piece.
-    lists: [Vec<u64>; 3],
+    lists: [Option<List>; 3],
+    /// Its other accesses then include writes, which even a read can race with.
+    has_atomic_writes: bool,
+    /// Whether a window may show it as it is; and whether one that does is no longer true.
+    has_window: bool,
+    has_changed: bool,
 }
 
 impl Page {
-    const NEW: Self = Self { shift: WIDEST_SHIFT, lists: [const { Vec::new() }; _] };
+    const NEW: Self = Self {
+        shift: WIDEST_SHIFT,
+        lists: [const { None }; _],
+        has_atomic_writes: false,
+        has_window: false,
+        has_changed: false,
+    };
 
     #[inline(always)]
     fn get(&self, list: usize, piece: usize) -> Cell {
-        Cell(self.lists[list].get(piece).copied().unwrap_or(0))
+        Cell(self.lists[list].as_ref().map_or(0, |list| list[piece].load(Relaxed)))
     }
 
     #[inline(always)]
     fn set(&mut self, list: usize, piece: usize, cell: Cell) {
-        match self.lists[list].get_mut(piece) {
-            Some(place) => *place = cell.0,
-            None => self.start_list(list, piece, cell),
+        if self.lists[list].is_none()
+            || list != WRITE && cell.mark().is_write && !self.has_atomic_writes
+        {
+            self.prepare(list, cell);
         }
+        self.lists[list].iter().for_each(|list| list[piece].store(cell.0, Relaxed));
     }
 
     #[cold]
-    fn start_list(&mut self, list: usize, piece: usize, cell: Cell) {
-        self.lists[list] = vec![0; PAGE as usize >> self.shift];
-        self.lists[list][piece] = cell.0;
+    fn prepare(&mut self, list: usize, cell: Cell) {
+        self.lists[list].get_or_insert_with(|| list_of(PAGE as usize >> self.shift, |_| 0));
+        self.has_atomic_writes |= list != WRITE && cell.mark().is_write;
+        self.has_changed |= std::mem::take(&mut self.has_window);
     }
 
     /// The pieces that make up exactly these offsets.
     fn pieces(&mut self, offsets: Range<u64>) -> Range<usize> {
         let shift = (offsets.start | offsets.end).trailing_zeros();
         if shift < self.shift {
-            let parts = 1 << (self.shift - shift);
-            for list in &mut self.lists {
-                let mut finer = Vec::with_capacity(list.len() * parts);
-                list.iter().for_each(|&cell| finer.extend(std::iter::repeat_n(cell, parts)));
-                *list = finer;
+            for list in self.lists.iter_mut().flatten() {
+                *list = list_of(PAGE as usize >> shift, |at| {
+                    list[at >> (self.shift - shift)].load(Relaxed)
+                });
             }
             self.shift = shift;
+            self.has_changed |= std::mem::take(&mut self.has_window);
         }
         (offsets.start >> self.shift) as usize..(offsets.end >> self.shift) as usize
     }
 
     #[inline(always)]
     fn access(&mut self, piece: usize, new: Cell, clock: &Clock) -> Option<Cell> {
-        let floor = clock.floor();
+        let floor = clock.first_gap().start;
         let is_before = |old: Cell| {
             old.segment() < floor || old.segment() == new.segment() || clock.contains(old.segment())
         };
@@ -140,12 +164,14 @@ pub(crate) struct Shadow {
     positions: HashMap<u64, usize>,
     cached: Box<[(u64, usize); CACHED_PAGES]>,
     vacant: Vec<usize>,
+    /// Changes whenever a window stops being true.
+    pub layout: u64,
 }
 
 impl Default for Shadow {
     fn default() -> Self {
         let cached = Box::new([(u64::MAX, 0); _]);
-        Self { pages: Vec::new(), positions: HashMap::new(), cached, vacant: Vec::new() }
+        Self { pages: Vec::new(), positions: HashMap::new(), cached, vacant: Vec::new(), layout: 0 }
     }
 }
 
@@ -191,7 +217,9 @@ impl Shadow {
             && bytes.start & (size - 1) == 0
         {
             let piece = ((bytes.start % PAGE) >> page.shift) as usize;
-            return Some((bytes.start, page.access(piece, new, clock)?));
+            let old = page.access(piece, new, clock);
+            self.layout += u64::from(std::mem::take(&mut page.has_changed));
+            return Some((bytes.start, old?));
         }
         self.access_pieces(bytes, new, clock)
     }
@@ -210,8 +238,30 @@ impl Shadow {
                 let address = number * PAGE + ((piece as u64) << page.shift);
                 first = first.or(page.access(piece, new, clock).map(|old| (address, old)));
             }
+            let has_changed = std::mem::take(&mut page.has_changed);
+            self.layout += u64::from(has_changed);
         }
         first
+    }
+
+    /// A window from an address on, for accesses like one that has just been noted there.
+    pub fn window(&mut self, address: u64, bytes: u64, mark: Mark) -> Option<Window<'_>> {
+        static ZEROS: [AtomicU64; PAGE as usize] = [const { AtomicU64::new(0) }; _];
+        let position = self.position(address / PAGE)?;
+        let page = &mut self.pages[position];
+        page.lists[if mark.is_write { WRITE } else { OLDEST }].as_ref()?;
+        if bytes != 1 << page.shift || page.has_atomic_writes || mark.is_atomic {
+            return None;
+        }
+        page.has_window = true;
+        let page = &*page;
+        let pieces = ((address % PAGE) >> page.shift) as usize..PAGE as usize >> page.shift;
+        let list = |at: usize| &page.lists[at].as_deref().unwrap_or(&ZEROS)[pieces.clone()];
+        let key = WindowKey {
+            mark: Cell::new(0, mark).0 as u32,
+            has_latest: page.lists[LATEST].is_some(),
+        };
+        Some(Window { lists: [list(WRITE), list(OLDEST), list(LATEST)], key })
     }
 
     pub fn forget(&mut self, bytes: Range<u64>) {
@@ -219,14 +269,15 @@ impl Shadow {
             let Some(position) = self.position(number) else { continue };
             let page = &mut self.pages[position];
             if offsets == (0..PAGE) {
-                *page = Page::NEW;
+                self.layout += u64::from(std::mem::replace(page, Page::NEW).has_window);
                 self.positions.remove(&number);
                 self.cached[slot_of(number)] = (u64::MAX, 0);
                 self.vacant.push(position);
             } else {
                 let pieces = page.pieces(offsets);
-                let lists = page.lists.iter_mut().filter(|list| !list.is_empty());
-                lists.for_each(|list| list[pieces.clone()].fill(0));
+                let cells = page.lists.iter().flatten().flat_map(|list| &list[pieces.clone()]);
+                cells.for_each(|cell| cell.store(0, Relaxed));
+                self.layout += u64::from(std::mem::take(&mut page.has_changed));
             }
         }
     }

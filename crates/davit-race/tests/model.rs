@@ -18,7 +18,8 @@ enum Step {
 }
 
 fn step() -> impl Strategy<Value = Step> {
-    let access = (4080..4110_u64, 0..4_u32, any::<bool>(), prop::bool::weighted(0.2));
+    let access =
+        (4080..4110_u64, prop_oneof![Just(2), 0..4_u32], any::<bool>(), prop::bool::weighted(0.2));
     prop_oneof![
         access.prop_map(|(start, shift, is_write, is_atomic)| {
             let start = start - start % (1_u64 << shift).div_ceil(2);
@@ -68,7 +69,10 @@ proptest! {
                             && range.start < bytes.end && bytes.start < range.end
                             && (old.is_write || is_write) && !(old.is_atomic && is_atomic)
                     }));
-                    if let Some(race) = detector.access(&strands[thread], bytes.clone(), mark) {
+                    let size = bytes.end - bytes.start;
+                    let window = detector.window(bytes.start, size, mark).filter(|_| bytes.start % size == 0);
+                    let is_quick = window.is_some_and(|it| strands[thread].view().try_access(&it.key, is_write, |list| &it.lists[list][0]));
+                    if !is_quick && let Some(race) = detector.access(&strands[thread], bytes.clone(), mark) {
                         let (other, _, range, _) = racing.iter().find(|it| it.3 == race.mark).unwrap();
                         prop_assert_eq!(race.thread.team, *other as u64);
                         prop_assert!(range.contains(&race.address) && bytes.contains(&race.address));

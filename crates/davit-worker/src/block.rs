@@ -218,10 +218,15 @@ impl Block {
         !self.was_ever_read && !self.has_data && self.baseline.is_some()
     }
 
+    #[inline]
+    pub fn has_stale_bytes(&self) -> bool {
+        self.baseline.as_ref().is_some_and(Baseline::has_stale_bytes)
+    }
+
     /// Whether no read of it can be wrong.
     #[inline]
     pub fn is_above_suspicion(&self) -> bool {
-        self.unwritten.is_empty() && !self.baseline.as_ref().is_some_and(Baseline::has_stale_bytes)
+        self.unwritten.is_empty() && !self.has_stale_bytes()
     }
 
     /// Notes that a kernel was seen to touch the bytes at these offsets.

@@ -129,6 +129,7 @@ impl Images {
                 return Err(Error::new(ErrorKind::InvalidImage, "the image is damaged"));
             }
             crate::host_only::bind(&mut data);
+            crate::instrumented::bind(&mut data);
             device.load(&data)?
         };
         self.programs.insert(image, program);

@@ -3,34 +3,36 @@
 //! The launch runs on the worker's own thread, so its hooks reach the judge through a thread-local
 //! pointer and take no lock. A thread that device code starts by itself is not watched.
 
+mod quick;
+mod report;
 mod shares;
 mod strands;
 
 use std::cell::Cell;
 use std::collections::HashMap;
+use std::ops::Range;
 use std::ptr::{NonNull, null_mut};
 
 use davit_access::AccessKind;
 use davit_check::device_side::DeviceSide;
 use davit_check::device_side::trace::Event;
-use davit_check::findings::{DeviceAccess, Fault, Sharing, Unmapped};
 use davit_check::hooks::How;
 use davit_check::protocol::{Call, PAGE, is_device_address};
-use davit_race::Mark;
+use davit_race::{Mark, View};
+use quick::Quick;
+pub(crate) use quick::bind;
 pub(crate) use shares::Shares;
 use strands::Strands;
 
 use crate::block::{Block, Fate};
-use crate::images;
 use crate::memory::{Memory, holder};
-use crate::races::{Races, Scene, actor};
-use crate::x86_64::fate;
+use crate::poison::WORD;
+use crate::races::Races;
 
 /// A thread that has made this many accesses may be spinning, and lets the others run.
 const ACCESSES_IN_A_TURN: u32 = 1 << 20;
 /// What reading the same atomic variable again counts for.
 const POLL: u32 = 1 << 13;
-const CACHED_SITES: usize = 1 << 9;
 
 /// Addresses that are all of one kind.
 #[derive(Clone, Copy)]
@@ -54,15 +56,23 @@ struct Judge<'a> {
     strands: Strands,
     lent: &'static DeviceSide,
     /// What each site reached last. No block is made or freed during a launch.
-    areas: [Area; CACHED_SITES],
+    areas: [Area; quick::SITES],
+    /// The detector's, when the lanes were opened.
+    layout: u64,
     fates: HashMap<usize, Fate>,
-    turn: u32,
     last_polled: usize,
     teams: u64,
 }
 
 thread_local! {
     static JUDGE: Cell<*mut ()> = const { Cell::new(null_mut()) };
+}
+
+/// `work` is a few steps that call nothing else here.
+#[inline(always)]
+fn with_quick<T>(work: impl FnOnce(&mut Quick) -> T) -> T {
+    // SAFETY: no such call is within another, or within a hook's own use.
+    work(unsafe { quick::state() })
 }
 
 /// Judges the launch that `kernel` makes.
@@ -77,16 +87,15 @@ pub(crate) unsafe fn judging<T>(
 ) -> T {
     shares.begin_launch(call.kernel);
     let strands = Strands::new(races.begin_launch(call));
-    let (areas, fates, turn) = ([Area::NONE; _], HashMap::new(), ACCESSES_IN_A_TURN);
     let mut judge = Judge {
         memory,
         races,
         shares,
         strands,
         lent,
-        areas,
-        fates,
-        turn,
+        areas: [Area::NONE; _],
+        layout: 0,
+        fates: HashMap::new(),
         last_polled: 0,
         teams: 0,
     };
@@ -95,6 +104,7 @@ pub(crate) unsafe fn judging<T>(
     let result = kernel();
     (lent.observe)(None, None);
     JUDGE.set(null_mut());
+    with_quick(Quick::close_lanes);
     judge.hand_over_races(call.trip_count);
     result
 }
@@ -116,50 +126,39 @@ extern "C" fn on_event(event: &Event) -> usize {
             judge.teams = if among_teams { parts } else { judge.teams };
             return parts as usize;
         }
-        Event::Start { .. } | Event::Resume { .. } => judge.turn = ACCESSES_IN_A_TURN,
+        Event::Launch { .. } | Event::Start { .. } | Event::Resume { .. } => {
+            with_quick(|quick| quick.turn = ACCESSES_IN_A_TURN);
+        }
         _ => {}
     }
-    judge.strands.follow(&mut judge.races.detector, event)
+    let token = judge.strands.follow(&mut judge.races.detector, event);
+    judge.refresh();
+    token
 }
 
-extern "C" fn on_access(address: usize, bytes: usize, site: usize, how: How) {
-    let pointer = JUDGE.get().cast::<Judge<'_>>();
-    // SAFETY: it is set while the judge lives, and no hook or event comes from within another.
-    let Some(judge) = (unsafe { pointer.as_mut() }) else { return };
-    let level = &judge.strands.running.level;
-    if address.wrapping_sub(level.lowest) < level.own_bytes {
-        return;
-    }
-    judge.turn -= 1;
-    match how {
-        How::READ if judge.turn > 0 => judge.access(address, bytes, site, How::READ, false),
-        How::WRITE if judge.turn > 0 => judge.access(address, bytes, site, How::WRITE, false),
-        // SAFETY: the reference is not used again.
-        _ => unsafe { on_other_access(address, bytes, site, how, pointer) },
-    }
-}
-
-/// # Safety
-/// The judge is live, and not borrowed.
 #[inline(never)]
-unsafe fn on_other_access(
-    address: usize,
-    bytes: usize,
-    site: usize,
-    how: How,
-    judge: *mut Judge<'_>,
-) {
-    // SAFETY: other threads use the judge only within `give_way`, across which it is not borrowed.
-    let judge = unsafe {
-        if (*judge).turn == 0 {
-            (*judge).turn = ACCESSES_IN_A_TURN;
-            // `free` may have been called by the runtime itself.
-            if how != How::FREE {
-                ((*judge).lent.give_way)();
-            }
+extern "C" fn on_access(address: usize, bytes: usize, site: usize, how: How) {
+    let judge = JUDGE.get().cast::<Judge<'_>>();
+    // SAFETY: it is set while the judge lives. Other threads use it only within `give_way`, across which
+    // it is not borrowed.
+    unsafe {
+        if judge.is_null() || with_quick(|quick| quick.frames.contains(&address)) {
+            return;
         }
-        &mut *judge
-    };
+        let is_turn_over = with_quick(|quick| {
+            quick.turn = if quick.turn > 1 { quick.turn - 1 } else { ACCESSES_IN_A_TURN };
+            quick.turn == ACCESSES_IN_A_TURN
+        });
+        // `free` may have been called by the runtime itself.
+        if is_turn_over && how != How::FREE {
+            ((*judge).lent.give_way)();
+        }
+        judge_any(&mut *judge, address, bytes, site, how);
+        (*judge).refresh();
+    }
+}
+
+fn judge_any(judge: &mut Judge<'_>, address: usize, bytes: usize, site: usize, how: How) {
     let (strand, detector) = (&mut judge.strands.running.strand, &mut judge.races.detector);
     match how.as_atomic() {
         None if how == How::FREE => detector.forget(address as u64..(address + bytes) as u64),
@@ -170,7 +169,7 @@ unsafe fn on_other_access(
             let is_polling = std::mem::replace(&mut judge.last_polled, address) == address;
             match kind {
                 AccessKind::Read if is_polling => {
-                    judge.turn = judge.turn.saturating_sub(POLL).max(1)
+                    with_quick(|quick| quick.turn = quick.turn.saturating_sub(POLL))
                 }
                 AccessKind::Read => {}
                 _ => judge.last_polled = 0,
@@ -194,33 +193,45 @@ impl Judge<'_> {
         unsafe { self.memory.as_mut() }
     }
 
+    /// Brings the quick way up to date. Call it after anything that may have changed the detector.
+    #[inline]
+    fn refresh(&mut self) {
+        let (running, layout) = (&self.strands.running, self.races.detector.layout());
+        with_quick(|quick| {
+            if std::mem::replace(&mut self.layout, layout) != layout {
+                quick.close_lanes();
+            }
+            // The accesses of a reduction have marks of their own.
+            quick.view = if running.is_reducing { View::default() } else { running.strand.view() };
+            quick.frames = running.level.own_frames();
+        });
+    }
+
     fn hand_over_races(&mut self, iterations: u64) {
         // SAFETY: `judging` was promised the memory.
         let reports = unsafe { &mut self.memory.as_mut().reports };
         self.races.end_launch(self.teams > 0 && self.teams == iterations, reports);
     }
 
-    fn here(&self, site: usize) -> DeviceAccess {
-        let actor = actor(self.strands.running.strand.thread());
-        DeviceAccess { actor, ..images::access_before(site) }
-    }
-
-    #[inline(always)]
     fn access(&mut self, address: usize, bytes: usize, site: usize, how: How, is_atomic: bool) {
-        let slot = site / 4 % CACHED_SITES;
+        let slot = quick::slot(site);
         let offset = address.wrapping_sub(self.areas[slot].start);
         if offset >= self.areas[slot].bytes || bytes > self.areas[slot].bytes - offset {
             let Some(area) = self.find_area(address, bytes, site, how) else { return };
             self.areas[slot] = area;
         }
         let (Area { start, block, stack, .. }, is_write) = (self.areas[slot], how.is_write());
-        let mut identity = address as u64;
+        let (mut identity, mut may_be_quick) =
+            (address as u64, matches!(how, How::READ | How::WRITE));
         if let Some(mut block) = block {
             // SAFETY: the block outlives the launch, and `judging` was promised the memory.
             let found = unsafe { block.as_mut() };
             let offsets = address - start..address - start + bytes;
             let is_suspect = !is_write && !found.is_above_suspicion();
             identity = found.identity(address);
+            // A lane looks for poison only in whole words, and never for stale bytes.
+            let shows_poison = bytes >= WORD && offsets.start.is_multiple_of(WORD);
+            may_be_quick &= !found.has_stale_bytes() && (!is_suspect || shows_poison);
             found.note_access(offsets.clone(), is_write);
             if is_suspect && let Some(fault) = found.judge_read(offsets) {
                 self.report_read(address, fault, site, how);
@@ -239,6 +250,32 @@ impl Judge<'_> {
             self.races.detector.access(&running.strand, identity..identity + bytes as u64, mark)
         {
             self.report_race(race, mark, address + (race.address - identity) as usize, site);
+        } else if may_be_quick && bytes.is_power_of_two() && identity & (bytes as u64 - 1) == 0 {
+            self.open_lane(address..address + bytes, identity, site, mark);
+        }
+    }
+
+    /// Lets a site's next accesses near this one take the quick way.
+    fn open_lane(&mut self, access: Range<usize>, identity: u64, site: usize, mark: Mark) {
+        let (area, bytes) = (self.areas[quick::slot(site)], access.len());
+        let into_page = (identity % davit_race::PAGE) as usize;
+        let [before, after] = match area.stack {
+            // How far down a stack has been noted is kept here.
+            Some(_) => [0, bytes],
+            None => [
+                into_page.min(access.start - area.start),
+                (davit_race::PAGE as usize - into_page).min(area.start + area.bytes - access.start),
+            ],
+        };
+        let before = before & !(bytes - 1);
+        self.refresh();
+        if let Some(window) =
+            self.races.detector.window(identity - before as u64, bytes as u64, mark)
+        {
+            let addresses = access.start - before..access.start + after;
+            // SAFETY: the addresses are in a block, or on the page that the site is about to access. `refresh`
+            // closes the lane when the layout changes, and `judging` when the launch ends.
+            with_quick(|quick| unsafe { quick.open_lane(site, addresses, bytes, &window) });
         }
     }
 
@@ -267,68 +304,5 @@ impl Judge<'_> {
             if address.saturating_sub(below.end) <= above - address { below.start } else { above };
         self.report_overrun(nearest, address, site, how);
         None
-    }
-
-    fn report_overrun(
-        &mut self,
-        nearest: usize,
-        address: usize,
-        site: usize,
-        how: How,
-    ) -> Option<()> {
-        // SAFETY: `judging` was promised the memory.
-        let Memory { blocks, reports, .. } = unsafe { self.memory.as_mut() };
-        let block = holder(blocks, nearest)?;
-        // Anything further off faults, and the program then knows better what it was meant for.
-        let pages = block.pages();
-        (pages.start..pages.end.max(address.min(block.range.end) + 1))
-            .contains(&address)
-            .then_some(())?;
-        let first = if address < nearest { address } else { address.max(block.range.end) };
-        let fault = Fault::OutOfBounds {
-            offset: first.wrapping_sub(nearest) as isize,
-            is_write: how.is_write(),
-        };
-        reports.add(block, fault, || self.here(site));
-        Some(())
-    }
-
-    #[cold]
-    fn report_read(&mut self, address: usize, fault: Fault, site: usize, how: How) -> Option<()> {
-        // SAFETY: `judging` was promised the memory.
-        let Memory { blocks, reports, .. } = unsafe { self.memory.as_mut() };
-        let block = holder(blocks, address)?;
-        let fault = block.weigh(fault, || match how {
-            How::READ => *self.fates.entry(site).or_insert_with(|| fate::of_announced_load(site)),
-            How::COPY => Fate::Copied,
-            _ => Fate::Used,
-        })?;
-        reports.add(block, fault, || self.here(site));
-        Some(())
-    }
-
-    #[cold]
-    fn report_race(&mut self, race: davit_race::Race, mark: Mark, address: usize, site: usize) {
-        let (running, mut memory) = (&self.strands.running, self.memory);
-        self.races.note(race, mark, || {
-            // SAFETY: `judging` was promised the memory.
-            let block =
-                holder(unsafe { &mut memory.as_mut().blocks }, address).map(|it| it.range.start);
-            let is_on_a_stack =
-                self.strands.stacks.iter().any(|it| (it.lowest..it.top).contains(&address));
-            let sharing = if is_on_a_stack { Sharing::Team } else { Sharing::Device };
-            // A mark has only the low bits of its site, and images are near each other.
-            let distance = (race.mark.site.wrapping_sub(mark.site) << 4) as i32 >> 4;
-            Some(Scene {
-                access: DeviceAccess {
-                    actor: actor(running.strand.thread()),
-                    ..images::access_before(site)
-                },
-                other: images::origin([site.wrapping_add_signed(distance as isize) - 1]),
-                storage: block.ok_or(Unmapped { sharing, symbol: None, bytes: 0 }),
-                offset: block.map_or(0, |start| address - start),
-                is_locked: running.locks > 0,
-            })
-        });
     }
 }

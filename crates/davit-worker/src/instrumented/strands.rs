@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use davit_access::{AccessKind, Order, Thread};
 use davit_check::device_side::trace::{Event, FreeStack, Key};
@@ -22,8 +23,8 @@ const LOCK: usize = 101;
 #[derive(Clone, Copy, Default)]
 pub(super) struct Level {
     /// Its stack, and how many bytes from the lowest on are its own frames.
-    pub lowest: usize,
-    pub own_bytes: usize,
+    lowest: usize,
+    own_bytes: usize,
     top: usize,
     region: usize,
     /// A thread can arrive at the next barrier before another has left the last, so two clocks take turns.
@@ -31,6 +32,11 @@ pub(super) struct Level {
 }
 
 impl Level {
+    #[inline(always)]
+    pub fn own_frames(&self) -> Range<usize> {
+        self.lowest..self.lowest + self.own_bytes
+    }
+
     fn new(region: usize, FreeStack { lowest, top }: FreeStack) -> Self {
         Self { lowest, own_bytes: top.saturating_sub(lowest), top, region, phase: 0 }
     }
@@ -67,7 +73,7 @@ struct Task {
     releases: Vec<Key>,
 }
 
-/// A stack, and the lowest address on it that the detector has noted.
+/// A stack, and the lowest address on it that the detector has noted in this launch.
 pub(super) struct Stack {
     pub lowest: usize,
     pub top: usize,
@@ -139,7 +145,6 @@ impl Strands {
         let stack = self.stack(lowest);
         if stack.noted < top {
             detector.forget((stack.noted & !7) as u64..(top & !7) as u64);
-            stack.noted = top;
         }
     }
 
