@@ -181,6 +181,10 @@ def settings() -> Iterator[bytes]:
     yield from [b"cores(4)", b"{0:2,!1}:3:4,!{4},7", b"spread,close", b"%0.4n of %{num_threads} %%"]
 
 
+def suppressions() -> Iterator[bytes]:
+    yield b"# why\ndata-race grid.* src/my app/*.c\r\n* sum\n"
+
+
 # Each target's seeds, which are made in the working directory, and its longest input.
 TARGETS: dict[str, tuple[Callable[[], Iterator[bytes]], int]] = {
     "containers": (containers, 8 << 10),
@@ -191,4 +195,5 @@ TARGETS: dict[str, tuple[Callable[[], Iterator[bytes]], int]] = {
     "protocol": (protocol, 40 << 10),
     "recordings": (recordings, 20 << 10),
     "settings": (settings, 256),
+    "suppressions": (suppressions, 256),
 }

@@ -8,6 +8,7 @@ mod extensions;
 mod gpu;
 mod guest;
 mod install;
+mod instrumented;
 mod liboffload;
 mod libraries;
 mod limits;

@@ -13,6 +13,9 @@ mod gpu {
     pub mod hardware;
     mod rig;
 }
+mod instrumented {
+    pub mod each_program;
+}
 mod liboffload {
     pub mod each_program;
     mod rig;
@@ -39,6 +42,7 @@ fn main() -> ExitCode {
     let arguments = Arguments::from_args();
     let mut trials = openmp::each_program::trials();
     trials.extend(mistakes::each_program::trials());
+    trials.extend(instrumented::each_program::trials());
     trials.extend(liboffload::each_program::trials());
     trials.extend(gpu::each_program::trials());
     trials.extend(emulator::each_program::trials());

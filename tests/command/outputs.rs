@@ -7,8 +7,13 @@ use davit_testkit::{Finished, run};
 
 use crate::common::tools::Folder;
 
-const OPTIONS: [&str; 5] =
-    ["check --json", "check --sarif", "profile --json", "profile --trace", "profile --html"];
+const OPTIONS: [&str; 5] = [
+    "check --allow-unchecked --json",
+    "check --allow-unchecked --sarif",
+    "profile --json",
+    "profile --trace",
+    "profile --html",
+];
 
 impl Folder {
     /// Runs a script in which `$0` is davit.
@@ -79,9 +84,9 @@ fn an_older_report_stays_until_the_new_one_is_whole() {
 #[test]
 fn streams_are_written_through() {
     let folder = Folder::new();
-    let script = r#""$0" check --json /dev/stdout --sarif /dev/null echo first >log
-                    exec 3>third; "$0" check --json /dev/fd/3 true; test third -ef /dev/fd/3
-                    "$0" check --json >(cat >piped) true; wait $!"#;
+    let script = r#""$0" check --allow-unchecked --json /dev/stdout --sarif /dev/null echo first >log
+                    exec 3>third; "$0" check --allow-unchecked --json /dev/fd/3 true; test third -ef /dev/fd/3
+                    "$0" check --allow-unchecked --json >(cat >piped) true; wait $!"#;
     folder.shell(script).ok();
     assert!(fs::read_to_string(folder.path("log")).unwrap().starts_with("first\n{"));
     assert!(folder.json("third").is_object() && folder.json("piped").is_object());

@@ -31,8 +31,10 @@ pub fn trials() -> Vec<Trial> {
     for source in chosen(mistakes) {
         let name = format!("instrumented::mistakes::{}", source.file_name().unwrap().display());
         let fixed = source.clone();
-        trials.push(trial(format!("{name}::found"), move || is_found(&built(&source, &[]), &source)));
-        trials.push(trial(format!("{name}::fixed"), move || is_clean(&built(&fixed, &["-DFIXED"]))));
+        trials
+            .push(trial(format!("{name}::found"), move || is_found(&built(&source, &[]), &source)));
+        trials
+            .push(trial(format!("{name}::fixed"), move || is_clean(&built(&fixed, &["-DFIXED"]))));
     }
     for source in chosen(sources("tests/instrumented/valid")) {
         for (level, flags) in [("O0", &["-O0"][..]), ("O3", &["-O3", "-march=native"])] {

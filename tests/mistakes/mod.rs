@@ -1,5 +1,6 @@
 //! The promises of the `davit check` command. `each_program.rs` has each mistake and its correction.
 
+mod gating;
 pub mod rig;
 
 use std::fs;
@@ -35,7 +36,9 @@ fn a_variable_that_two_libraries_define_is_clean() {
 fn every_kind_has_a_pair_and_is_documented() {
     let refusal = run(davit().args(["check", "--allow", "typo", "true"])).exited_with(2).stderr;
     let kinds = refusal.split_once("the kinds are ").unwrap().1.lines().next().unwrap();
-    let pairs = ["tests/mistakes", "tests/emulator/mistakes"].into_iter().flat_map(sources);
+    let pairs = ["tests/mistakes", "tests/emulator/mistakes", "tests/instrumented/mistakes"]
+        .into_iter()
+        .flat_map(sources);
     let pairs: String = pairs.map(|s| fs::read_to_string(s).unwrap()).collect();
     let manual = fs::read_to_string(repository("docs/check.md")).unwrap();
     for kind in kinds.split(", ") {
@@ -97,26 +100,56 @@ fn without_debug_information_it_says_what_that_would_add() {
 }
 
 #[test]
-fn a_program_that_never_offloads_is_not_called_clean() {
-    let finished = run(davit().args(["check", "sh", "-c", "exit 3"])).exited_with(3);
-    assert!(!finished.complained(&["never offloaded"]).stderr.contains("no findings"));
-    let built = mistake("section_too_short.c", &["-DFIXED"]);
-    run(davit().arg("check").arg(&built.program).env("OMP_TARGET_OFFLOAD", "disabled"))
-        .ok()
-        .complained(&["never offloaded"]);
-}
-
-#[test]
 fn the_program_behaves_as_it_would_alone() {
     let built = mistake("command/behaviours.c", &[]);
     assert_eq!(built.check(&[], &["print"]).0.ok().stdout, "0 1 2 3 4 5 ");
     built.check(&[], &["wait"]).0.ok();
     built.check(&[], &["exit"]).0.exited_with(9);
-    built.check(&[], &["fork"]).0.complained(&["a forked child cannot use"]);
+    let (finished, _) = built.check(&[], &["fork"]);
+    assert!(
+        !finished
+            .complained(&["writes `pair[1]`", "1 error in 3 regions"])
+            .stderr
+            .contains("line ")
+    );
 
     let (finished, findings) = built.check(&[], &["repeat-and-crash"]);
     assert_eq!(findings.iter().map(|f| &f["count"]).collect::<Vec<_>>(), [500]);
     assert_eq!(finished.complained(&["seen 500 times", "signal 11"]).status.signal(), Some(11));
+}
+
+#[test]
+fn a_limit_on_file_size_does_not_kill_the_program() {
+    let built = mistake("section_too_short.c", &[]);
+    let mut command = davit();
+    // It has room for the image, which any run needs.
+    command.args(["check", "bash", "-c", "ulimit -f 24; exec \"$0\""]).arg(&built.program);
+    run(&mut command).exited_with(23).complained(&["writes `data[60]`"]);
+}
+
+#[test]
+fn fortran_gets_its_own_subscripts_and_the_line_where_a_data_region_ends() {
+    let (finished, findings) = mistake("command/subscripts.f90", &[]).check(&[], &[]);
+    finished.complained(&[
+        "reads `fixed(4,2)`",
+        "reads `grid(2,3)`",
+        "writes `field(101)`, but the mapping has only `field(1)` to `field(100)`",
+        "map(tofrom: field(1:101))",
+    ]);
+    let discarded = findings.iter().find(|it| it["kind"] == "results-discarded").unwrap();
+    assert_eq!(discarded["line"], 16, "{discarded}");
+}
+
+#[test]
+fn advice_names_nothing_that_a_clause_cannot() {
+    let virtual_call = mistake("command/virtual_call.cpp", &["-O0"]).check(&[], &[]).0;
+    let vector = mistake("unmapped_vector.cpp", &[]).check(&[], &[]).0;
+    for (finished, advice) in
+        [(virtual_call, "construct the object in a region"), (vector, ".data()")]
+    {
+        let report = finished.complained(&[advice]).stderr;
+        assert!(!report.contains("_vptr") && !report.contains("_M_"), "{report}");
+    }
 }
 
 #[test]

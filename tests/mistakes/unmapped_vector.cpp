@@ -1,4 +1,4 @@
-// error unmapped-pointer values._M_impl._M_start
+// error unmapped-pointer values
 #include "mistake.h"
 
 #include <vector>

@@ -142,6 +142,8 @@ pub struct Race {
     pub other: DeviceAccess,
     /// Whether the earlier and the later one write.
     pub writes: [bool; 2],
+    /// Whether both only ever stored the value that the other did.
+    pub is_same_value: bool,
     /// Whether the later one holds a lock, or is in a `critical` construct.
     pub is_locked: bool,
     /// Whether the earlier one is in a deferred region that nothing orders with this one.

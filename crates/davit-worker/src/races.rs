@@ -20,12 +20,17 @@ pub(crate) struct Races {
     pub detector: Detector,
     /// The pairs of sites that have been judged in this launch.
     judged: HashSet<(u32, u32)>,
-    /// Each with the address that it is about.
-    found: Vec<(u64, FaultReport)>,
+    found: Vec<Found>,
     /// Whether later launches may race with those so far.
     is_open: bool,
     /// What was freed meanwhile.
     freed: Vec<Range<u64>>,
+}
+
+struct Found {
+    address: u64,
+    sites: (u32, u32),
+    report: FaultReport,
 }
 
 /// The later access of a race, and what only its source knows.
@@ -37,6 +42,8 @@ pub(crate) struct Scene {
     pub storage: Result<usize, Unmapped>,
     pub offset: usize,
     pub is_locked: bool,
+    /// Whether the source calls `note_change` for each racing write that changes the value.
+    pub shows_changes: bool,
 }
 
 pub(crate) fn actor(Thread { team, index }: Thread) -> Option<Actor> {
@@ -72,7 +79,9 @@ impl Races {
         scene: impl FnOnce() -> Option<Scene>,
     ) {
         let (writes, other) = ([race.mark.is_write, mark.is_write], actor(race.thread));
-        if let Some((_, known)) = self.found.iter_mut().find(|it| it.0 == race.address) {
+        if let Some(Found { report: known, .. }) =
+            self.found.iter_mut().find(|it| it.address == race.address)
+        {
             // The read was half of an update. The write is the likelier to have kept its line.
             if let Fault::Race(race) = &mut known.fault
                 && (race.pattern, writes) == (Pattern::Exchange, [true; 2])
@@ -86,7 +95,8 @@ impl Races {
         }
         if self.found.len() < MAX_FOUND
             && self.judged.insert((race.mark.site, mark.site))
-            && let Some(Scene { access, other: origin, storage, offset, is_locked }) = scene()
+            && let Some(Scene { access, other: origin, storage, offset, is_locked, shows_changes }) =
+                scene()
         {
             let fault = Fault::Race(Box::new(Race {
                 offset,
@@ -94,17 +104,33 @@ impl Races {
                 pattern: if writes == [true; 2] { Pattern::Overwrite } else { Pattern::Exchange },
                 other: DeviceAccess { origin, actor: other },
                 writes,
+                is_same_value: shows_changes && writes == [true; 2],
                 is_locked,
                 is_in_another_region: race.is_of_another_launch,
                 teams_are_iterations: false,
             }));
-            self.found.push((race.address, FaultReport { block: storage.ok(), fault, access }));
+            let (sites, report) =
+                ((race.mark.site, mark.site), FaultReport { block: storage.ok(), fault, access });
+            self.found.push(Found { address: race.address, sites, report });
+        }
+    }
+
+    /// The later of two racing writes has changed the value.
+    pub fn note_change(&mut self, race: davit_race::Race, site: u32) {
+        let alike = self
+            .found
+            .iter_mut()
+            .filter(|it| it.address == race.address || it.sites == (race.mark.site, site));
+        for found in alike {
+            if let Fault::Race(race) = &mut found.report.fault {
+                race.is_same_value = false;
+            }
         }
     }
 
     pub fn end_launch(&mut self, teams_are_iterations: bool, reports: &mut PendingReports) {
         self.judged.clear();
-        for (_, mut report) in self.found.drain(..) {
+        for Found { mut report, .. } in self.found.drain(..) {
             if let Fault::Race(race) = &mut report.fault {
                 race.teams_are_iterations = teams_are_iterations && !race.is_in_another_region;
             }

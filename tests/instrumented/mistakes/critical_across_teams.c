@@ -4,9 +4,9 @@
 int main(void) {
   int count = 0;
 #pragma omp target teams distribute parallel for map(count) num_teams(PICK(2, 1))
-  for (int i = 0; i < 100; i++) {
+  for (int i = 0; i < 400; i++) {
 #pragma omp critical
     count++; // AT
   }
-  CHECK(count == 100);
+  CHECK(count == 400);
 }

@@ -24,10 +24,15 @@ int main(int count, char **words) {
     exit(9);
   }
   if (!strcmp(task, "fork")) {
-    if (fork()) wait(NULL);
-#pragma omp target map(value)
-    value = 2;
-    CHECK(value == 2);
+    // Each process goes on with a copy of the device's data, and the child's mistake is found.
+    int status = 0, pair[2] = {1, 0};
+#pragma omp target enter data map(to : pair[0 : 1])
+    int child = fork();
+    if (child) wait(&status);
+#pragma omp target map(pair[0 : 1]) map(from : value)
+    value = ++pair[0], pair[!child] = 5;
+    CHECK(value == 2 && status == 0);
+#pragma omp target exit data map(from : pair[0 : 1])
   }
   if (!strcmp(task, "repeat-and-crash")) {
     for (int turn = 0; turn < 500; turn++) {

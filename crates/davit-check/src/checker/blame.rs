@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 use davit_omp::events::Copy;
-use davit_omp::{Label, Role};
+use davit_omp::{Item, Label, Role};
 
 use super::journal::{PendingFinding, count};
 use super::ledger::{self, At, Class, Identity, Ledger};
@@ -25,11 +25,25 @@ fn identify(ledger: &mut Ledger, device: usize, block: usize) -> Option<Identity
     })
 }
 
+/// Whether a byte of a block is none of the program's, such as the counters and buffers of a reduction.
+/// LLVM's device runtime orders its accesses to those by means that do not show in PTX.
+fn is_the_runtimes(device: usize, block: usize, offset: usize) -> bool {
+    let holds_it =
+        |(item, value): &(Item, usize)| (*value..value + item.bytes).contains(&(block + offset));
+    ledger::with(|ledger| ledger.at((device, block)).is_none())
+        && !context::with(|now| now.parameters.iter().any(holds_it))
+}
+
 pub(super) fn publish_reports(device: usize, session: &mut Session) {
     for FaultReport { block, fault, access } in std::mem::take(&mut session.reports) {
         let fault = match (fault, host_accesses::is_instrumented()) {
             (Fault::Ended { offset, was_used, .. }, true) => {
                 host_accesses::note_lost(session, (device, block.unwrap_or(0)), offset, was_used);
+                continue;
+            }
+            (Fault::Race(race), _)
+                if block.is_some_and(|at| is_the_runtimes(device, at, race.offset)) =>
+            {
                 continue;
             }
             (Fault::BrokenLock, _) => {

@@ -7,9 +7,10 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::deferred::{self, Way};
 use super::devices::tell;
+use super::journal::count;
 use super::ledger::{self, At, Key};
 use super::{blame, context, host_accesses};
-use crate::findings::Action;
+use crate::findings::{Action, Counter};
 use crate::strict::{self, Session};
 
 /// The device side of a copy, and the host's bytes on the other side.
@@ -36,6 +37,9 @@ pub(super) fn before(copy: &Copy) {
         Purpose::Routine => At::here(),
         _ => context::with(|now| now.at.clone()),
     };
+    if copy.purpose == Purpose::Routine {
+        count(Counter::DataOperations);
+    }
     if copy.purpose == Purpose::Routine && strict::is_strict() {
         blame::vet_operands(copy);
     }

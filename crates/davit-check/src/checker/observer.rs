@@ -1,6 +1,8 @@
 //! Follows the event stream: keeps the ledger, tells the worker which blocks are mappings, and
 //! reports the mistakes that show in the events alone.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use davit_omp::events::{Cause, Event, Execution, KernelRun, Observer, Phase, Place};
 use davit_omp::{
     Change, ChangeKind, ConstructKind, Item, Label, Lifetime, MapType, Mapping, Role, Site,
@@ -10,9 +12,10 @@ use super::deferred::{self, Way};
 use super::devices::tell;
 use super::journal::{PendingFinding, count};
 use super::ledger::{self, At, Class, Storage};
+use super::target_tasks::HAS_SHARED_MEMORY;
 use super::{allocations, context, copies, descriptors, host, scopes};
 use crate::findings::{Action, Counter, Fault};
-use crate::protocol::Request;
+use crate::protocol::{Request, SHARED};
 use crate::strict;
 
 const MOVES: MapType = MapType(MapType::TO.0 | MapType::FROM.0);
@@ -53,6 +56,7 @@ impl Observer for Checker {
             Event::Kernel(Phase::End, ..) => context::with(|now| now.parameters.clear()),
             Event::Allocated(_, Place { device: Some(device), address }, bytes) => {
                 count(Counter::DataOperations);
+                HAS_SHARED_MEMORY.fetch_or(SHARED.contains(&address), Relaxed);
                 let mut storage = Storage::new(Class::Explicit, device, address, bytes);
                 storage.identity.note(Action::Allocated, At::here());
                 ledger::with(|ledger| ledger.insert(storage));

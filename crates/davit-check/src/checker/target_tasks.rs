@@ -13,7 +13,6 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use davit_process::loader::{Redirect, Redirects, find_exports};
 
 use super::deferred::{self, Dependence, WAITS};
-use crate::strict::shared;
 
 /// Any of libomp's entry points here. Each takes at most this many integers, and ignores further ones.
 type Entry = unsafe extern "C" fn(usize, usize, usize, usize, usize, usize, usize, usize) -> usize;
@@ -65,6 +64,8 @@ entries! {
 }
 
 static ORIGINALS: [AtomicUsize; SYMBOLS.len()] = [const { AtomicUsize::new(0) }; _];
+/// Whether the program has allocated memory that the host and kernels both reach.
+pub(super) static HAS_SHARED_MEMORY: AtomicBool = AtomicBool::new(false);
 static HAS_HOST_DEPENDENCES: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
@@ -139,7 +140,7 @@ unsafe fn wait(function: Libomp, arguments: Arguments) -> usize {
 
 /// libomp would have its helper threads run a target task, so this makes a plain one.
 unsafe fn allocate(function: Libomp, arguments: Arguments) -> usize {
-    let is_run_here = !davit_omp::is_unified() && !shared::is_in_use();
+    let is_run_here = !davit_omp::is_unified() && !HAS_SHARED_MEMORY.load(Relaxed);
     // SAFETY: the two take the same arguments, but for a last one.
     let task = unsafe { (if is_run_here { Libomp::Allocate } else { function }).call(arguments) };
     TARGET_TASK.set(if is_run_here { task } else { 0 });

@@ -24,10 +24,6 @@ struct Shared {
 static MEMORY: Mutex<Shared> =
     Mutex::leaf(Shared { next: SHARED.start, segments: Vec::new(), end: SHARED.start });
 
-pub(crate) fn is_in_use() -> bool {
-    MEMORY.lock().next > SHARED.start
-}
-
 pub(super) fn hold() -> impl Sized {
     MEMORY.lock()
 }

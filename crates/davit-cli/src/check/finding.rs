@@ -192,7 +192,24 @@ impl Report {
         self.count(Severity::Error) + self.denied > 0 || self.has_overflowed
     }
 
+    /// The findings, with those together that are one mistake of one directive, made for several variables.
+    pub fn groups(&self) -> Vec<Vec<&Finding>> {
+        let mut groups: Vec<Vec<&Finding>> = Vec::new();
+        for new in &self.findings {
+            let is_alike = |old: &Finding| {
+                (old.kind, old.severity, &old.construct, &old.access)
+                    == (new.kind, new.severity, &new.construct, &new.access)
+            };
+            match groups.iter_mut().find(|group| new.construct.is_some() && is_alike(group[0])) {
+                Some(group) => group.push(new),
+                None => groups.push(vec![new]),
+            }
+        }
+        groups
+    }
+
+    /// How many groups have a severity.
     pub fn count(&self, severity: Severity) -> usize {
-        self.findings.iter().filter(|finding| finding.severity == severity).count()
+        self.groups().iter().filter(|group| group[0].severity == severity).count()
     }
 }

@@ -15,24 +15,12 @@ pub fn render(report: &Report, status: ExitStatus) -> String {
     let is_colourless = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
     let is_styled = std::io::stderr().is_terminal() && !is_colourless;
     let renderer = if is_styled { Renderer::styled() } else { Renderer::plain() };
-    let mut groups: Vec<Vec<&Finding>> = Vec::new();
-    for finding in &report.findings {
-        match groups.iter_mut().find(|group| are_alike(group[0], finding)) {
-            Some(group) => group.push(finding),
-            None => groups.push(vec![finding]),
-        }
-    }
+    let groups = report.groups();
     let findings = groups.iter().map(|it| renderer.render(&[group(it[0], &it[1..], report.rank)]));
     let rank = report.rank.map(|rank| format!("rank {rank}: ")).unwrap_or_default();
     let summary =
         summary(report, status).into_iter().map(|it| format!("davit check: {rank}{it}\n"));
     findings.map(|finding| finding + "\n\n").chain(summary).collect()
-}
-
-/// Whether they are one mistake of one directive, made for several of its variables.
-fn are_alike(one: &Finding, other: &Finding) -> bool {
-    let key = |it: &Finding| (it.kind, it.severity, it.construct.clone(), it.access.clone());
-    one.construct.is_some() && key(one) == key(other)
 }
 
 fn place(spot: &Spot) -> String {

@@ -98,8 +98,10 @@ fn instrumented(
         let words = options.iter().map(OsStr::new).chain([bitcode, "-o".as_ref(), output]);
         Ok([path.into()].into_iter().chain(words.map(Into::into)).collect())
     };
+    // Unoptimized, flang loads the original of each reduction variable and drops it.
     let passes =
-        [&[ATTRIBUTE, "-passes=forceattrs,tsan-module,function(tsan)"], &PASS_OPTIONS[..]].concat();
+        [&[ATTRIBUTE, "-passes=forceattrs,tsan-module,function(dce,tsan)"], &PASS_OPTIONS[..]]
+            .concat();
     let code = ["-relocation-model=pic", "-filetype=obj", if is_optimized { "-O2" } else { "-O0" }];
     Ok(vec![step, tool("opt", &passes, bitcode)?, tool("llc", &code, &object)?])
 }

@@ -4,7 +4,7 @@ use super::processor::{Processor, Result};
 use super::warp::Group;
 use crate::code::{Call, Control, Function, Kind, Slot};
 use crate::fault::FaultKind;
-use crate::link::{Body, Symbol};
+use crate::link::{Body, Library, Symbol};
 use crate::registers::{Mask, blend, lanes};
 
 /// What a call takes from the stack besides its frame, so that any recursion has an end. It also
@@ -23,6 +23,14 @@ impl<'l> Processor<'_, 'l> {
         if let Body::Library(routine) = symbol.body {
             if call.arguments.len() != routine.parameters() {
                 return Err(bad_call(self));
+            }
+            // The heap is slow on a GPU, and LLVM's dynamic schedules count on other warps getting ahead.
+            let is_slow = matches!(routine, Library::Malloc | Library::Free);
+            self.warp.awaits_heap = is_slow && !self.warp.awaits_heap;
+            if self.warp.awaits_heap {
+                self.time_left = 0;
+                self.warp.add(group);
+                return Ok(());
             }
             lanes(group.lanes).try_for_each(|it| self.call_library(&group, it, routine, call))?;
             self.warp.add(Group { pc: group.pc + 1, ..group });

@@ -46,8 +46,6 @@ impl Processor<'_, '_> {
                 return Err(self.fault(group, lane, kind));
             }
             Library::Malloc => {
-                // It is slow on a GPU, and LLVM's dynamic schedules count on other warps getting ahead.
-                self.time_left = 0;
                 // The lock keeps this from being reported before the `free` that made room for it.
                 let _order = grid.atomic_order.lock();
                 let address = grid.device.add(first, 16, Origin::Heap, false).unwrap_or(0);

@@ -63,6 +63,8 @@ pub struct Warp<'l> {
     pub tops: [u32; LANES],
     /// The lanes that seemed to be waiting in a loop, and now let the others run.
     pub yielded: Mask,
+    /// Whether it has given up a turn before a call of `malloc` or `free`, which it has yet to make.
+    pub awaits_heap: bool,
     /// How much longer the running lanes may loop before they yield.
     pub patience: i32,
     /// By a hash of their place in the code, where the last accesses of whole rows began.

@@ -84,6 +84,7 @@ impl<'a> Inspector<'a> {
                 .ok_or_else(|| unmapped(access.space, object.as_ref())),
             offset: start.map_or(0, |start| access.address - start) as usize,
             is_locked: false,
+            shows_changes: false,
         })
     }
 }
@@ -132,10 +133,6 @@ impl Sink for Inspector<'_> {
                         let (fault, access) = (Fault::BrokenLock, DeviceAccess::default());
                         reports.push(FaultReport { block: None, fault, access });
                     }
-                    continue;
-                }
-                // The last team of a reduction resets the runtime's counter, once it has seen all the others count.
-                if race.mark.is_atomic && last.as_ref().is_some_and(|block| block.host.is_none()) {
                     continue;
                 }
                 let is_locked = team.is_locked(access.thread.index);

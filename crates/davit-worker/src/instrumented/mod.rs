@@ -60,6 +60,7 @@ struct Judge<'a> {
     /// The detector's, when the lanes were opened.
     layout: u64,
     fates: HashMap<usize, Fate>,
+    racing_write: Option<report::RacingWrite>,
     last_polled: usize,
     teams: u64,
 }
@@ -96,6 +97,7 @@ pub(crate) unsafe fn judging<T>(
         areas: [Area::NONE; _],
         layout: 0,
         fates: HashMap::new(),
+        racing_write: None,
         last_polled: 0,
         teams: 0,
     };
@@ -120,6 +122,7 @@ pub(crate) fn hand_over_races(memory: &mut Memory) {
 extern "C" fn on_event(event: &Event) -> usize {
     // SAFETY: it is set while the judge lives, and no hook or event comes from within another.
     let Some(judge) = (unsafe { JUDGE.get().cast::<Judge<'_>>().as_mut() }) else { return 0 };
+    judge.finish_racing_write();
     match *event {
         Event::Split { iterations, most, among_teams } => {
             let parts = judge.shares.split(iterations, most, among_teams);
@@ -145,6 +148,7 @@ extern "C" fn on_access(address: usize, bytes: usize, site: usize, how: How) {
         if judge.is_null() || with_quick(|quick| quick.frames.contains(&address)) {
             return;
         }
+        (*judge).finish_racing_write();
         let is_turn_over = with_quick(|quick| {
             quick.turn = if quick.turn > 1 { quick.turn - 1 } else { ACCESSES_IN_A_TURN };
             quick.turn == ACCESSES_IN_A_TURN
@@ -249,7 +253,13 @@ impl Judge<'_> {
         if let Some(race) =
             self.races.detector.access(&running.strand, identity..identity + bytes as u64, mark)
         {
-            self.report_race(race, mark, address + (race.address - identity) as usize, site);
+            self.report_race(
+                race,
+                mark,
+                address..address + bytes,
+                address + (race.address - identity) as usize,
+                site,
+            );
         } else if may_be_quick && bytes.is_power_of_two() && identity & (bytes as u64 - 1) == 0 {
             self.open_lane(address..address + bytes, identity, site, mark);
         }

@@ -1,5 +1,7 @@
 //! What the judge of an instrumented launch tells of a bad access.
 
+use std::ops::Range;
+
 use davit_check::findings::{DeviceAccess, Fault, Sharing, Unmapped};
 use davit_check::hooks::How;
 use davit_race::Mark;
@@ -11,7 +13,32 @@ use crate::memory::{Memory, holder};
 use crate::races::{Scene, actor};
 use crate::x86_64::fate;
 
+/// A write that has been announced, and that races with another. Many programs let several threads store
+/// one value, so it matters what this one turns out to store.
+pub(super) struct RacingWrite {
+    race: davit_race::Race,
+    site: u32,
+    access: Range<usize>,
+    before: u128,
+}
+
+fn value_at(access: &Range<usize>) -> u128 {
+    let mut bytes = [0; _];
+    // SAFETY: the kernel is about to write these bytes or has just done so, and they fit.
+    unsafe { bytes.as_mut_ptr().copy_from(access.start as *const u8, access.len()) };
+    u128::from_le_bytes(bytes)
+}
+
 impl Judge<'_> {
+    /// Call it before anything else, at each event and slow access.
+    #[inline]
+    pub(super) fn finish_racing_write(&mut self) {
+        if let Some(write) = self.racing_write.take().filter(|it| value_at(&it.access) != it.before)
+        {
+            self.races.note_change(write.race, write.site);
+        }
+    }
+
     fn here(&self, site: usize) -> DeviceAccess {
         let actor = actor(self.strands.running.strand.thread());
         DeviceAccess { actor, ..images::access_before(site) }
@@ -66,9 +93,18 @@ impl Judge<'_> {
         &mut self,
         race: davit_race::Race,
         mark: Mark,
+        access: Range<usize>,
         address: usize,
         site: usize,
     ) {
+        let shows_changes =
+            mark.is_write && race.mark.is_write && access.len() <= size_of::<u128>();
+        self.racing_write = shows_changes.then(|| RacingWrite {
+            race,
+            site: mark.site,
+            before: value_at(&access),
+            access,
+        });
         let (running, mut memory) = (&self.strands.running, self.memory);
         self.races.note(race, mark, || {
             // SAFETY: `judging` was promised the memory.
@@ -88,6 +124,7 @@ impl Judge<'_> {
                 storage: block.ok_or(Unmapped { sharing, symbol: None, bytes: 0 }),
                 offset: block.map_or(0, |start| address - start),
                 is_locked: running.locks > 0,
+                shows_changes,
             })
         });
     }

@@ -65,6 +65,14 @@ impl Scene<'_> {
                 "no barrier orders teams: read from a copy of `{name}` that the region does not write, or use two regions"
             ),
         };
+        if race.is_same_value && race.pattern == Pattern::Overwrite {
+            return warning(
+                Kind::DataRace,
+                message + "; in this run they stored the same value",
+                own.1,
+                help,
+            );
+        }
         error(Kind::DataRace, message, own.1, help)
     }
 
