@@ -52,7 +52,7 @@ pub enum Event {
     Lock { address: usize, is_taken: bool },
     /// The same for a lock of the system's, which orders the threads of all teams.
     SystemLock { address: usize, is_taken: bool },
-    /// It begins or ends to combine its part of a reduction.
+    /// It begins or ends to combine its part of a reduction of the whole league.
     Reduce { begins: bool },
     /// A `flush`.
     Flush,
@@ -132,6 +132,8 @@ pub(crate) enum Subject {
     Ordered,
     /// What belongs to one thread, and so to whichever task it runs.
     ThreadsOwn,
+    /// The variables that a team reduces into.
+    Reduction,
 }
 
 impl Subject {

@@ -1,5 +1,6 @@
 // Deferred regions that are ordered or apart, scratch arrays, and host data that is used anew.
 #define FIXED
+#define _GNU_SOURCE
 #include "../../mistakes/mistake.h"
 
 enum { N = 3000 };
@@ -31,6 +32,28 @@ static void deferred(void) {
 #pragma omp taskwait
 }
 
+static void pipeline(void) {
+  omp_interop_t object = omp_interop_none;
+#pragma omp target enter data map(to : b)
+  for (int start = 0; start < N; start += N / 2) {
+#pragma omp target nowait depend(out : b[start])
+    for (int i = start; i < start + N / 2; i++) b[i] = 7;
+#pragma omp target update from(b[start : N / 2]) nowait depend(in : b[start])
+  }
+#pragma omp interop init(targetsync : object) depend(inout : b[0], b[N / 2])
+  CHECK(b[0] == 7 && b[N - 1] == 7);
+#pragma omp interop destroy(object)
+#pragma omp target exit data map(release : b)
+}
+
+// The C library grows it, with no call that the checker sees.
+static void grown(void) {
+  char *line = reallocarray(malloc(30000), 2, 30000);
+#pragma omp target map(from : line[0 : 60000])
+  memset(line, 1, 60000);
+  free(line);
+}
+
 static void scratch(void) {
   struct { int key, spare[3]; unsigned low : 3, high : 5; } *from = malloc(N * sizeof *from), *to = malloc(N * sizeof *to);
   int *work = calloc(N, sizeof *work), sum = 0;
@@ -48,4 +71,4 @@ static void scratch(void) {
   free(from), free(to), free(work);
 }
 
-int main(void) { deferred(), scratch(); }
+int main(void) { pipeline(), deferred(), grown(), scratch(); }

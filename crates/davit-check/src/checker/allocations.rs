@@ -53,9 +53,14 @@ pub(super) fn vet(device: usize, items: &[Item]) {
         |item: &&Item| item.role == Role::Map && item.map_type.has(MapType::TO | MapType::FROM);
     for item in items.iter().filter(moves) {
         let end = [item.base, item.begin].into_iter().find_map(|start| {
-            Some(start + size_of_block(start)?).filter(|&end| (start..end).contains(&item.begin))
+            let end = Some(start + size_of_block(start)?)
+                .filter(|&end| (start..end).contains(&item.begin))?;
+            // The C library may have grown it by itself, as `getline` does.
+            // SAFETY: the table has only blocks that the program has not freed.
+            let usable = || unsafe { libc::malloc_usable_size(start as _) };
+            (item.end() > end && item.end() > start + usable()).then_some(end)
         });
-        if let Some(end) = end.filter(|&end| item.end() > end) {
+        if let Some(end) = end {
             let (by, bytes, available) = (item.name.text(), item.bytes, end - item.begin);
             PendingFinding::new(Fault::PastHostBlock { by, bytes, available }, device, None)
                 .publish();

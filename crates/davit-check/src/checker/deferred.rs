@@ -231,11 +231,14 @@ fn conflict(earlier: (&Work, &Use), later: (&Work, &Use), unmaps: bool) -> Optio
         (_, false, (Way::Kernel, Way::CopyOut)) if on_one_device && unmaps => {
             Some(Conflict::Unmapping)
         }
-        (_, _, (Way::CopyOut, Way::CopyIn | Way::CopyOut) | (Way::CopyIn, Way::CopyOut))
-        | (true, false, (Way::Kernel, Way::CopyIn | Way::CopyOut))
-        | (false, true, (Way::CopyIn | Way::CopyOut, Way::Kernel)) => (on_one_device
-            || ![ways.0, ways.1].contains(&Way::Kernel))
-        .then_some(Conflict::Construct),
+        (_, _, (Way::CopyOut, Way::CopyIn | Way::CopyOut) | (Way::CopyIn, Way::CopyOut)) => {
+            Some(Conflict::Construct)
+        }
+        // A copy of a part may well be of one that the kernel leaves alone, as in a pipeline.
+        (true, false, (Way::Kernel, Way::CopyIn | Way::CopyOut))
+        | (false, true, (Way::CopyIn | Way::CopyOut, Way::Kernel)) => {
+            (on_one_device && earlier.1.host == later.1.host).then_some(Conflict::Construct)
+        }
         _ => None,
     }
 }

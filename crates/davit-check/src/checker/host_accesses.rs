@@ -10,7 +10,7 @@ use super::journal::PendingFinding;
 use super::ledger::{self, At, Ledger, Lost, Storage};
 use super::outdated::Comparison;
 use super::page_flags::{self, DEFERRED, OUTDATED, UNASKED, pages};
-use super::{context, deferred};
+use super::{context, deferred, scopes};
 use crate::findings::{Action, Fault};
 use crate::hooks::{self, How};
 use crate::protocol::PAGE;
@@ -61,7 +61,8 @@ fn first_outdated(ledger: &Ledger, bytes: &Range<usize>) -> Option<usize> {
 
 fn lost_at(ledger: &Ledger, address: usize) -> Option<&Lost> {
     let (_, lost) = ledger.lost.range(..=address).next_back()?;
-    lost.host.contains(&address).then_some(lost)
+    (lost.host.contains(&address) && !lost.owner.is_some_and(|call| call.has_returned()))
+        .then_some(lost)
 }
 
 fn discarded(lost: &Lost, address: usize) -> PendingFinding {
@@ -150,12 +151,13 @@ fn compare(session: &mut Session, address: usize, host: Range<usize>) -> Result<
 /// A mapping is ending with changes from this offset on. That is a finding only if the host misses them.
 pub(super) fn note_lost(session: &mut Session, key: ledger::Key, offset: usize, was_used: bool) {
     let ended = context::with(|now| now.at.clone());
+    let owner = ledger::with(|ledger| Some(ledger.at(key)?.host)).and_then(scopes::owner_of);
     let host = ledger::with(|ledger| {
         let storage = ledger.at(key).filter(|storage| !storage.is_host_freed)?;
         let (host, mut identity) = (storage.host_range(), storage.identity.clone());
         identity.note(Action::Unmapped, ended.clone());
         ledger.lost.extract_if(host.clone(), |_, _| true).for_each(drop);
-        let lost = Lost { host: host.clone(), device: key.0, identity, ended, was_used };
+        let lost = Lost { host: host.clone(), device: key.0, identity, ended, was_used, owner };
         ledger.lost.insert(host.start, lost);
         Some(host)
     });

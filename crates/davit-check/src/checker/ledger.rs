@@ -142,6 +142,8 @@ pub(super) struct Lost {
     pub ended: At,
     /// Whether a kernel read it after its last write.
     pub was_used: bool,
+    /// The call that it is a local variable of.
+    pub owner: Option<Call>,
 }
 
 /// A device's number and an address on it. The images of two devices may load at one address.

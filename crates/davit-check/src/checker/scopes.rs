@@ -20,13 +20,23 @@ pub(super) struct Call {
     return_address: usize,
 }
 
+impl Call {
+    /// Only its own thread can tell.
+    pub fn has_returned(&self) -> bool {
+        // SAFETY: the slot is on this thread's stack, above its pointer.
+        let read = || unsafe { (self.slot as *const usize).read_volatile() };
+        self.thread == thread::current()
+            && (self.slot < stack_pointer() || read() != self.return_address)
+    }
+}
+
 fn stack_pointer() -> usize {
     let marker = 0_u8;
     std::hint::black_box(&raw const marker).addr()
 }
 
 /// The call of the calling thread whose frame holds an address.
-fn owner_of(address: usize) -> Option<Call> {
+pub(super) fn owner_of(address: usize) -> Option<Call> {
     #[allow(improper_ctypes, reason = "the unwinder only passes the reference on")]
     unsafe extern "C" {
         fn _Unwind_Backtrace(
@@ -72,12 +82,7 @@ pub(super) fn watch(key: Key, host: usize) {
 
 /// Reports the calling thread's variables whose function has returned.
 pub(super) fn review() {
-    let (thread, lowest) = (thread::current(), stack_pointer());
-    let has_returned = |(_, call): &mut (Key, Call)| {
-        // SAFETY: the slot is on this thread's stack, above its pointer.
-        let read = || unsafe { (call.slot as *const usize).read_volatile() };
-        call.thread == thread && (call.slot < lowest || read() != call.return_address)
-    };
+    let has_returned = |(_, call): &mut (Key, Call)| call.has_returned();
     let ended: Vec<_> = ledger::with(|ledger| {
         let keys: Vec<_> = ledger.on_stacks.extract_if(.., has_returned).map(|it| it.0).collect();
         let end = |key: Key| {

@@ -61,6 +61,10 @@ entries! {
     Reduce = c"__kmpc_reduce" => wait,
     EndReduce = c"__kmpc_end_reduce" => wait,
     EndSerialized = c"__kmpc_end_serialized_parallel" => wait,
+    // These are davit's own, and wait for their dependences.
+    InteropInit = c"__tgt_interop_init" => wait,
+    InteropUse = c"__tgt_interop_use" => wait,
+    InteropDestroy = c"__tgt_interop_destroy" => wait,
 }
 
 static ORIGINALS: [AtomicUsize; SYMBOLS.len()] = [const { AtomicUsize::new(0) }; _];

@@ -197,8 +197,8 @@ impl Report {
         let mut groups: Vec<Vec<&Finding>> = Vec::new();
         for new in &self.findings {
             let is_alike = |old: &Finding| {
-                (old.kind, old.severity, &old.construct, &old.access)
-                    == (new.kind, new.severity, &new.construct, &new.access)
+                (old.kind, old.severity, &old.construct) == (new.kind, new.severity, &new.construct)
+                    && (old.access == new.access || new.severity == Severity::Warning)
             };
             match groups.iter_mut().find(|group| new.construct.is_some() && is_alike(group[0])) {
                 Some(group) => group.push(new),

@@ -87,8 +87,17 @@ fn group<'a>(finding: &'a Finding, alike: &[&Finding], rank: Option<u32>) -> Gro
     };
     let callers = Vec::from_iter(finding.stack.iter().filter(|spot| !is_shown(spot)).map(place));
     let callers = (!callers.is_empty()).then(|| format!("called from {}", callers.join(", from ")));
-    let others =
-        alike.iter().map(|it| format!("likewise, {}", it.message.replace(char::is_control, " ")));
+    let others = alike.iter().map(|it| {
+        let own_place = it
+            .spot()
+            .filter(|_| it.access != finding.access)
+            .map(|spot| format!(" at {}", place(spot)));
+        format!(
+            "likewise{}, {}",
+            own_place.unwrap_or_default(),
+            it.message.replace(char::is_control, " ")
+        )
+    });
     let notes = actor
         .into_iter()
         .chain(callers)

@@ -8,7 +8,7 @@ use std::sync::atomic::fence;
 use crate::scheduler::Carrier;
 use crate::sync::Lock;
 use crate::team::{Thread, if_single, is_known_alone, with_thread};
-use crate::trace::{self, Event};
+use crate::trace::{self, Event, Subject};
 
 /// `__kmpc_barrier`.
 pub extern "C" fn barrier(site: usize) {
@@ -117,6 +117,21 @@ fn reduction_lock_of_child<'a>(parent: &Thread<'a>) -> Option<&'a Lock> {
     (league.count > 1 && league.is_spmd).then_some(&league.reduction)
 }
 
+/// A reduction of a league excludes all its threads. That of a team is a lock of the team's alone.
+#[inline]
+fn trace_reduction(begins: bool) {
+    if trace::is_on() {
+        with_thread(|thread| match reduction_lock(thread) {
+            Some(lock) if std::ptr::eq(lock, &thread.team.league.reduction) => {
+                trace::emit(|| Event::Reduce { begins });
+            }
+            Some(lock) if begins => Subject::Reduction.acquire(lock, 0),
+            Some(lock) => Subject::Reduction.release(lock, 0),
+            None => {}
+        });
+    }
+}
+
 /// `__kmpc_reduce` and `__kmpc_reduce_nowait`.
 ///
 /// Each thread combines its own results as it finishes. A tree would need the first to wait for the
@@ -130,13 +145,13 @@ pub extern "C" fn reduce(site: usize) -> c_int {
     {
         with_thread(|thread| acquire(reduction_lock(thread), thread.carrier));
     }
-    trace::emit(|| Event::Reduce { begins: true });
+    trace_reduction(true);
     COMBINE_NOW
 }
 
 /// `__kmpc_end_reduce` and `__kmpc_end_reduce_nowait`.
 pub extern "C" fn end_reduce<const WAITS: bool>(site: usize) {
-    trace::emit(|| Event::Reduce { begins: false });
+    trace_reduction(false);
     if is_known_alone() || if_single(|it| reduction_lock_of_child(it).map(Lock::release)).is_some()
     {
         return;
