@@ -39,12 +39,12 @@ static void product(void) {
 }
 
 // Many short launches, and a small table that every iteration reads.
-static void stencil(void) {
+static void stencil(int steps) {
   enum { N = 1000 };
   float *u = calloc(N * N, sizeof *u), *v = calloc(N * N, sizeof *v), w[3] = {0.5, 0.125, 0.125};
   for (int i = 0; i < N * N; i++) u[i] = v[i] = 1;
 #pragma omp target data map(u[ : N * N], v[ : N * N]) map(to : w)
-  for (int step = 0; step < 3000; step++) {
+  for (int step = 0; step < steps; step++) {
     float *from = step % 2 ? u : v, *to = step % 2 ? v : u;
 #pragma omp target teams distribute parallel for
     for (int i = N; i < N * N - N; i++)
@@ -125,12 +125,13 @@ static void memory(long mapped) {
 
 int main(int count, char **words) {
   const char *name = count > 1 ? words[1] : "";
+  int fraction = getenv("FRACTION") ? atoi(getenv("FRACTION")) : 1; // Of the usual launches.
   double start = omp_get_wtime();
   if (!strcmp(name, "memory") && count > 2) return memory(atol(words[2]) << 20), 0;
   else if (!strcmp(name, "attached")) return attached(), 0;
-  else if (!strcmp(name, "triad")) triad(1 << 23, 200);
+  else if (!strcmp(name, "triad")) triad(1 << 23, 200 / fraction);
   else if (!strcmp(name, "product")) product();
-  else if (!strcmp(name, "stencil")) stencil();
+  else if (!strcmp(name, "stencil")) stencil(3000 / fraction);
   else if (!strcmp(name, "scalars")) scalars();
   else if (!strcmp(name, "present")) present();
   else if (!strcmp(name, "parallel")) parallel();

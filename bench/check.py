@@ -35,6 +35,7 @@ def measure(davit: str, folder: Path, name: str) -> tuple[str, float, float]:
     if name in MEBIBYTES:
         ratio = run(davit, "check", checked_program, "memory", str(MEBIBYTES[name]))[1]
         return f"peak memory over {MEBIBYTES[name]} MiB mapped", ratio, 10 if suffix else 3
+    os.environ["FRACTION"] = "10" if suffix else "1"
     is_small = name in SMALL
     times_itself = is_small or name == "attached"
     plain: list[str | Path] = [program, name] if is_small else [davit, "run", program, name]
