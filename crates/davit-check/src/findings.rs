@@ -146,6 +146,8 @@ pub struct Race {
     pub is_same_value: bool,
     /// Whether the later one holds a lock, or is in a `critical` construct.
     pub is_locked: bool,
+    /// Whether a lock orders the two only because this run gave both to one team.
+    pub is_only_possible: bool,
     /// Whether the earlier one is in a deferred region that nothing orders with this one.
     pub is_in_another_region: bool,
     /// Whether each team runs the one iteration that has its number.

@@ -21,6 +21,7 @@ pub(crate) struct Races {
     /// The pairs of sites that have been judged in this launch.
     judged: HashSet<(u32, u32)>,
     found: Vec<Found>,
+    possible: Vec<Found>,
     /// Whether later launches may race with those so far.
     is_open: bool,
     /// What was freed meanwhile.
@@ -31,6 +32,27 @@ struct Found {
     address: u64,
     sites: (u32, u32),
     report: FaultReport,
+}
+
+impl Found {
+    fn new(race: davit_race::Race, mark: Mark, scene: Scene, is_only_possible: bool) -> Self {
+        let Scene { access, other: origin, storage, offset, is_locked, shows_changes } = scene;
+        let writes = [race.mark.is_write, mark.is_write];
+        let fault = Fault::Race(Box::new(Race {
+            offset,
+            storage: storage.clone().err(),
+            pattern: if writes == [true; 2] { Pattern::Overwrite } else { Pattern::Exchange },
+            other: DeviceAccess { origin, actor: actor(race.thread) },
+            writes,
+            is_same_value: shows_changes && writes == [true; 2],
+            is_locked,
+            is_only_possible,
+            is_in_another_region: race.is_of_another_launch,
+            teams_are_iterations: false,
+        }));
+        let report = FaultReport { block: storage.ok(), fault, access };
+        Self { address: race.address, sites: (race.mark.site, mark.site), report }
+    }
 }
 
 /// The later access of a race, and what only its source knows.
@@ -95,23 +117,23 @@ impl Races {
         }
         if self.found.len() < MAX_FOUND
             && self.judged.insert((race.mark.site, mark.site))
-            && let Some(Scene { access, other: origin, storage, offset, is_locked, shows_changes }) =
-                scene()
+            && let Some(scene) = scene()
         {
-            let fault = Fault::Race(Box::new(Race {
-                offset,
-                storage: storage.clone().err(),
-                pattern: if writes == [true; 2] { Pattern::Overwrite } else { Pattern::Exchange },
-                other: DeviceAccess { origin, actor: other },
-                writes,
-                is_same_value: shows_changes && writes == [true; 2],
-                is_locked,
-                is_in_another_region: race.is_of_another_launch,
-                teams_are_iterations: false,
-            }));
-            let (sites, report) =
-                ((race.mark.site, mark.site), FaultReport { block: storage.ok(), fault, access });
-            self.found.push(Found { address: race.address, sites, report });
+            self.found.push(Found::new(race, mark, scene, false));
+        }
+    }
+
+    /// Notes two accesses that would race if different teams made them. A real race there takes its place.
+    pub fn note_possible(
+        &mut self,
+        race: davit_race::Race,
+        mark: Mark,
+        scene: impl FnOnce() -> Option<Scene>,
+    ) {
+        if self.possible.len() < MAX_FOUND
+            && !self.possible.iter().any(|it| it.address == race.address)
+        {
+            self.possible.extend(scene().map(|scene| Found::new(race, mark, scene, true)));
         }
     }
 
@@ -130,6 +152,8 @@ impl Races {
 
     pub fn end_launch(&mut self, teams_are_iterations: bool, reports: &mut PendingReports) {
         self.judged.clear();
+        self.possible.retain(|it| self.found.iter().all(|real| real.address != it.address));
+        self.found.append(&mut self.possible);
         for Found { mut report, .. } in self.found.drain(..) {
             if let Fault::Race(race) = &mut report.fault {
                 race.teams_are_iterations = teams_are_iterations && !race.is_in_another_region;

@@ -3,6 +3,7 @@
 
 mod faults;
 mod locks;
+mod sequential;
 mod sink;
 mod teams;
 
@@ -13,11 +14,13 @@ use std::ops::Range;
 use davit_check::protocol::{Call, Passing, Reply, Request};
 use davit_hal::emulator::{EmulatedKernel, Emulator};
 use davit_hal::{Arguments, Device, Error, ErrorKind, Kernel, Limit, Program, Result, Stage};
+use davit_llvm::environment::{KernelEnvironment, KernelLayout, Mode};
 use davit_ptx::LaunchError;
 
 use crate::images::unknown_kernel;
 use crate::memory::{Memory, holder};
 use crate::races::Races;
+use sequential::Sequential;
 use sink::{Inspector, Judged, Sites};
 use teams::Teams;
 
@@ -25,8 +28,8 @@ pub(crate) struct Gpu {
     engine: davit_ptx::Device,
     emulator: Emulator,
     programs: HashMap<usize, Box<dyn Program>>,
-    /// By address, each with the number of its image.
-    kernels: HashMap<usize, (usize, Box<dyn Kernel>)>,
+    /// By address, each with the number of its image and its name.
+    kernels: HashMap<usize, (usize, String, Box<dyn Kernel>)>,
     sites: Sites,
 }
 
@@ -82,7 +85,7 @@ impl Gpu {
     }
 
     pub fn unload(&mut self, image: usize, memory: &mut Memory) {
-        self.kernels.retain(|_, (owner, _)| *owner != image);
+        self.kernels.retain(|_, (owner, ..)| *owner != image);
         self.programs.remove(&image);
         memory.forget_globals(|address| self.engine.object(address as u64).is_none());
     }
@@ -91,7 +94,7 @@ impl Gpu {
         let Some(program) = self.programs.get(&image) else { return Reply::Missing };
         let Ok(Some(symbol)) = program.symbol(name) else { return Reply::Missing };
         if let Ok(Some(kernel)) = program.kernel(name) {
-            self.kernels.insert(symbol.address, (image, kernel));
+            self.kernels.insert(symbol.address, (image, name.into(), kernel));
         }
         symbol.into()
     }
@@ -103,7 +106,7 @@ impl Gpu {
         memory: &mut Memory,
         races: &mut Races,
     ) -> Result<Option<Reply<'static>>> {
-        let (image, kernel) = self.kernels.get(&call.kernel).ok_or_else(unknown_kernel)?;
+        let (image, name, kernel) = self.kernels.get(&call.kernel).ok_or_else(unknown_kernel)?;
         let kernel: &EmulatedKernel =
             (&**kernel as &dyn Any).downcast_ref().ok_or_else(unknown_kernel)?;
         let arguments = match &call.passing {
@@ -112,19 +115,44 @@ impl Gpu {
         };
         let grid = call.grid();
         memory.review_reach();
+        let mode = mode_of(kernel.module(), name);
+        let sequential = Sequential::of(mode, &grid);
         let teams = Teams::new(races.begin_launch(call));
-        let judged =
-            Judged { memory, races, sites: &mut self.sites, teams, has_broken_lock: false };
-        let outcome =
-            kernel.launch(&grid, arguments, Some(&Inspector::new(*image, kernel.module(), judged)));
+        let locked_writes = (mode == Some(Mode::Spmd) && grid.groups != [1; 3]).then(HashMap::new);
+        let judged = Judged {
+            memory,
+            races,
+            sites: &mut self.sites,
+            teams,
+            locked_writes,
+            has_broken_lock: false,
+        };
+        let outcome = {
+            let inspector = Inspector::new(*image, kernel.module(), sequential, judged);
+            kernel.launch(&grid, arguments, Some(&inspector))
+        };
         races.end_launch(false, &mut memory.reports);
         match outcome {
             Ok(report) => {
-                report.findings.iter().for_each(|fault| faults::report(fault, &grid, memory));
+                report
+                    .findings
+                    .iter()
+                    .filter(|fault| !sequential.is_some_and(|it| it.explains(&fault.kind)))
+                    .for_each(|fault| faults::report(fault, &grid, memory));
                 Ok(None)
             }
             Err(LaunchError::Fault(fault)) => Ok(Some(faults::last_reply(&fault, &grid, memory))),
             Err(refusal) => Err(Error::new(ErrorKind::InvalidSize, refusal.to_string())),
         }
     }
+}
+
+/// `None` for a kernel that is not OpenMP's.
+fn mode_of(module: &davit_ptx::Module, kernel: &str) -> Option<Mode> {
+    let variable = module.global(&KernelEnvironment::symbol(kernel))?;
+    // SAFETY: the engine keeps a module's variables in this process, and no kernel is running.
+    let bytes =
+        unsafe { std::slice::from_raw_parts(variable.address as _, variable.bytes as usize) };
+    // The mode is in the part that all layouts share, and this is the shortest.
+    Some(KernelEnvironment::parse(KernelLayout::RecordPerTeam, bytes)?.mode)
 }

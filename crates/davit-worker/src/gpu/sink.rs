@@ -3,14 +3,15 @@
 
 use std::collections::HashMap;
 
-use davit_access::{Access, AccessKind, Context, Event, Sink, Site, Space};
+use davit_access::{Access, AccessKind, Context, Event, Sink, Site, Space, Thread};
 use davit_check::findings::{DeviceAccess, Fault};
 use davit_check::protocol::FaultReport;
 use davit_process::lock::{Mutex, Rank};
-use davit_ptx::Module;
-use davit_race::Mark;
+use davit_ptx::{Location, Module};
+use davit_race::{Mark, Race};
 
 use super::faults::{origin, unmapped};
+use super::sequential::Sequential;
 use super::teams::Teams;
 use crate::block::{Block, Fate};
 use crate::memory::{Memory, holder};
@@ -29,25 +30,37 @@ pub(super) struct Judged<'a> {
     pub races: &'a mut Races,
     pub sites: &'a mut Sites,
     pub teams: Teams,
+    /// If the teams share a parallel loop: the first write under a lock to each mapped scalar. A short
+    /// loop can fall to one team, which hides that a lock does not order teams.
+    pub locked_writes: Option<HashMap<u64, (Thread, Mark)>>,
     pub has_broken_lock: bool,
 }
 
 pub(super) struct Inspector<'a> {
     image: usize,
     module: &'a Module,
+    sequential: Option<Sequential>,
     /// Only the launch's one thread takes it.
     judged: Mutex<Judged<'a>>,
 }
 
 impl<'a> Inspector<'a> {
-    pub fn new(image: usize, module: &'a Module, judged: Judged<'a>) -> Self {
-        Self { image, module, judged: Mutex::new(Rank::Unordered, judged) }
+    pub fn new(
+        image: usize,
+        module: &'a Module,
+        sequential: Option<Sequential>,
+        judged: Judged<'a>,
+    ) -> Self {
+        Self { image, module, sequential, judged: Mutex::new(Rank::Unordered, judged) }
+    }
+
+    fn stack(&self, access: &Access, context: &dyn Context) -> Vec<Location> {
+        let sites = [access.site].into_iter().chain(context.callers());
+        sites.flat_map(|site| self.module.locate(site)).collect()
     }
 
     fn describe(&self, access: &Access, context: &dyn Context) -> DeviceAccess {
-        let sites = [access.site].into_iter().chain(context.callers());
-        let origin = origin(sites.flat_map(|site| self.module.locate(site)));
-        DeviceAccess { origin, actor: actor(access.thread) }
+        DeviceAccess { origin: origin(self.stack(access, context)), actor: actor(access.thread) }
     }
 
     /// `None` for a race on the device runtime's own state, or in its own code, which has no lines.
@@ -92,7 +105,8 @@ impl<'a> Inspector<'a> {
 impl Sink for Inspector<'_> {
     fn accesses(&self, accesses: &[Access], context: &dyn Context) {
         let Some(first) = accesses.iter().find(|it| it.space != Space::Private) else { return };
-        let Judged { memory, races, sites, teams, has_broken_lock } = &mut *self.judged.lock();
+        let Judged { memory, races, sites, teams, locked_writes, has_broken_lock } =
+            &mut *self.judged.lock();
         let (Memory { blocks, reports, .. }, place) = (&mut **memory, (self.image, first.site));
         let site = *sites.numbers.entry(place).or_insert_with(|| {
             sites.all.push(place);
@@ -127,6 +141,22 @@ impl Sink for Inspector<'_> {
                 is_write,
                 is_atomic: access.atomicity.is_some() || access.may_be_narrower,
             };
+            let scene = |race: Race, is_locked| {
+                let other = sites.all[race.mark.site as usize];
+                Some(Scene { is_locked, ..self.scene(access, other, last.as_deref(), context)? })
+            };
+            if let Some(writes) = locked_writes
+                && is_write
+                && !mark.is_atomic
+                && team.is_locked(access.thread.index)
+                && last.as_ref().is_some_and(|it| it.range.len() == access.bytes as usize)
+                && let (thread, earlier) = *writes.entry(identity).or_insert((access.thread, mark))
+                && thread != access.thread
+            {
+                let race =
+                    Race { address: identity, mark: earlier, thread, is_of_another_launch: false };
+                races.note_possible(race, mark, || scene(race, true));
+            }
             if let Some(race) = team.access(&mut races.detector, access, identity, mark) {
                 if team.is_the_locks_fault(access.thread.index, &race) {
                     if !std::mem::replace(has_broken_lock, true) {
@@ -136,14 +166,14 @@ impl Sink for Inspector<'_> {
                     continue;
                 }
                 let is_locked = team.is_locked(access.thread.index);
+                let is_within_team =
+                    race.thread.team == access.thread.team && !race.is_of_another_launch;
                 races.note(race, mark, || {
-                    let scene = self.scene(
-                        access,
-                        sites.all[race.mark.site as usize],
-                        last.as_deref(),
-                        context,
-                    )?;
-                    Some(Scene { is_locked, ..scene })
+                    let sequential = self.sequential.filter(|_| is_within_team);
+                    if sequential.is_some_and(|it| it.holds(&self.stack(access, context))) {
+                        return None;
+                    }
+                    scene(race, is_locked)
                 });
             }
         }

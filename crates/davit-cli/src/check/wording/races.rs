@@ -43,11 +43,17 @@ impl Scene<'_> {
         let atomic = if self.is_fortran { "`!$omp atomic`" } else { "`#pragma omp atomic`" };
         let in_one_team = later.zip(earlier).is_some_and(|(one, other)| one.team == other.team);
         let has_task = [later, earlier].iter().flatten().any(|it| it.thread == Actor::TASK);
+        let message = match race.is_only_possible {
+            true => format!(
+                "threads write {part} under a lock, and would race if they were in different teams"
+            ),
+            false => message,
+        };
         let help = match race.pattern {
             _ if race.is_in_another_region => {
                 format!("give both regions `depend(inout: {name})`, or put a `taskwait` between them")
             }
-            _ if race.is_locked && !in_one_team => {
+            _ if race.is_only_possible || race.is_locked && !in_one_team => {
                 format!("`critical` and locks order only the threads of one team; use {atomic} or a `reduction`")
             }
             _ if has_task => format!("order them with `depend` clauses or a `taskwait`, or use {atomic}"),
@@ -65,6 +71,9 @@ impl Scene<'_> {
                 "no barrier orders teams: read from a copy of `{name}` that the region does not write, or use two regions"
             ),
         };
+        if race.is_only_possible {
+            return warning(Kind::DataRace, message, own.1, help);
+        }
         if race.is_same_value && race.pattern == Pattern::Overwrite {
             return warning(
                 Kind::DataRace,
