@@ -154,12 +154,7 @@ def rpc() -> Iterator[bytes]:
 
 def protocol() -> Iterator[bytes]:
     # Each tag, with fields of zeros. A false length of a list soon runs out of bytes.
-    yield from (bytes([kind, tag]) + bytes(80) for kind in (8, 9) for tag in range(15))
-    for name in ["section_too_short", "from_partly_written", "freed_twice", "unmapped_member"]:
-        run(DAVIT, "cc", "-g", ROOT / f"tests/mistakes/{name}.c", "-o", "program")
-        keep = f'./program; cp "$DAVIT_INTERNAL_CHECK"/*.journal {name}.journal'
-        run(DAVIT, "check", "sh", "-c", keep, check=False)
-        yield b"\x02" + Path(f"{name}.journal").read_bytes()[32 << 10 :]
+    yield from (bytes([kind, tag]) + bytes(80) for kind in (8, 9, 10) for tag in range(15))
     run(DAVIT, "cc", "-g", ROOT / "tests/record/arrays.c", "-o", "program")
     keep = './program; cp "$DAVIT_INTERNAL_PROFILE_FOLDER"/* counts'
     run(DAVIT, "profile", "--trace", "trace.json", "sh", "-c", keep)

@@ -1,14 +1,12 @@
-//! What the processes of the tools pass each other: the check worker's messages, the journals of
+//! What the processes of the tools pass each other: the check worker's messages, the records of
 //! `davit check` and the counts of `davit profile`. The first byte says which.
 #![no_main]
 
 use std::collections::VecDeque;
 
-use davit_check::findings::{Counter, Journal, Record};
+use davit_check::findings::Record;
 use davit_check::protocol::{Connection, Reply, Request};
 use davit_profile::{Profile, write_trace};
-
-const TABLE_BYTES: usize = 32 << 10;
 
 /// What is sent is what is received. A macro, since a message borrows from its connection.
 macro_rules! survives_sending {
@@ -36,20 +34,14 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
                 survives_sending!(&reply, Reply<'_>);
             }
         }
-        2 if kind & 8 == 0 => journal(&[&[0; TABLE_BYTES], input].concat()),
-        2 => journal(input),
+        2 => {
+            while let Ok(record) = line.receive::<Record>() {
+                survives_sending!(&record, Record);
+            }
+        }
         _ => profile(input),
     }
 });
-
-fn journal(file: &[u8]) {
-    let journal = Journal::parse(file);
-    journal.counter(Counter::Findings);
-    for record in &journal.records {
-        assert!(journal.count(record) > 0);
-        survives_sending!(record, Record);
-    }
-}
 
 fn profile(file: &[u8]) {
     let words: Vec<_> = file.as_chunks().0.iter().copied().map(u64::from_ne_bytes).collect();

@@ -186,7 +186,7 @@ mod tests {
 
     #[test]
     fn a_value_is_followed_to_its_use() {
-        let load = [0xf2, 0x0f, 0x10, 0x07]; // movsd xmm0, [rdi]
+        let load: [u8; 4] = [0xf2, 0x0f, 0x10, 0x07]; // movsd xmm0, [rdi]
         let store = [0xf2, 0x0f, 0x11, 0x06]; // movsd [rsi], xmm0
         for (between, fate) in [
             (&[][..], Fate::Copied),
