@@ -56,8 +56,16 @@ impl Device {
         self
     }
 
-    pub(crate) fn attach(self, _: &Arc<Channel>) -> Result<Self> {
-        Ok(self)
+    pub(crate) fn attach(self, channel: &Arc<Channel>) -> Result<Attachment> {
+        Ok(Attachment(channel.clone()))
+    }
+}
+
+pub struct Attachment(Arc<Channel>);
+
+impl Attachment {
+    pub(crate) fn channel(&self) -> &Channel {
+        &self.0
     }
 }
 

@@ -26,7 +26,7 @@ use std::sync::{Mutex, MutexGuard};
 use channel::Channel;
 use client::{CLIENT, Call, Client};
 use davit_hal::{DeviceKind, Direction, Error, ErrorKind, MemoryKind, Result, Symbol, Transfer};
-use device::{Allocation, Device, Image};
+use device::{self as server, Allocation, Device, Image};
 use fence::*;
 use port::{Packet, Port};
 use services::Services;
