@@ -125,6 +125,7 @@ impl Gpu {
             sites: &mut self.sites,
             teams,
             locked_writes,
+            run_by_first: Default::default(),
             has_broken_lock: false,
         };
         let outcome = {

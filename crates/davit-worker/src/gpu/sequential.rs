@@ -4,6 +4,9 @@
 //! the others end at once instead. Neither is the program's doing, so neither may be held against it.
 #![forbid(unsafe_code)]
 
+use std::collections::HashSet;
+
+use davit_access::{Site, Thread};
 use davit_hal::Grid;
 use davit_llvm::environment::Mode;
 use davit_ptx::{FaultKind, Location};
@@ -24,14 +27,28 @@ impl Sequential {
         matches!(fault, FaultKind::DivergentBarrier { absent: 1, has_exited: true, .. })
     }
 
-    /// Whether a call stack is surely outside any parallel region. Compilers outline a region's body, and
-    /// name it after the function around it; without lines, one that was inlined would not show.
-    pub fn holds(self, stack: &[Location]) -> bool {
+    /// Whether two accesses, each with whether it writes, are a load that thread 0 makes too and its store
+    /// further on. The optimizer puts a barrier only after that store.
+    pub fn is_guarded_store(
+        self,
+        mut pair: [(Thread, bool, Site); 2],
+        run_by_first: &HashSet<Site>,
+    ) -> bool {
+        pair.sort_by_key(|it| it.1);
+        let [(reader, false, load), (writer, true, store)] = pair else { return false };
+        writer.index == 0
+            && reader.team == writer.team
+            && load < store
+            && run_by_first.contains(&load)
+    }
+
+    /// Whether a call stack shows no parallel region. Compilers outline a region's body, and name it
+    /// after the function around it; one that has been inlined again does not show.
+    pub fn may_hold(self, stack: &[Location]) -> bool {
         let is_outside = |name: &str| {
             let allowed = self.has_teams && name.starts_with("__omp_offloading");
             name.matches("omp_outlined").count() <= allowed.into() && !name.contains("omp_par")
         };
-        stack.first().is_some_and(|it| it.source.as_ref().is_some_and(|it| it.line > 0))
-            && stack.iter().all(|it| it.function.as_deref().is_some_and(is_outside))
+        stack.iter().all(|it| it.function.as_deref().is_some_and(is_outside))
     }
 }

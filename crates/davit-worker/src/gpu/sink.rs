@@ -1,7 +1,7 @@
 //! Judging each access that the software GPU makes.
 #![forbid(unsafe_code)]
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use davit_access::{Access, AccessKind, Context, Event, Sink, Site, Space, Thread};
 use davit_check::findings::{DeviceAccess, Fault};
@@ -33,6 +33,8 @@ pub(super) struct Judged<'a> {
     /// If the teams share a parallel loop: the first write under a lock to each mapped scalar. A short
     /// loop can fall to one team, which hides that a lock does not order teams.
     pub locked_writes: Option<HashMap<u64, (Thread, Mark)>>,
+    /// The sites that a thread 0 has run, if the kernel has sequential code.
+    pub run_by_first: HashSet<Site>,
     pub has_broken_lock: bool,
 }
 
@@ -105,13 +107,16 @@ impl<'a> Inspector<'a> {
 impl Sink for Inspector<'_> {
     fn accesses(&self, accesses: &[Access], context: &dyn Context) {
         let Some(first) = accesses.iter().find(|it| it.space != Space::Private) else { return };
-        let Judged { memory, races, sites, teams, locked_writes, has_broken_lock } =
+        let Judged { memory, races, sites, teams, locked_writes, run_by_first, has_broken_lock } =
             &mut *self.judged.lock();
         let (Memory { blocks, reports, .. }, place) = (&mut **memory, (self.image, first.site));
         let site = *sites.numbers.entry(place).or_insert_with(|| {
             sites.all.push(place);
             sites.all.len() as u32 - 1
         });
+        if self.sequential.is_some() && first.thread.index == 0 {
+            run_by_first.insert(first.site);
+        }
         let Some(team) = teams.get(first.thread.team) else { return };
         let mut last: Option<&mut Block> = None;
         for access in accesses.iter().filter(|it| it.space != Space::Private) {
@@ -166,15 +171,19 @@ impl Sink for Inspector<'_> {
                     continue;
                 }
                 let is_locked = team.is_locked(access.thread.index);
-                let is_within_team =
-                    race.thread.team == access.thread.team && !race.is_of_another_launch;
-                races.note(race, mark, || {
-                    let sequential = self.sequential.filter(|_| is_within_team);
-                    if sequential.is_some_and(|it| it.holds(&self.stack(access, context))) {
-                        return None;
-                    }
-                    scene(race, is_locked)
-                });
+                let earlier =
+                    (race.thread, race.mark.is_write, sites.all[race.mark.site as usize].1);
+                if !race.is_of_another_launch
+                    && let Some(sequential) = self.sequential
+                    && sequential.is_guarded_store(
+                        [earlier, (access.thread, is_write, access.site)],
+                        run_by_first,
+                    )
+                    && sequential.may_hold(&self.stack(access, context))
+                {
+                    continue;
+                }
+                races.note(race, mark, || scene(race, is_locked));
             }
         }
     }
