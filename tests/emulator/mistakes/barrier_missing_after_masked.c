@@ -2,9 +2,9 @@
 #include "../../mistakes/mistake.h"
 
 int main(void) {
-  int value = 0, seen[2][1024];
+  int value = 0, seen[2][1024] = {0};
   // The optimizer makes this an SPMD kernel, whose sequential code gets some leeway.
-#pragma omp target map(value) map(from : seen)
+#pragma omp target map(value, seen)
   for (int t = 0; t < 2; t++) {
 #pragma omp parallel
     {
