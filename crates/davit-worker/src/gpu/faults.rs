@@ -5,6 +5,7 @@ use davit_access::{AccessKind, Object, Space};
 use davit_check::findings::{Actor, DeviceAccess, Fault, Origin, Sharing, SourceLine, Unmapped};
 use davit_check::protocol::{Crash, FaultReport, Reply, is_device_address};
 use davit_hal::Grid;
+use davit_llvm::environment::Mode;
 use davit_ptx::{AccessProblem, BadAccess, Deadlock, FaultKind, Location, Source};
 
 use crate::memory::{Memory, holder};
@@ -44,12 +45,16 @@ pub(super) fn unmapped(space: Space, object: Option<&Object>) -> Unmapped {
     Unmapped { sharing, symbol, bytes }
 }
 
-fn is_in_reduction(fault: &davit_ptx::Fault) -> bool {
-    fault
-        .stack
-        .iter()
-        .filter_map(|it| it.function.as_deref())
-        .any(|it| it.starts_with("_omp_reduction"))
+/// Whether a fault is a barrier that LLVM's own code lets some threads skip.
+pub(super) fn is_llvms_doing(fault: &davit_ptx::Fault, mode: Option<Mode>) -> bool {
+    let FaultKind::DivergentBarrier { absent, has_exited: true, .. } = fault.kind else {
+        return false;
+    };
+    // Where an SPMD-ized kernel has no parallel region, all threads but the first end at once.
+    let is_sequential = mode == Some(Mode::GenericAsSpmd) && absent == 1;
+    // In the last team of a reduction, the runtime lets the threads go that have nothing to add.
+    let mut functions = fault.stack.iter().filter_map(|it| it.function.as_deref());
+    is_sequential || functions.any(|it| it.starts_with("_omp_reduction"))
 }
 
 fn is_stray(access: &BadAccess) -> bool {
@@ -76,8 +81,6 @@ pub(super) fn report(fault: &davit_ptx::Fault, grid: &Grid, memory: &mut Memory)
                 None => Fault::Overrun { storage, offset, is_write, is_freed },
             }
         }
-        // In the last team of a reduction, LLVM's runtime lets the threads go that have nothing to add.
-        FaultKind::DivergentBarrier { has_exited: true, .. } if is_in_reduction(fault) => return,
         &FaultKind::DivergentBarrier { absent, has_exited, .. } => {
             Fault::DivergentBarrier { absent, has_exited }
         }

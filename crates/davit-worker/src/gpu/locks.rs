@@ -5,9 +5,10 @@
 //! under one lock is no mistake of the program's.
 #![forbid(unsafe_code)]
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
-use davit_access::{AccessKind, Order};
+use davit_access::{AccessKind, Order, Thread};
+use davit_race::{Mark, Race};
 
 /// A program's own acquiring updates look like locks that are never freed, so there is a limit.
 const MAX_HELD: usize = 2048;
@@ -67,5 +68,18 @@ impl Locks {
             }
             _ => None,
         }
+    }
+}
+
+/// The first write under a lock to each mapped scalar, where teams share a parallel loop. A short loop
+/// can fall to one team, which hides that a lock does not order teams.
+#[derive(Default)]
+pub(super) struct LockedWrites(HashMap<u64, (Thread, Mark)>);
+
+impl LockedWrites {
+    /// Gives the race that the write would be part of, if its thread were in a team of its own.
+    pub fn note(&mut self, address: u64, writer: Thread, mark: Mark) -> Option<Race> {
+        let (thread, mark) = *self.0.entry(address).or_insert((writer, mark));
+        (thread != writer).then_some(Race { address, mark, thread, is_of_another_launch: false })
     }
 }

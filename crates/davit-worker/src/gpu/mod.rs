@@ -13,7 +13,7 @@ use std::ops::Range;
 
 use davit_check::protocol::{Call, Passing, Reply, Request};
 use davit_hal::emulator::{EmulatedKernel, Emulator};
-use davit_hal::{Arguments, Device, Error, ErrorKind, Kernel, Limit, Program, Result, Stage};
+use davit_hal::{Arguments, Device, Error, ErrorKind, Limit, Program, Result, Stage};
 use davit_llvm::environment::{KernelEnvironment, KernelLayout, Mode};
 use davit_ptx::LaunchError;
 
@@ -28,9 +28,16 @@ pub(crate) struct Gpu {
     engine: davit_ptx::Device,
     emulator: Emulator,
     programs: HashMap<usize, Box<dyn Program>>,
-    /// By address, each with the number of its image and its name.
-    kernels: HashMap<usize, (usize, String, Box<dyn Kernel>)>,
+    /// By address.
+    kernels: HashMap<usize, FoundKernel>,
     sites: Sites,
+}
+
+struct FoundKernel {
+    image: usize,
+    /// `None` for a kernel that is not OpenMP's.
+    mode: Option<Mode>,
+    kernel: Box<EmulatedKernel>,
 }
 
 impl Gpu {
@@ -85,7 +92,7 @@ impl Gpu {
     }
 
     pub fn unload(&mut self, image: usize, memory: &mut Memory) {
-        self.kernels.retain(|_, (owner, ..)| *owner != image);
+        self.kernels.retain(|_, found| found.image != image);
         self.programs.remove(&image);
         memory.forget_globals(|address| self.engine.object(address as u64).is_none());
     }
@@ -93,8 +100,11 @@ impl Gpu {
     pub fn find(&mut self, image: usize, name: &str) -> Reply<'static> {
         let Some(program) = self.programs.get(&image) else { return Reply::Missing };
         let Ok(Some(symbol)) = program.symbol(name) else { return Reply::Missing };
-        if let Ok(Some(kernel)) = program.kernel(name) {
-            self.kernels.insert(symbol.address, (image, name.into(), kernel));
+        if let Ok(Some(kernel)) = program.kernel(name)
+            && let Ok(kernel) = (kernel as Box<dyn Any>).downcast::<EmulatedKernel>()
+        {
+            let mode = mode_of(kernel.module(), name);
+            self.kernels.insert(symbol.address, FoundKernel { image, mode, kernel });
         }
         symbol.into()
     }
@@ -106,40 +116,31 @@ impl Gpu {
         memory: &mut Memory,
         races: &mut Races,
     ) -> Result<Option<Reply<'static>>> {
-        let (image, name, kernel) = self.kernels.get(&call.kernel).ok_or_else(unknown_kernel)?;
-        let kernel: &EmulatedKernel =
-            (&**kernel as &dyn Any).downcast_ref().ok_or_else(unknown_kernel)?;
+        let &FoundKernel { image, mode, ref kernel } =
+            self.kernels.get(&call.kernel).ok_or_else(unknown_kernel)?;
         let arguments = match &call.passing {
             Passing::Block { bytes } => Arguments::Block(bytes),
             Passing::Words { words, .. } => Arguments::Words(words),
         };
         let grid = call.grid();
         memory.review_reach();
-        let mode = mode_of(kernel.module(), name);
-        let sequential = Sequential::of(mode, &grid);
-        let teams = Teams::new(races.begin_launch(call));
-        let locked_writes = (mode == Some(Mode::Spmd) && grid.groups != [1; 3]).then(HashMap::new);
         let judged = Judged {
+            teams: Teams::new(races.begin_launch(call)),
             memory,
             races,
             sites: &mut self.sites,
-            teams,
-            locked_writes,
-            run_by_first: Default::default(),
+            sequential: Sequential::of(mode, &grid),
+            locked_writes: (mode == Some(Mode::Spmd) && grid.groups != [1; 3])
+                .then(Default::default),
             has_broken_lock: false,
         };
-        let outcome = {
-            let inspector = Inspector::new(*image, kernel.module(), sequential, judged);
-            kernel.launch(&grid, arguments, Some(&inspector))
-        };
+        let outcome =
+            kernel.launch(&grid, arguments, Some(&Inspector::new(image, kernel.module(), judged)));
         races.end_launch(false, &mut memory.reports);
         match outcome {
             Ok(report) => {
-                report
-                    .findings
-                    .iter()
-                    .filter(|fault| !sequential.is_some_and(|it| it.explains(&fault.kind)))
-                    .for_each(|fault| faults::report(fault, &grid, memory));
+                let faults = report.findings.iter().filter(|it| !faults::is_llvms_doing(it, mode));
+                faults.for_each(|fault| faults::report(fault, &grid, memory));
                 Ok(None)
             }
             Err(LaunchError::Fault(fault)) => Ok(Some(faults::last_reply(&fault, &grid, memory))),
@@ -148,7 +149,6 @@ impl Gpu {
     }
 }
 
-/// `None` for a kernel that is not OpenMP's.
 fn mode_of(module: &davit_ptx::Module, kernel: &str) -> Option<Mode> {
     let variable = module.global(&KernelEnvironment::symbol(kernel))?;
     // SAFETY: the engine keeps a module's variables in this process, and no kernel is running.

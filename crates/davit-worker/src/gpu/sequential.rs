@@ -1,7 +1,7 @@
 //! The sequential code of a generic kernel that LLVM's optimizer has turned into an SPMD one.
 //!
-//! Every thread then runs that code, and thread 0 alone makes its stores. If there is no parallel region,
-//! the others end at once instead. Neither is the program's doing, so neither may be held against it.
+//! Every thread then runs that code, and thread 0 alone makes its stores. That is not the program's
+//! doing, so it may not be held against it.
 #![forbid(unsafe_code)]
 
 use std::collections::HashSet;
@@ -9,42 +9,41 @@ use std::collections::HashSet;
 use davit_access::{Site, Thread};
 use davit_hal::Grid;
 use davit_llvm::environment::Mode;
-use davit_ptx::{FaultKind, Location};
+use davit_ptx::Location;
 
-#[derive(Clone, Copy)]
 pub(super) struct Sequential {
     has_teams: bool,
+    /// The sites that a thread 0 has run.
+    run_by_first: HashSet<Site>,
 }
 
 impl Sequential {
     /// `None` for any other kind of kernel.
     pub fn of(mode: Option<Mode>, grid: &Grid) -> Option<Self> {
-        (mode == Some(Mode::GenericAsSpmd)).then_some(Self { has_teams: grid.groups != [1; 3] })
+        (mode == Some(Mode::GenericAsSpmd))
+            .then(|| Self { has_teams: grid.groups != [1; 3], run_by_first: HashSet::new() })
     }
 
-    /// Whether thread 0 is at a barrier because it is the only one that was meant to go on.
-    pub fn explains(self, fault: &FaultKind) -> bool {
-        matches!(fault, FaultKind::DivergentBarrier { absent: 1, has_exited: true, .. })
+    pub fn note(&mut self, thread: Thread, site: Site) {
+        if thread.index == 0 {
+            self.run_by_first.insert(site);
+        }
     }
 
     /// Whether two accesses, each with whether it writes, are a load that thread 0 makes too and its store
     /// further on. The optimizer puts a barrier only after that store.
-    pub fn is_guarded_store(
-        self,
-        mut pair: [(Thread, bool, Site); 2],
-        run_by_first: &HashSet<Site>,
-    ) -> bool {
+    pub fn is_guarded_store(&self, mut pair: [(Thread, bool, Site); 2]) -> bool {
         pair.sort_by_key(|it| it.1);
         let [(reader, false, load), (writer, true, store)] = pair else { return false };
         writer.index == 0
             && reader.team == writer.team
             && load < store
-            && run_by_first.contains(&load)
+            && self.run_by_first.contains(&load)
     }
 
     /// Whether a call stack shows no parallel region. Compilers outline a region's body, and name it
     /// after the function around it; one that has been inlined again does not show.
-    pub fn may_hold(self, stack: &[Location]) -> bool {
+    pub fn may_hold(&self, stack: &[Location]) -> bool {
         let is_outside = |name: &str| {
             let allowed = self.has_teams && name.starts_with("__omp_offloading");
             name.matches("omp_outlined").count() <= allowed.into() && !name.contains("omp_par")

@@ -1,9 +1,9 @@
 //! Judging each access that the software GPU makes.
 #![forbid(unsafe_code)]
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
-use davit_access::{Access, AccessKind, Context, Event, Sink, Site, Space, Thread};
+use davit_access::{Access, AccessKind, Context, Event, Sink, Site, Space};
 use davit_check::findings::{DeviceAccess, Fault};
 use davit_check::protocol::FaultReport;
 use davit_process::lock::{Mutex, Rank};
@@ -11,6 +11,7 @@ use davit_ptx::{Location, Module};
 use davit_race::{Mark, Race};
 
 use super::faults::{origin, unmapped};
+use super::locks::LockedWrites;
 use super::sequential::Sequential;
 use super::teams::Teams;
 use crate::block::{Block, Fate};
@@ -30,30 +31,21 @@ pub(super) struct Judged<'a> {
     pub races: &'a mut Races,
     pub sites: &'a mut Sites,
     pub teams: Teams,
-    /// If the teams share a parallel loop: the first write under a lock to each mapped scalar. A short
-    /// loop can fall to one team, which hides that a lock does not order teams.
-    pub locked_writes: Option<HashMap<u64, (Thread, Mark)>>,
-    /// The sites that a thread 0 has run, if the kernel has sequential code.
-    pub run_by_first: HashSet<Site>,
+    pub sequential: Option<Sequential>,
+    pub locked_writes: Option<LockedWrites>,
     pub has_broken_lock: bool,
 }
 
 pub(super) struct Inspector<'a> {
     image: usize,
     module: &'a Module,
-    sequential: Option<Sequential>,
     /// Only the launch's one thread takes it.
     judged: Mutex<Judged<'a>>,
 }
 
 impl<'a> Inspector<'a> {
-    pub fn new(
-        image: usize,
-        module: &'a Module,
-        sequential: Option<Sequential>,
-        judged: Judged<'a>,
-    ) -> Self {
-        Self { image, module, sequential, judged: Mutex::new(Rank::Unordered, judged) }
+    pub fn new(image: usize, module: &'a Module, judged: Judged<'a>) -> Self {
+        Self { image, module, judged: Mutex::new(Rank::Unordered, judged) }
     }
 
     fn stack(&self, access: &Access, context: &dyn Context) -> Vec<Location> {
@@ -71,6 +63,7 @@ impl<'a> Inspector<'a> {
         access: &Access,
         other: (usize, Site),
         block: Option<&Block>,
+        is_locked: bool,
         context: &dyn Context,
     ) -> Option<Scene> {
         let locations = |(image, site)| {
@@ -98,24 +91,39 @@ impl<'a> Inspector<'a> {
                 .map(|it| it.range.start)
                 .ok_or_else(|| unmapped(access.space, object.as_ref())),
             offset: start.map_or(0, |start| access.address - start) as usize,
-            is_locked: false,
+            is_locked,
             shows_changes: false,
         })
+    }
+
+    /// Whether an access races with an earlier one only because LLVM has every thread run sequential code.
+    fn is_sequential(
+        &self,
+        code: &Sequential,
+        race: &Race,
+        earlier: Site,
+        access: &Access,
+        context: &dyn Context,
+    ) -> bool {
+        let later = (access.thread, access.kind != AccessKind::Read, access.site);
+        !race.is_of_another_launch
+            && code.is_guarded_store([(race.thread, race.mark.is_write, earlier), later])
+            && code.may_hold(&self.stack(access, context))
     }
 }
 
 impl Sink for Inspector<'_> {
     fn accesses(&self, accesses: &[Access], context: &dyn Context) {
         let Some(first) = accesses.iter().find(|it| it.space != Space::Private) else { return };
-        let Judged { memory, races, sites, teams, locked_writes, run_by_first, has_broken_lock } =
+        let Judged { memory, races, sites, teams, sequential, locked_writes, has_broken_lock } =
             &mut *self.judged.lock();
         let (Memory { blocks, reports, .. }, place) = (&mut **memory, (self.image, first.site));
         let site = *sites.numbers.entry(place).or_insert_with(|| {
             sites.all.push(place);
             sites.all.len() as u32 - 1
         });
-        if self.sequential.is_some() && first.thread.index == 0 {
-            run_by_first.insert(first.site);
+        if let Some(sequential) = sequential {
+            sequential.note(first.thread, first.site);
         }
         let Some(team) = teams.get(first.thread.team) else { return };
         let mut last: Option<&mut Block> = None;
@@ -147,43 +155,37 @@ impl Sink for Inspector<'_> {
                 is_atomic: access.atomicity.is_some() || access.may_be_narrower,
             };
             let scene = |race: Race, is_locked| {
-                let other = sites.all[race.mark.site as usize];
-                Some(Scene { is_locked, ..self.scene(access, other, last.as_deref(), context)? })
+                self.scene(
+                    access,
+                    sites.all[race.mark.site as usize],
+                    last.as_deref(),
+                    is_locked,
+                    context,
+                )
             };
             if let Some(writes) = locked_writes
                 && is_write
                 && !mark.is_atomic
                 && team.is_locked(access.thread.index)
                 && last.as_ref().is_some_and(|it| it.range.len() == access.bytes as usize)
-                && let (thread, earlier) = *writes.entry(identity).or_insert((access.thread, mark))
-                && thread != access.thread
+                && let Some(race) = writes.note(identity, access.thread, mark)
             {
-                let race =
-                    Race { address: identity, mark: earlier, thread, is_of_another_launch: false };
                 races.note_possible(race, mark, || scene(race, true));
             }
-            if let Some(race) = team.access(&mut races.detector, access, identity, mark) {
-                if team.is_the_locks_fault(access.thread.index, &race) {
-                    if !std::mem::replace(has_broken_lock, true) {
-                        let (fault, access) = (Fault::BrokenLock, DeviceAccess::default());
-                        reports.push(FaultReport { block: None, fault, access });
-                    }
-                    continue;
+            let Some(race) = team.access(&mut races.detector, access, identity, mark) else {
+                continue;
+            };
+            let earlier = sites.all[race.mark.site as usize].1;
+            if team.is_the_locks_fault(access.thread.index, &race) {
+                if !std::mem::replace(has_broken_lock, true) {
+                    let (fault, access) = (Fault::BrokenLock, DeviceAccess::default());
+                    reports.push(FaultReport { block: None, fault, access });
                 }
-                let is_locked = team.is_locked(access.thread.index);
-                let earlier =
-                    (race.thread, race.mark.is_write, sites.all[race.mark.site as usize].1);
-                if !race.is_of_another_launch
-                    && let Some(sequential) = self.sequential
-                    && sequential.is_guarded_store(
-                        [earlier, (access.thread, is_write, access.site)],
-                        run_by_first,
-                    )
-                    && sequential.may_hold(&self.stack(access, context))
-                {
-                    continue;
-                }
-                races.note(race, mark, || scene(race, is_locked));
+            } else if !sequential
+                .as_ref()
+                .is_some_and(|code| self.is_sequential(code, &race, earlier, access, context))
+            {
+                races.note(race, mark, || scene(race, team.is_locked(access.thread.index)));
             }
         }
     }
