@@ -180,6 +180,13 @@ def suppressions() -> Iterator[bytes]:
     yield b"# why\ndata-race grid.* src/my app/*.c\r\n* sum\n"
 
 
+def spirv_passes() -> Iterator[bytes]:
+    flags = ["-fopenmp", "-fopenmp-targets=spirv64-intel", "--no-offloadlib", "-S", "-emit-llvm"]
+    for name in ["openmp/atomics.c", "two_files.c", "emptied.c"]:
+        source = ROOT / "tests/spirv" / name
+        yield made(llvm("clang"), *flags, "--offload-device-only", source)
+
+
 # Each target's seeds, which are made in the working directory, and its longest input.
 TARGETS: dict[str, tuple[Callable[[], Iterator[bytes]], int]] = {
     "containers": (containers, 8 << 10),
@@ -190,5 +197,6 @@ TARGETS: dict[str, tuple[Callable[[], Iterator[bytes]], int]] = {
     "protocol": (protocol, 40 << 10),
     "recordings": (recordings, 20 << 10),
     "settings": (settings, 256),
+    "spirv_passes": (spirv_passes, 64 << 10),
     "suppressions": (suppressions, 256),
 }

@@ -2,4 +2,4 @@
 
 bench-spirv: build
 	scripts/install-tools llvm spirv
-	bench/spirv "$$(target/release/davit libdir)"
+	bench/spirv target/release/davit

@@ -18,5 +18,8 @@ mod openmp;
 mod profile;
 mod promises;
 mod record;
+mod releases;
 mod reliability;
+mod sanitizers;
 mod spirv;
+mod tutorial;

@@ -30,6 +30,10 @@ mod openmp {
 mod reliability {
     pub mod valgrind;
 }
+mod spirv {
+    pub mod each_program;
+    mod rig;
+}
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -42,10 +46,16 @@ fn main() -> ExitCode {
     let arguments = Arguments::from_args();
     let mut trials = openmp::each_program::trials();
     trials.extend(mistakes::each_program::trials());
-    trials.extend(instrumented::each_program::trials());
     trials.extend(liboffload::each_program::trials());
-    trials.extend(gpu::each_program::trials());
     trials.extend(emulator::each_program::trials());
+    if Release::are_on_request() {
+        let names = ["lang18", "lang20", "lang21", "lang23", "llvm23"];
+        trials.retain(|trial| names.iter().any(|name| trial.name().contains(name)));
+        return libtest_mimic::run(&arguments, trials).exit_code();
+    }
+    trials.extend(instrumented::each_program::trials());
+    trials.extend(gpu::each_program::trials());
+    trials.extend(spirv::each_program::trials());
     trials.extend(gpu::hardware::trials());
     trials.extend(reliability::valgrind::trials(arguments.ignored || arguments.include_ignored));
     libtest_mimic::run(&arguments, trials).exit_code()
@@ -60,7 +70,7 @@ fn trial(name: String, body: impl FnOnce() + Send + 'static) -> Trial {
 }
 
 /// A test that is counted as ignored, and says why.
-fn skipped(name: String, reason: &'static str) -> Trial {
+fn skipped(name: String, reason: impl ToString + Send + 'static) -> Trial {
     Trial::ignorable_test(name, move || Ok(Completion::ignored_with(reason)))
 }
 
@@ -73,7 +83,7 @@ fn test_name(source: &Path) -> String {
 /// `clang22` or `flang22`.
 fn compiler_name(release: Release, source: &Path) -> String {
     let family = if common::is_fortran(source) { "flang" } else { "clang" };
-    format!("{family}{}", release as u32)
+    format!("{family}{}", release.number())
 }
 
 /// All the programs; or with `TEST_SAMPLE` set, the first of each folder and language.

@@ -1,4 +1,5 @@
-/* The interface of libLLVMOffload.so.22.1, as davit provides it. Any thread may make any call. */
+/* The interface of libLLVMOffload.so.22.1 and 23.1, as davit provides it. Any thread may make any
+ * call. */
 #ifndef DAVIT_OFFLOAD_API_H
 #define DAVIT_OFFLOAD_API_H
 
@@ -14,8 +15,12 @@ extern "C" {
   ol_result_t name##WithCodeLoc(__VA_ARGS__, ol_code_location_t *CodeLocation)
 
 /* These are counted. The last olShutDown waits for all queues and destroys every object. */
+#if DAVIT_OFFLOAD_RELEASE >= 23
+DAVIT_OL(olInit, const ol_init_args_t *InitArgs);
+#else
 ol_result_t olInit(void);
 ol_result_t olInitWithCodeLoc(ol_code_location_t *CodeLocation);
+#endif
 ol_result_t olShutDown(void);
 ol_result_t olShutDownWithCodeLoc(ol_code_location_t *CodeLocation);
 
@@ -41,17 +46,44 @@ DAVIT_OL(olMemFree, void *Address);
  * refused. Each call is undone by one olMemUnregister. */
 DAVIT_OL(olMemRegister, ol_device_handle_t Device, void *Ptr, size_t Size,
          ol_memory_register_flags_t Flags, void **PinnedPtr);
+#if DAVIT_OFFLOAD_RELEASE >= 23
+DAVIT_OL(olMemUnregister, ol_device_handle_t Device, void *Ptr, ol_memory_register_flags_t Flags);
+#else
 DAVIT_OL(olMemUnregister, ol_device_handle_t Device, void *Ptr);
+#endif
 
 /* With a null Queue, copies, fills and launches finish before they return. Host pointers go with
- * the host device; a queued copy needs another device on one side. */
+ * the host device. */
 DAVIT_OL(olMemcpy, ol_queue_handle_t Queue, void *DstPtr, ol_device_handle_t DstDevice,
          const void *SrcPtr, ol_device_handle_t SrcDevice, size_t Size);
 DAVIT_OL(olMemFill, ol_queue_handle_t Queue, void *Ptr, size_t PatternSize, const void *PatternPtr,
          size_t FillSize);
+#if DAVIT_OFFLOAD_RELEASE >= 23
+/* Properties is null, or ends with OL_KERNEL_LAUNCH_PROP_END. The arguments are copied. */
+DAVIT_OL(olLaunchKernel, ol_queue_handle_t Queue, ol_device_handle_t Device,
+         ol_symbol_handle_t Kernel, const ol_kernel_launch_size_args_t *LaunchSizeArgs,
+         const ol_kernel_launch_prop_t *Properties, size_t NumArgs, void **ArgPtrs,
+         const size_t *ArgSizes);
+
+/* The most groups that can run at once, with this group size and shared memory. */
+DAVIT_OL(olGetKernelMaxCooperativeGroupCount, ol_device_handle_t Device, ol_symbol_handle_t Kernel,
+         const ol_kernel_launch_size_args_t *LaunchSizeArgs, uint32_t *MaxGroupCount);
+
+/* Alignment is a power of two, up to 2 MiB. */
+DAVIT_OL(olMemAllocAligned, ol_device_handle_t Device, ol_alloc_type_t Type, size_t Size,
+         size_t Alignment, void **AllocationOut);
+
+/* A hint to move managed memory. Flags has exactly one direction. */
+DAVIT_OL(olMemPrefetch, ol_queue_handle_t Queue, size_t Count, const void **Mems,
+         const size_t *Sizes, ol_mem_migration_flags_t Flags);
+
+/* So that linking with 22's library, which would misread these calls, fails. */
+__attribute__((used)) static __typeof__(olMemPrefetch) *const davit_needs_23 = olMemPrefetch;
+#else
 DAVIT_OL(olLaunchKernel, ol_queue_handle_t Queue, ol_device_handle_t Device,
          ol_symbol_handle_t Kernel, const void *ArgumentsData, size_t ArgumentsSize,
          const ol_kernel_launch_size_args_t *LaunchSizeArgs);
+#endif
 
 /* An in-order queue that any number of threads may share. Destroying it cancels nothing. */
 DAVIT_OL(olCreateQueue, ol_device_handle_t Device, ol_queue_handle_t *Queue);
@@ -69,7 +101,11 @@ DAVIT_OL(olLaunchHostFunction, ol_queue_handle_t Queue, ol_host_function_cb_t Ca
          void *UserData);
 
 /* An event is complete when the work submitted before it is. It may outlive its queue. */
+#if DAVIT_OFFLOAD_RELEASE >= 23
+DAVIT_OL(olCreateEvent, ol_queue_handle_t Queue, ol_event_flags_t Flags, ol_event_handle_t *Event);
+#else
 DAVIT_OL(olCreateEvent, ol_queue_handle_t Queue, ol_event_handle_t *Event);
+#endif
 DAVIT_OL(olDestroyEvent, ol_event_handle_t Event);
 DAVIT_OL(olSyncEvent, ol_event_handle_t Event);
 

@@ -6,6 +6,11 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* The release of LLVM whose interface this is: 22 or 23. Link 23's with -l:libLLVMOffload.so.23.1. */
+#ifndef DAVIT_OFFLOAD_RELEASE
+#define DAVIT_OFFLOAD_RELEASE 22
+#endif
+
 #define OL_VERSION_MAJOR 0
 #define OL_VERSION_MINOR 0
 #define OL_VERSION_PATCH 1
@@ -77,7 +82,16 @@ typedef enum ol_device_info_t {
   OL_DEVICE_INFO_NATIVE_VECTOR_WIDTH_FLOAT = 26,
   OL_DEVICE_INFO_NATIVE_VECTOR_WIDTH_DOUBLE = 27,
   OL_DEVICE_INFO_NATIVE_VECTOR_WIDTH_HALF = 28,
+#if DAVIT_OFFLOAD_RELEASE >= 23
+  /* These four are bool. */
+  OL_DEVICE_INFO_SINGLE_FP_SUPPORT = 29,
+  OL_DEVICE_INFO_DOUBLE_FP_SUPPORT = 30,
+  OL_DEVICE_INFO_HALF_FP_SUPPORT = 31,
+  OL_DEVICE_INFO_COOPERATIVE_LAUNCH_SUPPORT = 32,
+  OL_DEVICE_INFO_LAST = 33,
+#else
   OL_DEVICE_INFO_LAST = 29,
+#endif
   OL_DEVICE_INFO_FORCE_UINT32 = 0x7fffffff
 } ol_device_info_t;
 
@@ -147,6 +161,7 @@ typedef enum ol_platform_backend_t {
   OL_PLATFORM_BACKEND_LEVEL_ZERO = 3,
   OL_PLATFORM_BACKEND_HOST = 4,
   OL_PLATFORM_BACKEND_LAST = 5,
+  OL_PLATFORM_BACKEND_DAVIT_CPU = 0x100, /* Not in LLVM's header. */
   OL_PLATFORM_BACKEND_FORCE_UINT32 = 0x7fffffff
 } ol_platform_backend_t;
 
@@ -225,5 +240,52 @@ typedef void (*ol_host_function_cb_t)(void *UserData);
 
 /* davit/rpc_server.h describes the port and the results. */
 typedef unsigned (*ol_platform_rpc_cb_t)(void *Port, unsigned NumLanes);
+
+#if DAVIT_OFFLOAD_RELEASE >= 23
+typedef enum ol_event_flags_t {
+  OL_EVENT_FLAGS_NONE = 0,
+  OL_EVENT_FLAGS_ENABLE_PROFILING = 1,
+  OL_EVENT_FLAGS_LAST = 2,
+  OL_EVENT_FLAGS_FORCE_UINT32 = 0x7fffffff
+} ol_event_flags_t;
+
+typedef enum ol_kernel_launch_prop_type_t {
+  OL_KERNEL_LAUNCH_PROP_TYPE_NONE = 0,
+  OL_KERNEL_LAUNCH_PROP_TYPE_IS_COOPERATIVE = 1,
+  OL_KERNEL_LAUNCH_PROP_TYPE_LAST = 2,
+  OL_KERNEL_LAUNCH_PROP_TYPE_FORCE_UINT32 = 0x7fffffff
+} ol_kernel_launch_prop_type_t;
+
+typedef enum ol_mem_migration_flag_t {
+  OL_MEM_MIGRATION_FLAG_HOST_TO_DEVICE = 1,
+  OL_MEM_MIGRATION_FLAG_DEVICE_TO_HOST = 2,
+  OL_MEM_MIGRATION_FLAG_LAST = 4,
+  OL_MEM_MIGRATION_FLAG_FORCE_UINT32 = 0x7fffffff
+} ol_mem_migration_flag_t;
+
+typedef enum ol_memory_register_flag_t {
+  OL_MEMORY_REGISTER_FLAG_LOCK_MEMORY = 1,
+  OL_MEMORY_REGISTER_FLAG_UNLOCK_MEMORY = 2,
+  OL_MEMORY_REGISTER_FLAG_LAST = 4,
+  OL_MEMORY_REGISTER_FLAG_FORCE_UINT32 = 0x7fffffff
+} ol_memory_register_flag_t;
+
+typedef uint32_t ol_mem_migration_flags_t;
+
+/* Platforms lists the backends to open, or is empty for all. The CPU's is always opened. */
+typedef struct ol_init_args_t {
+  size_t Size;
+  uint32_t NumPlatforms;
+  const ol_platform_backend_t *Platforms;
+} ol_init_args_t;
+#define OL_INIT_ARGS_INIT {sizeof(ol_init_args_t), 0, NULL}
+
+/* For IS_COOPERATIVE, data points to a bool. */
+typedef struct ol_kernel_launch_prop_t {
+  ol_kernel_launch_prop_type_t type;
+  void *data;
+} ol_kernel_launch_prop_t;
+#define OL_KERNEL_LAUNCH_PROP_END {OL_KERNEL_LAUNCH_PROP_TYPE_NONE, NULL}
+#endif
 
 #endif

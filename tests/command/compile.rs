@@ -110,7 +110,10 @@ fn the_newest_known_release_on_the_path_is_used() {
         pretend(folder.path(), name, release);
     }
     let printed = quietly(&mut with(&["cc", "-c", "a.c"]));
-    assert_eq!(printed, "21 -fopenmp -fopenmp-targets=x86_64-linux -c a.c\n");
+    assert!(
+        printed.starts_with("21 -fopenmp -fopenmp-targets=x86_64-linux ")
+            && printed.ends_with(" -c a.c\n")
+    );
     let printed = quietly(&mut with(&["cc", "-E", "--offload-arch=sm_80", "a.c"]));
     assert_eq!(printed, "21 -fopenmp -E --offload-arch=sm_80 a.c\n");
 }

@@ -9,7 +9,7 @@ use libtest_mimic::Trial;
 
 use crate::mistakes::each_program::{is_clean, is_found};
 use crate::mistakes::rig::Built;
-use crate::{chosen, compiler_name, test_name, trial};
+use crate::{chosen, compiler_name, skipped, test_name, trial};
 
 /// The mistakes of the CPU device that are built for the GPU too: one for each means of finding them.
 const ON_BOTH: [&str; 10] = [
@@ -40,9 +40,15 @@ pub fn trials() -> Vec<Trial> {
             let name =
                 format!("{}::{}::{way}", test_name(&source), compiler_name(release, &source));
             let source = source.clone();
-            trials.push(trial(name, move || test(release, &source)));
+            trials.push(match release.obstacle(&source) {
+                Some(reason) => skipped(name, reason),
+                None => trial(name, move || test(release, &source)),
+            });
         };
-        for release in [Release::Clang19, Release::Clang22] {
+        // The others' packages have no device runtime.
+        for release in
+            Release::under_test().into_iter().filter(|it| ![20, 23].contains(&it.number()))
+        {
             add(release, "cubin", |release, source| emulates(release, source, &[]));
             add(release, "checked", |release, source| {
                 is_clean(&Built::for_gpu(release, source, &[]))

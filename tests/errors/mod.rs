@@ -224,9 +224,10 @@ fn abi_versions_that_no_supported_compiler_emits_are_refused_by_name() {
     build(&["-DLIB", "-shared", "-fPIC", "-o", "image"]);
     build(&["-lomptarget", "-o", "program"]);
     let launch = |version| run(&mut program.command(&["image", "1", version]));
+    launch("2").ok();
     launch("3").ok();
-    let help = "LLVM 19, 22 or 23";
-    for version in ["1", "2", "4", "6"] {
+    let help = "LLVM 18 to 23";
+    for version in ["1", "4", "6"] {
         let cause = format!("kernel arguments of version {version}");
         says_once(launch(version).exited_with(1), &[&cause, help]);
     }

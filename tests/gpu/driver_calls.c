@@ -8,6 +8,12 @@ enum { WARM_UP = 4, REGIONS = 200 };
 
 double global;
 
+#ifdef WITH_RPC_CLIENT
+// As in an image that links the GPU C library.
+char __llvm_rpc_client[552];
+#pragma omp declare target(__llvm_rpc_client)
+#endif
+
 int main(void) {
   int a = 0, b = 0, c = 0;
   char *heap = calloc(1, 1);
@@ -32,6 +38,11 @@ int main(void) {
 #pragma omp target map(tofrom : a, b, c)
     a += 1, b += 2, c += 3;
   }
+#ifdef WITH_RPC_CLIENT
+  // The optimizer drops a client that nothing uses.
+#pragma omp target map(from : heap[0 : 1])
+  heap[0] = __llvm_rpc_client[551];
+#endif
   int rounds = WARM_UP + REGIONS;
   CHECK(a == 4 * rounds && b == 6 * rounds && c == 9 * rounds && global == rounds && *heap == 0);
 }

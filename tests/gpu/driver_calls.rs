@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use davit_gpu_rig::{VENDORS, Vendor};
-use davit_testkit::run;
+use davit_testkit::{Release, repository, run};
 
 use super::Program;
 use crate::common::tools::Folder;
@@ -15,6 +15,8 @@ const LIMITS: [(&str, usize); 4] = [
     ("three scalars, threaded", 6),
     ("already present", 3),
 ];
+
+const SWITCH: &str = "hipSetDevice";
 
 /// For each kind of region, the names of the calls of each of its 200 runs.
 #[derive(PartialEq)]
@@ -34,9 +36,24 @@ impl Calls {
         calls
     }
 
-    /// The calls of the costliest region of a kind.
+    /// The calls of the costliest region of a kind, but for [switches](Self::switches).
     fn most(&self, kind: usize) -> usize {
-        self.0[kind].iter().map(Vec::len).max().unwrap()
+        self.0[kind]
+            .iter()
+            .map(|calls| calls.iter().filter(|it| *it != SWITCH).count())
+            .max()
+            .unwrap()
+    }
+
+    /// How often any one region changes HIP's current device. Every thread has one, which is the
+    /// program's to keep, and a launch needs its own device to be current.
+    fn switches(&self) -> usize {
+        self.0
+            .iter()
+            .flatten()
+            .map(|calls| calls.iter().filter(|it| *it == SWITCH).count())
+            .max()
+            .unwrap()
     }
 
     fn allocations(&self, kind: usize) -> usize {
@@ -81,6 +98,12 @@ fn regions_stay_within_their_limits_and_a_profiler_adds_nothing() {
         cuda.max(hip) > limit || allocations > 0
     });
     assert_eq!(rows.filter(|&is_over| is_over).count(), 0, "rows are over their limits");
+    let switches = hip[0].each_ref().map(Calls::switches);
+    println!(
+        "HIP adds {} calls of {SWITCH} if the thread's current device is another",
+        switches[1]
+    );
+    assert_eq!(switches, [0, 2]);
     assert!(cuda[0] == cuda[1] && hip[0] == hip[1], "a profiled region makes other calls");
 }
 
@@ -92,5 +115,24 @@ fn ompt_and_the_info_log_add_nothing() {
         assert!(Calls::of(&mut program.with_ompt_tool(vendor)) == unobserved, "under OMPT");
         let logged = Calls::of(program.on(vendor).env("LIBOMPTARGET_INFO", "-1"));
         assert!(logged == unobserved, "under LIBOMPTARGET_INFO");
+    }
+}
+
+#[test]
+fn an_rpc_client_in_the_image_adds_nothing() {
+    let source = repository("tests/gpu/driver_calls.c");
+    let [plain, with_client] = [&[][..], &["-DWITH_RPC_CLIENT"]]
+        .map(|flags| Program::build(Release::Clang22, &source, flags));
+    for vendor in VENDORS {
+        let pinned = |program: &Program| {
+            let trace = run(program.on(vendor).env("TEST_GPU_TRACE", "calls")).ok().stderr;
+            // Later, the count depends on whether two threads' regions overlap.
+            let loading = trace.split("LaunchKernel").next().unwrap();
+            loading.matches(["cuMemHostAlloc", "hipHostMalloc"][vendor as usize]).count()
+        };
+        // NVIDIA's image has the real device runtime, and so a client in either build.
+        let is_connected = vendor == Vendor::Cuda || pinned(&with_client) > pinned(&plain);
+        assert!(is_connected, "the client was not connected");
+        assert!(Calls::of(&mut with_client.on(vendor)) == Calls::of(&mut plain.on(vendor)));
     }
 }

@@ -31,11 +31,12 @@ fn check_environments(release: Release, records: &str) -> Program {
         command.env("TEST_GPU_TRACE", "calls").env("LIBOMPTARGET_STACK_SIZE", " 8K");
         let finished = run(command.env("LIBOMPTARGET_HEAP_SIZE", "2 MiB")).ok().complained(&[
             "limit stack=8192",
-            "limit heap=2097152",
             "groups=[32, 1, 1] size=[32, 1, 1] shared=0",
             "groups=[1, 1, 1] size=[64, 1, 1] shared=512",
             records,
         ]);
+        // HIP would reserve that much for a heap of its own, which no region uses.
+        assert_eq!(finished.stderr.contains("limit heap=2097152"), vendor == Vendor::Cuda);
         let mut lines: Vec<_> = finished.stdout.lines().collect();
         assert_eq!(lines.remove(0), "resident 42");
         lines.sort_unstable();

@@ -126,3 +126,11 @@ fn images_are_kept_as_files_only_on_request() {
     };
     assert_eq!(["0", "1", "on"].map(images), [0, 1, 1]);
 }
+
+#[test]
+fn a_region_loads_no_library_that_the_program_does_not_use() {
+    let folder = scratch();
+    let source = repository("tests/guest/loaded_libraries.c");
+    run(Release::Clang22.compiler(&source, libdir()).args(["-o", "app"]).current_dir(&folder)).ok();
+    run(launched("run", &folder).arg("./app")).ok();
+}

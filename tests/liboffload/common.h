@@ -11,6 +11,19 @@
 #define REFUSED(call) CHECK((call) != OL_SUCCESS)
 #define GIVES(code, text, call) expect(call, OL_ERRC_##code, text, __LINE__)
 
+// The programs are written for LLVM 22's signatures.
+#ifdef OL_INIT_ARGS_INIT
+#define olInit() olInit(NULL)
+#define olCreateEvent(queue, out) olCreateEvent(queue, OL_EVENT_FLAGS_NONE, out)
+#define olMemUnregister(device, start) olMemUnregister(device, start, OL_MEMORY_REGISTER_FLAG_UNLOCK_MEMORY)
+#define LAUNCH_EMPTY(queue, device, kernel, grid) olLaunchKernel(queue, device, kernel, grid, NULL, 0, NULL, NULL)
+#define LAUNCH(queue, device, kernel, grid, block, a, b) \
+  olLaunchKernel(queue, device, kernel, grid, NULL, 2, (void *[]){&block.a, &block.b}, (size_t[]){sizeof block.a, sizeof block.b})
+#else
+#define LAUNCH_EMPTY(queue, device, kernel, grid) olLaunchKernel(queue, device, kernel, NULL, 0, grid)
+#define LAUNCH(queue, device, kernel, grid, block, a, b) olLaunchKernel(queue, device, kernel, &block, sizeof block, grid)
+#endif
+
 static void expect(ol_result_t result, ol_errc_t code, const char *text, int line) {
   if (result ? result->Code == code && strstr(result->Details, text) : code == OL_ERRC_SUCCESS) return;
   fprintf(stderr, "line %d: code %d: %s\n", line, result ? result->Code : 0, result ? result->Details : "");
@@ -51,4 +64,4 @@ static ol_symbol_handle_t kernel_of(ol_program_handle_t program, const char *nam
   return symbol;
 }
 
-#define GRID(groups, size) &(ol_kernel_launch_size_args_t){1, {groups}, {size}, 0}
+#define GRID(groups, size) (&(ol_kernel_launch_size_args_t){1, {groups}, {size}, 0})

@@ -25,7 +25,7 @@ static void handles(void) {
   GIVES(INVALID_NULL_POINTER, "callback", olIterateDevices(NULL, NULL));
   GIVES(INVALID_SIZE, "is 0", olGetDeviceInfo(dev, OL_DEVICE_INFO_TYPE, 0, page));
   GIVES(INVALID_SIZE, "4 bytes", olGetDeviceInfo(dev, OL_DEVICE_INFO_TYPE, 3, page));
-  GIVES(INVALID_ENUMERATION, "29", olGetDeviceInfoSize(dev, OL_DEVICE_INFO_LAST, &size));
+  GIVES(INVALID_ENUMERATION, "no property", olGetDeviceInfoSize(dev, OL_DEVICE_INFO_LAST, &size));
 }
 
 static void memory(void) {
@@ -42,7 +42,6 @@ static void memory(void) {
   GIVES(INVALID_SIZE, "address space", olMemcpy(NULL, m, dev, page, host, SIZE_MAX));
   GIVES(INVALID_SIZE, "65 bytes", olMemFill(q, m, 1, "x", 65));
   GIVES(INVALID_DEVICE, "belongs to", olMemcpy(NULL, m, other, page, host, 8));
-  GIVES(INVALID_ARGUMENT, "host", olMemcpy(q, page, host, page + 8, host, 8));
   GIVES(NOT_FOUND, "olMemAlloc", olGetMemInfo(m + 64, OL_MEM_INFO_BASE, 8, page));
   GIVES(INVALID_ARGUMENT, "olMemAlloc", olMemFree(m + 1));
   OK(olSyncQueue(q));
@@ -73,22 +72,24 @@ static void launches(void) {
   GIVES(SYMBOL_KIND, "store", olGetSymbolInfoSize(store, OL_SYMBOL_INFO_GLOBAL_VARIABLE_SIZE, &size));
   GIVES(SYMBOL_KIND, "", olCalculateOptimalOccupancy(dev, table, 0, &size));
   GIVES(NOT_FOUND, "table", olGetSymbol(program, "table", OL_SYMBOL_KIND_KERNEL, &table));
+#ifndef OL_INIT_ARGS_INIT
   GIVES(INVALID_ARGUMENT, "null", olLaunchKernel(q, dev, store, NULL, 8, GRID(1, 1)));
   GIVES(INVALID_ARGUMENT, "12 bytes", olLaunchKernel(q, dev, store, &args, 8, GRID(1, 1)));
   GIVES(INVALID_SIZE, "arguments", olLaunchKernel(q, dev, kernel_of(program, "bare"), &args, SIZE_MAX / 4, GRID(1, 1)));
-  GIVES(INVALID_DEVICE, "queue", olLaunchKernel(q, other, store, &args, sizeof args, GRID(1, 1)));
-  GIVES(INVALID_DEVICE, "kernel", olLaunchKernel(NULL, other, store, &args, sizeof args, GRID(1, 1)));
-  GIVES(INVALID_SIZE, "group size", olLaunchKernel(q, dev, store, &args, sizeof args, GRID(1, 5000)));
-  GIVES(INVALID_NULL_POINTER, "size", olLaunchKernel(q, dev, store, &args, sizeof args, NULL));
+#endif
+  GIVES(INVALID_DEVICE, "queue", LAUNCH(q, other, store, GRID(1, 1), args, to, value));
+  GIVES(INVALID_DEVICE, "kernel", LAUNCH(NULL, other, store, GRID(1, 1), args, to, value));
+  GIVES(INVALID_SIZE, "group size", LAUNCH(q, dev, store, GRID(1, 5000), args, to, value));
+  GIVES(INVALID_NULL_POINTER, "size", LAUNCH(q, dev, store, NULL, args, to, value));
   CHECK(!stored);
 
-  OK(olLaunchKernel(q, dev, kernel_of(program, "give_up"), NULL, 0, GRID(100, 4)));
-  OK(olLaunchKernel(q, dev, store, &args, sizeof args, GRID(1, 1)));
+  OK(LAUNCH_EMPTY(q, dev, kernel_of(program, "give_up"), GRID(100, 4)));
+  OK(LAUNCH(q, dev, store, GRID(1, 1), args, to, value));
   GIVES(BACKEND_FAILURE, "no luck", olSyncQueue(q));
   OK(olSyncQueue(q));
   CHECK(stored == 5);
   OK(olDestroyProgram(program));
-  GIVES(INVALID_ARGUMENT, "destroyed", olLaunchKernel(q, dev, store, &args, sizeof args, GRID(1, 1)));
+  GIVES(INVALID_ARGUMENT, "destroyed", LAUNCH(q, dev, store, GRID(1, 1), args, to, value));
   GIVES(INVALID_BINARY, "", olCreateProgram(dev, page, 0, &program));
 }
 

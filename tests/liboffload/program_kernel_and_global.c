@@ -20,8 +20,8 @@ int main(void) {
   memset(image, 0, size);
   OK(olGetSymbol(p, "kernel", OL_SYMBOL_KIND_KERNEL, &k));
   OK(olGetSymbol(p, "answer", OL_SYMBOL_KIND_GLOBAL_VARIABLE, &g));
-  REFUSED(olLaunchKernel(NULL, dev, g, NULL, 0, &one));
-  OK(olLaunchKernel(NULL, dev, k, NULL, 0, &one));
+  REFUSED(LAUNCH_EMPTY(NULL, dev, g, &one));
+  OK(LAUNCH_EMPTY(NULL, dev, k, &one));
   OK(olGetSymbolInfo(g, OL_SYMBOL_INFO_GLOBAL_VARIABLE_ADDRESS, sizeof at, &at));
   OK(olMemcpy(NULL, &out, host, at, dev, sizeof out));
   CHECK(out == 42);

@@ -12,7 +12,7 @@ static void *work(void *unused) {
     int out = 0;
     ol_event_handle_t e;
     OK(olMemFill(q, m, sizeof i, &i, sizeof i));
-    if (dev != host) OK(olMemcpy(q, &out, host, m, dev, sizeof out)); /* queued host-to-host is not allowed */
+    OK(olMemcpy(q, &out, host, m, dev, sizeof out));
     OK(olLaunchHostFunction(q, count, &mine));
     OK(olCreateEvent(q, &e));
     OK(i & 1 ? olSyncEvent(e) : olSyncQueue(q));

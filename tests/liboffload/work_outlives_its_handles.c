@@ -1,7 +1,7 @@
 // Destroying a queue, a program or memory does not wait, and does not disturb work already queued.
 #ifdef LIB
 #include <davit/device.h>
-DAVIT_KERNEL(copy_last, (char *, from), (size_t, bytes), (char *, to)) { *to = from[bytes - 1]; }
+DAVIT_KERNEL(copy_last, (char *, from), (char *, to)) { *to = from[(1 << 20) - 1]; }
 #else
 #include "common.h"
 #include <unistd.h>
@@ -24,18 +24,18 @@ int main(void) {
   ol_queue_handle_t q;
   ol_event_handle_t done;
   char seen = 0, *successor;
-  struct { char *from; size_t bytes; char *to; } args = {NULL, 1 << 20, &seen};
-  OK(olMemAlloc(dev, OL_ALLOC_TYPE_DEVICE, args.bytes, (void **)&args.from));
-  OK(olMemFill(NULL, args.from, 1, "a", args.bytes));
+  struct { char *from, *to; } args = {NULL, &seen};
+  OK(olMemAlloc(dev, OL_ALLOC_TYPE_DEVICE, 1 << 20, (void **)&args.from));
+  OK(olMemFill(NULL, args.from, 1, "a", 1 << 20));
   OK(olCreateQueue(dev, &q));
   OK(olLaunchHostFunction(q, gate, NULL));
-  OK(olLaunchKernel(q, dev, kernel_of(program, "copy_last"), &args, sizeof args, GRID(1, 1)));
+  OK(LAUNCH(q, dev, kernel_of(program, "copy_last"), GRID(1, 1), args, from, to));
   OK(olCreateEvent(q, &done));
   OK(olDestroyQueue(q));
   OK(olDestroyProgram(program));
   OK(olMemFree(args.from));
-  OK(olMemAlloc(dev, OL_ALLOC_TYPE_DEVICE, args.bytes, (void **)&successor));
-  OK(olMemFill(NULL, successor, 1, "b", args.bytes));
+  OK(olMemAlloc(dev, OL_ALLOC_TYPE_DEVICE, 1 << 20, (void **)&successor));
+  OK(olMemFill(NULL, successor, 1, "b", 1 << 20));
   go = 1;
   OK(olSyncEvent(done));
   CHECK(seen == 'a');

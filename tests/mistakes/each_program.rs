@@ -20,7 +20,8 @@ pub fn trials() -> Vec<Trial> {
     let mut builds = Vec::new();
     builds.extend(chosen(sources("tests/mistakes")).into_iter().map(|it| (it, Release::Clang22)));
     for source in chosen(FOR_EVERY_RELEASE.map(|it| repository("tests/mistakes").join(it)).into()) {
-        builds.extend([(source.clone(), Release::Clang19), (source, Release::Clang23)]);
+        let others = Release::under_test().into_iter().filter(|&it| it != Release::Clang22);
+        builds.extend(others.map(|release| (source.clone(), release)));
     }
     let mut trials = Vec::new();
     for (source, release) in builds {

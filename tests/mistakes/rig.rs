@@ -24,16 +24,14 @@ impl Built {
 
     /// A build by `davit cc --instrument`, or its like for the language.
     pub fn instrumented(release: Release, source: &Path, flags: &[&str]) -> Self {
-        let (subcommand, variable) = match source.extension().unwrap().to_str().unwrap() {
-            "c" => ("cc", "CC"),
-            "cpp" => ("c++", "CXX"),
-            _ => ("fortran", "FC"),
+        let (subcommand, variable, driver) = match source.extension().unwrap().to_str().unwrap() {
+            "c" => ("cc", "CC", "clang"),
+            "cpp" => ("c++", "CXX", "clang++"),
+            _ => ("fortran", "FC", "flang"),
         };
         let (folder, mut command) = (scratch(), davit());
         let program = folder.path().join("program");
-        command
-            .env(variable, release.compiler(source, libdir()).get_program())
-            .current_dir(&folder);
+        command.env(variable, release.driver_command(driver)).current_dir(&folder);
         command.args([subcommand, "--instrument", "-g", "-O1", "-fopenmp-version=52"]).args(flags);
         run(command.args(is_fortran(source).then_some("-cpp")).arg(source).arg("-o").arg(&program))
             .ok();

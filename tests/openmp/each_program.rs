@@ -11,9 +11,9 @@ use crate::{chosen, compiler_name, test_name};
 pub fn trials() -> Vec<Trial> {
     let mut trials = Vec::new();
     for source in chosen(openmp_programs()) {
-        // Only release 22 has a flang here.
-        let releases = if is_fortran(&source) { &[Release::Clang22][..] } else { &Release::ALL };
-        for &release in releases {
+        for release in
+            Release::under_test().into_iter().filter(|it| it.has_flang() || !is_fortran(&source))
+        {
             let name = format!("{}::{}", test_name(&source), compiler_name(release, &source));
             let source = source.clone();
             trials.push(Trial::ignorable_test(name, move || judge(&source, release)));

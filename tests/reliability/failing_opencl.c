@@ -33,7 +33,7 @@ CORE_MAKER(clCreateKernel, c) CORE(clGetKernelWorkGroupInfo) CORE(clSetKernelArg
 CORE(clSetKernelExecInfo) CORE(clReleaseKernel)
 
 EXTENSION_MAKER(clHostMemAllocINTEL, e) EXTENSION_MAKER(clDeviceMemAllocINTEL, f)
-EXTENSION_MAKER(clSharedMemAllocINTEL, f) EXTENSION(clMemFreeINTEL) EXTENSION(clGetMemAllocInfoINTEL)
+EXTENSION_MAKER(clSharedMemAllocINTEL, f) EXTENSION(clMemBlockingFreeINTEL) EXTENSION(clGetMemAllocInfoINTEL)
 EXTENSION(clSetKernelArgMemPointerINTEL) EXTENSION(clEnqueueMemcpyINTEL) EXTENSION(clEnqueueMemFillINTEL)
 EXTENSION(clGetDeviceGlobalVariablePointerINTEL) EXTENSION(clGetDeviceFunctionPointerINTEL)
 

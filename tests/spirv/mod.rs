@@ -1,12 +1,16 @@
 //! SPIR-V devices as users meet them: the command, the C API, OpenMP and the example.
 
+mod building;
+mod rig;
+
 use std::fs;
 use std::path::Path;
 use std::process::Command;
 
 use crate::common::{davit, example, libdir};
 use davit_test_level_zero::{Driver, assert_clean, spirv};
-use davit_testkit::{TempDir, compiler, limited, llvm, repository, run, scratch, tool};
+use davit_testkit::{compiler, llvm, repository, run, scratch, tool};
+use rig::program;
 use serde_json::Value;
 
 /// Gives the command both OpenCL drivers, a broken one, and Level Zero.
@@ -55,12 +59,6 @@ fn a_broken_driver_leaves_the_other_platforms() {
     assert!(reasons.contains("libOpenCL.so.1: file too short"), "{reasons}");
 }
 
-fn program(folder: &TempDir, driver: Driver) -> Command {
-    let mut command = limited("./program");
-    driver.configure(command.current_dir(folder).env("LD_LIBRARY_PATH", libdir()));
-    command
-}
-
 #[test]
 fn a_c_program_with_llvms_header_runs_a_kernel() {
     let folder = scratch();
@@ -70,7 +68,7 @@ fn a_c_program_with_llvms_header_runs_a_kernel() {
     cc.arg("-I").arg(llvm("include/offload")).arg("-L").arg(llvm("lib"));
     run(cc.args(["-lLLVMOffload", "-o", "program"]).current_dir(&folder)).ok();
     for driver in Driver::ALL {
-        let printed = assert_clean(run(&mut program(&folder, driver)).ok()).stdout;
+        let printed = assert_clean(run(&mut program(folder.path(), driver)).ok()).stdout;
         assert!(printed.starts_with("1099511627776\n"), "{printed}");
         assert!(printed.contains("24 bytes of arguments, not 20"), "{printed}");
         assert!(printed.contains("the driver has shut down"), "{printed}");
@@ -95,31 +93,11 @@ fn a_cpu_program_opens_no_driver() {
     let folder = scratch();
     let mut cc = compiler(&repository("tests/spirv/serial.c"));
     run(cc.args(davit_testkit::OPENMP_FLAGS).args(["-o", "program"]).current_dir(&folder)).ok();
-    let mut command = program(&folder, Driver::Intel);
+    let mut command = program(folder.path(), Driver::Intel);
     let loaded =
         run(Driver::LevelZero.configure(&mut command).env("LD_DEBUG", "files")).ok().stderr;
     assert!(loaded.contains("libomptarget"), "{loaded}");
     assert!(!loaded.contains("libOpenCL") && !loaded.contains("libze_loader"), "{loaded}");
-}
-
-#[test]
-fn serial_openmp_regions_run_once_each() {
-    let folder = scratch();
-    let mut runtime = Command::new(llvm("bin/clang++"));
-    runtime.args(["--target=spirv64-intel", "-ffreestanding", "-O2", "-c", "-emit-llvm"]);
-    run(runtime.arg(repository("examples/serial_runtime.cpp")).current_dir(&folder)).ok();
-    let mut path = std::env::var_os("PATH").unwrap();
-    path.extend([":".as_ref(), tool("pocl/bin").as_os_str()]);
-    let mut cc = Command::new(llvm("bin/clang"));
-    cc.args(["-O2", "-fopenmp", "-fopenmp-targets=spirv64-intel", "-o", "program"]);
-    cc.arg("--libomptarget-spirv-bc-path=serial_runtime.bc")
-        .arg(repository("tests/spirv/serial.c"));
-    run(cc.env("PATH", path).current_dir(&folder)).ok();
-    for driver in Driver::ALL {
-        let finished = run(program(&folder, driver).env("OMP_TARGET_OFFLOAD", "mandatory")).ok();
-        assert!(!finished.stderr.contains("VIOLATION"), "{finished:?}");
-        assert_eq!(finished.stdout, "devices 1 on host 0 sum 3713 weight 101\nruns 2\n");
-    }
 }
 
 /// PoCL would interleave their calls at each loop, and deadlock.
@@ -131,7 +109,7 @@ fn every_work_item_of_a_group_prints() {
     cc.arg("-I").arg(libdir().join("include")).arg("-L").arg(libdir());
     run(cc.args(["-lLLVMOffload", "-o", "program"]).current_dir(&folder)).ok();
     for driver in [Driver::Intel, Driver::Pocl] {
-        let printed = run(program(&folder, driver).arg("image")).ok().stdout;
+        let printed = run(program(folder.path(), driver).arg("image")).ok().stdout;
         assert!(printed.contains("work-item 3 of group 1 heard 9\n"), "{printed}");
         assert!(printed.ends_with("squares: [0, 1, 4, 9]\n") && printed.lines().count() == 5);
     }

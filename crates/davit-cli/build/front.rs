@@ -31,6 +31,9 @@ impl Front {
         if self.soname.starts_with("libomptarget") {
             assembly += &joining_global_scope(self.soname);
         }
+        if self.soname.starts_with("libLLVMOffload") {
+            assembly += &refusing_a_rival(self.soname);
+        }
         let versions = format!("VERS1.0 {{ global: {names} local: *; }};\n");
         fs::write(out.join("front.s"), assembly).expect("OUT_DIR is writable");
         fs::write(out.join("front.map"), versions).expect("OUT_DIR is writable");
@@ -50,10 +53,23 @@ impl Front {
 /// routines by name, and would otherwise miss one that a plugin brought, and count no devices.
 fn joining_global_scope(soname: &str) -> String {
     const LAZY_NOLOAD_GLOBAL: u32 = 0x1 | 0x4 | 0x100;
+    constructor(soname, &format!("mov ${LAZY_NOLOAD_GLOBAL},%esi\njmp *dlopen@GOTPCREL(%rip)"))
+}
+
+/// A constructor that shows the core which `olLaunchKernel` the library's clients are bound to.
+/// Releases give it different parameters under one name and version, and the first one loaded wins.
+fn refusing_a_rival(soname: &str) -> String {
+    constructor(
+        soname,
+        "mov olLaunchKernel@GOTPCREL(%rip),%rsi\njmp *davit_refuse_rival@GOTPCREL(%rip)",
+    )
+}
+
+/// A constructor whose code starts with the SONAME as its first argument.
+fn constructor(soname: &str, code: &str) -> String {
     format!(
-        ".Ljoin: lea .Lsoname(%rip),%rdi\nmov ${LAZY_NOLOAD_GLOBAL},%esi\n\
-         jmp *dlopen@GOTPCREL(%rip)\n\
+        ".Lstart: lea .Lsoname(%rip),%rdi\n{code}\n\
          .section .rodata\n.Lsoname: .asciz \"{soname}\"\n\
-         .section .init_array,\"aw\"\n.p2align 3\n.quad .Ljoin\n"
+         .section .init_array,\"aw\"\n.p2align 3\n.quad .Lstart\n"
     )
 }

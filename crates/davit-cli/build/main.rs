@@ -22,13 +22,17 @@ const FRONTS: &[Front] = &[
         exports: "omptarget.txt",
         link_name: Some("libomptarget.so"),
     },
+    Front { soname: "libomptarget.so.18.1", exports: "omptarget.txt", link_name: None },
     Front { soname: "libomptarget.so.19.1", exports: "omptarget.txt", link_name: None },
+    Front { soname: "libomptarget.so.20.1", exports: "omptarget.txt", link_name: None },
+    Front { soname: "libomptarget.so.21.1", exports: "omptarget.txt", link_name: None },
     Front { soname: "libomptarget.so.23.1", exports: "omptarget.txt", link_name: None },
     Front {
         soname: "libLLVMOffload.so.22.1",
         exports: "offload.txt",
         link_name: Some("libLLVMOffload.so"),
     },
+    Front { soname: "libLLVMOffload.so.23.1", exports: "offload23.txt", link_name: None },
     Front { soname: "libdavit_hooks.so", exports: "hooks.txt", link_name: None },
 ];
 

@@ -1,8 +1,10 @@
 //! `davit cc`, `c++`, `fortran` and `flags`: the user's compiler, with the flags that build for the
 //! CPU device and link to davit.
 
+mod device_link;
 mod find;
 mod instrument;
+mod spirv;
 
 use std::borrow::Cow;
 use std::ffi::{OsStr, OsString};
@@ -15,6 +17,16 @@ use anyhow::{Context, Result, ensure};
 pub use find::{Compiler, Language};
 
 use crate::libraries;
+
+/// Or the optimizer calls copies of the device's functions that have no symbol, which no profiler can name.
+const NAMED_FUNCTIONS: [&str; 6] = [
+    "--start-no-unused-arguments",
+    "-Xclang",
+    "-mllvm",
+    "-Xclang",
+    "-openmp-opt-disable-internalization",
+    "--end-no-unused-arguments",
+];
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -39,12 +51,18 @@ pub struct FlagsOptions {
     instrument: bool,
 }
 
+/// `None` unless a compiler has started this process in place of a linker.
+pub fn act_as_linker() -> Option<Result<ExitCode>> {
+    device_link::act_as_linker().or_else(spirv::act_as_linker)
+}
+
 /// Replaces this process with the compiler. The user's arguments come last, so that they override ours.
 pub fn compile(language: Language, options: Options) -> Result<ExitCode> {
     let Options { instrument, mut arguments } = options;
     // A build system puts its flags in any order.
     let is_instrumented =
         instrument | (arguments.extract_if(.., |it| it == instrument::FLAG).count() > 0);
+    let is_for_spirv = arguments.extract_if(.., |it| it == spirv::FLAG).count() > 0;
     let compiler = Compiler::find(language)?;
     let words = with_response_files(&arguments);
     let has_own_target = words.iter().any(|word| {
@@ -52,16 +70,36 @@ pub fn compile(language: Language, options: Options) -> Result<ExitCode> {
             .iter()
             .any(|flag| word.as_bytes().starts_with(flag))
     });
+    let is_for_cpu = !has_own_target && !is_for_spirv;
     let mut command = compiler.command();
-    command.args(compile_flags(&compiler, !has_own_target));
+    command.args(compile_flags(&compiler, is_for_cpu));
+    if is_for_cpu && language != Language::Fortran {
+        command.args(NAMED_FUNCTIONS);
+    }
+    if is_for_spirv {
+        ensure!(
+            !has_own_target && !is_instrumented,
+            "{} cannot be combined with another target or with {}",
+            spirv::FLAG,
+            instrument::FLAG
+        );
+        // They come last, since debug information changes the code that davit must understand.
+        arguments.extend(spirv::compile_flags(&compiler)?.map(Into::into));
+    }
     if is_instrumented && language != Language::Fortran {
         command.args(instrument::clang_flags());
     }
     if links(&words) {
         command.args(link_flags(&compiler)?);
         command.args(is_instrumented.then(instrument::link_flags).into_iter().flatten());
+        if is_for_cpu {
+            device_link::add_flags(&compiler, &words, &mut command)?;
+        }
     }
     command.args(arguments);
+    if is_for_spirv && links(&words) {
+        return spirv::run_link(&compiler, command);
+    }
     if is_instrumented && language == Language::Fortran {
         return instrument::run_flang(&compiler, command);
     }

@@ -42,11 +42,11 @@ pub fn versions(library: &str) -> impl Iterator<Item = &'static str> {
     SONAMES.iter().copied().filter(move |soname| stem(soname) == stem(library))
 }
 
-/// The versions that davit has of a library, if it lacks this one.
+/// The versions that davit has of a library, if it lacks this one. A SONAME with no version is that
+/// of Intel's runtime or of an old LLVM's.
 pub fn other_versions(library: &str) -> Option<String> {
     let ours: Vec<_> = versions(library).collect();
-    (!ours.is_empty() && !ours.contains(&library) && !library.ends_with(".so"))
-        .then(|| ours.join(", "))
+    (!ours.is_empty() && !ours.contains(&library)).then(|| ours.join(", "))
 }
 
 /// An x86-64 ELF file, of which only what is asked for is read.

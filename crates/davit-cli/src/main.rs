@@ -114,10 +114,12 @@ fn is_broken_pipe(error: &anyhow::Error) -> bool {
 }
 
 fn main() -> ExitCode {
-    execute(Arguments::parse().command).unwrap_or_else(|error| {
-        if !is_broken_pipe(&error) {
-            eprintln!("davit: error: {error:#}");
-        }
-        ExitCode::from(error.downcast_ref().map_or(1, run::CannotStart::exit_code))
-    })
+    compile::act_as_linker().unwrap_or_else(|| execute(Arguments::parse().command)).unwrap_or_else(
+        |error| {
+            if !is_broken_pipe(&error) {
+                eprintln!("davit: error: {error:#}");
+            }
+            ExitCode::from(error.downcast_ref().map_or(1, run::CannotStart::exit_code))
+        },
+    )
 }

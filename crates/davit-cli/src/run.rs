@@ -91,6 +91,10 @@ impl Program {
         Ok(command)
     }
 
+    pub fn file(&self) -> Option<PathBuf> {
+        crate::executable::locate(&self.words[0])
+    }
+
     /// The files that it needs, which no output may replace.
     pub fn protected_files(&self) -> Protected {
         Protected::by_command(&self.words)

@@ -1,6 +1,6 @@
 //! Checks of programs, launches and symbols.
 
-use davit::{Args, ErrorKind, Grid, MemoryKind, Result, SymbolKind};
+use davit::{Args, Destination, ErrorKind, Grid, MemoryKind, Result, SymbolKind};
 
 use crate::{Bench, Checks, refused, require, same};
 
@@ -8,9 +8,11 @@ pub(crate) const CHECKS: Checks = &[
     ("blocking launch", blocking),
     ("grid positions", positions),
     ("argument layout", arguments),
+    ("places of parameters", described_parameters),
     ("barriers", barriers),
     ("dynamic shared memory", dynamic_shared_memory),
     ("atomics and occupancy", occupancy),
+    ("cooperative launch", cooperation),
     ("kernels on host memory", host_memory),
     ("global variables", globals),
     ("function addresses", functions),
@@ -80,12 +82,34 @@ fn occupancy(bench: &Bench) -> Result<()> {
     same(&bench.queue.read(&total)?, [37 * best])
 }
 
+fn cooperation(bench: &Bench) -> Result<()> {
+    let (count, total) = (bench.kernel("count")?, bench.device.buffer_from(&[0_u32])?);
+    let launch = |groups| {
+        bench.launch(&count, Grid::new([groups], [32]).cooperative(), Args::new().buffer(&total))
+    };
+    if !bench.device.info().has_cooperative_launch {
+        let is_refused = launch(1).is_err_and(|cause| cause.kind() == ErrorKind::Unsupported);
+        return require(is_refused, "a launch that the device cannot make is not refused");
+    }
+    let most = count.max_cooperative_groups(&Grid::new([1], [32]))?;
+    refused(launch(most + 1), ErrorKind::InvalidSize, "at once")?;
+    launch(most)?;
+    same(&bench.queue.read(&total)?, [32 * most])
+}
+
+fn described_parameters(bench: &Bench) -> Result<()> {
+    let add = bench.kernel("add")?;
+    add.parameters().map_or(Ok(()), |parameters| same(parameters, [0..4, 8..16]))
+}
+
 fn host_memory(bench: &Bench) -> Result<()> {
     let add = bench.kernel("add")?;
     [MemoryKind::Host, MemoryKind::Managed].into_iter().try_for_each(|kind| {
         let mut values = bench.device.buffer::<u32>(kind, 64)?;
         values.host_slice()?.fill(5);
+        bench.queue.prefetch(&values, Destination::Device)?;
         bench.launch(&add, Grid::new([4], [16]), Args::new().value(2_u32).buffer(&values))?;
+        bench.queue.prefetch(&values, Destination::Host)?;
         bench.queue.synchronize()?;
         same(values.host_slice()?, [7; 64])
     })

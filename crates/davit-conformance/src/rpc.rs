@@ -85,7 +85,10 @@ fn heap(bench: &Bench) -> Result<()> {
     }
     let out = bench.device.buffer::<u64>(MemoryKind::Device, 4)?;
     let args = Args::new().value(add_100 as extern "C" fn(&u64) -> u64 as usize).buffer(&out);
-    bench.launch(&kernel(bench, "use_heap")?, Grid::new([2], [2]), args)?;
+    let use_heap = kernel(bench, "use_heap")?;
+    // Blocks that earlier checks have freed would hide a driver that cannot allocate for a kernel.
+    bench.device.release_cached_memory();
+    bench.launch(&use_heap, Grid::new([2], [2]), args)?;
     same(&bench.queue.read(&out)?, 100..104)
 }
 

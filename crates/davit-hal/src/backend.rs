@@ -1,11 +1,12 @@
 //! The traits that a backend implements. Every method may be called from any thread, at once.
 
 use std::any::Any;
+use std::ops::Range;
 use std::time::Duration;
 
 use crate::{
-    Backend, Capabilities, Command, DeviceInfo, Error, ErrorKind, Kernel, Limit, MemoryKind,
-    NativeHandles, Result, Symbol, Transfer,
+    Backend, Capabilities, Command, Destination, DeviceInfo, Error, ErrorKind, Kernel, Limit,
+    MemoryKind, NativeHandles, Result, Symbol, Transfer,
 };
 
 /// One driver. Creating it does nothing; only `discover` may open the driver.
@@ -32,6 +33,11 @@ pub trait Device: Any + Send + Sync {
     /// The size of its memory, for a backend that knows it at less cost than all of `info`.
     fn memory_bytes(&self) -> usize {
         self.info().memory_bytes
+    }
+
+    /// How much of that memory no process has allocated, if the driver says.
+    fn free_bytes(&self) -> Result<Option<usize>> {
+        Ok(None)
     }
 
     /// Whether its code runs in another process, which also holds its memory. Its addresses then mean
@@ -115,6 +121,23 @@ pub trait Device: Any + Send + Sync {
     /// Every range in the command is valid, and a kernel is sound on its arguments.
     unsafe fn execute(&self, command: &Command<'_>) -> Result<()>;
 
+    /// Whether a command may queue behind a running kernel of another stream.
+    fn shares_engines(&self) -> bool {
+        false
+    }
+
+    /// As `execute` of a copy or a fill, on a device that [shares engines](Self::shares_engines), for a caller that a
+    /// running kernel may be waiting for.
+    ///
+    /// # Safety
+    /// As for [`execute`](Self::execute).
+    unsafe fn execute_beside_kernels(&self, _command: &Command<'_>) -> Result<()> {
+        Err(Error::new(
+            ErrorKind::Deadlock,
+            "this device cannot copy for an RPC callback, since the kernel occupies it",
+        ))
+    }
+
     /// Makes copies in order and waits for all. A device for which each wait is a round trip can
     /// share one among them.
     ///
@@ -194,7 +217,7 @@ pub enum Stage {
 
 /// A driver's in-order queue. It is dropped only when idle.
 ///
-/// `submit`, `mark` and `wait_for` are called by one thread at a time; `finish` may be called
+/// `submit`, `prefetch`, `mark` and `wait_for` are called by one thread at a time; `finish` may be called
 /// beside them, by several.
 pub trait Stream: Send + Sync {
     /// Starts a command after all earlier ones, without waiting.
@@ -202,6 +225,11 @@ pub trait Stream: Send + Sync {
     /// # Safety
     /// As for [`Device::execute`], until the command has finished.
     unsafe fn submit(&self, command: &Command<'_>) -> Result<()>;
+
+    /// Hints that a range of managed memory should move, after earlier commands.
+    fn prefetch(&self, _addresses: Range<usize>, _to: Destination) -> Result<()> {
+        Ok(())
+    }
 
     /// Waits for at least the work submitted before the call, and reports its failure.
     fn finish(&self) -> Result<()>;

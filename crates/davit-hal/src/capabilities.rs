@@ -36,6 +36,12 @@ pub struct Capabilities {
     pub needs_kernel_heap: bool,
     /// The stack to ask for, where the driver's default is too small for recursion or indirect calls.
     pub kernel_stack_bytes: Option<usize>,
+    /// Whether memory can be allocated while a kernel runs, and then be used by that kernel.
+    pub allocates_beside_kernels: bool,
+    /// Whether finding a kernel is what loads it, which may wait for running kernels.
+    pub loads_kernels_lazily: bool,
+    /// Whether OpenMP programs expect maps not to copy on an integrated device, as with LLVM.
+    pub offers_zero_copy: bool,
 }
 
 /// A number of work-groups.
@@ -73,5 +79,8 @@ impl Capabilities {
         max_grid_items: u32::MAX as u64,
         needs_kernel_heap: false,
         kernel_stack_bytes: None,
+        allocates_beside_kernels: true,
+        loads_kernels_lazily: false,
+        offers_zero_copy: false,
     };
 }

@@ -13,6 +13,15 @@ pub enum Direction {
     OnDevice,
 }
 
+/// Where a prefetch moves managed memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Destination {
+    /// To the queue's device.
+    Device,
+    /// To the host.
+    Host,
+}
+
 /// A copy between two ranges of addresses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Transfer {
@@ -63,11 +72,14 @@ pub struct Grid {
     pub group_size: [u32; 3],
     /// Dynamic shared memory for each group.
     pub shared_bytes: usize,
+    /// Whether all groups run at once, so that they may wait for each other.
+    pub is_cooperative: bool,
 }
 
 impl Grid {
     /// One group of one work-item.
-    pub const SINGLE: Self = Self { groups: [1; 3], group_size: [1; 3], shared_bytes: 0 };
+    pub const SINGLE: Self =
+        Self { groups: [1; 3], group_size: [1; 3], shared_bytes: 0, is_cooperative: false };
 
     /// A grid of one, two or three dimensions, with no dynamic shared memory.
     #[inline]
@@ -87,6 +99,13 @@ impl Grid {
     #[must_use]
     pub fn with_shared_bytes(self, shared_bytes: usize) -> Self {
         Self { shared_bytes, ..self }
+    }
+
+    /// The same grid, with all its groups running at once. A launch fails if the device cannot do that.
+    #[inline]
+    #[must_use]
+    pub fn cooperative(self) -> Self {
+        Self { is_cooperative: true, ..self }
     }
 }
 

@@ -93,6 +93,12 @@ pub struct DeviceInfo {
     pub has_f64: bool,
     /// Whether kernels can follow any pointer of the host process.
     pub reaches_host_memory: bool,
+    /// Whether it takes [cooperative](crate::Grid::cooperative) launches.
+    pub has_cooperative_launch: bool,
+    /// Whether it is known to be a GPU whose memory is the host's, such as an MI300A.
+    pub is_integrated: bool,
+    /// For a SPIR-V device, what every driver that lists it calls it.
+    pub uuid: Option<[u8; 16]>,
 }
 
 /// A resource that a GPU's driver provides to kernels.

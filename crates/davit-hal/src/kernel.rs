@@ -23,6 +23,16 @@ pub trait Kernel: Any + Send + Sync {
         None
     }
 
+    /// Where each parameter is in such a block, if that is known.
+    fn parameters(&self) -> Option<&[Range<usize>]> {
+        None
+    }
+
+    /// The most groups of this size that can run at once, on a device that has cooperative launches.
+    fn max_cooperative_groups(&self, _group_items: u32, _shared_bytes: usize) -> Result<u32> {
+        Ok(1)
+    }
+
     /// Says why the arguments do not fit the parameters, as far as those are known. A queue asks
     /// before it holds a launch back, so that the mistake is reported where it was made.
     fn check_arguments(&self, _arguments: Arguments<'_>) -> Result<()> {

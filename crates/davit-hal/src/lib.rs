@@ -48,7 +48,7 @@ mod spirv_common;
 
 pub use backend::{Device, Marker, Platform, Program, Stage, StagedImage, Stream};
 pub use capabilities::{Capabilities, Groups};
-pub use command::{Command, Direction, Grid, Launch, StridedTransfer, Transfer};
+pub use command::{Command, Destination, Direction, Grid, Launch, StridedTransfer, Transfer};
 pub use error::{Error, ErrorKind, Result};
 pub use info::{
     Backend, DeviceInfo, DeviceKind, Limit, MemoryKind, NativeHandles, Symbol, SymbolKind,

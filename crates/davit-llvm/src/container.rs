@@ -7,12 +7,13 @@ use crate::bytes::{u32_at, word_at};
 /// The section of a program or a library that holds its containers.
 pub const SECTION: &str = ".llvm.offloading";
 
-const MAGIC: &[u8] = b"\x10\xff\x10\xad";
+/// What a container starts with.
+pub const MAGIC: &[u8] = b"\x10\xff\x10\xad";
 const HEADER_BYTES: usize = 32;
 const ENTRY_BYTES: usize = 40;
 /// An entry has a few strings, and they are short.
 const MAX_STRINGS: usize = 64;
-const MAX_STRING_BYTES: usize = 256;
+const MAX_STRING_BYTES: usize = 4096;
 /// In one file. A build for every GPU that LLVM knows has about a hundred.
 const MAX_IMAGES: usize = 4096;
 
@@ -23,6 +24,10 @@ pub struct Image<'a> {
     pub triple: String,
     /// Such as `sm_80`; empty if the container does not say.
     pub architecture: String,
+    /// In the inner container of an image for `spirv64-intel`: the version of Intel's format.
+    pub version: String,
+    /// There too: what the driver's compiler and linker should be told.
+    pub options: String,
     /// The image itself: ELF, PTX, SPIR-V or bitcode.
     pub bytes: &'a [u8],
 }
@@ -78,7 +83,11 @@ impl<'a> Container<'a> {
 
     fn image(&self, entry: &[u8]) -> Option<Image<'a>> {
         let (offset, size) = (word_at(entry, 24)?, word_at(entry, 32)?);
+        let options =
+            ["compile-opts", "link-opts"].map(|key| self.value(entry, key).unwrap_or_default());
         Some(Image {
+            version: self.value(entry, "version").unwrap_or_default(),
+            options: options.join(" ").trim().into(),
             triple: self.value(entry, "triple").unwrap_or_default(),
             architecture: self.value(entry, "arch").unwrap_or_default(),
             bytes: self.bytes.get(offset..)?.get(..size)?,

@@ -6,6 +6,7 @@
 
 use std::fmt;
 
+use crate::container;
 use crate::elf::Elf;
 use crate::entries::EntryLayout;
 use crate::environment::KernelLayout;
@@ -25,24 +26,30 @@ struct Release {
     rpc_client: Option<ClientLayout>,
 }
 
+const LLVM_18: Release = Release {
+    number: 18,
+    entries: EntryLayout::Unversioned,
+    sections: Encoding::Indices,
+    kernel_environment: KernelLayout::SharedRecords,
+    stubs: None,
+    rpc_client: None,
+};
+
+const LLVM_20: Release = Release {
+    number: 20,
+    entries: EntryLayout::Versioned,
+    stubs: Some(StubLayout::Struct),
+    rpc_client: Some(ClientLayout::WithoutDoorbell),
+    ..LLVM_18
+};
+
 /// Every supported release, oldest first.
-const RELEASES: [Release; 3] = [
-    Release {
-        number: 19,
-        entries: EntryLayout::Unversioned,
-        sections: Encoding::Indices,
-        kernel_environment: KernelLayout::SharedRecords,
-        stubs: None,
-        rpc_client: None,
-    },
-    Release {
-        number: 22,
-        entries: EntryLayout::Versioned,
-        sections: Encoding::Indices,
-        kernel_environment: KernelLayout::SharedRecords,
-        stubs: Some(StubLayout::Struct),
-        rpc_client: Some(ClientLayout::WithoutDoorbell),
-    },
+const RELEASES: [Release; 6] = [
+    LLVM_18,
+    Release { number: 19, ..LLVM_18 },
+    LLVM_20,
+    Release { number: 21, ..LLVM_20 },
+    Release { number: 22, ..LLVM_20 },
     Release {
         number: 23,
         entries: EntryLayout::Versioned,
@@ -63,8 +70,9 @@ const NEWEST: u32 = RELEASES[RELEASES.len() - 1].number;
 #[inline(always)]
 pub fn convention(version: u32) -> Option<Convention> {
     match version {
-        // LLVM 19 and 22.
-        3 => Some(Convention::EnvironmentFirst),
+        // LLVM 18, and 19 to 22. LLVM 17 says 2 as well and passes no environment, but its modules
+        // are refused when they register: see `Evidence::is_too_old`.
+        2 | 3 => Some(Convention::EnvironmentFirst),
         // LLVM 23.
         5 => Some(Convention::Indirect),
         _ => None,
@@ -89,11 +97,23 @@ pub struct Evidence<'a> {
     pub has_stubs: bool,
 }
 
+impl Evidence<'_> {
+    /// Whether LLVM 17 or before made the module. Their linker wrappers leave each image in its
+    /// container, and a later wrapper leaves their signature.
+    pub fn is_too_old(&self) -> bool {
+        let is_old = |image: &&[u8]| {
+            let newest = signers_of(image).into_iter().max();
+            image.starts_with(container::MAGIC) || newest.is_some_and(|it| it < RELEASES[0].number)
+        };
+        self.entries == Some(EntryLayout::Unversioned) && self.images.iter().any(is_old)
+    }
+}
+
 impl Dialect {
     /// Any supported release: the dialect of a call or an image that belongs to no known module.
     pub const UNKNOWN: Self = Self { rows: (1 << RELEASES.len()) - 1 };
 
-    /// Decides from the layout of a module's entries and, if that leaves a choice, from the
+    /// Decides from the layout of a module's entries and from the
     /// compilers' signatures in a `.comment` section.
     ///
     /// The images' sections are preferred: they are in memory already, `strip` leaves them alone, and
@@ -106,12 +126,8 @@ impl Dialect {
             None => None,
         };
         let possible = possible.unwrap_or(Self::UNKNOWN);
-        if possible.rows.is_power_of_two() {
-            return possible;
-        }
         let images = evidence.images.iter().filter(|_| !evidence.has_stubs);
-        let comments = images.filter_map(|&image| Elf::parse(image).ok()?.comment().ok());
-        let by_images = possible.signed_by(comments.flat_map(signers).collect());
+        let by_images = possible.signed_by(images.flat_map(|image| signers_of(image)).collect());
         by_images.or_else(|| possible.signed_by(signers(&host_comment()))).unwrap_or(possible)
     }
 
@@ -162,20 +178,24 @@ impl Dialect {
     }
 }
 
-/// As in "LLVM 19, 22 or 23".
+/// As in "LLVM 22", "LLVM 21 or 23" or "LLVM 18 to 23".
 impl fmt::Display for Dialect {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let count = self.releases().count();
-        for (position, (_, release)) in self.releases().enumerate() {
-            let before = match position {
-                0 => "LLVM ",
-                _ if position + 1 == count => " or ",
-                _ => ", ",
-            };
-            write!(f, "{before}{}", release.number)?;
+        let numbers: Vec<_> = self.releases().map(|(_, release)| release.number).collect();
+        match numbers[..] {
+            [first, _, .., last] if (last - first) as usize + 1 == numbers.len() => {
+                write!(f, "LLVM {first} to {last}")
+            }
+            _ => {
+                let each: Vec<_> = numbers.iter().map(u32::to_string).collect();
+                write!(f, "LLVM {}", each.join(" or "))
+            }
         }
-        Ok(())
     }
+}
+
+fn signers_of(image: &[u8]) -> Vec<u32> {
+    Elf::parse(image).ok().and_then(|elf| elf.comment().ok().map(signers)).unwrap_or_default()
 }
 
 /// The major release in each of the strings of a `.comment` section that clang or flang wrote, as in
@@ -209,7 +229,10 @@ mod tests {
     #[test]
     fn entries_and_signatures_narrow_the_releases() {
         let cases = [
-            (Unversioned, CLANG_23, "LLVM 19"),
+            (Unversioned, CLANG_23, "LLVM 18 or 19"),
+            (Unversioned, "Debian clang version 18.1.8 (18)\0", "LLVM 18"),
+            (Versioned, "clang version 20.1.8\0", "LLVM 20"),
+            (Versioned, "Debian flang version 21.1.8\0", "LLVM 21"),
             (Versioned, CLANG_22, "LLVM 22"),
             (Versioned, "Debian flang version 22.1.8\0", "LLVM 22"),
             (Versioned, CLANG_23, "LLVM 23"),
@@ -220,8 +243,8 @@ mod tests {
                 "LLVM 23",
             ),
             (Versioned, &format!("{CLANG_22}{CLANG_23}"), "LLVM 22 or 23"),
-            (Versioned, "", "LLVM 22 or 23"),
-            (ReplayTool, CLANG_22, "LLVM 19, 22 or 23"),
+            (Versioned, "", "LLVM 20 to 23"),
+            (ReplayTool, CLANG_22, "LLVM 18 to 23"),
         ];
         for (entries, comment, expected) in cases {
             assert_eq!(of_host(entries, comment).to_string(), expected, "{comment:?}");
@@ -234,6 +257,19 @@ mod tests {
             |has_stubs| Evidence { entries: Some(Versioned), images: &[SIGNED_BY_23], has_stubs };
         assert_eq!(Dialect::decide(&evidence(false), || unreachable!()).to_string(), "LLVM 23");
         assert_eq!(Dialect::decide(&evidence(true), || CLANG_22.into()).to_string(), "LLVM 22");
+    }
+
+    #[test]
+    fn a_module_of_llvm_17_is_told_by_its_container_or_its_signature() {
+        let is_old = |entries, image: &[u8]| {
+            Evidence { entries: Some(entries), images: &[image], has_stubs: false }.is_too_old()
+        };
+        let signed = |release: &[u8]| {
+            let at = SIGNED_BY_23.windows(10).position(|it| it == b"version 23").unwrap() + 8;
+            [&SIGNED_BY_23[..at], release, &SIGNED_BY_23[at + 2..]].concat()
+        };
+        assert!(is_old(Unversioned, container::MAGIC) && is_old(Unversioned, &signed(b"17")));
+        assert!(!is_old(Versioned, container::MAGIC) && !is_old(Unversioned, &signed(b"18")));
     }
 
     #[test]
@@ -250,7 +286,8 @@ mod tests {
     #[test]
     fn only_the_versions_and_sizes_of_supported_releases_are_known() {
         let known: Vec<_> = (0..9).filter_map(|it| Some((it, convention(it)?))).collect();
-        assert_eq!(known, [(3, Convention::EnvironmentFirst), (5, Convention::Indirect)]);
+        let first = Convention::EnvironmentFirst;
+        assert_eq!(known, [(2, first), (3, first), (5, Convention::Indirect)]);
         let dialect = of_host(Versioned, CLANG_22);
         assert_eq!(
             [48, 40, 56].map(|bytes| dialect.kernel_environment(bytes)),

@@ -231,9 +231,9 @@ mod tests {
     const KERNEL: Entry =
         Entry { kind: EntryKind::Kernel, address: KEY as usize, bytes: 0, name: NAME as usize };
 
-    /// A region and `requires unified_shared_memory`, as clang 19 lists them.
+    /// A region and `requires unified_shared_memory`, as clang 19 lists them. 18 lists no `requires`.
     const UNVERSIONED: [&[u64]; 2] = [&[KEY, NAME, 0, 0], &[0, NAME, 0, 0x8_0000_0010]];
-    /// The same from clang 22 and 23.
+    /// The same from clang 20 to 23.
     const VERSIONED: [&[u64]; 2] =
         [&[0, 0x1_0001, KEY, NAME, 0, 0, 0], &[0, 0x10_0001_0001, 0, NAME, 0, 8, 0]];
 

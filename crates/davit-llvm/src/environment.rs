@@ -10,7 +10,7 @@ use crate::launch::{Convention, Fallback};
 pub const LIFECYCLE_KERNELS: [&str; 4] =
     ["nvptx$device$init", "nvptx$device$fini", "amdgcn.device.init", "amdgcn.device.fini"];
 
-/// The variable that holds the address and the size of the heap of LLVM 19's device runtime.
+/// The variable that holds the address and the size of the heap of the device runtime, up to LLVM 21.
 pub const MEMORY_POOL: &str = "__omp_rtl_device_memory_pool";
 
 /// The start of a kernel environment, which is the same in every release. A limit that is not

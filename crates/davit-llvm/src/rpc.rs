@@ -5,6 +5,9 @@ use std::sync::atomic::AtomicU32;
 /// The variable of an image that holds its `rpc::Client`, which the host fills in.
 pub const CLIENT: &str = "__llvm_rpc_client";
 
+/// What LLVM 19 and earlier have instead: a pointer to a client that speaks another protocol.
+pub const LLVM_19_CLIENT: &str = "__llvm_libc_rpc_client";
+
 /// The buffer starts with a doorbell, which is disabled while it is all zeros.
 const DOORBELL_BYTES: usize = 64;
 
@@ -79,6 +82,14 @@ pub enum ClientLayout {
 }
 
 impl ClientLayout {
+    /// How many ports it has lock bits for.
+    pub const fn max_ports(self) -> u32 {
+        match self {
+            Self::WithoutDoorbell => 4096,
+            Self::WithDoorbell => 16384,
+        }
+    }
+
     /// The size of the variable.
     pub const fn bytes(self) -> usize {
         match self {

@@ -88,7 +88,10 @@ impl Location {
     ) -> Option<Self> {
         let mut place = site.location().or_else(|| Self::of_kernel(kernel))?;
         if place.file.is_empty() || place.file == FLANG_FILE_PLACEHOLDER {
-            place.file = labels.into_iter().find_map(Label::file).unwrap_or_default();
+            let labels: Vec<_> = labels.into_iter().collect();
+            let unnamed = || labels.iter().find_map(|label| Some(label.declaration()?.file));
+            place.file =
+                labels.iter().find_map(|label| label.file()).or_else(unnamed).unwrap_or_default();
         }
         Some(place)
     }

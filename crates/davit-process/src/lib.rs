@@ -7,7 +7,7 @@
 //! | [`lock`] | Locks, and the one table of the order in which they nest. |
 //! | [`signals`], [`thread`], [`stderr`] | davit's own threads, and its messages. |
 //! | [`fork`] | Holding locks across `fork`, and starting afresh in the child. |
-//! | [`loader`] | The executable and libraries that are loaded, and their symbols. |
+//! | [`loader`], [`sanitizer`] | The executable and libraries that are loaded, their symbols, and the checkers among them. |
 //! | [`exit`], [`heap`] | The order of exit handlers, and ending the program after an error or without memory. |
 //! | [`setting`] | The table of environment variables. |
 //! | [`mpi`], [`cache`], [`ownership`] | The process's rank in a job, and the folder of its cached files. |
@@ -34,6 +34,7 @@ pub mod lock;
 pub mod mpi;
 pub mod ownership;
 pub mod pool;
+pub mod sanitizer;
 pub mod setting;
 pub mod signals;
 pub mod stderr;

@@ -36,11 +36,14 @@ pub struct Imports {
     /// It has loops that ask the runtime for each chunk.
     has_dynamic_loops: bool,
     has_barriers: bool,
+    /// It is PyOMP's, each of whose teams ends by clearing descriptors of arrays that all share.
+    is_pyomps: bool,
 }
 
 impl Imports {
     /// Notes all the names that an image imports.
-    pub fn of_image(names: &[&str]) -> Self {
+    pub fn of_image(names: &[&str], is_pyomps: bool) -> Self {
+        crate::trace::inform_sanitizer();
         let has =
             |parts: &[&str]| names.iter().any(|name| parts.iter().any(|part| name.contains(part)));
         if has(&["task_alloc"]) {
@@ -69,7 +72,12 @@ impl Imports {
         let has_barriers =
             has(&["__kmpc_barrier", "__kmpc_cancel_barrier", "__kmpc_for_static_loop"]);
         MAY_HAVE_BARRIERS.fetch_or(has_barriers || names.contains(&"__kmpc_end_reduce"), Relaxed);
-        Self { can_tell_size, has_dynamic_loops: has(&["__kmpc_dispatch_init"]), has_barriers }
+        Self {
+            can_tell_size,
+            has_dynamic_loops: has(&["__kmpc_dispatch_init"]),
+            has_barriers,
+            is_pyomps,
+        }
     }
 
     /// The binding of one of them. `omp_get_device_num` is left to the caller, who knows the number.
@@ -97,6 +105,7 @@ impl Imports {
         Some(match (name, self.has_dynamic_loops, self.has_barriers) {
             ("fork_call", ..) if self.can_tell_size => variadic::<ForkThreads<true>> as _,
             ("fork_call", ..) => variadic::<ForkThreads<false>> as _,
+            ("push_num_teams", ..) if self.is_pyomps => teams::push_one_team_by_default as _,
             ("fork_teams", false, false) => variadic::<ForkTeams<false, false>> as _,
             ("fork_teams", false, true) => variadic::<ForkTeams<false, true>> as _,
             ("fork_teams", true, false) => variadic::<ForkTeams<true, false>> as _,

@@ -5,7 +5,9 @@
 //! different teams or threads. They are real ones, so any race that shows can happen on a GPU.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicPtr, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
+
+use davit_process::sanitizer::{Annotations, thread_annotations};
 
 /// The stack that the caller runs on. All of it from `lowest` up to `top` is unused so far.
 #[derive(Clone, Copy)]
@@ -75,6 +77,8 @@ pub enum Event {
 pub type Tracer = extern "C" fn(&Event) -> usize;
 
 static TRACER: AtomicPtr<()> = AtomicPtr::new(std::ptr::null_mut());
+/// False for ThreadSanitizer's tracer, whose launches keep their usual shape and carriers.
+static IS_ON: AtomicBool = AtomicBool::new(false);
 /// The iterations of the loop for whose sake a team is being formed, or 0.
 pub(crate) static FIRST_LOOP: AtomicU64 = AtomicU64::new(0);
 
@@ -86,11 +90,55 @@ pub(crate) const TEAMS: u32 = 8;
 /// Traces the launches from now on, or no longer. Only one may run at a time while they are.
 pub fn set_tracer(tracer: Option<Tracer>) {
     TRACER.store(tracer.map_or(std::ptr::null_mut(), |it| it as _), Relaxed);
+    IS_ON.store(tracer.is_some(), Relaxed);
 }
 
+/// Tells ThreadSanitizer of the order between threads from now on, if the process has it.
+pub(crate) fn inform_sanitizer() {
+    if thread_annotations().is_some() {
+        TRACER.store(annotate as *mut (), Relaxed);
+    }
+}
+
+/// Forks, barriers and locks each have an object of their own. All that orders tasks shares one, which
+/// can hide a race but invents none.
+extern "C" fn annotate(event: &Event) -> usize {
+    let Some(Annotations { release, acquire }) = thread_annotations() else { return 0 };
+    let (tasks, reductions) = (address(&TRACER), address(&IS_ON));
+    match *event {
+        Event::Release { key: [_, at, part] } => release(at.wrapping_add(part)),
+        Event::Acquire { key: [_, at, part] } => acquire(at.wrapping_add(part)),
+        Event::Arrive { team: at } | Event::Lock { address: at, is_taken: false } => release(at),
+        Event::Depart { team: at } | Event::Lock { address: at, is_taken: true } => acquire(at),
+        Event::Reduce { begins: true } => acquire(reductions),
+        Event::Reduce { begins: false } => release(reductions),
+        Event::CreateTask { .. } | Event::FinishTask { .. } => release(tasks),
+        _ => {}
+    }
+    if matches!(event, Event::StartTask { .. } | Event::Acquire { .. } | Event::Depart { .. }) {
+        acquire(tasks);
+    }
+    0
+}
+
+/// An order between carriers, which only ThreadSanitizer needs: a traced launch has one carrier.
+#[inline(always)]
+pub(crate) fn between_carriers(event: impl FnOnce() -> Event) {
+    if has_tracer() && !is_on() {
+        emit(event);
+    }
+}
+
+/// Whether events are wanted, by a race detector or by ThreadSanitizer.
+#[inline(always)]
+pub(crate) fn has_tracer() -> bool {
+    !TRACER.load(Relaxed).is_null()
+}
+
+/// Whether launches take the shape of traced ones.
 #[inline(always)]
 pub(crate) fn is_on() -> bool {
-    !TRACER.load(Relaxed).is_null()
+    IS_ON.load(Relaxed)
 }
 
 /// Gives the tracer's answer, or 0 if there is none.
@@ -134,6 +182,8 @@ pub(crate) enum Subject {
     ThreadsOwn,
     /// The variables that a team reduces into.
     Reduction,
+    /// The start of a fork's members on other carriers, as part 0, and their end as part 1.
+    Fork,
 }
 
 impl Subject {

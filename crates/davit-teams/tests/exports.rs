@@ -49,7 +49,7 @@ fn matches(pattern: &str, name: &str) -> bool {
 fn every_export_of_libomp_19_and_23_is_ours_forwarded_or_refused() {
     let libraries = ["clang19/usr/lib/llvm-19/lib/libomp.so.5", "clang23/lib/libomp.so"];
     let names: BTreeSet<_> = libraries.iter().flat_map(|it| exports(&tool(it))).collect();
-    let imports = Imports::of_image(&[]);
+    let imports = Imports::of_image(&[], false);
     // Whoever binds an image supplies this one, with the device's number.
     for name in names.iter().filter(|name| !matches("omp_get_device_num", name)) {
         let is_in = |list: &str| list.split_whitespace().any(|pattern| matches(pattern, name));

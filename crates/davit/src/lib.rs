@@ -76,8 +76,8 @@ pub use buffer::{Buffer, Slice};
 #[doc(no_inline)]
 pub use bytemuck::Pod;
 pub use davit_hal::{
-    Arguments, Backend, DeviceInfo, DeviceKind, Direction, Error, ErrorKind, Grid, Limit,
-    MemoryKind, NativeHandles, Result, StridedTransfer, Symbol, SymbolKind, Transfer,
+    Arguments, Backend, Destination, DeviceInfo, DeviceKind, Direction, Error, ErrorKind, Grid,
+    Limit, MemoryKind, NativeHandles, Result, StridedTransfer, Symbol, SymbolKind, Transfer,
 };
 pub use device::{Allocation, Device, Platform, devices, platforms};
 pub use memory::{Arena, Block, Refill, Registration};

@@ -17,6 +17,7 @@ pub struct Device;
 pub struct Info {
     pub kind: DeviceKind,
     pub compute_units: u32,
+    pub items_per_unit: u32,
     pub lanes: u32,
 }
 
@@ -30,7 +31,7 @@ impl Allocation {
 
 impl Device {
     pub fn info(self) -> Info {
-        Info { kind: DeviceKind::Gpu, compute_units: 1, lanes: 32 }
+        Info { kind: DeviceKind::Gpu, compute_units: 1, items_per_unit: 64, lanes: 32 }
     }
 
     pub fn allocate(self, _: MemoryKind, bytes: usize, _: usize) -> Result<Allocation> {

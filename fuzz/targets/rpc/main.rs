@@ -13,6 +13,7 @@ mod channel;
 mod client;
 mod device;
 mod fence;
+mod heap;
 #[path = "../../../crates/davit/src/rpc/port.rs"]
 mod port;
 #[path = "../../../crates/davit/src/rpc/printf.rs"]

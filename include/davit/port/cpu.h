@@ -22,10 +22,12 @@ __attribute__((weak, visibility("hidden"))) __thread const davit_cpu_item *davit
 #define DAVIT_LOCAL
 #define DAVIT_SHARED static __thread
 
-/* Besides the kernel, this defines the size of its parameters, which the runtime checks, and a loop
- * over a row of work-items, in which the compiler can inline it. A barrier sets *row_end to 0. */
+/* Besides the kernel, this defines the sizes of its parameters, which the runtime checks, and a
+ * loop over a row of work-items, in which the compiler can inline it. A barrier sets *row_end to 0.
+ */
 #define DAVIT_CPU_FIELD(type, name) type name;
 #define DAVIT_CPU_ARGUMENT(type, name) block->name
+#define DAVIT_CPU_LAYOUT(type, name) sizeof(type), __alignof__(type),
 #define DAVIT_KERNEL(name, ...)                                                                    \
   struct davit_block_##name {                                                                      \
     DAVIT_EACH(DAVIT_CPU_FIELD, __VA_ARGS__) char davit_end;                                       \
@@ -33,6 +35,8 @@ __attribute__((weak, visibility("hidden"))) __thread const davit_cpu_item *davit
   static inline void davit_body_##name(DAVIT_LIST(DAVIT_PARAMETER, __VA_ARGS__));                  \
   DAVIT_EXTERN_C DAVIT_EXPORT const size_t __davit_argument_bytes_##name =                         \
       offsetof(struct davit_block_##name, davit_end);                                              \
+  DAVIT_EXTERN_C DAVIT_EXPORT const uint32_t __davit_parameters_##name[] = {                       \
+      DAVIT_EACH(DAVIT_CPU_LAYOUT, __VA_ARGS__) 0, 0};                                             \
   DAVIT_EXTERN_C DAVIT_EXPORT __attribute__((noinline)) void __davit_row_##name(                   \
       const struct davit_block_##name *__restrict block, davit_cpu_item *item,                     \
       const size_t *row_end) {                                                                     \

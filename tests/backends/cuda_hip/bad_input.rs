@@ -113,11 +113,11 @@ fn exhausted_memory_and_wrong_arguments_are_errors() {
     };
     in_children(small_device, |vendor| {
         let device = gpus(vendor)[0];
-        let pinned = device.allocate(MemoryKind::Host, 1 << 20, 8);
+        let pinned = device.allocate(MemoryKind::Host, 4 << 20, 8);
         assert_says(
             pinned,
             ErrorKind::OutOfMemory,
-            &["1048576 bytes of pinned host memory: out of memory"],
+            &["4194304 bytes of pinned host memory: out of memory"],
         );
         let add = load(device, image(vendor, "compute")).unwrap().kernel("add").unwrap();
         for (arguments, text) in [

@@ -139,6 +139,7 @@ fn a_kernel_frees_more_than_the_pool_keeps_without_a_deadlock() {
         let device = gpus(vendor)[0];
         let (queue, rounds) =
             (device.create_queue().unwrap(), device.buffer_from(&[0_u32]).unwrap());
+        device.set_limit(davit::Limit::Heap, 8 << 20).unwrap();
         let churn = load(device, image(vendor, "extra")).unwrap().kernel("churn").unwrap();
         // SAFETY: the arguments match.
         unsafe {
@@ -209,4 +210,26 @@ fn alignments_patterns_and_boxes_beyond_the_drivers_own_calls() {
     ) {
         assert_no_leak(&child);
     }
+}
+
+#[test]
+fn the_driver_is_asked_for_free_memory_and_given_prefetches() {
+    let traced = |_, command: &mut Command| _ = command.env("TEST_GPU_TRACE", "calls");
+    let children = in_children(traced, |vendor| {
+        let device = gpus(vendor)[1];
+        let before = device.free_bytes().unwrap();
+        let held = device.buffer::<u8>(MemoryKind::Device, 1 << 20).unwrap();
+        assert!((1 << 20..2 << 20).contains(&(before - device.free_bytes().unwrap())));
+        let (queue, managed) =
+            (device.create_queue().unwrap(), device.buffer::<u8>(MemoryKind::Managed, 64).unwrap());
+        queue.prefetch(&managed, davit::Destination::Device).unwrap();
+        // The driver refuses this one, as it is not managed.
+        queue.prefetch_raw(held.address()..held.address() + 8, davit::Destination::Host).unwrap();
+        queue.synchronize().unwrap();
+        drop(held);
+        assert_eq!(device.free_bytes().unwrap(), before, "the pool's memory is free too");
+    });
+    children
+        .iter()
+        .for_each(|child| assert_eq!(child.stderr.matches("MemPrefetchAsync").count(), 2));
 }

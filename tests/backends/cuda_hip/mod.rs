@@ -3,6 +3,7 @@
 mod bad_input;
 mod conformance;
 mod driver;
+mod driver_rules;
 mod fatbins;
 mod interop;
 mod strictness;

@@ -2,6 +2,8 @@
 
 use davit::Arguments;
 
+use davit_test_level_zero::lesser_opencl;
+
 use super::*;
 
 #[test]
@@ -60,14 +62,8 @@ fn an_instruction_that_no_driver_knows_is_an_error() {
 /// Runs the body on Intel's OpenCL, less what `lesser_opencl.c` takes away.
 fn on_opencl_that_lacks(lack: &str, body: impl FnOnce()) {
     let folder = davit_testkit::scratch();
-    let adjust = |command: &mut std::process::Command| {
-        let driver = davit_testkit::tool("intel/lib/intel-ocl-cpu");
-        let mut cc = davit_testkit::compiler(&repository("tests/spirv/lesser_opencl.c"));
-        cc.args(["-shared", "-I"]).arg(davit_testkit::tool("intel/include"));
-        cc.arg(driver.join("libintelocl.so")).arg("-rpath").arg(driver);
-        davit_testkit::run(cc.arg("-o").arg(folder.path().join("libOpenCL.so.1"))).ok();
-        Driver::Intel.configure(command.env("LACK", lack).env("LD_LIBRARY_PATH", folder.path()));
-    };
+    let adjust =
+        |command: &mut std::process::Command| _ = lesser_opencl(command, lack, folder.path());
     Driver::Intel.test_with(adjust, body);
 }
 
@@ -101,5 +97,17 @@ fn a_hung_opencl_device_is_lost_rather_than_out_of_memory() {
     on_opencl_that_lacks("progress", || {
         let outcome = bump(&load(&image("kernels.cl")).unwrap());
         assert_refused(outcome, ErrorKind::DeviceLost, "CL_OUT_OF_RESOURCES");
+    });
+}
+
+#[test]
+fn a_driver_without_atomics_on_host_memory_refuses_an_image_that_calls_the_host() {
+    on_opencl_that_lacks("atomics", || {
+        let images = davit_conformance::Images::embedded_for(device()).unwrap();
+        assert_refused(
+            load(images.rpc),
+            ErrorKind::Unsupported,
+            "concurrent atomics on host memory",
+        );
     });
 }

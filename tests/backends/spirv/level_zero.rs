@@ -2,8 +2,9 @@
 
 use std::process::Command;
 
-use davit::{Arguments, Backend};
-use davit_test_level_zero::inject;
+use davit::{Arguments, Backend, Direction, Reply, Transfer};
+use davit_conformance::Images;
+use davit_test_level_zero::{inject, unflushed_launches};
 use davit_testkit::{compiler, limited, llvm, run as run_tool, scratch};
 
 use super::*;
@@ -164,4 +165,69 @@ fn the_test_driver_catches_misuse() {
         "LEAK = 1",
     ]);
     assert_eq!(finished.stdout, "the copy that ran last was number 1\n");
+}
+
+#[test]
+fn an_image_that_calls_the_host_needs_concurrent_atomics() {
+    for lack in ["atomics", "concurrency"] {
+        let body = || {
+            let images = Images::embedded_for(device()).unwrap();
+            assert_refused(
+                load(images.rpc),
+                ErrorKind::Unsupported,
+                "concurrent atomics on host memory",
+            );
+            load(images.compute).unwrap();
+        };
+        Driver::LevelZero.test_with(|command| _ = command.env("ZE_TEST_DRIVER_LACKS", lack), body);
+    }
+}
+
+#[test]
+fn each_wait_lets_the_driver_write_what_a_kernel_printed() {
+    let body = || {
+        let (queue, out) = (device().create_queue().unwrap(), device().buffer_from(&[0]).unwrap());
+        let program = load(&image("kernels.cl")).unwrap();
+        bump(&program).unwrap();
+        // SAFETY: the kernel takes one pointer.
+        unsafe {
+            queue.launch(&program.kernel("bump").unwrap(), &Grid::SINGLE, &Args::new().buffer(&out))
+        }
+        .unwrap();
+        queue.synchronize().unwrap();
+        assert_eq!(unflushed_launches(), 0);
+    };
+    // Intel's releases up to 25.35 report this version.
+    Driver::LevelZero
+        .test_with(|command| _ = command.env("ZE_TEST_DRIVER_MINOR_VERSION", "6"), body);
+}
+
+#[test]
+fn an_allocation_may_exceed_the_usual_limit_where_the_driver_allows() {
+    let allocate = || device().allocate(MemoryKind::Device, 640 << 20, 8).map(drop);
+    Driver::LevelZero.test(|| allocate().unwrap());
+    Driver::OldLevelZeroDriver
+        .test(|| assert_refused(allocate(), ErrorKind::OutOfMemory, "at once"));
+}
+
+#[test]
+fn a_callback_copies_on_an_engine_of_its_own() {
+    let body = || {
+        let (cell, mut answer) = (
+            device().buffer_from(&[77_u64]).unwrap(),
+            device().buffer::<u64>(MemoryKind::Host, 1).unwrap(),
+        );
+        let from = cell.address();
+        device().platform().register_rpc_callback(move |port| {
+            let mut value = 0_u64;
+            let (direction, to) = (Direction::ToHost, &raw mut value as usize);
+            // SAFETY: both sides are a word.
+            unsafe { device().copy_raw(&Transfer { direction, to, from, bytes: 8 }) }?;
+            port.reply(|packet| packet[0] = value).map(|()| Reply::Handled)
+        });
+        let ask = load(Images::embedded_for(device()).unwrap().rpc).unwrap().kernel("ask").unwrap();
+        run(&ask, Grid::SINGLE, Args::new().value(0x7500_0001_u32).buffer(&answer)).unwrap();
+        assert_eq!(answer.host_slice().unwrap(), [77]);
+    };
+    Driver::LevelZero.test_with(|command| _ = command.env("ZE_TEST_DRIVER_LACKS", "engines"), body);
 }

@@ -1,4 +1,5 @@
 // A bare kernel with dynamic shared memory, a block barrier, a ballot and shuffles.
+// Compilers: 19 or later. clang 18 has no votes.
 #include "../../check.h"
 
 #include <ompx.h>

@@ -1,4 +1,5 @@
 // Loops that ask the device runtime for their chunks, in teams of several warps.
+// Compilers: 19 or later. LLVM 18's device runtime frees an ordered loop's state after each iteration.
 #include "../../mistakes/mistake.h"
 
 int main(void) {

@@ -1,4 +1,5 @@
 ! Regions that repeat on resident arrays see each call's own bounds and target, through every kind of descriptor.
+! Compilers: 22. With the others, a mapped pointer does not follow the host's to a new target.
 module fields
   implicit none
   integer, allocatable :: grid(:, :, :)

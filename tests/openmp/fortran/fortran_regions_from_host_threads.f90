@@ -1,4 +1,5 @@
 ! Regions that host threads launch run on their devices, each with teams and threads of its own.
+! Compilers: 22 or later. flang 21 has no `device` clause.
 program nested
   use omp_lib
   implicit none

@@ -1,5 +1,5 @@
 // Queries give a value or the reason for none, and completion callbacks run once.
-// Compilers: clang 22, clang 23. LLVM 19 lacks these entry points to link with.
+// Compilers: 18, 20, 21, 22, 23. 19's is linked with LLVM's own library, which lacks these entry points.
 #include "../../check.h"
 struct context { int version, flags, thread; };
 omp_interop_t __tgt_interop_get(void *, int, int64_t, int, void *, struct context *, void *);

@@ -1,5 +1,5 @@
 // A strided update finds a `link` variable, though the compiler passes only a pointer to it.
-// Compilers: clang 22, clang 23. clang 19 sends a strided section of one dimension as contiguous.
+// Compilers: 22 or later. Earlier ones send a strided section of one dimension as contiguous.
 #include "../../check.h"
 
 int a[8];

@@ -1,5 +1,5 @@
 // A strided update applies the type's mapper to each of its elements, and to no other.
-// Compilers: clang 22, clang 23. clang 19 sends a strided section of one dimension as contiguous.
+// Compilers: 22 or later. Earlier ones send a strided section of one dimension as contiguous.
 #include "../../check.h"
 typedef struct { int n; int *v; } Vec;
 #pragma omp declare mapper(Vec x) map(x, x.v[0 : x.n])

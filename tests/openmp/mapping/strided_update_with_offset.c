@@ -1,5 +1,5 @@
 // target update of a[1:3:2] moves elements 1, 3 and 5 and no others.
-// Compilers: clang 22, clang 23. clang 19 sends a strided section of one dimension as contiguous.
+// Compilers: 22 or later. Earlier ones send a strided section of one dimension as contiguous.
 #include "../../check.h"
 int main(void) {
   int a[8] = {0};

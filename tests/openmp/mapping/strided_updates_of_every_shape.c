@@ -1,6 +1,6 @@
 // Strided updates move exactly their elements: in several dimensions, of bytes, of a struct's
 // member, and with lengths that are not constants.
-// Compilers: clang 22, clang 23. clang 19 sends a strided section of one dimension as contiguous.
+// Compilers: 22 or later. Earlier ones send a strided section of one dimension as contiguous.
 #include "../../check.h"
 #define AFTER_UPDATE(object, directive)                           \
   do {                                                            \

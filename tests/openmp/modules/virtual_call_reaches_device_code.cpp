@@ -1,5 +1,5 @@
 // A virtual call on an object that the host built runs the device's function, on its variables.
-// Compilers: clang 23. Earlier ones emit no lookup.
+// Compilers: 23 or later. Earlier ones emit no lookup.
 #include "../../check.h"
 #pragma omp begin declare target
 int where = 1;

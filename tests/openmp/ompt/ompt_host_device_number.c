@@ -1,4 +1,5 @@
 // The initial_device_num given to a tool is the host's number, and is the one its data events use.
+// Compilers: 19 or later. libomp 18 connects to libomptarget only if the tool has `device_initialize`.
 #include "../../tool.h"
 static int source = -8;
 static void on_op(ompt_id_t t, ompt_id_t o, ompt_target_data_op_t op, void *s, int sd, void *d, int dd, size_t n, const void *ra) {

@@ -31,7 +31,7 @@ static void note_data(ompt_target_data_op_t op, int from, void *address, int to,
 }
 
 static void on_initialize(int device, const char *type, ompt_device_t *handle, ompt_function_lookup_t lookup, const char *text) {
-  CHECK(!is_up[device]++ && *type && handle && !lookup("ompt_start_trace"));
+  CHECK(!is_up[device]++ && *type && handle && !lookup("ompt_no_such_function"));
   note('I');
 }
 static void on_finalize(int device) { CHECK(is_up[device]-- && !loaded[device]); note('F'); }
@@ -45,7 +45,8 @@ static void subscribe_to_operations(ompt_set_callback_t set);
 
 static void end(void) {
   // The exit handler, the end of both devices, and the two calls of the destructor.
-  expect("Xd)" "NFF" "IaF" "IdF");
+  // LLVM 18 unregisters a module from a destructor, which comes after the program's own.
+  expect(__clang_major__ == 18 ? "Xd)" "ad" "NFF" : "Xd)" "NFF" "IaF" "IdF");
   _Exit(0);
 }
 

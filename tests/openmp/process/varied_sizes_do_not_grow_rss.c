@@ -3,6 +3,9 @@
 int main(void) {
   char *p = calloc(1, 16 << 20);
   memset(p, 1, 16 << 20);
+  // Starting the device is not what is measured.
+#pragma omp target
+  {}
   long before = rss_kib();
   for (int i = 0; i < 200000; i++) {
 #pragma omp target map(tofrom : p[64 * i : 1 + i % 50])

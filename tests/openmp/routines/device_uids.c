@@ -1,5 +1,5 @@
 // Each device and the host have a UID that leads back to them.
-// Compilers: clang 22, clang 23. LLVM 19 has no such routines to link with.
+// Compilers: 22 or later. Earlier ones have no such routines to link with.
 #include "../../check.h"
 int main(void) {
   for (int device = 0; device <= omp_get_num_devices(); device++) {

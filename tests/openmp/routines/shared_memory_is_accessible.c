@@ -1,5 +1,5 @@
 // Under unified_shared_memory a device can reach host storage, so omp_target_is_accessible is true.
-// Compilers: clang 22, clang 23. LLVM 19 has no such routine to link with.
+// Compilers: 18, 20, 21, 22, 23. 19's is linked with LLVM's own library, which lacks this routine.
 #include "../../check.h"
 #pragma omp requires unified_shared_memory
 int main(void) {

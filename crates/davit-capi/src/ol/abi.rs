@@ -125,6 +125,23 @@ impl In<c_char> {
     }
 }
 
+impl In<InitArguments> {
+    /// The first field, which says how many there are.
+    pub(super) fn declared_bytes(self) -> Outcome<usize> {
+        In(self.0.cast::<usize>()).read("the arguments")
+    }
+}
+
+impl In<LaunchProperty> {
+    /// The properties before the one of type 0. A null list has none.
+    pub(super) fn properties(self) -> impl Iterator<Item = LaunchProperty> {
+        let places = (0..).take_while(move |_| !self.is_null());
+        // SAFETY: the header has the caller end the list, and nothing after its end is read.
+        let each = places.map(move |at| unsafe { self.0.add(at).read() });
+        each.take_while(|property| property.kind != 0)
+    }
+}
+
 impl<T> fmt::Debug for In<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
@@ -203,4 +220,21 @@ pub(super) struct LaunchSize {
     pub(super) groups: [u32; 3],
     pub(super) group_size: [u32; 3],
     pub(super) shared_bytes: usize,
+}
+
+/// `ol_init_args_t`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(super) struct InitArguments {
+    _bytes: usize,
+    pub(super) count: u32,
+    pub(super) backends: In<u32>,
+}
+
+/// `ol_kernel_launch_prop_t`. The only type so far has a `bool` for its data.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(super) struct LaunchProperty {
+    pub(super) kind: u32,
+    pub(super) data: In<u8>,
 }

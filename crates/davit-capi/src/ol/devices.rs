@@ -7,10 +7,42 @@ use std::sync::OnceLock;
 use davit::{Device, DeviceKind, Platform};
 
 use super::abi::{self, Address, Handle, Kind, Visitor};
+use super::enums::PlatformBackend;
 use super::failure::{Code, Outcome};
+use super::session;
 
-/// In the order of their handles' numbers, after the host's 0.
-static DEVICES: OnceLock<Vec<Device>> = OnceLock::new();
+/// The devices that have been visited, by platform. A device's handle holds that of its platform,
+/// and its position there.
+static DEVICES: [OnceLock<&[Device]>; 16] = [const { OnceLock::new() }; _];
+const POSITIONS: usize = 1 << 16;
+
+/// The backends that `olInit` asked for, as a bit for each of LLVM's. The others' drivers are not
+/// opened. The CPU's is always among them, as in LLVM.
+#[derive(Clone, Copy)]
+pub(super) struct Backends(u32);
+
+impl Backends {
+    pub(super) const ALL: Self = Self(u32::MAX);
+
+    pub(super) fn of(numbers: &[u32]) -> Self {
+        Self(
+            numbers
+                .iter()
+                .filter_map(|&number| 1_u32.checked_shl(number))
+                .fold(0, |all, bit| all | bit),
+        )
+    }
+
+    /// Its platforms, with their positions among all.
+    fn platforms(self) -> impl Iterator<Item = (usize, &'static Platform)> {
+        davit::platforms().iter().enumerate().filter(
+            move |(_, platform)| match PlatformBackend::of(platform) {
+                PlatformBackend::Cpu => true,
+                backend => self.0 & 1 << backend as u32 != 0,
+            },
+        )
+    }
+}
 
 /// What a device handle stands for: a real device, or the host's memory.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -23,20 +55,28 @@ impl Place {
     pub(super) fn of(handle: Handle) -> Outcome<Self> {
         let place = match handle.number(Kind::Device) {
             Some(0) => Some(Self::Host),
-            number => number.and_then(|number| known().get(number - 1).copied().map(Self::Device)),
+            number => number.and_then(|number| {
+                let devices = DEVICES.get((number / POSITIONS).checked_sub(1)?)?.get()?;
+                devices.get(number % POSITIONS).copied().map(Self::Device)
+            }),
         };
         place.map_or_else(|| handle.refuse(Kind::Device), Ok)
     }
 
     pub(super) fn handle(self) -> Handle {
-        let position = known().iter().position(|&device| Self::Device(device) == self);
-        Handle::new(Kind::Device, position.map_or(0, |at| at as u64 + 1))
+        let Self::Device(device) = self else { return Handle::new(Kind::Device, 0) };
+        let siblings = device.platform().devices().unwrap_or_default();
+        let position = siblings.iter().take_while(|&&sibling| sibling != device).count();
+        Handle::new(Kind::Device, (self.platform_number() * POSITIONS + position) as u64)
     }
 
     pub(super) fn platform_handle(self) -> Handle {
-        let Self::Device(device) = self else { return Handle::new(Kind::Platform, 0) };
-        let position = davit::platforms().iter().position(|p| std::ptr::eq(p, device.platform()));
-        Handle::new(Kind::Platform, position.map_or(0, |at| at as u64 + 1))
+        Handle::new(Kind::Platform, self.platform_number() as u64)
+    }
+
+    fn platform_number(self) -> usize {
+        let Self::Device(device) = self else { return 0 };
+        1 + davit::platforms().iter().take_while(|p| !std::ptr::eq(*p, device.platform())).count()
     }
 
     /// The device that does its work.
@@ -68,10 +108,6 @@ impl Place {
     }
 }
 
-fn known() -> &'static [Device] {
-    DEVICES.get().map_or(&[], Vec::as_slice)
-}
-
 pub(super) fn cpu_platform() -> &'static Platform {
     davit::platforms()
         .iter()
@@ -89,37 +125,31 @@ pub(super) fn platform(handle: Handle) -> Outcome<Option<&'static Platform>> {
 }
 
 pub(super) fn release_cached_memory() {
-    known().iter().for_each(|device| device.release_cached_memory());
-}
-
-/// Visits the handles from 1 to `count`, and then the host's.
-fn visit(
-    kind: Kind,
-    count: impl FnOnce() -> Outcome<usize>,
-    visitor: Visitor,
-    data: Address,
-) -> Outcome {
-    let Some(visitor) = visitor else { return abi::null("the callback") };
-    (1..=count()? as u64).chain([0]).all(|number| visitor(Handle::new(kind, number), data));
-    Ok(())
+    let known = DEVICES.iter().filter_map(OnceLock::get).copied().flatten();
+    known.for_each(|device| device.release_cached_memory());
 }
 
 pub(super) fn iterate_platforms(visitor: Visitor, data: Address) -> Outcome {
-    visit(Kind::Platform, || Ok(davit::platforms().len()), visitor, data)
+    let Some(visitor) = visitor else { return abi::null("the callback") };
+    let backends = session::read().backends;
+    let mut numbers = backends.platforms().map(|(position, _)| position as u64 + 1).chain([0]);
+    numbers.all(|number| visitor(Handle::new(Kind::Platform, number), data));
+    Ok(())
 }
 
 pub(super) fn iterate_devices(visitor: Visitor, data: Address) -> Outcome {
+    let Some(visitor) = visitor else { return abi::null("the callback") };
+    // Only a bad setting makes the CPU platform fail, and the user should hear of it.
+    cpu_platform().devices()?;
+    let backends = session::read().backends;
+    let mut devices = Vec::<Device>::new();
+    for (position, platform) in backends.platforms() {
+        let found = platform.devices().unwrap_or_default();
+        devices.extend(*DEVICES[position].get_or_init(|| found));
+    }
     // Programs take the first device, so a driver's CPU device must not displace ours.
-    let discover = || {
-        let mut devices: Vec<_> = davit::devices().collect();
-        devices
-            .sort_by_key(|d| (d.info().kind == DeviceKind::Cpu, !d.capabilities().runs_host_code));
-        devices
-    };
-    let count = || {
-        // Only a bad setting makes the CPU platform fail, and the user should hear of it.
-        cpu_platform().devices()?;
-        Ok(DEVICES.get_or_init(discover).len())
-    };
-    visit(Kind::Device, count, visitor, data)
+    devices.sort_by_key(|d| (d.info().kind == DeviceKind::Cpu, !d.capabilities().runs_host_code));
+    let mut places = devices.into_iter().map(Place::Device).chain([Place::Host]);
+    places.all(|place| visitor(place.handle(), data));
+    Ok(())
 }

@@ -1,7 +1,7 @@
 //! The enumerations of `OffloadAPI.h`. A caller passes one as a `u32`, which may hold any number.
 #![forbid(unsafe_code)]
 
-use davit::MemoryKind;
+use davit::{Backend, MemoryKind};
 
 use super::failure::{Code, Outcome};
 
@@ -65,6 +65,21 @@ parameters! {
         NativeVectorWidthFloat = 26,
         NativeVectorWidthDouble = 27,
         NativeVectorWidthHalf = 28,
+        SingleFpSupport = 29,
+        DoubleFpSupport = 30,
+        HalfFpSupport = 31,
+        CooperativeLaunchSupport = 32,
+    }
+
+    /// `ol_kernel_launch_prop_type_t`, without the value that ends a list.
+    enum LaunchPropertyType ("type of launch property") {
+        IsCooperative = 1,
+    }
+
+    /// `ol_mem_migration_flag_t`, of which a prefetch has exactly one.
+    enum Migration ("direction of a prefetch") {
+        HostToDevice = 1,
+        DeviceToHost = 2,
     }
 
     /// `ol_queue_info_t`.
@@ -129,13 +144,26 @@ impl From<MemoryKind> for AllocType {
     }
 }
 
-/// `ol_platform_backend_t`.
+/// `ol_platform_backend_t`. Its only use to a client is to choose an image, so it names a format.
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum PlatformBackend {
-    Unknown = 0,
     Cuda = 1,
     AmdGpu = 2,
     LevelZero = 3,
     Host = 4,
+    /// davit's own value. Clients take `Host` for the device of host pointers, and skip `UNKNOWN`.
+    Cpu = 0x100,
+}
+
+impl PlatformBackend {
+    pub(super) fn of(platform: &davit::Platform) -> Self {
+        match platform.backend() {
+            Backend::Cuda | Backend::Emulator => Self::Cuda,
+            Backend::Hip => Self::AmdGpu,
+            _ if platform.capabilities().compiles_spirv => Self::LevelZero,
+            _ => Self::Cpu,
+        }
+    }
 }
 
 /// The values of `ol_device_type_t` that a device can have.

@@ -1,7 +1,7 @@
 //! The `olGet*Info` queries. Each gives the bytes of a value, so that it serves `olGet*InfoSize` too.
 #![forbid(unsafe_code)]
 
-use davit::{Backend, DeviceKind};
+use davit::DeviceKind;
 
 use super::abi::{Address, Handle, Out};
 use super::devices::{self, Place};
@@ -49,21 +49,24 @@ fn word(value: usize) -> Vec<u8> {
 }
 
 pub(super) fn platform(handle: Handle, property: u32) -> Value {
-    let backend = devices::platform(handle)?.map(davit::Platform::backend);
+    let platform = devices::platform(handle)?;
     Ok(match PlatformInfo::of(property)? {
-        PlatformInfo::Name => text(backend.map_or("host", Backend::name)),
+        PlatformInfo::Name => text(platform.map_or("host", |it| it.backend().name())),
         PlatformInfo::VendorName => text("davit"),
         PlatformInfo::Version => text(concat!("v", env!("CARGO_PKG_VERSION"))),
-        PlatformInfo::Backend => number(match backend {
-            // Clients choose their images by this, and the software GPU takes NVIDIA's.
-            Some(Backend::Cuda | Backend::Emulator) => PlatformBackend::Cuda,
-            Some(Backend::Hip) => PlatformBackend::AmdGpu,
-            Some(Backend::LevelZero) => PlatformBackend::LevelZero,
-            None => PlatformBackend::Host,
-            // Programs take `HOST` to mean the device for host pointers, so the CPU's is not that.
-            Some(_) => PlatformBackend::Unknown,
-        } as u32),
+        PlatformInfo::Backend => {
+            number(platform.map_or(PlatformBackend::Host, PlatformBackend::of) as u32)
+        }
     })
+}
+
+/// As [`device`], without the properties that LLVM 23 added.
+pub(super) fn device_22(handle: Handle, property: u32) -> Value {
+    if DeviceInfo::of(property).is_ok_and(|it| it >= DeviceInfo::SingleFpSupport) {
+        return Code::InvalidEnumeration
+            .fail(format!("{property} is no property of a device before LLVM 23"));
+    }
+    device(handle, property)
 }
 
 pub(super) fn device(handle: Handle, property: u32) -> Value {
@@ -114,6 +117,10 @@ pub(super) fn device(handle: Handle, property: u32) -> Value {
         NativeVectorWidthLong => vector_width(8, true)?,
         NativeVectorWidthDouble => vector_width(8, info()?.has_f64)?,
         NativeVectorWidthHalf => vector_width(2, info()?.has_f16)?,
+        SingleFpSupport => vec![true.into()],
+        DoubleFpSupport => vec![info()?.has_f64.into()],
+        HalfFpSupport => vec![info()?.has_f16.into()],
+        CooperativeLaunchSupport => vec![info()?.has_cooperative_launch.into()],
     })
 }
 

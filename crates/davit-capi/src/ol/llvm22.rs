@@ -8,34 +8,17 @@ use davit::RpcFunction;
 
 use super::abi::{Address, Handle, HostFunction, In, LaunchSize, Location, Out, Visitor};
 use super::failure::RawError;
-use super::{Class, call, devices, info, memory, programs, queues, rpc, session};
+use super::{
+    Class, call, devices, entry_points, info, launches, memory, programs, queues, rpc, session,
+};
 
-/// Exports each function and its `WithCodeLoc` twin, as calls of one class. The function after `=>`
-/// is given the arguments, after any that are in brackets.
-macro_rules! entry_points {
-    ($class:path: $($name:ident($($parameter:ident: $type:ty),*) => $body:path $([$first:path])?;)*) => {$(
-        const _: () = {
-            #[unsafe(export_name = concat!("davit_", stringify!($name)))]
-            extern "C" fn plain($($parameter: $type),*) -> *const RawError {
-                located($($parameter,)* In::NULL)
-            }
-
-            #[unsafe(export_name = concat!("davit_", stringify!($name), "WithCodeLoc"))]
-            extern "C" fn located($($parameter: $type,)* location: In<Location>) -> *const RawError {
-                let body = || $body($($first,)? $($parameter),*);
-                call(stringify!($name), $class, &[$((stringify!($parameter), &$parameter)),*], location, body)
-            }
-        };
-    )*};
+entry_points! {
+    "davit_", Class::Init:
+    olInit() => session::start[devices::Backends::ALL];
 }
 
 entry_points! {
-    Class::Init:
-    olInit() => session::start;
-}
-
-entry_points! {
-    Class::Work:
+    "davit_", Class::Work:
     olShutDown() => session::shut_down;
     olPlatformRegisterRPCCallback(Platform: Handle, Callback: Option<RpcFunction>)
         => rpc::register_callback;
@@ -71,15 +54,15 @@ entry_points! {
     olDestroyProgram(Program: Handle) => programs::destroy;
     olCalculateOptimalOccupancy(
         Device: Handle, Kernel: Handle, SharedMemory: usize, GroupSize: Out<usize>
-    ) => programs::occupancy;
+    ) => launches::occupancy;
     olLaunchKernel(
         Queue: Handle, Device: Handle, Kernel: Handle, ArgumentsData: In<u8>, ArgumentsSize: usize,
         LaunchSizeArgs: In<LaunchSize>
-    ) => programs::launch;
+    ) => launches::launch_block;
 }
 
 entry_points! {
-    Class::Query:
+    "davit_", Class::Query:
     olIteratePlatforms(Callback: Visitor, UserData: Address) => devices::iterate_platforms;
     olIterateDevices(Callback: Visitor, UserData: Address) => devices::iterate_devices;
     olGetEventElapsedTime(StartEvent: Handle, EndEvent: Handle, ElapsedTime: Out<f32>)
@@ -92,9 +75,9 @@ entry_points! {
     olGetPlatformInfoSize(Platform: Handle, PropName: u32, PropSizeRet: Out<usize>)
         => info::size[info::platform];
     olGetDeviceInfo(Device: Handle, PropName: u32, PropSize: usize, PropValue: Out<u8>)
-        => info::get[info::device];
+        => info::get[info::device_22];
     olGetDeviceInfoSize(Device: Handle, PropName: u32, PropSizeRet: Out<usize>)
-        => info::size[info::device];
+        => info::size[info::device_22];
     olGetQueueInfo(Queue: Handle, PropName: u32, PropSize: usize, PropValue: Out<u8>)
         => info::get[info::queue];
     olGetQueueInfoSize(Queue: Handle, PropName: u32, PropSizeRet: Out<usize>)

@@ -1,15 +1,15 @@
 //! Allocation, registration, copies and fills.
 
-use davit::{Device, Direction, Transfer};
+use davit::{Destination, Device, Direction, Transfer};
 use davit_process::lock::{Mutex, Rank};
 
 use super::abi::{self, Address, Handle, In, Out};
 use super::devices::Place;
-use super::enums::AllocType;
+use super::enums::{AllocType, Migration};
 use super::failure::{Code, Outcome};
 use super::profile::{self, Work};
 use super::ranges::{Pinned, Side};
-use super::session;
+use super::{queues, session};
 
 /// The alignment that CUDA and HIP promise, and so what programs assume.
 const ALIGN: usize = 256;
@@ -19,12 +19,27 @@ fn address(pointer: Address, what: &str) -> Outcome<usize> {
 }
 
 pub(super) fn allocate(device: Handle, kind: u32, bytes: usize, out: Out<usize>) -> Outcome {
+    allocate_aligned(device, kind, bytes, ALIGN, out)
+}
+
+pub(super) fn allocate_aligned(
+    device: Handle,
+    kind: u32,
+    bytes: usize,
+    align: usize,
+    out: Out<usize>,
+) -> Outcome {
     let place = Place::of(device)?;
     out.set(|| {
+        if !align.is_power_of_two() {
+            return Code::InvalidArgument
+                .fail(format!("an alignment of {align} is no power of two"));
+        }
         let kind = AllocType::of(kind)?.into();
         let device = place.device()?;
         let work = Work::Allocation(bytes);
-        let memory = profile::work(device, None, work, || device.allocate(kind, bytes, ALIGN))?;
+        let memory =
+            profile::work(device, None, work, || device.allocate(kind, bytes, align.max(ALIGN)))?;
         let address = memory.address();
         session::write().ranges.add_allocation(place, memory);
         Ok(address)
@@ -37,6 +52,28 @@ pub(super) fn free(pointer: Address) -> Outcome {
     Ok(profile::work(memory.device(), None, Work::Release(memory.bytes()), || {
         session::release_after_queued_work(memory);
         Ok(())
+    })?)
+}
+
+pub(super) fn prefetch(
+    queue: Handle,
+    count: usize,
+    starts: In<usize>,
+    sizes: In<usize>,
+    flags: u32,
+) -> Outcome {
+    let queue = queues::queue(queue)?;
+    let to = match Migration::of(flags)? {
+        Migration::HostToDevice => Destination::Device,
+        Migration::DeviceToHost => Destination::Host,
+    };
+    if count == 0 {
+        return Ok(());
+    }
+    let mut ranges =
+        starts.slice(count, "the addresses")?.iter().zip(sizes.slice(count, "the sizes")?);
+    Ok(ranges.try_for_each(|(&start, &bytes)| {
+        queue.prefetch_raw(start..start.saturating_add(bytes), to)
     })?)
 }
 
@@ -156,14 +193,13 @@ pub(super) fn copy(
         (Place::Device(device), Place::Device(peer)) => {
             (device, Direction::OnDevice, (peer != device).then_some(peer))
         }
-        (Place::Host, Place::Host) if queue.is_some() => {
-            return Code::InvalidArgument
-                .fail("a copy on a queue needs a device other than the host on one side");
-        }
         (Place::Host, Place::Host) => {
-            // SAFETY: the ranges are the caller's to answer for, as far as they could not be checked.
-            unsafe { std::ptr::copy(from as *const u8, to as *mut u8, bytes) };
-            return Ok(());
+            let copy_now = move || {
+                // SAFETY: the ranges are the caller's to answer for, as far as they could not be checked.
+                unsafe { std::ptr::copy(from as *const u8, to as *mut u8, bytes) };
+                Ok(())
+            };
+            return Ok(queue.map_or_else(copy_now, |queue| queue.host_function(copy_now))?);
         }
     };
     let transfer = Transfer { direction, to, from, bytes };

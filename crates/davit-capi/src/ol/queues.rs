@@ -20,7 +20,7 @@ pub(super) struct EventEntry {
     pub(super) queue: Handle,
 }
 
-fn queue(handle: Handle) -> Outcome<Queue> {
+pub(super) fn queue(handle: Handle) -> Outcome<Queue> {
     Ok(session::read().queues.get(handle)?.queue.clone())
 }
 

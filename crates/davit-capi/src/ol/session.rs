@@ -12,6 +12,7 @@ use davit_process::lock::{Rank, ReadGuard, RwLock, WriteGuard};
 use davit_process::stderr::warn;
 
 use super::abi::{Handle, Kind};
+use super::devices::Backends;
 use super::failure::{self, Code, Outcome};
 use super::programs::{ProgramEntry, SymbolEntry};
 use super::queues::{EventEntry, QueueEntry};
@@ -31,6 +32,7 @@ pub(super) struct Session {
     pub(super) symbols: Table<SymbolEntry>,
     pub(super) programs: Table<ProgramEntry>,
     pub(super) ranges: Ranges,
+    pub(super) backends: Backends,
 }
 
 impl Session {
@@ -41,6 +43,7 @@ impl Session {
         symbols: Table::new(Kind::Symbol),
         programs: Table::new(Kind::Program),
         ranges: Ranges::EMPTY,
+        backends: Backends::ALL,
     };
 
     /// Tells a queue from all others that the process has had.
@@ -107,15 +110,18 @@ pub(super) fn require_started() -> Outcome {
     Code::Uninitialized.fail("olInit has not been called, or olShutDown has undone every call")
 }
 
-pub(super) fn start() -> Outcome {
+/// As in LLVM, only the first of nested calls chooses the backends.
+pub(super) fn start(backends: Backends) -> Outcome {
     static FORK_HANDLERS: Once = Once::new();
     FORK_HANDLERS.call_once(|| {
         fork::hold(Rank::DeviceSetUp, super::memory::hold_across_fork);
         fork::hold(Rank::Handles, write);
         fork::hold(Rank::Leaf, failure::hold_across_fork);
     });
-    let _session = write();
-    STARTS.fetch_add(1, Ordering::Relaxed);
+    let mut session = write();
+    if STARTS.fetch_add(1, Ordering::Relaxed) == 0 {
+        session.backends = backends;
+    }
     Ok(())
 }
 

@@ -45,6 +45,15 @@ entry_points! {
         true.into()
     }
 
+    // PyOMP's own addition to the libomptarget that it ships.
+    fn __tgt_get_device_info(device: c_int, copy: Option<extern "C" fn(*const u8, usize)>) -> c_int {
+        let Some((text, copy)) = queries::description_for_pyomp(device).zip(copy) else {
+            return false.into();
+        };
+        copy(text.as_ptr(), text.len());
+        true.into()
+    }
+
     fn __tgt_register_rpc_callback(callback: Option<RpcFunction>) {
         let Some(callback) = callback else { return };
         for platform in davit::platforms() {

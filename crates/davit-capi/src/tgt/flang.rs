@@ -15,9 +15,16 @@ pub(super) fn waives_present(arrays: &Arrays, argument: &Argument) -> bool {
     let is_data = |other: &Argument| other.map_type().has(MapType::POINTER_AND_OBJECT);
     let is_sibling = |other: &Argument| other.word.parent() == argument.word.parent();
     let mut later_siblings = arrays.starting_at(argument.position as usize).take_while(is_sibling);
-    arrays.parent_of(argument).is_some_and(|parent| !parent.map_type().has(MapType::PRESENT))
+    // flang 23 attaches the data instead. clang's attachments are of one pointer, never a descriptor.
+    let attaches_it = |other: Argument| {
+        other.map_type().has(MapType::ATTACH)
+            && other.bytes > POINTER_BYTES
+            && argument.begin.wrapping_sub(other.base) < other.bytes
+    };
+    (arrays.parent_of(argument).is_some_and(|parent| !parent.map_type().has(MapType::PRESENT))
         && !is_data(argument)
-        && later_siblings.any(|other| is_data(&other))
+        && later_siblings.any(|other| is_data(&other)))
+        || arrays.starting_at(argument.position as usize + 1).any(attaches_it)
 }
 
 /// The device address of the descriptor, if `item` is its data and the program asked for both.

@@ -1,13 +1,20 @@
 //! The descriptor that each executable and library registers, from which its dialect is decided.
 
+use std::cell::Cell;
 use std::ffi::CStr;
 
 use davit_llvm::dialect::{Dialect, Evidence};
-use davit_llvm::entries::{Descriptor, Span, Table};
+use davit_llvm::entries::{Descriptor, Requires, Span, Table};
 use davit_llvm::source::is_region;
 use davit_omp::{Entry, EntryKind, Site};
 
 use super::{array, entry_points};
+
+thread_local! {
+    /// Whether the module that is being loaded has reported its `requires` by calls. LLVM 18 makes
+    /// one for each file, from constructors that run before the one that registers the module.
+    static HAS_CALLED_REQUIRES: Cell<bool> = const { Cell::new(false) };
+}
 
 /// # Safety
 /// The linker made the span, for a module that stays loaded while the bytes are in use.
@@ -29,7 +36,7 @@ unsafe fn register(descriptor: &Descriptor) {
         davit_omp::refuse(format!("the program has {newer}"), &super::supported(), Site::NONE)
     });
     table.requires.iter().copied().for_each(davit_omp::require);
-    if table.requires.is_empty() && !table.entries.is_empty() {
+    if !HAS_CALLED_REQUIRES.take() && table.requires.is_empty() && !table.entries.is_empty() {
         davit_omp::require_separate_memory();
     }
     let entries = table.entries.iter().map(|entry| {
@@ -47,6 +54,10 @@ unsafe fn register(descriptor: &Descriptor) {
         images: &images,
         has_stubs: entries.iter().any(has_stub),
     };
+    if evidence.is_too_old() {
+        let what = "the program was built by LLVM 17 or before";
+        davit_omp::refuse(what.into(), &super::supported(), Site::NONE)
+    }
     let dialect = Dialect::decide(&evidence, || davit_omp::comment_section(key));
     // SAFETY: the images are the program's own code, and they and the names last as long as the module.
     unsafe { davit_omp::register(key, dialect, images, entries) };
@@ -58,6 +69,14 @@ entry_points! {
             // SAFETY: the caller is the constructor that the linker made along with the descriptor.
             unsafe { register(descriptor) };
             super::ompt::module_registered();
+        }
+    }
+
+    fn __tgt_register_requires(clauses: u64) {
+        HAS_CALLED_REQUIRES.set(true);
+        match Requires::from_bits_truncate(clauses as u32) {
+            none if none.is_empty() => davit_omp::require_separate_memory(),
+            clauses => davit_omp::require(clauses),
         }
     }
 

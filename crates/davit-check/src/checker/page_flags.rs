@@ -1,4 +1,4 @@
-//! A byte for each page of the host, so that an instrumented access to any other costs two loads.
+//! A byte for each page of the host, so that an instrumented access to any other costs three loads.
 
 use std::ops::Range;
 use std::sync::OnceLock;
@@ -15,9 +15,12 @@ pub(super) const OUTDATED: u8 = 2;
 pub(super) const DEFERRED: u8 = 4;
 
 const PAGES_IN_A_LEAF: usize = 1 << 19;
+const LEAF_COUNT: usize = (1 << 47) / PAGE / PAGES_IN_A_LEAF;
 
-static LEAVES: [OnceLock<Box<[AtomicU8]>>; (1 << 47) / PAGE / PAGES_IN_A_LEAF] =
-    [const { OnceLock::new() }; _];
+type Leaf = OnceLock<Box<[AtomicU8]>>;
+
+/// On the heap, since a static one would add 1.5 MB to the library.
+static LEAVES: OnceLock<Box<[Leaf]>> = OnceLock::new();
 
 /// The numbers of the pages that a range touches.
 #[inline]
@@ -27,7 +30,7 @@ pub(super) fn pages(bytes: &Range<usize>) -> Range<usize> {
 
 #[inline]
 fn flags(page: usize) -> Option<&'static AtomicU8> {
-    LEAVES.get(page / PAGES_IN_A_LEAF)?.get()?.get(page % PAGES_IN_A_LEAF)
+    LEAVES.get()?.get(page / PAGES_IN_A_LEAF)?.get()?.get(page % PAGES_IN_A_LEAF)
 }
 
 #[inline]
@@ -37,7 +40,8 @@ pub(super) fn get(page: usize) -> u8 {
 
 pub(super) fn set(bytes: &Range<usize>, flag: u8) {
     for page in pages(bytes).filter(|&page| get(page) & flag == 0) {
-        let Some(leaf) = LEAVES.get(page / PAGES_IN_A_LEAF) else { return };
+        let leaves = LEAVES.get_or_init(|| (0..LEAF_COUNT).map(|_| OnceLock::new()).collect());
+        let Some(leaf) = leaves.get(page / PAGES_IN_A_LEAF) else { return };
         let leaf = leaf.get_or_init(|| (0..PAGES_IN_A_LEAF).map(|_| AtomicU8::new(0)).collect());
         leaf[page % PAGES_IN_A_LEAF].fetch_or(flag, Relaxed);
     }

@@ -86,6 +86,10 @@ impl Kernel for StrictKernel {
         self.described.as_ref().map_or(Ok(64), |it| it.best_group_items(shared_bytes))
     }
 
+    fn parameters(&self) -> Option<&[std::ops::Range<usize>]> {
+        self.described.as_ref()?.parameters()
+    }
+
     fn check_arguments(&self, arguments: Arguments<'_>) -> Result<()> {
         self.described.as_ref().map_or(Ok(()), |it| it.check_arguments(arguments))
     }

@@ -27,9 +27,11 @@ use davit_process::mpi::Rank;
 use finding::Report;
 use policy::Policy;
 
+use crate::executable::Executable;
 use crate::job::Rendezvous;
 use crate::output;
 use crate::run::Program;
+pub use {finding::Spot, source::declared_at};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -64,7 +66,23 @@ pub fn work(WorkerOptions { device, program, rings }: WorkerOptions) -> Result<(
         .context("cannot start the worker process of `davit check`")
 }
 
+/// Kernels run in a worker process, which has no sanitizer's runtime for them to call.
+fn refuse_sanitized(program: &Program) -> Result<()> {
+    let Some(file) = program.file().and_then(|path| Executable::open(&path).ok()) else {
+        return Ok(());
+    };
+    let is_runtimes = |name: &str| ["__sanitizer_set_report_path", "__asan_init"].contains(&name);
+    let is_sanitized =
+        file.exports_and_imports(is_runtimes).is_ok_and(|names| !names.concat().is_empty());
+    anyhow::ensure!(
+        !is_sanitized || !file.has_section(davit_llvm::container::SECTION)?,
+        "a program that was built with -fsanitize cannot be checked; build it without that, or with --instrument"
+    );
+    Ok(())
+}
+
 pub fn check(options: &Options) -> Result<ExitCode> {
+    refuse_sanitized(&options.program)?;
     let (mut command, policy) = (options.program.command()?, Policy::new(&options.policy)?);
     command.envs(options.all_iterations.then_some((davit_check::ALL_ITERATIONS_VARIABLE, "1")));
     let formats = [

@@ -14,6 +14,25 @@ pub fn line_at(spot: &Spot) -> Option<String> {
     lines_of(spot)?.into_iter().nth((spot.line as usize).checked_sub(1)?)
 }
 
+/// The Fortran name that starts at a place.
+pub fn word_at(spot: &Spot) -> Option<String> {
+    let line = line_at(spot)?;
+    let rest = line.as_bytes().get((spot.column as usize).checked_sub(1)?..)?;
+    let word = rest.split(|&byte| !byte.is_ascii_alphanumeric() && byte != b'_').next()?;
+    Some(String::from_utf8_lossy(word).to_lowercase())
+}
+
+/// The same, unless it starts a statement or is in a directive, where nothing is declared.
+pub fn declared_at(spot: &Spot) -> Option<String> {
+    let (line, word) = (line_at(spot)?, word_at(spot).filter(|word| !word.is_empty())?);
+    let before = line.get(..spot.column as usize - 1)?.trim();
+    let is_continued = || {
+        let previous = line_at(&Spot { line: spot.line - 1, ..spot.clone() }).unwrap_or_default();
+        previous.split('!').next().is_some_and(|code| code.trim_end().ends_with('&'))
+    };
+    (!before.starts_with('!') && (!before.is_empty() || is_continued())).then_some(word)
+}
+
 fn is_in_name(letter: char) -> bool {
     letter.is_alphanumeric() || letter == '_'
 }

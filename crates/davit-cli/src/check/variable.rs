@@ -7,7 +7,7 @@ use davit_check::findings::{Action, Record, Shape, Subject};
 
 use super::finding::Spot;
 use super::lines::{Object, Objects};
-use super::source::line_at;
+use super::source::word_at;
 use crate::dwarf::{Type, names_in};
 
 pub struct Variable<'a> {
@@ -72,14 +72,6 @@ fn assigned_at(spot: &Spot) -> Option<String> {
     let target = stem(statement.rsplit([';', '{']).next()?.rsplit_once('=')?.0.trim_end());
     let name = target.rsplit(|c: char| !c.is_alphanumeric() && !"_.->%".contains(c)).next()?;
     (!name.is_empty()).then(|| name.into())
-}
-
-/// The Fortran name that starts at a place.
-fn word_at(spot: &Spot) -> Option<String> {
-    let line = line_at(spot)?;
-    let rest = line.as_bytes().get((spot.column as usize).checked_sub(1)?..)?;
-    let word = rest.split(|&byte| !byte.is_ascii_alphanumeric() && byte != b'_').next()?;
-    Some(String::from_utf8_lossy(word).to_lowercase())
 }
 
 impl<'a> Variable<'a> {

@@ -157,6 +157,13 @@ impl Compiler {
         command
     }
 
+    /// Its words, as [`split`] reads them.
+    pub fn quoted(&self) -> Result<OsString> {
+        Ok(OsString::from_vec(shlex::bytes::try_join(
+            self.words.iter().map(|word| word.as_bytes()),
+        )?))
+    }
+
     pub fn name(&self) -> String {
         self.words[0].to_string_lossy().into()
     }
@@ -164,7 +171,7 @@ impl Compiler {
 
 /// The words of a variable such as `CC`: a path, which may have spaces in it, or a command such as
 /// `ccache clang`, quoted as for a shell.
-fn split(setting: &OsStr) -> Vec<OsString> {
+pub(super) fn split(setting: &OsStr) -> Vec<OsString> {
     let whole = OsStr::from_bytes(setting.as_bytes().trim_ascii());
     if whole.as_bytes().contains(&b'/') && Path::new(whole).is_file() {
         return vec![whole.into()];

@@ -83,17 +83,41 @@ pub(super) unsafe fn run(function: usize, grid: &Grid, block: &[u8]) -> Result<(
     })?;
     let failure = OnceLock::new();
     let per_run = groups.div_ceil(u64::from(pool::width()) * RUNS_PER_CORE);
-    pool::for_each(groups.div_ceil(per_run) as usize, &|index| {
+    let run = |index: usize| {
         let first = index as u64 * per_run;
         let count = per_run.min(groups - first);
-        if failure.get().is_none()
+        if (grid.is_cooperative || failure.get().is_none())
             // SAFETY: the caller's promise.
             && let Err(error) = unsafe { run_groups(function, arguments, grid, first, count) }
         {
             let _ = failure.set(error);
         }
-    });
+    };
+    let runs = groups.div_ceil(per_run) as usize;
+    if grid.is_cooperative {
+        all_at_once(runs, &run)?;
+    } else {
+        pool::for_each(runs, &run);
+    }
     failure.into_inner().map_or(Ok(()), Err)
+}
+
+/// Gives each task a thread of its own: the pool would run two in turn if a worker were busy.
+fn all_at_once(count: usize, task: &(dyn Fn(usize) + Sync)) -> Result<()> {
+    const STACK_BYTES: usize = 8 << 20;
+    // No task begins unless all can, since each may wait for the others.
+    let have_started = &OnceLock::<bool>::new();
+    let started = std::thread::scope(|scope| {
+        let started = (0..count).try_for_each(|index| {
+            let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
+            thread.spawn_scoped(scope, move || have_started.wait().then(|| task(index))).map(drop)
+        });
+        have_started.get_or_init(|| started.is_ok());
+        started
+    });
+    started.map_err(|cause| {
+        Error::new(ErrorKind::OutOfMemory, format!("cannot start a thread for each group: {cause}"))
+    })
 }
 
 /// # Safety

@@ -1,8 +1,8 @@
 //! The file through which the system loader reads a CPU image.
 //!
 //! It is in memory, and open only while the image loads: descriptors are the program's to close and
-//! to run out of, so none is kept. A debugger reads an image later too, so for one of those the
-//! file is in the cache.
+//! to run out of, so none is kept. A debugger, a sanitizer or perf reads an image later too, so for
+//! one of those the file is in the cache.
 
 use std::ffi::{CStr, CString};
 use std::fs::{self, File};
@@ -24,7 +24,7 @@ impl ImageFile {
     pub(super) fn new(image: &[u8]) -> io::Result<Self> {
         static LOADS: AtomicU64 = AtomicU64::new(0);
         let serial = LOADS.fetch_add(1, Ordering::Relaxed);
-        let kept = (DAVIT_KEEP_IMAGES.get_or_default() || is_traced())
+        let kept = (DAVIT_KEEP_IMAGES.get_or_default() || is_read_later())
             .then(|| Self::in_cache(image, serial));
         kept.flatten().map_or_else(|| Self::in_memory(image, serial), Ok)
     }
@@ -62,6 +62,13 @@ impl ImageFile {
         let path = format!("{list}/{}/{serial}{}", folder.as_raw_fd(), file.as_raw_fd());
         Ok(Self { path: CString::new(path)?, _descriptors: Some([file, folder]) })
     }
+}
+
+fn is_read_later() -> bool {
+    // perf sets this for the programs that it starts.
+    std::env::var_os("PERF_BUILDID_DIR").is_some()
+        || davit_process::sanitizer::watches_heap()
+        || is_traced()
 }
 
 fn is_traced() -> bool {

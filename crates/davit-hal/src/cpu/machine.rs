@@ -9,6 +9,13 @@ pub(crate) fn memory_bytes() -> usize {
     }
 }
 
+/// What Linux can hand out without swapping.
+pub(super) fn free_bytes() -> Option<usize> {
+    let meminfo = std::fs::read_to_string("/proc/meminfo").ok()?;
+    let value = meminfo.lines().find_map(|line| line.strip_prefix("MemAvailable:"))?;
+    Some(value.trim().strip_suffix(" kB")?.parse::<usize>().ok()? << 10)
+}
+
 pub(super) fn describe(index: usize) -> DeviceInfo {
     let cpuinfo = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
     let field = |name: &str| {
@@ -44,5 +51,7 @@ pub(super) fn describe(index: usize) -> DeviceInfo {
         has_f16: false,
         has_f64: true,
         reaches_host_memory: true,
+        has_cooperative_launch: true,
+        ..DeviceInfo::default()
     }
 }

@@ -14,8 +14,11 @@ const STAGGER_SPAN: usize = 128 << 10;
 /// Follows each block, so that the address of its end is never that of other memory.
 const FENCE: usize = 1;
 
-pub(super) fn allocate(bytes: usize, align: usize) -> Result<usize> {
-    let address = if bytes >= HUGE_PAGE {
+/// A block that a checker watches has exactly its size, and the checker's own margin for a fence.
+pub(super) fn allocate(bytes: usize, align: usize, is_watched: bool) -> Result<usize> {
+    let address = if is_watched {
+        from_heap(bytes, align)
+    } else if bytes >= HUGE_PAGE {
         let offset = stagger(align);
         map_huge(bytes.saturating_add(offset + FENCE)).map(|start| start + offset)
     } else {
@@ -28,10 +31,10 @@ pub(super) fn allocate(bytes: usize, align: usize) -> Result<usize> {
 
 /// # Safety
 /// The values are those of a live allocation.
-pub(super) unsafe fn free(address: usize, bytes: usize) {
+pub(super) unsafe fn free(address: usize, bytes: usize, is_watched: bool) {
     // SAFETY: the size selects the same source as it did in `allocate`.
     unsafe {
-        if bytes >= HUGE_PAGE {
+        if bytes >= HUGE_PAGE && !is_watched {
             let offset = address % HUGE_PAGE;
             libc::munmap((address - offset) as _, offset + bytes + FENCE);
         } else {
@@ -97,14 +100,14 @@ mod tests {
     fn large_blocks_are_staggered_as_far_as_their_alignment_allows() {
         let bytes = HUGE_PAGE + 1;
         for (align, fewest_offsets) in [(CACHE_LINE, 8), (PAGE, 4), (HUGE_PAGE, 1)] {
-            let blocks = [(); 16].map(|()| allocate(bytes, align).unwrap());
+            let blocks = [(); 16].map(|()| allocate(bytes, align, false).unwrap());
             let offsets = HashSet::from(blocks.map(|block| block % HUGE_PAGE));
             assert!(offsets.len() >= fewest_offsets && offsets.iter().all(|it| it % align == 0));
             for block in blocks {
                 // SAFETY: the block is this large, and is freed once.
                 unsafe {
                     (block as *mut u8).add(bytes - 1).write_volatile(1);
-                    free(block, bytes);
+                    free(block, bytes, false);
                 }
             }
         }

@@ -50,22 +50,36 @@ impl Platform for CpuPlatform {
 }
 
 pub(crate) fn device(index: usize) -> Box<dyn Device> {
-    Box::new(CpuDevice { index, info: OnceLock::new() })
+    Box::new(CpuDevice {
+        index,
+        is_watched: davit_process::sanitizer::watches_heap(),
+        info: OnceLock::new(),
+    })
 }
 
 struct CpuDevice {
     index: usize,
+    /// Whether a checker watches the heap, so that each allocation must be one of `malloc`'s.
+    is_watched: bool,
     /// Gathered on request: most programs never ask, and it reads files.
     info: OnceLock<DeviceInfo>,
 }
 
 impl Device for CpuDevice {
+    fn free_bytes(&self) -> Result<Option<usize>> {
+        Ok(machine::free_bytes())
+    }
+
     fn info(&self) -> &DeviceInfo {
         self.info.get_or_init(|| machine::describe(self.index))
     }
 
     fn memory_bytes(&self) -> usize {
         machine::memory_bytes()
+    }
+
+    fn guards_allocations(&self) -> bool {
+        self.is_watched
     }
 
     fn fences_allocations(&self) -> bool {
@@ -77,12 +91,12 @@ impl Device for CpuDevice {
     }
 
     fn allocate(&self, _: MemoryKind, bytes: usize, align: usize) -> Result<usize> {
-        memory::allocate(bytes, align)
+        memory::allocate(bytes, align, self.is_watched)
     }
 
     unsafe fn free(&self, _: MemoryKind, address: usize, bytes: usize, _: usize) {
         // SAFETY: the caller passes the values of a live allocation.
-        unsafe { memory::free(address, bytes) }
+        unsafe { memory::free(address, bytes, self.is_watched) }
     }
 
     unsafe fn register_host(&self, address: usize, _: usize) -> Result<usize> {

@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::collections::HashMap;
 use std::ffi::{CStr, c_void};
+use std::ops::Range;
 use std::sync::Arc;
 
 use davit_process::lock::{Rank, may_enter};
@@ -68,6 +69,26 @@ impl Drop for CpuProgram {
     }
 }
 
+impl CpuProgram {
+    /// Lays out the sizes and alignments that `DAVIT_KERNEL` lists, up to a pair of zeros.
+    fn parameters(&self, kernel: &str) -> Result<Option<Vec<Range<usize>>>> {
+        let Some(list) = self.symbol(&format!("__davit_parameters_{kernel}"))? else {
+            return Ok(None);
+        };
+        let pairs = (0..list.bytes / size_of::<[u32; 2]>()).map(|index| {
+            // SAFETY: the variable is loaded, and the pair is within its size.
+            unsafe { (list.address as *const [u32; 2]).add(index).read_unaligned() }
+        });
+        let ranges =
+            pairs.take_while(|[_, align]| *align > 0).scan(0_usize, |end, [bytes, align]| {
+                let start = end.next_multiple_of(align as usize);
+                *end = start + bytes as usize;
+                Some(start..*end)
+            });
+        Ok(Some(ranges.collect()))
+    }
+}
+
 impl Program for CpuProgram {
     fn kernel(&self, name: &str) -> Result<Option<Box<dyn Kernel>>> {
         let function = self.symbol(name)?.filter(|symbol| symbol.kind == SymbolKind::Function);
@@ -79,7 +100,8 @@ impl Program for CpuProgram {
         let row = self.symbol(&format!("__davit_row_{name}"))?;
         let row = row.filter(|row| row.kind == SymbolKind::Function && argument_bytes.is_some());
         let entry = function.map(|function| row.unwrap_or(function).address);
-        Ok(entry.map(|entry| Box::new(CpuKernel { entry, argument_bytes }) as _))
+        let parameters = self.parameters(name)?;
+        Ok(entry.map(|entry| Box::new(CpuKernel { entry, argument_bytes, parameters }) as _))
     }
 
     fn symbol(&self, name: &str) -> Result<Option<Symbol>> {
@@ -92,6 +114,7 @@ struct CpuKernel {
     entry: usize,
     /// The size of its parameters without trailing padding, if `DAVIT_KERNEL` defined it.
     argument_bytes: Option<usize>,
+    parameters: Option<Vec<Range<usize>>>,
 }
 
 fn block_of<'a>(arguments: Arguments<'a>) -> &'a [u8] {
@@ -114,6 +137,14 @@ impl Kernel for CpuKernel {
 
     fn argument_bytes(&self) -> Option<usize> {
         self.argument_bytes
+    }
+
+    fn parameters(&self) -> Option<&[Range<usize>]> {
+        self.parameters.as_deref()
+    }
+
+    fn max_cooperative_groups(&self, _: u32, _: usize) -> Result<u32> {
+        Ok(davit_process::pool::width())
     }
 
     fn check_arguments(&self, arguments: Arguments<'_>) -> Result<()> {

@@ -36,6 +36,9 @@ status_functions! {
         unregister ["cuMemHostUnregister", "hipHostUnregister"] (address: usize);
         device_address ["cuMemHostGetDevicePointer_v2", "hipHostGetDevicePointer"]
             (device: *mut usize, host: usize, flags: c_uint);
+        memory_info ["cuMemGetInfo_v2", "hipMemGetInfo"] (free: *mut usize, total: *mut usize);
+        prefetch ["cuMemPrefetchAsync", "hipMemPrefetchAsync"]
+            (address: usize, bytes: usize, device: c_int, stream: Handle);
         fill_8 ["cuMemsetD8Async", "hipMemsetD8Async"]
             (to: usize, value: u8, count: usize, stream: Handle);
         fill_16 ["cuMemsetD16Async", "hipMemsetD16Async"]
@@ -80,7 +83,18 @@ status_functions! {
     }
 }
 
+status_functions! {
+    /// Since ROCm 5.5.
+    Cooperative {
+        launch ["cuLaunchCooperativeKernel", "hipModuleLaunchCooperativeKernel"]
+            (function: Handle, groups_x: c_uint, groups_y: c_uint, groups_z: c_uint,
+             size_x: c_uint, size_y: c_uint, size_z: c_uint, shared_bytes: c_uint, stream: Handle,
+             parameters: *mut usize);
+    }
+}
+
 constants! {
+    HOST_DEVICE: c_int = -1, ["CU_DEVICE_CPU", "hipCpuDeviceId"];
     STREAM_NON_BLOCKING: c_uint = 1, ["CU_STREAM_NON_BLOCKING", "hipStreamNonBlocking"];
     EVENT_UNTIMED: c_uint = 2, ["CU_EVENT_DISABLE_TIMING", "hipEventDisableTiming"];
     REGISTER_PORTABLE: c_uint = 1, ["CU_MEMHOSTREGISTER_PORTABLE", "hipHostRegisterPortable"];

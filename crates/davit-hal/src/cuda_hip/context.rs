@@ -38,10 +38,13 @@ pub(super) struct Context {
 struct Streams {
     all: Vec<Arc<RawStream>>,
     idle: Vec<Arc<RawStream>>,
+    /// Idle ones of a high priority.
+    idle_urgent: Vec<Arc<RawStream>>,
 }
 
 pub(super) struct RawStream {
     pub(super) handle: Handle,
+    is_urgent: bool,
     unfinished: Mutex<Launches>,
 }
 
@@ -141,11 +144,6 @@ impl Context {
         self.enter().or_else(|_| self.enter()).ok()
     }
 
-    /// Makes the device current if the driver needs that for work on its streams and events.
-    pub(super) fn enter_for_streams(&self) -> Result<Option<Entered>> {
-        self.driver.vendor.streams_need_current().then(|| self.enter()).transpose()
-    }
-
     /// The error for a failure on this device. A kernel's fault may surface in any later call,
     /// so it is blamed on the kernels that were in flight.
     pub(super) fn error(&self, failure: Failure) -> Error {
@@ -187,15 +185,34 @@ impl Context {
         let mut handle = 0;
         // SAFETY: the result has a valid place.
         self.check(unsafe { self.api().create_stream(&raw mut handle, api::STREAM_NON_BLOCKING) })?;
-        let stream = Arc::new(RawStream { handle, unfinished: Mutex::default() });
+        Ok(self.adopt_stream(handle, false))
+    }
+
+    /// An idle stream whose work does not queue behind running kernels.
+    pub(super) fn take_urgent_stream(&self) -> Result<Arc<RawStream>> {
+        if let Some(stream) = self.streams.lock().idle_urgent.pop() {
+            return Ok(stream);
+        }
+        let _entered = self.enter()?;
+        match self.check(self.driver.vendor.create_urgent_stream())? {
+            Some(handle) => Ok(self.adopt_stream(handle, true)),
+            None => self.take_stream(),
+        }
+    }
+
+    fn adopt_stream(&self, handle: Handle, is_urgent: bool) -> Arc<RawStream> {
+        let stream = Arc::new(RawStream { handle, is_urgent, unfinished: Mutex::default() });
         self.streams.lock().all.push(stream.clone());
-        Ok(stream)
+        stream
     }
 
     /// Takes back a stream that has no work left.
     pub(super) fn return_stream(&self, stream: Arc<RawStream>) {
         stream.note_finished(u64::MAX);
         let mut streams = self.streams.lock();
+        if stream.is_urgent {
+            return streams.idle_urgent.push(stream);
+        }
         if streams.idle.len() < MAX_IDLE_STREAMS {
             return streams.idle.push(stream);
         }
@@ -241,7 +258,8 @@ impl Context {
         if streams.all.iter().any(is_busy) {
             return;
         }
-        let idle = std::mem::take(&mut streams.idle);
+        let idle =
+            [std::mem::take(&mut streams.idle), std::mem::take(&mut streams.idle_urgent)].concat();
         streams.all.retain(|stream| !idle.iter().any(|other| Arc::ptr_eq(other, stream)));
         let events = self.events.iter().flat_map(|idle| std::mem::take(&mut *idle.lock()));
         // SAFETY: they have left the pools, so nothing else has them.

@@ -24,6 +24,8 @@ pub(super) const CAPABILITIES: Capabilities = Capabilities {
     has_device_ordinals: true,
     default_groups: Groups::Fixed(3200),
     max_grid_items: u64::MAX,
+    allocates_beside_kernels: false,
+    loads_kernels_lazily: true,
     ..Capabilities::GPU
 };
 
@@ -79,6 +81,7 @@ constants! {
     MAJOR: c_int = 75, ["CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR"];
     MINOR: c_int = 76, ["CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR"];
     REACHES_HOST: c_int = 88, ["CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS"];
+    COOPERATES: c_int = 95, ["CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH"];
     SHARED_BYTES: c_int = 97, ["CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"];
     MAX_DYNAMIC_SHARED: c_int = 8, ["CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES"];
     UNIFIED_MEMORY: c_int = 4, ["CU_MEMORYTYPE_UNIFIED"];
@@ -180,7 +183,9 @@ impl Vendor for Cuda {
             vector_bytes: 0,
             has_f16: true,
             has_f64: true,
+            has_cooperative_launch: get(COOPERATES)? != 0,
             reaches_host_memory: get(REACHES_HOST)? != 0,
+            ..DeviceInfo::default()
         })
     }
 
@@ -208,8 +213,13 @@ impl Vendor for Cuda {
         unsafe { self.functions.make_current(context) }
     }
 
-    fn streams_need_current(&self) -> bool {
+    fn refuses_second_registration(&self) -> bool {
         true
+    }
+
+    /// Copies have engines of their own.
+    fn create_urgent_stream(&self) -> Outcome<Option<Handle>> {
+        Ok(None)
     }
 
     fn enable_peer(&self, peer: Handle) -> Outcome {

@@ -12,8 +12,8 @@ use super::driver::Pinned;
 use super::program::GpuProgram;
 use super::stream::{GpuStream, execute};
 use crate::{
-    Command, Device, DeviceInfo, Error, ErrorKind, Limit, MemoryKind, NativeHandles, Program,
-    Result, Stream,
+    Backend, Command, Device, DeviceInfo, Error, ErrorKind, Limit, MemoryKind, NativeHandles,
+    Program, Result, Stream,
 };
 
 /// Both drivers align every allocation to at least this.
@@ -48,6 +48,14 @@ fn try_direct_access(from: &Context, to: &Context) -> Result<()> {
 impl Device for GpuDevice {
     fn info(&self) -> &DeviceInfo {
         &self.context.info
+    }
+
+    fn free_bytes(&self) -> Result<Option<usize>> {
+        let (_entered, mut free, mut total) = (self.context.enter()?, 0, 0);
+        // SAFETY: the results have valid places.
+        let asked = unsafe { self.context.api().memory_info(&raw mut free, &raw mut total) };
+        self.context.check(asked)?;
+        Ok(Some(free))
     }
 
     fn allocate(&self, kind: MemoryKind, bytes: usize, align: usize) -> Result<usize> {
@@ -109,17 +117,25 @@ impl Device for GpuDevice {
             }
             return reach(address).map_err(refusal).inspect(|_| range.users += 1);
         }
-        // SAFETY: the caller keeps the range allocated.
-        let is_ours = match unsafe {
-            api.register(address, bytes, api::REGISTER_PORTABLE | api::REGISTER_MAPPED)
-        } {
-            Ok(()) => true,
-            // MPI, say, has pinned it. That serves if it covers the whole range.
-            Err(taken) if taken.status == status::ALREADY_REGISTERED => {
-                reach(address + bytes - 1).map_err(|_| refusal(taken)).map(|_| false)?
-            }
-            Err(failure) => return Err(refusal(failure)),
-        };
+        let is_ours =
+            if !context.driver.vendor.refuses_second_registration() && reach(address).is_ok() {
+                false
+            } else {
+                // SAFETY: the caller keeps the range allocated.
+                match unsafe {
+                    api.register(address, bytes, api::REGISTER_PORTABLE | api::REGISTER_MAPPED)
+                } {
+                    Err(taken) if taken.status == status::ALREADY_REGISTERED => false,
+                    registered => registered.map(|()| true).map_err(refusal)?,
+                }
+            };
+        // MPI, say, has pinned it. That serves if it covers the whole range.
+        if !is_ours && reach(address + bytes - 1).is_err() {
+            let message = format!(
+                "cannot pin {bytes} bytes at {address:#x}: only a part of them is pinned already"
+            );
+            return Err(Error::new(ErrorKind::Backend, message));
+        }
         let reached = reach(address).map_err(refusal);
         if reached.is_ok() {
             ranges.insert(address, Pinned { bytes, users: 1, is_ours });
@@ -165,13 +181,22 @@ impl Device for GpuDevice {
         unsafe { execute(self.context, command) }
     }
 
+    fn shares_engines(&self) -> bool {
+        self.context.driver.library.backend == Backend::Hip
+    }
+
+    unsafe fn execute_beside_kernels(&self, command: &Command<'_>) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { GpuStream::new(self.context, self.context.take_urgent_stream()?).run(command) }
+    }
+
     fn create_stream(&self) -> Result<Option<Box<dyn Stream>>> {
-        Ok(Some(Box::new(GpuStream::take(self.context)?)))
+        Ok(Some(Box::new(GpuStream::new(self.context, self.context.take_stream()?))))
     }
 
     fn batch(&self, work: &mut dyn FnMut()) {
         // If this fails, so will the work's first call, which can report it.
-        let _entered = self.context.enter_for_streams();
+        let _entered = self.context.enter();
         work();
     }
 
@@ -182,7 +207,7 @@ impl Device for GpuDevice {
 
     fn native_handles(&self) -> Result<NativeHandles> {
         let context = self.context.handle()?;
-        let has_contexts = self.context.driver.library.backend == crate::Backend::Cuda;
+        let has_contexts = self.context.driver.library.backend == Backend::Cuda;
         let (device, context) =
             (self.context.device as usize, if has_contexts { context } else { 0 });
         Ok(NativeHandles { platform: 0, device, context })

@@ -9,7 +9,7 @@ use std::collections::HashMap;
 use davit_process::lock::{Mutex, Rank};
 use davit_process::{exit, heap};
 
-use super::api::{Api, Start, status};
+use super::api::{Api, Cooperative, Start, status};
 use super::calls::Failure;
 use super::context::Context;
 use super::{Vendor, cuda, hip};
@@ -19,6 +19,7 @@ use crate::{Backend, Error, ErrorKind, Result};
 pub(super) struct Driver {
     pub(super) library: &'static Library,
     pub(super) api: Api,
+    pub(super) cooperative: Option<Cooperative>,
     pub(super) vendor: Box<dyn Vendor>,
     /// Pinned host ranges by address. The driver pins a range once, for all its devices.
     pub(super) pinned: Mutex<HashMap<usize, Pinned>>,
@@ -56,7 +57,8 @@ pub(super) fn open(backend: Backend) -> Result<&'static [Context]> {
         false => Box::new(hip::Hip::bind(library, version)?),
     };
     let pinned = Mutex::new(Rank::BackendResources, HashMap::new());
-    let driver = Driver { library, api: Api::bind(library)?, vendor, pinned };
+    let cooperative = Cooperative::bind(library).ok();
+    let driver = Driver { library, api: Api::bind(library)?, cooperative, vendor, pinned };
     let driver = heap::forever(driver);
     // SAFETY: the flags must be 0, and the result has a valid place.
     unsafe { start.init(0).and_then(|()| start.device_count(&raw mut count)) }
@@ -67,7 +69,9 @@ pub(super) fn open(backend: Backend) -> Result<&'static [Context]> {
         // SAFETY: the result has a valid place.
         let found = unsafe { driver.api.device(&raw mut device, ordinal) };
         let info = found.and_then(|()| driver.vendor.describe(device));
-        Ok(Context::new(driver, device, info.map_err(|failure| cannot_start(backend, failure))?))
+        let mut info = info.map_err(|failure| cannot_start(backend, failure))?;
+        info.has_cooperative_launch &= driver.cooperative.is_some();
+        Ok(Context::new(driver, device, info))
     });
     let contexts = heap::forever(contexts.collect::<Result<Vec<_>>>()?);
     exit::at_exit(move || {

@@ -18,13 +18,22 @@ const HIP: &Header<'_> = &Header {
               #include <hip/hip_runtime_api.h>",
     has_second_names: true,
     // ROCm added these after 5.2, which is the newest whose headers are packaged.
-    lacks: &["hipDeviceSetLimit", "hipLimitStackSize", "hipDeviceAttributeWallClockRate"],
+    lacks: &[
+        "hipDeviceSetLimit",
+        "hipLimitStackSize",
+        "hipDeviceAttributeWallClockRate",
+        "hipModuleLaunchCooperativeKernel",
+    ],
 };
 
 fn common(header: &Header<'_>) -> Vec<String> {
-    let functions = [api::Start::assertions(header), api::Api::assertions(header)];
+    let functions = [
+        api::Start::assertions(header),
+        api::Api::assertions(header),
+        api::Cooperative::assertions(header),
+    ];
     let constants = [api::constant_assertions(header), api::status::constant_assertions(header)];
-    [functions, constants].concat().concat()
+    [functions.concat(), constants.concat()].concat()
 }
 
 fn layout(name: &str, fields: &[(&str, usize)]) -> Vec<String> {
@@ -79,7 +88,12 @@ fn declarations_match_amds_header() {
             ("pciBusID", offset_of!(Properties, pci) + 4),
             ("pciDeviceID", offset_of!(Properties, pci) + 8),
             ("gcnArchName", offset_of!(Properties, architecture)),
+            ("cooperativeLaunch", offset_of!(Properties, cooperates)),
             ("pageableMemoryAccess", offset_of!(Properties, reaches_host_memory)),
+            (
+                "pageableMemoryAccessUsesHostPageTables",
+                offset_of!(Properties, uses_host_page_tables),
+            ),
         ],
     );
     let error_string =

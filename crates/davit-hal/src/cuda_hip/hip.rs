@@ -23,11 +23,17 @@ pub(super) const CAPABILITIES: Capabilities = Capabilities {
     has_device_ordinals: true,
     default_group_items: 256,
     needs_kernel_heap: true,
+    offers_zero_copy: true,
     kernel_stack_bytes: Some(16 << 10),
     ..Capabilities::GPU
 };
 
 pub(super) const OLDEST_VERSION: (u32, u32) = (5, 2);
+
+/// The driver brings any priority into its own range.
+const HIGH_PRIORITY: c_int = -1;
+/// Before ROCm 6.4, a larger stack is accepted, and lowered to this at each launch.
+const MAX_OLD_STACK_BYTES: usize = 16 << 10;
 
 /// The loader's own search comes first, then ROCm's folder, which is often not on it.
 pub(super) fn libraries() -> Vec<PathBuf> {
@@ -48,6 +54,7 @@ status_functions! {
         attribute ["hipDeviceGetAttribute"] (value: *mut c_int, attribute: c_int, device: c_int);
         current ["hipGetDevice"] (device: *mut c_int);
         make_current ["hipSetDevice"] (device: c_int);
+        create_stream ["hipStreamCreateWithPriority"] (stream: *mut Handle, flags: c_uint, priority: c_int);
         enable_peer ["hipDeviceEnablePeerAccess"] (peer: c_int, flags: c_uint);
         copy ["hipMemcpyAsync"] (to: usize, from: usize, bytes: usize, kind: c_int, stream: Handle);
         copy_rows ["hipMemcpy2DAsync"]
@@ -92,9 +99,12 @@ pub(super) struct Properties {
     pub(super) pci: [u32; 3],
     _shared_to_generation: [u32; 5],
     pub(super) architecture: [u8; 256],
-    _integration_to_managed: [u32; 33],
+    _integration: u32,
+    pub(super) cooperates: u32,
+    _cooperation_to_managed: [u32; 31],
     pub(super) reaches_host_memory: u32,
-    _page_tables: u32,
+    /// In this layout, HIP sets it for an APU and leaves `integrated` at 0.
+    pub(super) uses_host_page_tables: u32,
 }
 
 pub(super) struct Hip {
@@ -154,6 +164,9 @@ impl Vendor for Hip {
             has_f16: true,
             has_f64: true,
             reaches_host_memory: found.reaches_host_memory != 0,
+            has_cooperative_launch: found.cooperates != 0,
+            is_integrated: found.uses_host_page_tables != 0,
+            uuid: None,
         })
     }
 
@@ -174,8 +187,19 @@ impl Vendor for Hip {
         unsafe { self.functions.make_current(context as c_int) }
     }
 
-    fn streams_need_current(&self) -> bool {
+    /// It keeps the first, and the next `hipHostUnregister` ends that one, or even frees the memory.
+    fn refuses_second_registration(&self) -> bool {
         false
+    }
+
+    /// Streams share four hardware queues for each priority, and small copies are kernels on those.
+    fn create_urgent_stream(&self) -> Outcome<Option<Handle>> {
+        let mut stream = 0;
+        // SAFETY: the result has a valid place.
+        unsafe {
+            self.functions.create_stream(&raw mut stream, api::STREAM_NON_BLOCKING, HIGH_PRIORITY)
+        }?;
+        Ok(Some(stream))
     }
 
     fn enable_peer(&self, peer: Handle) -> Outcome {
@@ -195,6 +219,9 @@ impl Vendor for Hip {
         let Some(recent) = &self.recent else {
             return Err(Error::new(ErrorKind::Unsupported, "setting a limit needs ROCm 5.3"));
         };
+        if limit == Limit::Stack && bytes > MAX_OLD_STACK_BYTES && self.version < (6, 4) {
+            return Err(Error::new(ErrorKind::Unsupported, "a stack above 16 KiB needs ROCm 6.4"));
+        }
         // SAFETY: the driver judges both numbers.
         Ok(unsafe { recent.set_limit(api::limit(limit), bytes) }?)
     }

@@ -87,6 +87,16 @@ impl GpuKernel {
         Ok(())
     }
 
+    /// The device is current.
+    fn groups_per_unit(&self, items: u32, shared_bytes: usize) -> Result<u32> {
+        let (api, mut groups) = (self.context.api(), 0);
+        // SAFETY: the handle is live, and the result has a valid place.
+        self.context.check(unsafe {
+            api.active_groups(&raw mut groups, self.function, items as i32, shared_bytes)
+        })?;
+        Ok(groups as u32)
+    }
+
     fn check_grid(&self, grid: &Grid) -> Result<()> {
         let items = grid.group_size.iter().fold(1u32, |items, &size| items.saturating_mul(size));
         if items > self.max_group_items {
@@ -118,6 +128,16 @@ impl Kernel for GpuKernel {
         Some(self.parameters.as_ref()?.iter().map(|parameter| parameter.end).max().unwrap_or(0))
     }
 
+    fn parameters(&self) -> Option<&[Range<usize>]> {
+        self.parameters.as_deref()
+    }
+
+    fn max_cooperative_groups(&self, group_items: u32, shared_bytes: usize) -> Result<u32> {
+        self.reserve_shared(shared_bytes)?;
+        let _entered = self.context.enter()?;
+        Ok(self.groups_per_unit(group_items, shared_bytes)? * self.context.info.compute_units)
+    }
+
     fn check_arguments(&self, arguments: Arguments<'_>) -> Result<()> {
         let mismatch = self.parameters.as_ref().and_then(|all| arguments.mismatch(all));
         mismatch.map_or(Ok(()), |cause| Err(self.refusal(ErrorKind::InvalidSize, cause)))
@@ -135,18 +155,9 @@ impl Kernel for GpuKernel {
             .skip_while(|n| n % lanes != 0)
             .step_by(lanes as usize)
         {
-            let mut groups = 0;
-            // SAFETY: the handle is live, and the result has a valid place.
-            context.check(unsafe {
-                context.api().active_groups(
-                    &raw mut groups,
-                    self.function,
-                    items as i32,
-                    shared_bytes,
-                )
-            })?;
-            if groups as u32 * items > best.0 {
-                best = (groups as u32 * items, items);
+            let resident = self.groups_per_unit(items, shared_bytes)? * items;
+            if resident > best.0 {
+                best = (resident, items);
             }
             if best.0 >= context.info.items_per_unit {
                 break;
@@ -167,13 +178,24 @@ pub(super) unsafe fn launch(stream: &GpuStream, launch: &Launch<'_>) -> Result<(
     kernel.check_grid(launch.grid)?;
     kernel.check_arguments(launch.arguments)?;
 
-    let Grid { groups: [x, y, z], group_size: [width, height, depth], shared_bytes } = *launch.grid;
+    let Grid {
+        groups: [x, y, z],
+        group_size: [width, height, depth],
+        shared_bytes,
+        is_cooperative,
+    } = *launch.grid;
+    let cooperative = context.driver.cooperative.as_ref().filter(|_| is_cooperative);
     // SAFETY: the caller's promise. The driver has copied the arguments when it returns.
     let start = |addresses, extra| unsafe {
         let (function, shared, stream) = (kernel.function, shared_bytes as u32, stream.raw.handle);
-        context
-            .api()
-            .launch(function, x, y, z, width, height, depth, shared, stream, addresses, extra)
+        match cooperative {
+            Some(api) => {
+                api.launch(function, x, y, z, width, height, depth, shared, stream, addresses)
+            }
+            None => context
+                .api()
+                .launch(function, x, y, z, width, height, depth, shared, stream, addresses, extra),
+        }
     };
     let start_with = |addresses: &mut dyn ExactSizeIterator<Item = usize>| {
         if addresses.len() > INLINE_PARAMETERS {
@@ -192,6 +214,11 @@ pub(super) unsafe fn launch(stream: &GpuStream, launch: &Launch<'_>) -> Result<(
             &mut parameters.iter().map(|parameter| block.as_ptr() as usize + parameter.start),
         ),
         (Arguments::Block([]), None) => start(null_mut(), null_mut()),
+        (Arguments::Block(_), None) if is_cooperative => {
+            let cause =
+                "before CUDA 12.4, a cooperative launch takes its arguments as words".into();
+            return Err(kernel.refusal(ErrorKind::Unsupported, cause));
+        }
         (Arguments::Block(block), None) => {
             let length = block.len();
             let (address, bytes) = (block.as_ptr() as usize, &raw const length as usize);

@@ -66,8 +66,11 @@ trait Vendor: Send + Sync {
 
     fn make_current(&self, context: Handle) -> Outcome;
 
-    /// Whether work for a stream must be submitted with the stream's device current.
-    fn streams_need_current(&self) -> bool;
+    /// Whether the driver refuses to pin memory that is pinned already.
+    fn refuses_second_registration(&self) -> bool;
+
+    /// A stream whose copies do not queue behind other streams' kernels; `None` if any stream will do.
+    fn create_urgent_stream(&self) -> Outcome<Option<Handle>>;
 
     /// Lets copies and kernels use another device's memory directly.
     fn enable_peer(&self, peer: Handle) -> Outcome;

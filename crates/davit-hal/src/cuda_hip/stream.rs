@@ -23,23 +23,30 @@ pub(super) struct GpuStream {
 /// # Safety
 /// As for [`crate::Device::execute`].
 pub(super) unsafe fn execute(context: &'static Context, command: &Command<'_>) -> Result<()> {
-    let _entered = context.enter_for_streams()?;
-    let stream = GpuStream::take(context)?;
-    // SAFETY: the caller's promise holds until the wait is over.
-    let submitted = unsafe { stream.submit(command) };
-    // Even a command that failed may have started in part.
-    submitted.and(stream.finish())
+    // SAFETY: the caller's promise.
+    unsafe { GpuStream::new(context, context.take_stream()?).run(command) }
 }
 
 impl GpuStream {
-    pub(super) fn take(context: &'static Context) -> Result<Self> {
-        let patterns = Mutex::new(Rank::BackendResources, Vec::new());
-        Ok(Self { context, raw: context.take_stream()?, patterns })
+    pub(super) fn new(context: &'static Context, raw: Arc<RawStream>) -> Self {
+        Self { context, raw, patterns: Mutex::new(Rank::BackendResources, Vec::new()) }
+    }
+
+    /// Carries out a command, and waits.
+    ///
+    /// # Safety
+    /// As for [`crate::Device::execute`].
+    pub(super) unsafe fn run(self, command: &Command<'_>) -> Result<()> {
+        let _entered = self.context.enter()?;
+        // SAFETY: the caller's promise holds until the wait is over.
+        let submitted = unsafe { self.submit(command) };
+        // Even a command that failed may have started in part.
+        submitted.and(self.finish())
     }
 
     fn marker(&self, timed: bool) -> Result<GpuMarker> {
         let context = self.context;
-        let _entered = context.enter_for_streams()?;
+        let _entered = context.enter()?;
         let (event, launches) = (context.take_event(timed)?, self.raw.launches());
         let marker = GpuMarker { context, event, timed, stream: self.raw.clone(), launches };
         // SAFETY: both handles are live and of this device.
@@ -68,7 +75,7 @@ impl Drop for GpuStream {
 impl Stream for GpuStream {
     unsafe fn submit(&self, command: &Command<'_>) -> Result<()> {
         let (context, stream) = (self.context, self.raw.handle);
-        let _entered = context.enter_for_streams()?;
+        let _entered = context.enter()?;
         // SAFETY: the caller's promise.
         unsafe {
             match *command {
@@ -77,6 +84,24 @@ impl Stream for GpuStream {
                 Command::Fill { to, bytes, pattern } => transfer::fill(self, to, bytes, pattern),
                 Command::Launch(ref launch) => kernel::launch(self, launch),
             }
+        }
+    }
+
+    fn prefetch(&self, addresses: std::ops::Range<usize>, to: crate::Destination) -> Result<()> {
+        use super::api::status::{INVALID_DEVICE, INVALID_VALUE, NOT_SUPPORTED};
+        let (context, stream) = (self.context, self.raw.handle);
+        let device =
+            if to == crate::Destination::Host { super::api::HOST_DEVICE } else { context.device };
+        let _entered = context.enter()?;
+        // SAFETY: the handle is live, and the driver judges the range, whose contents do not change.
+        match unsafe { context.api().prefetch(addresses.start, addresses.len(), device, stream) } {
+            // The memory is not managed, or the device cannot move it; and this is only a hint.
+            Err(refusal)
+                if [INVALID_VALUE, INVALID_DEVICE, NOT_SUPPORTED].contains(&refusal.status) =>
+            {
+                Ok(())
+            }
+            outcome => context.check(outcome),
         }
     }
 
@@ -94,7 +119,7 @@ impl Stream for GpuStream {
 
     fn wait_for(&self, marker: &dyn Marker) -> Result<()> {
         let (context, event) = (self.context, GpuMarker::of(marker)?.event);
-        let _entered = context.enter_for_streams()?;
+        let _entered = context.enter()?;
         // SAFETY: both handles are live, and the flags must be 0.
         context.check(unsafe { context.api().wait_for_event(self.raw.handle, event, 0) })
     }
@@ -146,7 +171,7 @@ impl Marker for GpuMarker {
 
     fn since(&self, earlier: &dyn Marker) -> Result<Duration> {
         let (context, start, mut milliseconds) = (self.context, Self::of(earlier)?.event, 0.0);
-        let _entered = context.enter_for_streams()?;
+        let _entered = context.enter()?;
         // SAFETY: both handles are live, and the result has a valid place.
         context.check(unsafe {
             context.api().time_between(&raw mut milliseconds, start, self.event)

@@ -1,6 +1,7 @@
 //! Launching a kernel on the engine.
 
 use std::borrow::Cow;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
@@ -114,6 +115,10 @@ impl Kernel for EmulatedKernel {
 
     fn argument_bytes(&self) -> Option<usize> {
         Some(self.kernel.argument_bytes())
+    }
+
+    fn parameters(&self) -> Option<&[Range<usize>]> {
+        Some(self.kernel.parameters())
     }
 
     fn check_arguments(&self, arguments: Arguments<'_>) -> Result<()> {

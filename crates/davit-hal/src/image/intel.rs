@@ -1,9 +1,11 @@
-//! The images of SPIR-V devices: bare SPIR-V, Intel's native binaries, and the ELF container in
-//! which clang wraps either for `spirv64-intel`.
+//! The images of SPIR-V devices: bare SPIR-V, Intel's native binaries, and the containers in which
+//! clang wraps either for `spirv64-intel`.
 //!
-//! The container's notes give a version and, for each image, "index, format, compile options, link
-//! options" as strings separated by NUL. Image N is the section `__openmp_offload_spirv_N`.
+//! From 23 on that is a second `OffloadBinary`. Before, it is an ELF file, whose notes give a version
+//! and, for each image, "index, format, compile options, link options" as strings separated by NUL.
+//! Image N is the section `__openmp_offload_spirv_N`.
 
+use davit_llvm::container;
 use object::LittleEndian as LE;
 use object::read::elf::{FileHeader, SectionHeader, SectionTable};
 
@@ -30,7 +32,10 @@ pub(crate) struct Code<'a> {
 
 /// Whether the image is in one of these formats.
 pub(crate) fn recognizes(image: &[u8]) -> bool {
-    matches!(Format::of(image), Format::SpirV | Format::Elf(INTEL_GRAPHICS))
+    matches!(
+        Format::of(image),
+        Format::SpirV | Format::Elf(INTEL_GRAPHICS) | Format::IntelContainer
+    )
 }
 
 impl<'a> Code<'a> {
@@ -38,6 +43,7 @@ impl<'a> Code<'a> {
         let kind = match Format::of(image) {
             Format::SpirV => return Self::spirv(image),
             Format::Elf(INTEL_GRAPHICS) => return Self::elf(image),
+            Format::IntelContainer => return Self::nested(image),
             Format::Unknown => ErrorKind::InvalidImage,
             _ => ErrorKind::IncompatibleImage,
         };
@@ -59,16 +65,24 @@ impl<'a> Code<'a> {
         Ok(Self { native: Some(image), module, options: String::new() })
     }
 
+    fn nested(image: &'a [u8]) -> Result<Self> {
+        let Some([held]) = container::images(image).and_then(|all| <[_; 1]>::try_from(all).ok())
+        else {
+            return Err(damaged("its Intel container does not hold exactly one image"));
+        };
+        check_version(&held.version)?;
+        let is_native = Format::of(held.bytes) == Format::Elf(INTEL_GRAPHICS);
+        let code = if is_native { Self::native(held.bytes) } else { Self::spirv(held.bytes) };
+        Ok(Self { options: held.options, ..code? })
+    }
+
     fn elf(image: &'a [u8]) -> Result<Self> {
         let notes = notes(image)?;
         if notes.is_empty() {
             return Self::native(image);
         }
         let of_type = |wanted| notes.iter().filter(move |n| n.0 == wanted).map(|n| n.1.as_str());
-        if let Some(version) = of_type(NOTE_VERSION).find(|version| !version.starts_with("1.")) {
-            let message = format!("the image is an Intel container of version {version:?}, not 1");
-            return Err(Error::new(ErrorKind::IncompatibleImage, message));
-        }
+        of_type(NOTE_VERSION).try_for_each(check_version)?;
         // SPIR-V runs on every device, so it is preferred to a binary for one.
         for wanted in [FORMAT_SPIRV, FORMAT_NATIVE] {
             for record in of_type(NOTE_IMAGE) {
@@ -88,6 +102,14 @@ impl<'a> Code<'a> {
         }
         Err(damaged("its Intel container holds no whole SPIR-V module or native binary"))
     }
+}
+
+fn check_version(version: &str) -> Result<()> {
+    if version.starts_with("1.") {
+        return Ok(());
+    }
+    let message = format!("the image is an Intel container of version {version:?}, not 1");
+    Err(Error::new(ErrorKind::IncompatibleImage, message))
 }
 
 fn sections(image: &[u8]) -> Result<SectionTable<'_, Header>> {
@@ -147,6 +169,18 @@ mod tests {
         std::fs::write(folder.path().join("in"), description).unwrap();
         run(Command::new(llvm("bin/yaml2obj")).args(["in", "-o", "out"]).current_dir(&folder)).ok();
         std::fs::read(folder.path().join("out")).unwrap()
+    }
+
+    #[test]
+    fn clang_23s_nested_container_is_read() {
+        let image = include_bytes!("../../fixtures/nested-by-clang-23.bin");
+        assert!(recognizes(image) && Code::unpack(image).unwrap().module.kernels.len() == 1);
+        for length in 0..image.len() {
+            assert_eq!(
+                Code::unpack(&image[..length]).err().map(|it| it.kind()),
+                Some(ErrorKind::InvalidImage)
+            );
+        }
     }
 
     #[test]

@@ -16,6 +16,8 @@ pub(crate) enum Format {
     Bitcode,
     Fatbin,
     SpirV,
+    /// An `OffloadBinary` that is itself an image, which LLVM makes only for Intel's SPIR-V.
+    IntelContainer,
     Unknown,
 }
 
@@ -28,6 +30,7 @@ impl Format {
             [b'B', b'C', 0xc0, 0xde, ..] => Self::Bitcode,
             [0x03, 0x02, 0x23, 0x07, ..] => Self::SpirV,
             _ if image.starts_with(&cuda_hip::fatbin::MAGIC) => Self::Fatbin,
+            _ if image.starts_with(davit_llvm::container::MAGIC) => Self::IntelContainer,
             _ => Self::Unknown,
         }
     }
@@ -40,7 +43,7 @@ pub fn describe(image: &[u8]) -> String {
         Format::Elf(elf::AARCH64) => "for AArch64 CPUs".into(),
         Format::Elf(elf::CUDA) | Format::Fatbin => "for NVIDIA GPUs".into(),
         Format::Elf(elf::AMDGPU) => "for AMD GPUs".into(),
-        Format::Elf(elf::INTEL_GRAPHICS) => "for Intel GPUs".into(),
+        Format::Elf(elf::INTEL_GRAPHICS) | Format::IntelContainer => "for Intel GPUs".into(),
         Format::Elf(machine) => format!("for an unknown processor (ELF machine {machine})"),
         Format::Bitcode => match bitcode::target_of(image) {
             Some(bitcode::Target::Nvptx) => "for NVIDIA GPUs".into(),

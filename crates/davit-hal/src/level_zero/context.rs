@@ -55,9 +55,15 @@ impl Context {
         align: usize,
     ) -> Result<usize> {
         let (ze, context, device) = (self.ze, self.handle, self.properties.device);
-        let on_host = &typed!(ze_host_mem_alloc_desc_t, ZE_STRUCTURE_TYPE_HOST_MEM_ALLOC_DESC);
-        let on_device =
-            &typed!(ze_device_mem_alloc_desc_t, ZE_STRUCTURE_TYPE_DEVICE_MEM_ALLOC_DESC);
+        let relaxed = typed!(ze_relaxed_allocation_limits_exp_desc_t, ZE_STRUCTURE_TYPE_RELAXED_ALLOCATION_LIMITS_EXP_DESC, flags: ZE_RELAXED_ALLOCATION_LIMITS_EXP_FLAG_MAX_SIZE);
+        let next = if bytes > self.properties.max_plain_allocation_bytes {
+            &raw const relaxed as usize
+        } else {
+            0
+        };
+        let on_host =
+            &typed!(ze_host_mem_alloc_desc_t, ZE_STRUCTURE_TYPE_HOST_MEM_ALLOC_DESC, pNext: next);
+        let on_device = &typed!(ze_device_mem_alloc_desc_t, ZE_STRUCTURE_TYPE_DEVICE_MEM_ALLOC_DESC, pNext: next);
         let mut address = 0;
         let to = &raw mut address;
         // SAFETY: the handles are live, and nothing else knows the memory.

@@ -10,6 +10,7 @@ use davit_process::lock::{Mutex, Rank};
 use super::context::Context;
 use super::event::Event;
 use super::program::LevelZeroKernel;
+use super::properties::QueueGroup;
 use super::sys::*;
 use crate::bindings::call;
 use crate::spirv_common::launch::own;
@@ -23,16 +24,17 @@ pub(super) struct List {
     seeds: Seeds,
     context: Arc<Context>,
     handle: Handle,
+    group: QueueGroup,
     appending: Mutex<()>,
 }
 
 impl List {
-    pub(super) fn new(context: Arc<Context>) -> Result<Self> {
+    pub(super) fn new(context: Arc<Context>, group: QueueGroup) -> Result<Self> {
         let facts = context.properties;
         let wanted = &typed!(
             ze_command_queue_desc_t,
             ZE_STRUCTURE_TYPE_COMMAND_QUEUE_DESC,
-            ordinal: facts.ordinal,
+            ordinal: group.ordinal,
             flags: if facts.driver.has_in_order_lists { ZE_COMMAND_QUEUE_FLAG_IN_ORDER } else { 0 },
             mode: ZE_COMMAND_QUEUE_MODE_ASYNCHRONOUS,
         );
@@ -42,7 +44,7 @@ impl List {
             call!(ze, zeCommandListCreateImmediate(context.handle, device, wanted, &mut handle))
         }?;
         let appending = Mutex::new(Rank::CommandList, ());
-        Ok(Self { seeds: Seeds::default(), context, handle, appending })
+        Ok(Self { seeds: Seeds::default(), context, handle, group, appending })
     }
 
     /// Carries out a command and waits, also for the part of one that fails.
@@ -68,7 +70,16 @@ impl List {
                 return check("zeCommandListHostSynchronize", status);
             }
         }
-        self.barrier()?.wait()
+        self.barrier()?.wait()?;
+        // Intel's driver writes what kernels have printed at a wait for the list, but not at one for a
+        // barrier. A driver that lacks the call says so, and more work may have come since.
+        if let Some(wait) = driver.ze.zeCommandListHostSynchronize
+            && let Some(_appending) = self.appending.try_lock()
+        {
+            // SAFETY: the list is live, and locked.
+            unsafe { wait(self.handle, 0) };
+        }
+        Ok(())
     }
 
     /// Appends one command, which later ones wait for.
@@ -128,7 +139,7 @@ impl List {
     unsafe fn fill(&self, to: usize, bytes: usize, pattern: &[u8]) -> Result<()> {
         // SAFETY: the caller answers for the range. The driver copies the pattern.
         unsafe {
-            if !driver_fills(to, pattern, self.context.properties.queues.maxMemoryFillPatternSize) {
+            if !driver_fills(to, pattern, self.group.max_pattern_bytes) {
                 return self.seeds.fill(
                     (to, bytes, pattern),
                     |t| self.copy(t),

@@ -22,7 +22,7 @@ use self::properties::{Driver, Properties};
 use self::sys::*;
 use crate::bindings::{Library, call};
 use crate::image::intel::{self, Code};
-use crate::spirv_common::device::{IdleQueues, register_host};
+use crate::spirv_common::device::{IdleQueues, check_calls_to_host, register_host};
 use crate::{
     Backend, Capabilities, Command, Device, DeviceInfo, Error, ErrorKind, MemoryKind,
     NativeHandles, Platform, Program, Result, Stream,
@@ -98,6 +98,8 @@ struct LevelZeroDevice {
     properties: &'static Properties,
     context: Mutex<Option<Arc<Context>>>,
     idle: IdleQueues<List>,
+    /// Lists on the copy engine.
+    idle_copiers: IdleQueues<List>,
 }
 
 impl LevelZeroDevice {
@@ -107,6 +109,7 @@ impl LevelZeroDevice {
             properties,
             context: Mutex::new(Rank::BackendResources, None),
             idle: IdleQueues::new(),
+            idle_copiers: IdleQueues::new(),
         }
     }
 
@@ -148,10 +151,11 @@ impl Device for LevelZeroDevice {
     }
 
     fn check_image(&self, image: &[u8]) -> Result<()> {
-        if Code::unpack(image)?.native.is_none() && !self.properties.takes_spirv {
+        let code = Code::unpack(image)?;
+        if code.native.is_none() && !self.properties.takes_spirv {
             return Err(self.properties.lacks("a SPIR-V compiler", "loading this image"));
         }
-        Ok(())
+        check_calls_to_host(self.info(), &code.module, self.properties.has_concurrent_atomics)
     }
 
     unsafe fn load(&self, image: &[u8]) -> Result<Box<dyn Program>> {
@@ -160,11 +164,29 @@ impl Device for LevelZeroDevice {
 
     unsafe fn execute(&self, command: &Command<'_>) -> Result<()> {
         // SAFETY: the caller's promise.
-        self.idle.lend(|| List::new(self.context()?), |list| unsafe { list.run(command) })
+        self.idle.lend(
+            || List::new(self.context()?, self.properties.compute),
+            |list| unsafe { list.run(command) },
+        )
+    }
+
+    /// Before Xe3P, all lists of one ordinal and index are on one engine.
+    fn shares_engines(&self) -> bool {
+        true
+    }
+
+    unsafe fn execute_beside_kernels(&self, command: &Command<'_>) -> Result<()> {
+        let group = self
+            .properties
+            .copy
+            .ok_or_else(|| self.properties.lacks("a copy engine", "a copy in an RPC callback"))?;
+        // SAFETY: the caller's promise.
+        self.idle_copiers
+            .lend(|| List::new(self.context()?, group), |list| unsafe { list.run(command) })
     }
 
     fn create_stream(&self) -> Result<Option<Box<dyn Stream>>> {
-        Ok(Some(Box::new(List::new(self.context()?)?)))
+        Ok(Some(Box::new(List::new(self.context()?, self.properties.compute)?)))
     }
 
     fn native_handles(&self) -> Result<NativeHandles> {
@@ -174,6 +196,7 @@ impl Device for LevelZeroDevice {
 
     fn release_idle(&self) {
         self.idle.clear();
+        self.idle_copiers.clear();
         let is_unused =
             |context: &mut Arc<Context>| Arc::get_mut(context).is_some_and(|c| c.is_empty());
         let unused = self.context.lock().take_if(is_unused);

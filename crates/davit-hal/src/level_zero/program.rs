@@ -261,6 +261,14 @@ impl LevelZeroKernel {
 }
 
 impl Kernel for LevelZeroKernel {
+    fn argument_bytes(&self) -> Option<usize> {
+        (!self.takes_words_only).then(|| self.contract.signature.block_bytes())
+    }
+
+    fn parameters(&self) -> Option<&[std::ops::Range<usize>]> {
+        (!self.takes_words_only).then(|| self.contract.signature.valued())
+    }
+
     fn max_group_items(&self) -> u32 {
         self.contract.max_group_items
     }

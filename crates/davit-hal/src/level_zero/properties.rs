@@ -12,6 +12,8 @@ pub(super) struct Driver {
     /// Whether a list can keep its commands in order and be waited for as a whole. A loader that is
     /// older than the driver refuses the flag.
     pub(super) has_in_order_lists: bool,
+    /// Whether an allocation may ask to exceed `maxMemAllocSize`.
+    has_relaxed_limits: bool,
     facts: ze_driver_properties_t,
 }
 
@@ -20,16 +22,30 @@ impl Driver {
         let mut facts = typed!(ze_driver_properties_t, ZE_STRUCTURE_TYPE_DRIVER_PROPERTIES);
         let mut version = 0;
         // SAFETY: the driver is live, and `list` passes the room that it states.
-        let devices = unsafe {
+        let (devices, extensions) = unsafe {
             call!(ze, zeDriverGetApiVersion(handle, &mut version))?;
             call!(ze, zeDriverGetProperties(handle, &mut facts))?;
-            list(0, |count, to| call!(ze, zeDeviceGet(handle, count, to)))?
+            (
+                list(0, |count, to| call!(ze, zeDeviceGet(handle, count, to)))?,
+                list(Default::default(), |count, to| {
+                    call!(ze, zeDriverGetExtensionProperties(handle, count, to))
+                })?,
+            )
         };
         let has_in_order_lists =
             version >= VERSION_1_7 && ze.zeCommandListHostSynchronize.is_some();
-        let driver = Self { ze, handle, has_in_order_lists, facts };
+        let has_relaxed_limits = extensions
+            .iter()
+            .any(|it| text_in(&it.name) == "ZE_experimental_relaxed_allocation_limits");
+        let driver = Self { ze, handle, has_in_order_lists, has_relaxed_limits, facts };
         Ok(devices.into_iter().map(|device| Properties::read(driver, device)).collect())
     }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct QueueGroup {
+    pub(super) ordinal: u32,
+    pub(super) max_pattern_bytes: usize,
 }
 
 pub(super) struct Properties {
@@ -40,9 +56,13 @@ pub(super) struct Properties {
     pub(super) identity: String,
     pub(super) memory_kinds: Vec<MemoryKind>,
     pub(super) takes_spirv: bool,
-    /// The first group of queues that runs kernels, and its ordinal.
-    pub(super) queues: ze_command_queue_group_properties_t,
-    pub(super) ordinal: u32,
+    pub(super) has_concurrent_atomics: bool,
+    /// Above this size, an allocation must ask for relaxed limits.
+    pub(super) max_plain_allocation_bytes: usize,
+    /// The first group of queues that runs kernels.
+    pub(super) compute: QueueGroup,
+    /// The first that only copies.
+    pub(super) copy: Option<QueueGroup>,
     pub(super) ticks_per_second: u64,
     pub(super) timestamp_bits: u32,
 }
@@ -79,9 +99,15 @@ impl Properties {
             )
         };
         let name = text_in(&basic.name);
-        let (ordinal, queues) = (0..)
-            .zip(groups)
-            .find(|(_, group)| group.flags & ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COMPUTE != 0)
+        let group_with = |computes: bool| {
+            let (ordinal, group) = (0..).zip(&groups).find(|(_, group)| {
+                let has = |flag| group.flags & flag != 0;
+                has(ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COMPUTE) == computes
+                    && (computes || has(ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COPY))
+            })?;
+            Some(QueueGroup { ordinal, max_pattern_bytes: group.maxMemoryFillPatternSize })
+        };
+        let compute_queues = group_with(true)
             .ok_or_else(|| Error::new(ErrorKind::Unsupported, format!("{name} runs no kernels")))?;
         let reaches = |capabilities: u32| capabilities & ZE_MEMORY_ACCESS_CAP_FLAG_RW != 0;
         let kinds = [
@@ -91,7 +117,12 @@ impl Properties {
         ];
         let version = driver.facts.driverVersion;
         let lanes = compute.subGroupSizes.into_iter().take(compute.numSubGroupSizes as usize).max();
-        let memory_bytes: usize = memories.iter().map(|memory| memory.totalSize).sum();
+        // A device that lists no memory uses the host's.
+        let memory_bytes = memories
+            .iter()
+            .map(|memory| memory.totalSize)
+            .sum::<usize>()
+            .max(basic.maxMemAllocSize);
         Ok(Self {
             driver,
             device,
@@ -130,9 +161,13 @@ impl Properties {
                 lanes: lanes.unwrap_or(1),
                 clock_mhz: basic.coreClockRate,
                 memory_clock_mhz: memories.first().map_or(0, |memory| memory.maxClockRate),
-                // A device that lists no memory uses the host's.
-                memory_bytes: memory_bytes.max(basic.maxMemAllocSize),
-                max_allocation_bytes: basic.maxMemAllocSize,
+                memory_bytes,
+                max_allocation_bytes: if driver.has_relaxed_limits {
+                    memory_bytes
+                } else {
+                    basic.maxMemAllocSize
+                },
+                uuid: Some(basic.uuid),
                 shared_memory_bytes: compute.maxSharedLocalMemory as usize,
                 max_group_items: compute.maxTotalGroupSize,
                 max_group_size: [
@@ -152,8 +187,12 @@ impl Properties {
             },
             memory_kinds: kinds.iter().filter(|kind| reaches(kind.1)).map(|kind| kind.0).collect(),
             takes_spirv: modules.spirvVersionSupported != 0,
-            queues,
-            ordinal,
+            has_concurrent_atomics: access.hostAllocCapabilities
+                & ZE_MEMORY_ACCESS_CAP_FLAG_CONCURRENT_ATOMIC
+                != 0,
+            max_plain_allocation_bytes: basic.maxMemAllocSize,
+            compute: compute_queues,
+            copy: group_with(false),
             ticks_per_second: basic.timerResolution.max(1),
             timestamp_bits: basic.timestampValidBits.clamp(1, 64),
         })

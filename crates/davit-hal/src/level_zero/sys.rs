@@ -21,6 +21,7 @@ functions! {
         zeDriverGet(*mut u32, *mut Handle) -> i32;
         zeDriverGetApiVersion(Handle, *mut u32) -> i32;
         zeDriverGetProperties(Handle, *mut ze_driver_properties_t) -> i32;
+        zeDriverGetExtensionProperties(Handle, *mut u32, *mut ze_driver_extension_properties_t) -> i32;
         zeDeviceGet(Handle, *mut u32, *mut Handle) -> i32;
         zeDeviceGetProperties(Handle, *mut ze_device_properties_t) -> i32;
         zeDeviceGetComputeProperties(Handle, *mut ze_device_compute_properties_t) -> i32;
@@ -94,8 +95,10 @@ functions! {
 structs! {
     ze_init_driver_type_desc_t { stype: u32, pNext: Null, flags: u32, }
     ze_context_desc_t { stype: u32, pNext: Null, flags: u32, }
-    ze_host_mem_alloc_desc_t { stype: u32, pNext: Null, flags: u32, }
-    ze_device_mem_alloc_desc_t { stype: u32, pNext: Null, flags: u32, ordinal: u32, }
+    ze_relaxed_allocation_limits_exp_desc_t { stype: u32, pNext: Null, flags: u32, }
+    ze_driver_extension_properties_t { name: [u8; 256], version: u32, }
+    ze_host_mem_alloc_desc_t { stype: u32, pNext: usize, flags: u32, }
+    ze_device_mem_alloc_desc_t { stype: u32, pNext: usize, flags: u32, ordinal: u32, }
     ze_event_pool_desc_t { stype: u32, pNext: Null, flags: u32, count: u32, }
     ze_event_desc_t { stype: u32, pNext: Null, index: u32, signal: u32, wait: u32, }
     ze_kernel_desc_t { stype: u32, pNext: Null, flags: u32, pKernelName: usize, }
@@ -168,6 +171,7 @@ constants! {
     ZE_STRUCTURE_TYPE_MODULE_PROPERTIES: u32 = 0x1c;
     ZE_STRUCTURE_TYPE_KERNEL_DESC: u32 = 0x1d;
     ZE_STRUCTURE_TYPE_KERNEL_PROPERTIES: u32 = 0x1e;
+    ZE_STRUCTURE_TYPE_RELAXED_ALLOCATION_LIMITS_EXP_DESC: u32 = 0x2_0001;
     ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES_1_2: u32 = 0x2_0006;
     ZE_STRUCTURE_TYPE_INIT_DRIVER_TYPE_DESC: u32 = 0x2_0021;
     ZE_INIT_FLAG_GPU_ONLY: u32 = 1;
@@ -176,6 +180,9 @@ constants! {
     ZE_DEVICE_MODULE_FLAG_FP16: u32 = 1;
     ZE_DEVICE_MODULE_FLAG_FP64: u32 = 2;
     ZE_MEMORY_ACCESS_CAP_FLAG_RW: u32 = 1;
+    ZE_MEMORY_ACCESS_CAP_FLAG_CONCURRENT_ATOMIC: u32 = 8;
+    ZE_RELAXED_ALLOCATION_LIMITS_EXP_FLAG_MAX_SIZE: u32 = 1;
+    ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COPY: u32 = 2;
     ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COMPUTE: u32 = 1;
     ZE_COMMAND_QUEUE_FLAG_IN_ORDER: u32 = 2;
     ZE_COMMAND_QUEUE_MODE_ASYNCHRONOUS: u32 = 2;

@@ -61,7 +61,8 @@ impl Context {
         status == 0 && start != 0
     }
 
-    /// Does not wait for running kernels, one of which may have asked for this through RPC.
+    /// It may wait for running kernels. OpenCL counts each as using every allocation, since it may follow
+    /// any pointer.
     ///
     /// # Safety
     /// The address is that of a live allocation, which no work still uses.
@@ -70,6 +71,6 @@ impl Context {
         // SAFETY: the caller's promise.
         self.extensions
             .library
-            .release(|| unsafe { (self.extensions.clMemFreeINTEL)(self.handle, start) });
+            .release(|| unsafe { (self.extensions.clMemBlockingFreeINTEL)(self.handle, start) });
     }
 }

@@ -19,7 +19,7 @@ use self::queue::Queue;
 use self::sys::*;
 use crate::bindings::{Library, call};
 use crate::image::intel::{self, Code};
-use crate::spirv_common::device::{IdleQueues, register_host};
+use crate::spirv_common::device::{IdleQueues, check_calls_to_host, register_host};
 use crate::{
     Backend, Capabilities, Command, Device, DeviceInfo, DeviceKind, Error, ErrorKind, MemoryKind,
     NativeHandles, Platform, Program, Result, Stream,
@@ -37,6 +37,7 @@ impl Platform for OpenClPlatform {
             image_target: "OpenCL devices",
             compiles_spirv: true,
             native_apis: &[c"opencl"],
+            allocates_beside_kernels: false,
             ..Capabilities::GPU
         }
     }
@@ -129,11 +130,13 @@ impl Device for OpenClDevice {
     }
 
     fn check_image(&self, image: &[u8]) -> Result<()> {
-        if Code::unpack(image)?.native.is_some() {
+        let code = Code::unpack(image)?;
+        if code.native.is_some() {
             let message = "the image is a native Intel GPU binary, which only Level Zero loads";
             return Err(Error::new(ErrorKind::IncompatibleImage, message));
         }
-        self.properties.check_runs_kernels()
+        self.properties.check_runs_kernels()?;
+        check_calls_to_host(self.info(), &code.module, self.properties.has_concurrent_atomics)
     }
 
     unsafe fn load(&self, image: &[u8]) -> Result<Box<dyn Program>> {
@@ -143,6 +146,10 @@ impl Device for OpenClDevice {
     unsafe fn execute(&self, command: &Command<'_>) -> Result<()> {
         // SAFETY: the caller's promise.
         self.idle.lend(|| Queue::new(self.context()?), |queue| unsafe { queue.run(command) })
+    }
+
+    fn shares_engines(&self) -> bool {
+        self.info().kind == DeviceKind::Gpu
     }
 
     fn create_stream(&self) -> Result<Option<Box<dyn Stream>>> {

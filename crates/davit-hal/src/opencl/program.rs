@@ -283,6 +283,14 @@ impl OpenClKernel {
 }
 
 impl Kernel for OpenClKernel {
+    fn argument_bytes(&self) -> Option<usize> {
+        Some(self.contract.signature.block_bytes())
+    }
+
+    fn parameters(&self) -> Option<&[std::ops::Range<usize>]> {
+        Some(self.contract.signature.valued())
+    }
+
     fn max_group_items(&self) -> u32 {
         self.contract.max_group_items
     }

@@ -17,6 +17,7 @@ pub(super) struct Properties {
     pub(super) identity: String,
     pub(super) memory_kinds: Vec<MemoryKind>,
     pub(super) has_lockstep: bool,
+    pub(super) has_concurrent_atomics: bool,
     has_shared_memory: bool,
     takes_spirv: bool,
 }
@@ -77,6 +78,7 @@ impl Properties {
             has_f64: has("cl_khr_fp64"),
             reaches_host_memory: reaches(CL_DEVICE_SHARED_SYSTEM_MEM_CAPABILITIES_INTEL)
                 || allows(CL_DEVICE_SVM_CAPABILITIES, CL_DEVICE_SVM_FINE_GRAIN_SYSTEM),
+            uuid: uuid.try_into().ok(),
             ..DeviceInfo::default()
         };
         let kinds = [
@@ -97,6 +99,15 @@ impl Properties {
             ),
             memory_kinds: kinds.iter().filter(|kind| reaches(kind.1)).map(|kind| kind.0).collect(),
             has_lockstep: has("cl_khr_subgroup_non_uniform_vote"),
+            // PoCL does not claim concurrency, though its kernels are threads of this process.
+            has_concurrent_atomics: allows(
+                CL_DEVICE_HOST_MEM_CAPABILITIES_INTEL,
+                if is_cpu {
+                    CL_UNIFIED_SHARED_MEMORY_ATOMIC_ACCESS_INTEL
+                } else {
+                    CL_UNIFIED_SHARED_MEMORY_CONCURRENT_ATOMIC_ACCESS_INTEL
+                },
+            ),
             has_shared_memory: has(SHARED_MEMORY),
             takes_spirv: string(CL_DEVICE_IL_VERSION).contains("SPIR-V"),
             info,

@@ -53,7 +53,7 @@ functions! {
         clHostMemAllocINTEL(Handle, Null, usize, u32, *mut i32) -> usize;
         clDeviceMemAllocINTEL(Handle, Handle, Null, usize, u32, *mut i32) -> usize;
         clSharedMemAllocINTEL(Handle, Handle, Null, usize, u32, *mut i32) -> usize;
-        clMemFreeINTEL(Handle, usize) -> i32;
+        clMemBlockingFreeINTEL(Handle, usize) -> i32;
         clGetMemAllocInfoINTEL(Handle, usize, u32, usize, *mut usize, Null) -> i32;
         clSetKernelArgMemPointerINTEL(Handle, u32, usize) -> i32;
         clEnqueueMemcpyINTEL(Handle, u32, usize, usize, usize, u32, Null, Null) -> i32;
@@ -96,6 +96,8 @@ constants! {
     CL_DEVICE_SINGLE_DEVICE_SHARED_MEM_CAPABILITIES_INTEL: u32 = 0x4192;
     CL_DEVICE_SHARED_SYSTEM_MEM_CAPABILITIES_INTEL: u32 = 0x4194;
     CL_UNIFIED_SHARED_MEMORY_ACCESS_INTEL: u64 = 1;
+    CL_UNIFIED_SHARED_MEMORY_ATOMIC_ACCESS_INTEL: u64 = 2;
+    CL_UNIFIED_SHARED_MEMORY_CONCURRENT_ATOMIC_ACCESS_INTEL: u64 = 8;
     CL_MEM_ALLOC_BASE_PTR_INTEL: u32 = 0x419b;
     CL_CONTEXT_PLATFORM: usize = 0x1084;
     CL_QUEUE_PROPERTIES: u64 = 0x1093;

@@ -3,6 +3,7 @@
 use davit_process::lock::Mutex;
 
 use super::lacks;
+use crate::image::spirv::Module;
 use crate::{DeviceInfo, Result};
 
 /// Neither driver pins memory: a device that has the feature reaches all of it.
@@ -11,6 +12,25 @@ pub(crate) fn register_host(device: &DeviceInfo, address: usize, feature: &str) 
         return Err(lacks(device, feature, "registering host memory"));
     }
     Ok(address)
+}
+
+/// RPC has a running kernel and the host use atomics on one host allocation, which is optional in both
+/// specifications. On GPU Max the first of them would abort the process.
+pub(crate) fn check_calls_to_host(
+    device: &DeviceInfo,
+    module: &Module,
+    has_concurrent_atomics: bool,
+) -> Result<()> {
+    if !has_concurrent_atomics
+        && module.variables.iter().any(|it| it.name == davit_llvm::rpc::CLIENT)
+    {
+        return Err(lacks(
+            device,
+            "concurrent atomics on host memory",
+            "an image that calls the host",
+        ));
+    }
+    Ok(())
 }
 
 /// Each blocking operation has a queue to itself, so that none waits for another's kernel.

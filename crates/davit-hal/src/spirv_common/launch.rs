@@ -6,7 +6,7 @@ use crate::image::spirv::{Signature, Value};
 use crate::{Arguments, DeviceInfo, Error, ErrorKind, Launch, Result};
 
 pub(crate) struct Contract {
-    signature: Signature,
+    pub(crate) signature: Signature,
     pub(crate) max_group_items: u32,
     /// The local memory that the kernel declares.
     pub(crate) static_bytes: usize,

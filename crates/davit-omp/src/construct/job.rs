@@ -13,7 +13,7 @@ use crate::device::transfer::{QUICK_BYTES, take_step_quickly};
 use crate::diagnostics::Failure;
 use crate::events::{self, Event, Execution, Notes, Phase};
 use crate::mapping::{Locked, Plan, Refusal, Step};
-use crate::{Change, Construct, Item, Site, requires};
+use crate::{Change, Construct, Item, Site};
 
 pub(super) type Outcome<T = ()> = Result<T, Box<Failure>>;
 
@@ -107,7 +107,8 @@ impl<'a> Job<'a> {
         if let Some(workspace) = &mut workspace {
             workspace.lend_slab(self.items, plan);
         }
-        let planned = self.device.table.enter(self.items, self.site, requires::is_unified(), plan);
+        let planned =
+            self.device.table.enter(self.items, self.site, self.device.is_unified(), plan);
         if let Some(workspace) = workspace {
             workspace.take_slab_back(plan);
         }
@@ -140,7 +141,7 @@ impl<'a> Job<'a> {
     /// The items name valid host memory.
     #[inline]
     pub unsafe fn exit(self, plan: &mut Plan<Arena>) -> Outcome {
-        let planned = self.device.table.exit(self.items, requires::is_unified(), plan);
+        let planned = self.device.table.exit(self.items, self.device.is_unified(), plan);
         let locked = planned.map_err(|refusal| self.refused(&refusal))?;
         // SAFETY: the plan's host ranges are those of the items.
         unsafe { self.carry_out(locked, plan, Entering::No, None) }
@@ -152,7 +153,7 @@ impl<'a> Job<'a> {
     /// The items name valid host memory.
     #[inline]
     pub unsafe fn update(self, plan: &mut Plan<Arena>) -> Outcome {
-        let planned = self.device.table.update(self.items, requires::is_unified(), plan);
+        let planned = self.device.table.update(self.items, self.device.is_unified(), plan);
         let locked = planned.map_err(|refusal| self.refused(&refusal))?;
         // SAFETY: the plan's host ranges are those of the items.
         unsafe { self.carry_out(locked, plan, Entering::No, None) }

@@ -149,7 +149,7 @@ impl Region<'_> {
     }
 
     /// Where libomp keeps the handle of the region's task, if it is one that libomp can resume.
-    fn handle_slot(&self) -> Option<NonNull<usize>> {
+    pub fn handle_slot(&self) -> Option<NonNull<usize>> {
         // libomp looks for `__tgt_target_nowait_query` once, as it starts. If only a plugin brought
         // this library, that may have been too early.
         static CAN_RESUME: LazyLock<bool> =

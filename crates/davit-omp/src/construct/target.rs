@@ -68,6 +68,19 @@ unsafe fn run_decoded(
     buffers: &mut Buffers,
 ) -> Outcome {
     let Region { construct, device, kernel, .. } = *region;
+    if device.is_gpu
+        && let Some(mut slot) = region.handle_slot()
+    {
+        // SAFETY: the slot belongs to the task that this thread is running.
+        let handle = unsafe { slot.as_mut() };
+        if *handle != 0 {
+            // A libomp that was built without libomptarget runs the task again instead of polling it.
+            // SAFETY: only `defer` stores a handle.
+            unsafe { nowait::resume_region(handle) };
+            return Ok(());
+        }
+        kernel.load_siblings(region.launch.key, device);
+    }
     let Buffers { list: List { items, .. }, plan, words, notes, fast_phase } = buffers;
     let execution = Execution::begin(construct, device.number, items, notes);
     let job = Job { device, site: construct.site, items, execution: execution.as_ref() };

@@ -15,6 +15,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 use davit::{Arena, Block, ErrorKind, Program, Symbol};
 use davit_process::lock::{Mutex, MutexGuard, Rank};
+use davit_process::setting::OMPX_APU_MAPS;
 
 use crate::events::{self, Event};
 use crate::mapping::Table;
@@ -40,6 +41,8 @@ pub(crate) struct Device {
     pub is_gpu: bool,
     /// Whether the program requires `unified_shared_memory`, and the device does not have it.
     pub lacks_unified_memory: bool,
+    /// Whether maps make no copies though the program has no such directive, as on an APU.
+    pub is_zero_copy: bool,
     pub gpu: &'static Gpu,
     /// The registry's epoch in which all `declare target` variables were last mapped here.
     pub ready_in: AtomicU64,
@@ -65,6 +68,9 @@ impl Device {
             table: Table::on(device),
             is_gpu,
             lacks_unified_memory: is_gpu && requires::is_unified() && !reaches_host(),
+            is_zero_copy: device.capabilities().offers_zero_copy
+                && (device.info().is_integrated || OMPX_APU_MAPS.get_or_default())
+                && device.info().reaches_host_memory,
             gpu: Box::leak(Box::default()),
             ready_in: AtomicU64::new(0),
             explicit: Mutex::new(
@@ -72,6 +78,12 @@ impl Device {
                 ExplicitMemory { arena: Arena::new(device), blocks: HashMap::new() },
             ),
         }
+    }
+
+    /// Whether storage that is not mapped yet is used where it is.
+    #[inline(always)]
+    pub fn is_unified(&self) -> bool {
+        requires::is_unified() || self.is_zero_copy
     }
 
     pub fn explicit_memory(&self) -> MutexGuard<'_, ExplicitMemory> {

@@ -52,7 +52,12 @@ impl<Block> Entry<Block> {
 impl<H: Heap> Locked<'_, H> {
     /// Decides on every attachment before it records any, since records cannot be undone.
     #[inline(never)]
-    pub(super) fn attach_all(&mut self, items: &[Item], plan: &mut Plan<H>) -> Result<(), Stop> {
+    pub(super) fn attach_all(
+        &mut self,
+        items: &[Item],
+        unified: bool,
+        plan: &mut Plan<H>,
+    ) -> Result<(), Stop> {
         plan.attachments.clear();
         for (index, item) in items.iter().enumerate().filter(|(_, item)| item.role == Role::Attach)
         {
@@ -74,7 +79,13 @@ impl<H: Heap> Locked<'_, H> {
                 });
                 // An earlier region may have attached a capture to storage that has gone.
                 let is_stale = is_capture(item) && self.is_attached(holder, item.pointer);
-                if is_forced || is_stale || item.map_type.has(MapType::POINTER_AND_OBJECT) {
+                // The pointee stays in unified memory, but a `declare target` pointer may have a copy.
+                let is_in_place = unified && pointee.is_none() && !self.is_new(holder);
+                if is_forced
+                    || is_stale
+                    || is_in_place
+                    || item.map_type.has(MapType::POINTER_AND_OBJECT)
+                {
                     plan.attachments.push(Attachment {
                         item: index as u32,
                         holder,

@@ -134,7 +134,7 @@ impl<H: Heap> Locked<'_, H> {
         // Last, since the copies would overwrite the pointers.
         let is_forced = attaches.has(MapType::ALWAYS | MapType::POINTER_AND_OBJECT);
         if is_forced || attaches != MapType::NONE && !plan.created.is_empty() {
-            self.attach_all(items, plan)?;
+            self.attach_all(items, entering.unified, plan)?;
         }
         if has_members {
             self.record_gaps(items, plan);

@@ -103,13 +103,16 @@ fn set_limits(device: &Device) {
     {
         let _ = device.device.set_limit(Limit::Stack, bytes);
     }
+    // Otherwise the driver's heap is one that no region uses.
+    let heap_bytes =
+        settings.heap_bytes.filter(|_| !device.device.capabilities().needs_kernel_heap);
     let asked = [
         (Limit::Stack, settings.stack_bytes, LIBOMPTARGET_STACK_SIZE.name),
-        (Limit::Heap, settings.heap_bytes, LIBOMPTARGET_HEAP_SIZE.name),
+        (Limit::Heap, heap_bytes, LIBOMPTARGET_HEAP_SIZE.name),
     ];
     for (limit, bytes, name) in asked {
         match bytes.map(|bytes| device.device.set_limit(limit, bytes)) {
-            // The heap is then the device runtime's own.
+            // The device has no heap.
             Some(Err(cause)) if limit == Limit::Heap && cause.kind() == ErrorKind::Unsupported => {}
             Some(Err(cause)) => {
                 let what = format!("device {} ignores {name}: {cause}", device.number);

@@ -1,5 +1,6 @@
 //! A module's image on one device.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use davit::Program;
@@ -22,6 +23,7 @@ pub(crate) struct Image {
     kernels: Box<[OnceLock<davit::Result<TargetKernel>>]>,
     /// Found when the first kernel that is named after a lambda is launched.
     misnumbered: OnceLock<Misnumbered>,
+    has_found_all_kernels: AtomicBool,
     opened: Opened,
     pub variables: Variables,
     /// The first byte of each indirect function, so that a pointer to it is translated.
@@ -64,6 +66,7 @@ impl Image {
             module: module.id,
             kernels: module.entries.iter().map(|_| OnceLock::new()).collect(),
             misnumbered: OnceLock::new(),
+            has_found_all_kernels: AtomicBool::new(false),
             functions: indirect_functions(source, program)?,
             opened,
             variables,
@@ -137,6 +140,16 @@ impl Image {
             }
         };
         kernel.as_ref().map_err(|cause| module.unusable_on(on, cause))
+    }
+
+    /// A kernel that cannot be found says so when it is launched.
+    pub(super) fn find_all_kernels(&self, module: &Module, on: &'static Device) {
+        if !self.has_found_all_kernels.load(Ordering::Acquire) {
+            let kernels =
+                module.entries.iter().enumerate().filter(|(_, it)| it.kind == EntryKind::Kernel);
+            kernels.for_each(|(index, _)| _ = self.kernel(module, index, on));
+            self.has_found_all_kernels.store(true, Ordering::Release);
+        }
     }
 
     fn find_misnumbered(&self, module: &Module) -> Misnumbered {

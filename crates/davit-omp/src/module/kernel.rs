@@ -1,15 +1,18 @@
 //! Finding a region's kernel on a device, and launching it by its compiler's convention.
 
 use std::ptr::NonNull;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use davit::{Arguments, Grid, Program};
 use davit_llvm::Dialect;
+use davit_llvm::environment::KernelEnvironment;
+use davit_llvm::launch::Convention;
 
 pub(crate) use super::shared_variables::OutOfTurn;
 use super::{Reach, registry};
-use crate::device::Device;
 use crate::device::cpu::{self, Request};
 use crate::device::gpu::GridKernel;
+use crate::device::{Device, find_symbol};
 use crate::diagnostics::Failure;
 use crate::{Launch, Site};
 
@@ -17,7 +20,10 @@ use crate::{Launch, Site};
 pub(crate) struct TargetKernel {
     pub kernel: davit::Kernel,
     on_grid: Option<Box<GridKernel>>,
+    /// Whether it is a CPU kernel with a kernel environment, which only flang's have.
+    is_flangs: bool,
     pub reach: Reach,
+    has_loaded_siblings: AtomicBool,
 }
 
 impl TargetKernel {
@@ -31,11 +37,26 @@ impl TargetKernel {
         let is_gpu = !program.device().capabilities().runs_host_code;
         let on_grid =
             is_gpu.then(|| GridKernel::new(kernel.clone(), dialect).map(Box::new)).transpose()?;
-        Ok(Self { kernel, on_grid, reach })
+        let is_flangs =
+            !is_gpu && find_symbol(program, &KernelEnvironment::symbol(name))?.is_some();
+        Ok(Self { kernel, on_grid, is_flangs, reach, has_loaded_siblings: AtomicBool::new(false) })
     }
 
     pub fn name(&self) -> &str {
         self.kernel.name()
+    }
+
+    /// Loads the other kernels of its module, before it is left running. Loading one later could wait for
+    /// it, while it waits for that one.
+    pub fn load_siblings(&self, key: usize, device: &'static Device) {
+        if device.device.capabilities().loads_kernels_lazily
+            && !self.has_loaded_siblings.load(Ordering::Acquire)
+            && let Some((module, _)) = registry::module_of_kernel(key)
+            && let Some(Ok(image)) = registry::image(&module, device, key)
+        {
+            image.find_all_kernels(&module, device);
+            self.has_loaded_siblings.store(true, Ordering::Release);
+        }
     }
 
     /// `None` on a CPU device.
@@ -56,12 +77,17 @@ impl TargetKernel {
         words: &mut Vec<u64>,
     ) -> davit::Result<()> {
         let request = Request::of(launch, device.number);
+        let convention = match launch.convention {
+            // flang 23 states clang's version, but takes words. Its last one, the environment, is never read.
+            Convention::Indirect if self.is_flangs => Convention::NoEnvironment,
+            stated => stated,
+        };
         if !device.copies_are_quick {
-            let label = cpu::RegionLaunch { request, convention: launch.convention };
+            let label = cpu::RegionLaunch { request, convention };
             // SAFETY: the caller vouches for the parameters, which is all that the label asks.
             return unsafe { self.kernel.call_labelled(&words[1..], &label) };
         }
-        let arguments = cpu::arguments(launch.convention, words);
+        let arguments = cpu::arguments(convention, words);
         // SAFETY: the caller's promise.
         let call = || unsafe { self.kernel.run(&Grid::SINGLE, Arguments::Words(arguments)) };
         cpu::run(request, site, self.name(), &call)

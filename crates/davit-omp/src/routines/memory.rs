@@ -72,7 +72,12 @@ pub unsafe fn free(address: usize, device: i32) -> Option<()> {
 /// `omp_get_mapped_ptr`, and so `omp_target_is_present`.
 pub fn mapped_address(host: usize, device: i32) -> Option<usize> {
     match side(device).filter(|_| host != 0)? {
-        Some(device) => device.table.mapping_at(host).map(|mapping| mapping.translate(host)),
+        // Such a device keeps no record of maps, and the program may ask after any of them.
+        Some(device) => device
+            .table
+            .mapping_at(host)
+            .map(|it| it.translate(host))
+            .or(device.is_zero_copy.then_some(host)),
         None => Some(host),
     }
 }

@@ -53,3 +53,19 @@ pub fn description(number: i32) -> Option<String> {
     ];
     Some(rows.map(|(name, value)| format!("    {name:<23}{value}\n")).concat())
 }
+
+/// The rows of LLVM's description from which PyOMP decides what to compile for.
+pub fn description_for_pyomp(number: i32) -> Option<String> {
+    let device = numbered(number)??;
+    let davit::DeviceInfo { name, vendor, architecture, .. } = device.info();
+    Some(if device.capabilities().runs_host_code {
+        "Device Type  Generic-elf-64bit\n".into()
+    } else if architecture.starts_with("sm_") {
+        format!(
+            "CUDA OpenMP Device Number  {number}\nDevice Name  {name}\nCompute Capabilities  {architecture}\n"
+        )
+    } else {
+        let processor = architecture.split(':').next().unwrap_or_default();
+        format!("Vendor Name  {vendor}\nDevice Name  {processor}\n")
+    })
+}

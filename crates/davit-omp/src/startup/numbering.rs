@@ -5,7 +5,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use davit::ErrorKind;
+use davit::{DeviceKind, ErrorKind};
 
 use super::fork;
 use super::unusable::warn_if_unusable;
@@ -84,13 +84,26 @@ pub(super) fn candidates(caller: usize) -> (Vec<davit::Device>, bool) {
         }
         let devices = devices_of(platform);
         warn_if_unusable(devices, &modules, caller);
+        let earlier: Vec<_> = (0..).map_while(numbered).chain(found.iter().copied()).collect();
         found.extend(devices.iter().filter(|&&device| {
             !is_numbered(device)
+                && !earlier.iter().any(|&other| is_same_gpu(device, other))
                 && (!device.is_last_resort() || modules.iter().any(|it| it.needs(platform, caller)))
                 && (is_default || any_image(&|image| device.check_image(image).is_ok()))
         }));
     }
     (found, is_complete)
+}
+
+/// An Intel GPU usually has a driver for Level Zero and one for OpenCL.
+fn is_same_gpu(one: davit::Device, other: davit::Device) -> bool {
+    let uuid = |device: davit::Device| {
+        let info = device.capabilities().compiles_spirv.then(|| device.info())?;
+        info.uuid.filter(|_| info.kind == DeviceKind::Gpu)
+    };
+    one.platform().backend() != other.platform().backend()
+        && uuid(one).is_some()
+        && uuid(one) == uuid(other)
 }
 
 fn devices_of(platform: &'static davit::Platform) -> &'static [davit::Device] {

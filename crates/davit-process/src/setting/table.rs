@@ -158,6 +158,8 @@ settings! {
         "Whether a long loop gives each GPU team several chunks.";
     LIBOMPTARGET_TREAT_ATTACH_AUTO_AS_ALWAYS: bool = SWITCH, "0", Error,
         "Attaches a pointer even if neither it nor its target is newly mapped.";
+    OMPX_APU_MAPS: bool = SWITCH, "0", Error,
+        "Maps make no copies on any AMD GPU that has XNACK on, and not only on an APU.";
     LIBOMPTARGET_JIT_OPT_LEVEL: u32 = OPT_LEVEL, "3", Error,
         "How much bitcode is optimized, from 0 to 3.";
     LIBOMPTARGET_JIT_SKIP_OPT: bool = SWITCH, "0", Error,
@@ -196,10 +198,6 @@ pub static IGNORED: &[(&[&str], &str)] = &[
         "The polling of `nowait` regions has no settings.",
     ),
     (&["OMP_TEAM_LIMIT"], "Use `OMP_NUM_TEAMS`."),
-    (
-        &["OMPX_APU_MAPS"],
-        "Maps make copies unless the program has `requires unified_shared_memory`.",
-    ),
     (
         &["OMPTARGET_DUMP_OFFLOAD_ENTRIES"],
         "`LIBOMPTARGET_INFO=20` names the kernels that are launched and the variables that are mapped.",

@@ -133,11 +133,12 @@ pub fn evaluate(op: FloatOp, format: Format, modes: Modes, bits: [u64; 3]) -> u6
             (false, true) if !modes.propagates_nan => a,
             _ => a + b,
         }),
-        FloatOp::Sine => round(a.sin()),
-        FloatOp::Cosine => round(a.cos()),
-        FloatOp::Log2 => round(a.log2()),
+        // Not the system's, which every program would then load as it starts.
+        FloatOp::Sine => round(libm::sin(a)),
+        FloatOp::Cosine => round(libm::cos(a)),
+        FloatOp::Log2 => round(libm::log2(a)),
         FloatOp::Exp2 => round(exp2(a)),
-        FloatOp::Tanh => round(a.tanh()),
+        FloatOp::Tanh => round(libm::tanh(a)),
         FloatOp::IsIn(classes) => {
             let class = match a {
                 0.0 => class::ZERO,

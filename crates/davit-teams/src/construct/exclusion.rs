@@ -120,7 +120,7 @@ fn reduction_lock_of_child<'a>(parent: &Thread<'a>) -> Option<&'a Lock> {
 /// A reduction of a league excludes all its threads. That of a team is a lock of the team's alone.
 #[inline]
 fn trace_reduction(begins: bool) {
-    if trace::is_on() {
+    if trace::has_tracer() {
         with_thread(|thread| match reduction_lock(thread) {
             Some(lock) if std::ptr::eq(lock, &thread.team.league.reduction) => {
                 trace::emit(|| Event::Reduce { begins });

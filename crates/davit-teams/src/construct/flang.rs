@@ -31,14 +31,14 @@ const RUN_THE_BODY: c_int = -1;
 #[inline(never)]
 fn start_league<const HAS_BARRIERS: bool>(environment: &Configuration) -> c_int {
     const RETURN: c_int = 0;
-    /// What the compiler writes when no clause limits the threads.
+    /// What flang 22 writes when no clause limits the threads. 23 writes 1; a clause of 1 is in the request.
     const UNLIMITED: i32 = 256;
     with_thread(|thread| {
         let (league, carrier) = (thread.team.league, thread.carrier);
         let (Some(kernel), request) = (league.kernel, league.request) else { return RUN_THE_BODY };
         let teams = not_negative(carrier, "num_teams", request.teams as c_int);
         let thread_limit = match (request.threads, environment.max_threads) {
-            (0, UNLIMITED | ..0) => 0,
+            (0, UNLIMITED | ..=1) => 0,
             (0, most) => most as u32,
             (threads, _) => not_negative(carrier, "thread_limit or num_threads", threads as c_int),
         };

@@ -69,7 +69,7 @@ pub extern "C" fn allocate(
 /// Tells a tracer of a task that is being submitted. Unless it is `included`, it is concurrent with
 /// its parent wherever it runs.
 fn trace_submission(thread: &Thread<'_>, task: &Task, list: &[Dependence], is_included: bool) {
-    if !trace::is_on() {
+    if !trace::has_tracer() {
         return;
     }
     let (parent, groups) = (thread.frame().task(), task.body().group.iter());
@@ -149,7 +149,7 @@ fn wait_for(thread: &Thread<'_>, site: usize, list: &[Dependence]) {
     for task in predecessors {
         thread.wait_running_tasks(Awaited::Tasks, site, Some(frame.task()), &|| task.is_complete());
     }
-    if trace::is_on() {
+    if trace::has_tracer() {
         let keys = list.iter().flat_map(|dependence| dependence.keys(frame.task()).0);
         keys.for_each(|key| _ = trace::emit(|| Event::Acquire { key }));
     }

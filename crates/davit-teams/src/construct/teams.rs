@@ -13,6 +13,9 @@ use crate::trace::{self, Event};
 
 /// With no `num_teams`, a loop whose iterations differ in cost gets this many teams for each core.
 const TEAMS_PER_CORE_IF_DYNAMIC: u32 = 16;
+/// Any other gets up to this many, as far as each still has [`ITERATIONS_PER_TEAM`].
+const TEAMS_PER_CORE_IF_LONG: u64 = 8;
+const ITERATIONS_PER_TEAM: u64 = 16384;
 /// Up to this many teams can wait for each other. Each one that waits needs a stack.
 const MAX_RESIDENT_TEAMS: u32 = 1024;
 /// Teams with barriers run at the same time only as far as their threads need no more stacks than
@@ -65,6 +68,16 @@ pub extern "C" fn push_num_teams(_: usize, _: c_int, teams: c_int, thread_limit:
         let thread_limit = not_negative(thread.carrier, "thread_limit", thread_limit);
         thread.pushed.set(PushedClauses { teams, thread_limit, ..PushedClauses::default() });
     });
+}
+
+/// As [`push_num_teams`], with one team where the number is left open.
+pub extern "C" fn push_one_team_by_default(
+    site: usize,
+    _: c_int,
+    teams: c_int,
+    thread_limit: c_int,
+) {
+    push_num_teams(site, 0, if teams == 0 { 1 } else { teams }, thread_limit);
 }
 
 /// `__kmpc_push_num_teams_51`.
@@ -128,11 +141,7 @@ pub fn run_league(thread: &Thread<'_>, shape: &Shape, body: impl Fn() + Sync) {
                 (trace::split(shape.useful_teams, i32::MAX as u32, true), Kind::IndependentTeams)
             }
             None => {
-                let per_core = if shape.image.has_dynamic_loops && width > 1 {
-                    TEAMS_PER_CORE_IF_DYNAMIC
-                } else {
-                    1
-                };
+                let per_core = if width > 1 { teams_per_core(shape, width) } else { 1 };
                 (shape.useful_teams.min((width * per_core).into()) as u32, Kind::IndependentTeams)
             }
         };
@@ -170,6 +179,17 @@ pub fn run_league(thread: &Thread<'_>, shape: &Shape, body: impl Fn() + Sync) {
     trace::emit(|| Event::Fork { region, stack: thread.carrier.free_stack() });
     run(&Teams { league: &league, icvs, cores: cores.count, body });
     trace::emit(|| Event::Join);
+}
+
+/// With more than one, the cores can even out their load.
+#[inline(always)]
+fn teams_per_core(shape: &Shape, cores: u32) -> u32 {
+    if shape.image.has_dynamic_loops {
+        return TEAMS_PER_CORE_IF_DYNAMIC;
+    }
+    // Waking a worker can take as long as a good part of such a loop, which the others then take over.
+    (shape.useful_teams / (u64::from(cores) * ITERATIONS_PER_TEAM)).clamp(1, TEAMS_PER_CORE_IF_LONG)
+        as u32
 }
 
 /// How many blocks of a league's loop to merge into one, as a power of two.

@@ -13,6 +13,7 @@ use davit_process::pool::{self, Handout, Job, Share, Span, StealableRange, block
 use super::carrier::Carrier;
 use super::launch::Launch;
 use super::x86_64::FloatModes;
+use crate::trace::{Event, Subject, between_carriers};
 
 /// How long a carrier whose threads are all blocked waits for a spinning worker to pick up a part,
 /// before it takes the part back. A worker that has not come by then has been descheduled.
@@ -64,6 +65,7 @@ impl Job for Group {
     fn work(&self, share: Share) {
         let carrier = Carrier::current();
         carrier.enter(self.launch, Some(share.span().first % pool::width()), || {
+            between_carriers(|| Event::Acquire { key: Subject::Fork.key(self, 0) });
             self.float_modes.apply();
             let portion = OnceCell::new();
             // SAFETY: the cell stays here until `close`, and the group outlives this call.
@@ -71,6 +73,7 @@ impl Job for Group {
             portion.run_all();
             carrier.wait_for_end(&|| portion.is_finished());
             portion.close();
+            between_carriers(|| Event::Release { key: Subject::Fork.key(self, 1) });
         });
     }
 }
@@ -314,6 +317,7 @@ impl Fork {
                     .then(|| StealableRange::new(count.into(), parts)),
                 float_modes: FloatModes::current(),
             });
+            between_carriers(|| Event::Release { key: Subject::Fork.key(group, 0) });
             Portion::open(&self.portion, group, Share::whole(cores, parts), false)
         }
     }
@@ -326,6 +330,7 @@ impl Fork {
             portion.run_all();
             wait(&|| portion.is_finished());
             assert!(portion.is_finished(), "workers would outlive the fork");
+            between_carriers(|| Event::Acquire { key: Subject::Fork.key(portion.group, 1) });
             portion.close();
         }
     }

@@ -7,11 +7,12 @@ mod pool;
 use std::fmt;
 
 use davit_hal::{Capabilities, Command};
-use davit_process::lock::{Rank, may_enter};
+use davit_process::lock::{Mutex, Rank, may_enter};
 pub use platform::{Platform, devices, platforms};
 pub use pool::Allocation;
 use pool::Pool;
 
+use crate::server_thread::on_server_thread;
 use crate::{DeviceInfo, Direction, Error, ErrorKind, Result, StridedTransfer, Transfer};
 
 /// A processor with memory of its own. The handle is free to copy and valid for the whole process.
@@ -22,12 +23,14 @@ struct Shared {
     platform: &'static Platform,
     backend: Box<dyn davit_hal::Device>,
     pool: Pool,
+    /// What [`Limit::Heap`](crate::Limit::Heap) was last set to.
+    heap_bytes: Mutex<Option<usize>>,
 }
 
 impl Device {
     fn new(platform: &'static Platform, backend: Box<dyn davit_hal::Device>) -> Self {
         let pool = Pool::new(platform.capabilities());
-        Self(Box::leak(Box::new(Shared { platform, backend, pool })))
+        Self(Box::leak(Box::new(Shared { platform, backend, pool, heap_bytes: Mutex::default() })))
     }
 
     /// The backend, for asking it facts.
@@ -92,6 +95,28 @@ impl Device {
         unsafe { self.backend().open_host_memory() }
     }
 
+    /// Whether work that this thread waits for could queue behind a kernel that waits for this thread.
+    #[inline]
+    pub(crate) fn is_held_up(self) -> bool {
+        !self.capabilities().runs_host_code && on_server_thread() && self.backend().shares_engines()
+    }
+
+    /// Carries out a copy or a fill.
+    ///
+    /// # Safety
+    /// Every range in it is valid.
+    #[inline]
+    unsafe fn transfer(self, command: &Command<'_>) -> Result<()> {
+        // SAFETY: the caller vouches for the ranges.
+        unsafe {
+            if self.is_held_up() {
+                self.driver().execute_beside_kernels(command)
+            } else {
+                self.driver().execute(command)
+            }
+        }
+    }
+
     /// Makes several copies in order, and waits for all.
     ///
     /// # Safety
@@ -113,7 +138,7 @@ impl Device {
             return Ok(());
         }
         // SAFETY: the caller keeps both ranges valid and to itself until the copy is over.
-        unsafe { self.driver().execute(&Command::Copy(transfer)) }
+        unsafe { self.transfer(&Command::Copy(transfer)) }
     }
 
     /// Copies a box of rows between raw addresses and waits.
@@ -125,7 +150,7 @@ impl Device {
             return Ok(());
         }
         // SAFETY: the caller keeps every row valid and to itself until the copy is over.
-        unsafe { self.driver().execute(&Command::CopyStrided(transfer)) }
+        unsafe { self.transfer(&Command::CopyStrided(transfer)) }
     }
 
     /// Copies from another device's memory to this one's and waits, by way of the host if the
@@ -180,7 +205,7 @@ impl Device {
             return Ok(());
         }
         // SAFETY: the caller vouches for the range, and the pattern divides it.
-        unsafe { self.driver().execute(&Command::Fill { to, bytes, pattern }) }
+        unsafe { self.transfer(&Command::Fill { to, bytes, pattern }) }
     }
 }
 

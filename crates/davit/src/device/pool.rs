@@ -58,12 +58,17 @@ impl Allocation {
         self.bytes < self.extent.bytes || self.device.backend().fences_allocations()
     }
 
+    /// Notes that it is the device's one reserve, whose size says nothing of what is worth caching.
+    pub(crate) fn mark_as_reserve(&self) {
+        self.device.pool().lock().reserve_bytes = self.extent.bytes;
+    }
+
     /// Like dropping it, but with no driver call: the cache is trimmed at its next use instead.
     #[doc(hidden)]
     pub fn cache(self) {
         let Self { device, extent, .. } = *std::mem::ManuallyDrop::new(self);
         let mut cache = device.pool().lock();
-        device.pool().count_live(&mut cache, |live| live - extent.bytes);
+        device.pool().count_live(&mut cache, extent.kind, |live| live - extent.bytes);
         cache.cached_bytes += extent.bytes;
         cache.extents.push_back(extent);
     }
@@ -72,7 +77,9 @@ impl Allocation {
 impl Drop for Allocation {
     fn drop(&mut self) {
         let mut cache = self.device.pool().lock();
-        self.device.pool().count_live(&mut cache, |live| live - self.extent.bytes);
+        self.device
+            .pool()
+            .count_live(&mut cache, self.extent.kind, |live| live - self.extent.bytes);
         let limit = cache.limit();
         if self.extent.bytes > limit || self.device.backend().guards_allocations() {
             drop(cache);
@@ -99,7 +106,7 @@ struct Extent {
 pub(super) struct Pool {
     /// `None` for a CPU device.
     own_cache: Option<Mutex<Cache>>,
-    /// Changed only under the cache's lock.
+    /// What it has in use of its own memory. Changed only under the cache's lock.
     live_bytes: AtomicUsize,
 }
 
@@ -120,8 +127,11 @@ impl Pool {
     }
 
     /// Changes the bytes in use, both of the device and of all that share its cache.
-    fn count_live(&self, cache: &mut Cache, change: impl Fn(usize) -> usize) {
-        self.live_bytes.store(change(self.live_bytes()), Ordering::Relaxed);
+    fn count_live(&self, cache: &mut Cache, kind: MemoryKind, change: impl Fn(usize) -> usize) {
+        // A GPU's other kinds are in the host's memory, or are evicted to it.
+        if kind == MemoryKind::Device || self.own_cache.is_none() {
+            self.live_bytes.store(change(self.live_bytes()), Ordering::Relaxed);
+        }
         cache.live_bytes = change(cache.live_bytes);
         cache.peak_live_bytes = cache.peak_live_bytes.max(cache.live_bytes);
     }
@@ -132,7 +142,7 @@ impl Pool {
         let mut cache = self.lock();
         let position = cache.extents.iter().rposition(fits)?;
         cache.cached_bytes -= bytes;
-        self.count_live(&mut cache, |live| live + bytes);
+        self.count_live(&mut cache, kind, |live| live + bytes);
         cache.extents.remove(position)
     }
 }
@@ -143,6 +153,8 @@ struct Cache {
     cached_bytes: usize,
     live_bytes: usize,
     peak_live_bytes: usize,
+    /// The part of that peak which davit set aside for kernels' `malloc`, and the program never used.
+    reserve_bytes: usize,
     /// The size of the device's memory; 0 until the first allocation.
     capacity: usize,
 }
@@ -153,6 +165,7 @@ impl Cache {
         cached_bytes: 0,
         live_bytes: 0,
         peak_live_bytes: 0,
+        reserve_bytes: 0,
         capacity: 0,
     };
 
@@ -182,6 +195,17 @@ fn size_class(bytes: usize) -> usize {
 }
 
 impl Device {
+    /// About how many bytes of device memory can still be allocated. On the CPU, CUDA and HIP it counts
+    /// other processes' use; elsewhere, only this one's.
+    pub fn free_bytes(self) -> Result<usize> {
+        let Some(free) = self.driver().free_bytes()? else {
+            return Ok(self.backend().memory_bytes().saturating_sub(self.pool().live_bytes()));
+        };
+        let cache = self.pool().lock();
+        let cached = cache.extents.iter().filter(|extent| extent.kind == MemoryKind::Device);
+        Ok(free + cached.map(|extent| extent.bytes).sum::<usize>())
+    }
+
     /// Allocates untyped memory at a multiple of `align`, which is a power of two up to 2 MiB.
     pub fn allocate(self, kind: MemoryKind, bytes: usize, align: usize) -> Result<Allocation> {
         if bytes == 0 {
@@ -235,7 +259,8 @@ impl Device {
             return Err(Error::new(ErrorKind::OutOfMemory, message));
         }
         // A program whose sizes keep changing holds at most twice what it ever used at once.
-        let useful = cache.peak_live_bytes.max(ALWAYS_CACHED_BYTES);
+        let useful =
+            cache.peak_live_bytes.saturating_sub(cache.reserve_bytes).max(ALWAYS_CACHED_BYTES);
         let evicted = cache.trim(useful);
         drop(cache);
         self.free_extents(evicted);
@@ -244,7 +269,7 @@ impl Device {
             self.release_cached_memory();
             self.driver().allocate(kind, bytes, align)
         })?;
-        self.pool().count_live(&mut self.pool().lock(), |live| live + bytes);
+        self.pool().count_live(&mut self.pool().lock(), kind, |live| live + bytes);
         Ok(Extent { kind, address, bytes, align })
     }
 

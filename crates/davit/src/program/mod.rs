@@ -178,6 +178,25 @@ impl Kernel {
         self.0.backend.argument_bytes()
     }
 
+    /// Where each parameter is in such a block, if the image or the driver says. A SPIR-V kernel's
+    /// pointers to local memory take no value, and are left out.
+    pub fn parameters(&self) -> Option<&[std::ops::Range<usize>]> {
+        self.0.backend.parameters()
+    }
+
+    /// The most groups that a [cooperative](Grid::cooperative) launch can have, with this grid's
+    /// group size and shared memory.
+    pub fn max_cooperative_groups(&self, grid: &Grid) -> Result<u32> {
+        if !self.0.program.device.info().has_cooperative_launch {
+            return Err(self.with_name(&Error::new(
+                ErrorKind::Unsupported,
+                "the device has no cooperative launches",
+            )));
+        }
+        self.check_grid(&Grid::new([1; 3], grid.group_size).with_shared_bytes(grid.shared_bytes))?;
+        self.0.backend.max_cooperative_groups(grid.group_size.iter().product(), grid.shared_bytes)
+    }
+
     /// The number of work-items in a group that keeps the device busiest, if each group needs
     /// `shared_bytes` of dynamic shared memory.
     pub fn best_group_items(&self, shared_bytes: usize) -> Result<u32> {
@@ -225,6 +244,11 @@ impl Kernel {
     /// As for `run`, and the grid has been checked.
     pub(crate) unsafe fn run_checked(&self, grid: &Grid, arguments: Arguments<'_>) -> Result<()> {
         let Program { device, channel, .. } = &self.0.program;
+        if device.is_held_up() {
+            let message =
+                "on this device an RPC callback cannot run a kernel, which may wait behind its own";
+            return Err(self.with_name(&Error::new(ErrorKind::Deadlock, message)));
+        }
         // SAFETY: the caller vouches for the arguments and the grid, and `self` keeps the kernel loaded.
         let execute = || unsafe { device.driver().execute(&self.command(grid, arguments)) };
         let outcome =
@@ -251,7 +275,8 @@ impl Kernel {
         self.0.backend.check_arguments(arguments).map_err(|cause| self.with_name(&cause))
     }
 
-    fn check_grid(&self, &Grid { groups, group_size, shared_bytes, .. }: &Grid) -> Result<()> {
+    fn check_grid(&self, grid: &Grid) -> Result<()> {
+        let Grid { groups, group_size, shared_bytes, .. } = *grid;
         let info = self.0.program.device.info();
         // A limit that the driver does not give is 0.
         let exceeds = |value: u128, limit: u32| value == 0 || (limit > 0 && value > limit.into());
@@ -273,6 +298,11 @@ impl Kernel {
                 "{shared_bytes} bytes of shared memory are more than {}",
                 info.shared_memory_bytes
             )
+        } else if grid.is_cooperative
+            && let most = self.max_cooperative_groups(grid)?
+            && product(groups) > most.into()
+        {
+            format!("{groups:?} groups are more than the {most} that can run at once")
         } else {
             return Ok(());
         };

@@ -97,6 +97,10 @@ impl Queue {
 
     /// Submits work that keeps its memory alive, and that other queues' use of it is ordered with.
     fn submit_on(&self, action: Action, owners: Owners, accesses: &[Access<'_>]) -> Result<()> {
+        if self.device().is_held_up() {
+            let message = "on this device an RPC callback cannot use a queue, whose work may wait behind the kernel; use the device's own copies";
+            return Err(Error::new(ErrorKind::Deadlock, message));
+        }
         let admit = |operation: &mut Operation, ticket, may_wait| {
             accesses.is_empty() || {
                 operation.claim = self.0.timeline.claim(accesses, ticket, may_wait);
@@ -161,6 +165,18 @@ impl Queue {
     pub fn keep_alive(&self, owner: Arc<impl Send + Sync + 'static>) -> Result<()> {
         let operation = self.operation(Action::Nothing, smallvec![owner as Owner]);
         self.0.order.submit_with(u64::MAX, operation, |_, _, _| true).map(drop)
+    }
+
+    /// As [`prefetch`](Self::prefetch), of a range of addresses. One that is not managed memory is ignored.
+    pub fn prefetch_raw(
+        &self,
+        addresses: std::ops::Range<usize>,
+        to: crate::Destination,
+    ) -> Result<()> {
+        if addresses.is_empty() {
+            return Ok(());
+        }
+        self.submit(Action::Prefetch(addresses, to)).map(drop)
     }
 
     /// Launches a kernel of this queue's device. It is ordered with other queues' copies and fills

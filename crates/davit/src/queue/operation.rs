@@ -10,7 +10,10 @@ use smallvec::SmallVec;
 use super::event::{Event, Stamp};
 use super::order::Work;
 use crate::hazards::{Claim, Owners, Timeline};
-use crate::{Arguments, Device, Error, ErrorKind, Grid, Kernel, Result, StridedTransfer, Transfer};
+use crate::{
+    Arguments, Destination, Device, Error, ErrorKind, Grid, Kernel, Result, StridedTransfer,
+    Transfer,
+};
 
 pub(super) type Bytes = SmallVec<[u8; 64]>;
 
@@ -31,6 +34,7 @@ pub(super) enum Action {
         bytes: usize,
         pattern: Bytes,
     },
+    Prefetch(std::ops::Range<usize>, Destination),
     Launch {
         kernel: Kernel,
         grid: Grid,
@@ -103,6 +107,9 @@ impl Work for Operation {
                         .map_err(|it| kernel.with_name(&it));
                 }
                 command
+            }
+            Action::Prefetch(addresses, to) => {
+                return stream.map_or(Ok(()), |stream| stream.prefetch(addresses.clone(), *to));
             }
             Action::Host(function) => return function.take().map_or(Ok(()), call_host),
             Action::Record(stamp) => return stamp.set(stream),

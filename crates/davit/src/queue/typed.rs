@@ -88,6 +88,20 @@ impl Queue {
         self.submit_copy(transfer, smallvec![to.owner(), values as Owner], &[to.writing()?])
     }
 
+    /// Starts to move a managed buffer to where it will be used next. It is a hint, which changes
+    /// no contents and which only CUDA and HIP act on.
+    pub fn prefetch<'a, T: Pod>(
+        &self,
+        buffer: impl Into<Slice<'a, T>>,
+        to: crate::Destination,
+    ) -> Result<()> {
+        let buffer = buffer.into();
+        if buffer.kind() != crate::MemoryKind::Managed || buffer.is_empty() {
+            return Ok(());
+        }
+        self.submit_on(Action::Prefetch(buffer.addresses(), to), smallvec![buffer.owner()], &[])
+    }
+
     /// The contents of a buffer of this device after the work so far. It synchronizes the queue.
     pub fn read<'a, T: Pod + Send + Sync>(&self, from: impl Into<Slice<'a, T>>) -> Result<Vec<T>> {
         let from = self.own(from.into())?;

@@ -7,9 +7,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering};
 
 use davit_llvm::Dialect;
-use davit_llvm::rpc::{CLIENT, Header, Process};
+use davit_llvm::rpc::{CLIENT, ClientLayout, Header, LLVM_19_CLIENT, Process};
 use davit_process::lock::{Condvar, Mutex, MutexGuard};
 
+use super::heap::Heap;
 use super::port::Packet;
 use super::server::Attachment;
 use super::{Backoff, fault, on_server_thread};
@@ -20,13 +21,13 @@ use crate::{
 
 /// Defined by `davit/rpc.h`: how many packets the image expects each port to have.
 const LANES: &str = "__davit_rpc_lanes";
-const MAX_PORTS: u32 = 1024;
 
 /// One program's RPC buffer, and the state of the launches that use it.
 pub(crate) struct Channel {
     pub(super) device: Device,
     pub(super) process: Process,
     pub(super) lanes: u32,
+    pub(super) heap: Heap,
     /// Launches whose kernel has not ended.
     running: AtomicUsize,
     /// Incremented as the server enters and leaves each call, so it is odd during one.
@@ -95,14 +96,20 @@ impl Channel {
             Err(cause) if cause.kind() == ErrorKind::Unsupported => Ok(None),
             found => found,
         };
-        let Some(client) = variable(CLIENT)? else { return Ok(None) };
+        let Some(client) = variable(CLIENT)? else {
+            if variable(LLVM_19_CLIENT)?.is_none() {
+                return Ok(None);
+            }
+            let message = "the image calls the host through the GPU C library of LLVM 19 or earlier, whose protocol davit does not serve; build it with a later LLVM, or without that library";
+            return Err(Error::new(ErrorKind::IncompatibleImage, message));
+        };
         // A program is loaded by its image alone, so only the variable's size can tell its layout.
         let Some(layout) = Dialect::UNKNOWN.rpc_client(client.bytes) else {
             let (bytes, releases) = (client.bytes, Dialect::UNKNOWN);
             let message = format!("`{CLIENT}` has {bytes} bytes, which is no layout of {releases}");
             return Err(Error::new(ErrorKind::IncompatibleImage, message));
         };
-        let channel = Self::new(device, lanes(device, variable(LANES)?)?)?;
+        let channel = Self::new(device, layout, lanes(device, variable(LANES)?)?)?;
         let object = channel.process.client(layout);
         let (to, from, bytes) = (client.address, object.as_ptr() as usize, client.bytes);
         // SAFETY: both have this size, and no kernel of the program has run.
@@ -110,13 +117,15 @@ impl Channel {
         Ok(Some(Arc::new(channel)))
     }
 
-    fn new(device: Device, lanes: u32) -> Result<Self> {
+    fn new(device: Device, layout: ClientLayout, lanes: u32) -> Result<Self> {
         let info = device.info();
-        let callers_per_unit = if info.kind == DeviceKind::Cpu { 2 } else { 16 };
+        // A GPU promises no progress to a warp that waits for another's port, so each gets its own.
+        let callers_per_unit =
+            if info.kind == DeviceKind::Cpu { 2 } else { info.items_per_unit / info.lanes.max(1) };
         let ports = info
             .compute_units
             .saturating_mul(callers_per_unit)
-            .clamp(16, MAX_PORTS)
+            .clamp(16, layout.max_ports())
             .next_multiple_of(16);
         let bytes = Process::buffer_bytes(ports, lanes);
         let memory = device.allocate(MemoryKind::Host, bytes, size_of::<Packet>())?;
@@ -125,7 +134,18 @@ impl Channel {
         unsafe { (start as *mut u8).write_bytes(0, bytes) };
         let process = Process::new(start, ports);
         let (running, calls, faults, recovered) = Default::default();
-        Ok(Self { device, process, lanes, running, calls, faults, recovered, _memory: memory })
+        let heap = Heap::of(device);
+        Ok(Self {
+            device,
+            process,
+            lanes,
+            heap,
+            running,
+            calls,
+            faults,
+            recovered,
+            _memory: memory,
+        })
     }
 
     /// Serves a launch while `run` carries it out, and until its last call is done.

@@ -5,6 +5,7 @@
 //! that have a kernel running, and sleeps when there are none.
 
 mod channel;
+mod heap;
 mod port;
 mod printf;
 mod server;

@@ -9,6 +9,7 @@ use davit_llvm::rpc::{Header, ServerPort};
 
 use super::channel::Channel;
 use super::fault;
+use super::heap::Heap;
 use crate::{Device, Result};
 
 /// What one lane sends or receives in one step.
@@ -83,6 +84,10 @@ impl<'a> Port<'a> {
     /// The device that the kernel runs on.
     pub fn device(&self) -> Device {
         self.channel.device
+    }
+
+    pub(super) fn heap(&self) -> &'a Heap {
+        &self.channel.heap
     }
 
     /// How many lanes take part.

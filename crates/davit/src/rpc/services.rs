@@ -8,9 +8,10 @@ use std::ffi::{c_char, c_int, c_long, c_void};
 
 use libc::FILE;
 
+use super::heap::Block;
 use super::port::{MAX_STREAM_BYTES, reserve};
 use super::{Packet, Port, fault, printf};
-use crate::{Allocation, MemoryKind, Result};
+use crate::Result;
 
 const LIBC: u32 = 0x6300_0000;
 const NOOP: u32 = LIBC;
@@ -77,7 +78,7 @@ pub(super) fn write(file: *mut FILE, bytes: &[u8]) -> u64 {
 #[derive(Default)]
 pub(super) struct Services {
     /// What kernels have allocated, by address.
-    heap: HashMap<u64, Allocation>,
+    heap: HashMap<u64, Block>,
 }
 
 impl Services {
@@ -98,10 +99,9 @@ impl Services {
                 printf::serve(port, &files, opcode - PRINTF >= 3)
             }
             MALLOC => {
-                let device = port.device();
+                let heap = port.heap();
                 answer_each(port, |packet| {
-                    let memory = device.allocate(MemoryKind::Device, packet[0] as usize, 16);
-                    let Ok(memory) = memory else { return Ok(0) };
+                    let Some(memory) = heap.allocate(packet[0] as usize) else { return Ok(0) };
                     let address = memory.address() as u64;
                     self.heap.insert(address, memory);
                     Ok(address)

@@ -102,7 +102,7 @@ export! { call;
         call.fill(to, value, count, stream)
     }
 
-    [cuStreamCreate, hipStreamCreateWithFlags] (out: Out<Handle>, flags: u32) { out.set(call.create_stream(flags)?) }
+    [cuStreamCreate, hipStreamCreateWithFlags] (out: Out<Handle>, flags: u32) { out.set(call.create_stream(flags, 0)?) }
     [cuStreamDestroy, cuStreamDestroy_v2, hipStreamDestroy] (stream: Handle) { call.destroy_stream(stream) }
     [cuStreamQuery, hipStreamQuery] (stream: Handle) { call.query_stream(stream) }
     [cuStreamSynchronize, hipStreamSynchronize] (stream: Handle) { call.finish_stream(stream) }
@@ -144,6 +144,25 @@ export! { call;
         let grid = Grid::new([x, y, z], [width, height, depth]).with_shared_bytes(shared as usize);
         call.launch(function, grid, stream, addresses, extra)
     }
+    [cuLaunchCooperativeKernel, hipModuleLaunchCooperativeKernel]
+    (function: Handle, x: u32, y: u32, z: u32, width: u32, height: u32, depth: u32, shared: u32,
+     stream: Handle, addresses: *const usize) {
+        const TOO_LARGE: Code = 720;
+        let per_unit = call.active_groups(function, (width * height * depth) as i32, shared as usize)?;
+        if x * y * z > per_unit as u32 * call.machine.settings.compute_units {
+            return Err(TOO_LARGE);
+        }
+        // Its groups do not run at once here, so a test's must not wait for each other.
+        let grid = Grid::new([x, y, z], [width, height, depth]).with_shared_bytes(shared as usize);
+        call.launch(function, grid, stream, addresses, std::ptr::null())
+    }
+    [cuMemGetInfo_v2, hipMemGetInfo] (free: Out<usize>, total: Out<usize>) {
+        free.set(call.room(Kind::Device, call.current()?)).and(total.set(call.machine.settings.memory_bytes))
+    }
+    [cuMemPrefetchAsync, hipMemPrefetchAsync] (address: usize, bytes: usize, device: i32, stream: Handle) {
+        require(call, device == -1 || device as usize == call.stream(stream).device, "is for another device");
+        if call.is_managed(address, bytes) { Ok(()) } else { Err(INVALID_VALUE) }
+    }
 }
 
 // HIP alone.
@@ -152,6 +171,9 @@ export! { call;
     [hipDeviceGetAttribute] (out: Out<i32>, attribute: i32, device: i32) {
         // The rate of the steady clock.
         if attribute == 10017 { out.set(25_000) } else { Err(INVALID_VALUE) }
+    }
+    [hipStreamCreateWithPriority] (out: Out<Handle>, flags: u32, priority: i32) {
+        out.set(call.create_stream(flags, priority)?)
     }
     [hipGetDevice] (out: Out<i32>) { out.set(call.current_even_if_faulted() as i32) }
     [hipSetDevice] (device: i32) { call.ordinal(device).map(|device| call.make_current(Some(device))) }

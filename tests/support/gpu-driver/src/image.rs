@@ -31,6 +31,8 @@ pub struct Kernel {
     pub shared_bytes: usize,
     /// Whether HIP runs it by itself, at loading or unloading.
     pub is_automatic: bool,
+    /// Whether it asks HIP for a hostcall buffer.
+    pub may_call_host: bool,
 }
 
 pub struct Variable {
@@ -152,21 +154,24 @@ pub fn hsaco(bytes: &[u8], architecture: &str) -> Status<Image> {
     let section = elf.section_by_name(".note").ok_or(INVALID_IMAGE)?;
     let mut notes =
         section.elf_section_header().notes(LE, bytes).ok().flatten().ok_or(INVALID_IMAGE)?;
-    let mut note = notes.next().ok().flatten().ok_or(INVALID_IMAGE)?.desc();
-    let metadata = rmpv::decode::read_value(&mut note).map_err(|_| INVALID_IMAGE)?;
-    let target = metadata["amdhsa.target"].as_str().and_then(|target| target.split_once("--"));
-    if !target
-        .ok_or(INVALID_IMAGE)?
-        .1
-        .split(':')
-        .all(|part| architecture.split(':').any(|p| p == part))
-    {
-        return Err(NO_BINARY);
+    // Each object that was linked brings a note.
+    let mut kernels = Vec::new();
+    while let Some(note) = notes.next().map_err(|_| INVALID_IMAGE)? {
+        let metadata = rmpv::decode::read_value(&mut note.desc()).map_err(|_| INVALID_IMAGE)?;
+        let target = metadata["amdhsa.target"].as_str().and_then(|target| target.split_once("--"));
+        let mut parts = target.ok_or(INVALID_IMAGE)?.1.split(':');
+        if !parts.all(|part| architecture.split(':').any(|p| p == part)) {
+            return Err(NO_BINARY);
+        }
+        kernels.extend(metadata["amdhsa.kernels"].as_array().into_iter().flatten().cloned());
     }
     let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
     let size = |value: &Value| value.as_u64().expect("a number") as usize;
-    for kernel in list(&metadata["amdhsa.kernels"]) {
+    for kernel in kernels {
         let mut parameters = list(&kernel[".args"]);
+        let may_call_host = parameters
+            .iter()
+            .any(|one| one[".value_kind"].as_str() == Some("hidden_hostcall_buffer"));
         parameters.retain(|one| {
             !one[".value_kind"].as_str().is_some_and(|kind| kind.starts_with("hidden"))
         });
@@ -176,6 +181,7 @@ pub fn hsaco(bytes: &[u8], architecture: &str) -> Status<Image> {
             parameters: parameters.iter().map(range).collect(),
             max_items: size(&kernel[".max_flat_workgroup_size"]) as u32,
             shared_bytes: size(&kernel[".group_segment_fixed_size"]),
+            may_call_host,
             is_automatic: matches!(kernel[".kind"].as_str(), Some("init" | "fini")),
         };
         image.kernels.insert(kernel[".name"].as_str().ok_or(INVALID_IMAGE)?.into(), described);

@@ -6,7 +6,9 @@ use davit_hal::{Arguments, Grid};
 
 use crate::faults::RUNNING_KERNELS;
 use crate::image::{Kernel, number};
-use crate::machine::{Call, Handle, INVALID_VALUE, LAUNCH_OUT_OF_RESOURCES, Machine, Status, say};
+use crate::machine::{
+    Call, Handle, ILLEGAL_STATE, INVALID_VALUE, LAUNCH_OUT_OF_RESOURCES, Machine, Status, say,
+};
 use crate::modules::Code;
 use crate::properties::{DEFAULT_SHARED_BYTES, ITEMS_PER_UNIT, MAX_GROUP_SIZE, MAX_GROUPS};
 use crate::streams::Work;
@@ -111,6 +113,9 @@ impl Call {
         }
         if self.modules[&module].device != self.stream(stream).device {
             violation!("`{name}` is launched on a stream of another device");
+        }
+        if kernel.may_call_host && !self.machine.settings.has_pcie_atomics {
+            return Err(ILLEGAL_STATE);
         }
         if self.machine.settings.traces_calls {
             say(format_args!(

@@ -45,6 +45,8 @@ pub const NO_BINARY: Code = 209;
 pub const UNSUPPORTED_LIMIT: Code = 215;
 pub const INVALID_PTX: Code = 218;
 pub const NEWER_PTX: Code = 222;
+pub const INVALID_HANDLE: Code = 400;
+pub const ILLEGAL_STATE: Code = 401;
 pub const NOT_FOUND: Code = 500;
 pub const NOT_READY: Code = 600;
 pub const ILLEGAL_ADDRESS: Code = 700;
@@ -280,6 +282,9 @@ impl Call {
             2 => (self.current()?, "heap"),
             _ => return Err(UNSUPPORTED_LIMIT),
         };
+        // Before 6.4, HIP accepts a larger stack and lowers it at each launch.
+        let is_capped = !self.is_cuda() && limit == 0 && self.machine.settings.version < 60_400_000;
+        let bytes = if is_capped { bytes.min(16 << 10) } else { bytes };
         if self.machine.settings.traces_calls {
             say(format_args!("limit {name}={bytes}"));
         }

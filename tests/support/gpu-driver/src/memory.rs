@@ -166,15 +166,27 @@ impl Memory {
 }
 
 impl Call {
+    pub fn room(&self, kind: Kind, device: usize) -> usize {
+        let alike = self.memory.regions.values().filter(|r| r.kind == kind && r.device == device);
+        // The other kinds are in the host's memory, which is larger.
+        let room = self.machine.settings.memory_bytes * if kind == Kind::Device { 1 } else { 4 };
+        room - alike.map(|region| region.bytes).sum::<usize>()
+    }
+
+    pub fn is_managed(&self, address: usize, bytes: usize) -> bool {
+        let below = self.memory.regions.range(..=address).next_back();
+        below.is_some_and(|(start, it)| {
+            it.kind == Kind::Managed && address + bytes <= start + it.bytes
+        })
+    }
+
     pub fn allocate(&mut self, kind: Kind, bytes: usize) -> Status<usize> {
         let device = self.current()?;
         if bytes == 0 {
             return Err(INVALID_VALUE);
         }
-        let alike = self.memory.regions.values().filter(|r| r.kind == kind && r.device == device);
-        if bytes
-            > self.machine.settings.memory_bytes - alike.map(|region| region.bytes).sum::<usize>()
-        {
+        self.refuse_beside_kernels(device);
+        if bytes > self.room(kind, device) {
             return Err(OUT_OF_MEMORY);
         }
         let address = self.memory.carve(kind, bytes);
@@ -223,7 +235,8 @@ impl Call {
         }
         let last = self.memory.regions.range(..address + bytes).next_back();
         if last.is_some_and(|(start, region)| start + region.bytes > address) {
-            return Err(ALREADY_REGISTERED);
+            // HIP does not notice, and keeps the first registration, which unregistering then ends.
+            return if self.is_cuda() { Err(ALREADY_REGISTERED) } else { Ok(()) };
         }
         self.add_region(address, Region { bytes, kind: Kind::Registered, device });
         Ok(())

@@ -197,7 +197,11 @@ impl Call {
         let kernel =
             self.current_module(module)?.image.kernels.get(&name).ok_or(NOT_FOUND)?.clone();
         let known = self.functions.iter().find(|(_, f)| f.module == module && f.name == name);
-        let handle = known.map(|(&handle, _)| handle).unwrap_or_else(|| self.new_handle());
+        let handle = known.map(|(&handle, _)| handle).unwrap_or_else(|| {
+            // CUDA loads a kernel only now.
+            self.refuse_beside_kernels(self.modules[&module].device);
+            self.new_handle()
+        });
         self.functions.entry(handle).or_insert(Function {
             module,
             name,

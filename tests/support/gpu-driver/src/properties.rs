@@ -6,8 +6,6 @@ pub const MAX_GROUPS: [u32; 3] = [i32::MAX as u32, 65535, 65535];
 pub const MAX_GROUP_SIZE: [u32; 3] = [1024, 1024, 64];
 pub const ITEMS_PER_UNIT: u32 = 2048;
 pub const DEFAULT_SHARED_BYTES: usize = 48 << 10;
-/// Few, since the RPC server polls more ports for each.
-const UNITS: u32 = 16;
 const CLOCK_KHZ: u32 = 1_410_000;
 const MEMORY_CLOCK_KHZ: u32 = 1_215_000;
 
@@ -43,12 +41,13 @@ impl Call {
             8 => DEFAULT_SHARED_BYTES as u32,
             10 => 32,
             13 => CLOCK_KHZ,
-            16 => UNITS,
+            16 => self.machine.settings.compute_units,
             36 => MEMORY_CLOCK_KHZ,
             39 => ITEMS_PER_UNIT,
             75 => capability / 10,
             76 => capability % 10,
             88 => self.machine.settings.has_hmm.into(),
+            95 => 1,
             97 => self.shared_limit() as u32,
             _ => return Err(INVALID_VALUE),
         })
@@ -64,10 +63,15 @@ impl Call {
         let run = [&[64, 1024][..], &MAX_GROUP_SIZE, &MAX_GROUPS, &[CLOCK_KHZ, MEMORY_CLOCK_KHZ]]
             .concat();
         put(276, &run.iter().flat_map(|value| value.to_le_bytes()).collect::<Vec<_>>());
-        put(336, &UNITS.to_le_bytes());
+        put(336, &settings.compute_units.to_le_bytes());
         put(344, &ITEMS_PER_UNIT.to_le_bytes());
         put(368, &[self.physical(device)? as u8 + 3]);
         put(396, settings.architecture.as_bytes());
+        // It has cooperative launches.
+        put(656, &[1]);
+        put(784, &[settings.has_hmm.into()]);
+        // This layout's own `integrated` is never set.
+        put(788, &[settings.is_integrated.into()]);
         Ok(all)
     }
 }

@@ -12,6 +12,13 @@ pub struct Settings {
     pub memory_bytes: usize,
     /// Whether kernels reach all of the host's memory.
     pub has_hmm: bool,
+    /// Whether the devices share the host's memory, as an MI300A does.
+    pub is_integrated: bool,
+    pub compute_units: u32,
+    /// If not, HIP cannot launch a kernel that may make a host call.
+    pub has_pcie_atomics: bool,
+    /// The functions that a real driver may hold up until the device's running kernels have ended.
+    pub waiting_functions: Vec<String>,
     pub traces_calls: bool,
     pub traces_summary: bool,
     pub failing_call: Option<u64>,
@@ -31,7 +38,7 @@ impl Settings {
     pub fn read(vendor: Vendor) -> Self {
         let (variable, architecture, version) = match vendor {
             Vendor::Cuda => ("CUDA_VISIBLE_DEVICES", "sm_80", 12090),
-            Vendor::Hip => ("HIP_VISIBLE_DEVICES", "gfx90a:sramecc+:xnack-", 60_342_134),
+            Vendor::Hip => ("HIP_VISIBLE_DEVICES", "gfx90a:sramecc+:xnack-", 60_443_484),
         };
         let count = number("DEVICES").unwrap_or(2);
         let visible = match std::env::var(variable) {
@@ -52,6 +59,15 @@ impl Settings {
             version: number("VERSION").unwrap_or(version),
             memory_bytes: number("MEMORY").unwrap_or(4 << 30),
             has_hmm: text("HMM").is_some(),
+            is_integrated: text("INTEGRATED").is_some(),
+            // Few, since the RPC server polls more ports for each.
+            compute_units: number("UNITS").unwrap_or(16),
+            has_pcie_atomics: text("NO_PCIE_ATOMICS").is_none(),
+            waiting_functions: text("WAITS_FOR_KERNELS")
+                .iter()
+                .flat_map(|all| all.split(','))
+                .map(Into::into)
+                .collect(),
             traces_calls: trace.as_deref() == Some("calls"),
             traces_summary: trace.is_some(),
             failing_call: number("FAIL_CALL"),

@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::{Arc, Condvar, OnceLock};
 use std::time::Instant;
 
-use crate::machine::{Call, Code, Handle, NOT_READY, Status};
+use crate::machine::{Call, Code, Handle, INVALID_HANDLE, NOT_READY, Status};
 
 const STACK_BYTES: usize = 16 << 20;
 
@@ -27,6 +27,8 @@ pub struct Work {
 pub struct Stream {
     pub device: usize,
     pub is_destroyed: bool,
+    /// Whether it has a high priority, and so a hardware queue that ordinary streams do not share.
+    is_urgent: bool,
     /// Whether its thread is inside a kernel.
     pub runs_kernel: bool,
     /// Whether some thread is running its work.
@@ -68,7 +70,7 @@ impl Call {
         (handle, stream.done + stream.pending.len() as u64)
     }
 
-    pub fn create_stream(&mut self, flags: u32) -> Status<Handle> {
+    pub fn create_stream(&mut self, flags: u32, priority: i32) -> Status<Handle> {
         if flags != 1 {
             violation!(
                 "{} makes a stream that the program's default stream would block",
@@ -76,7 +78,8 @@ impl Call {
             );
         }
         let (device, handle) = (self.current()?, self.new_handle());
-        self.streams.insert(handle, Stream { device, ..Stream::default() });
+        self.streams
+            .insert(handle, Stream { device, is_urgent: priority < 0, ..Stream::default() });
         Ok(handle)
     }
 
@@ -90,8 +93,13 @@ impl Call {
 
     pub fn append(&mut self, handle: Handle, work: Work) -> Status {
         let device = self.healthy(self.stream(handle).device)?;
-        // HIP takes the device from the stream, and LLVM relies on CUDA doing so for waits and
-        // launches.
+        // From ROCm 7.1 on, HIP refuses this. LLVM relies on CUDA taking the device from the stream.
+        if !self.is_cuda() && work.module.is_some() && self.current()? != device {
+            return Err(INVALID_HANDLE);
+        }
+        if !self.stream(handle).is_urgent {
+            self.refuse_beside_kernels(device);
+        }
         if self.is_cuda()
             && work.action.is_some()
             && work.module.is_none()
@@ -108,6 +116,16 @@ impl Call {
             (self.overlap, self.launches) = (self.overlap.max(busy.count()), self.launches + 1);
         }
         Ok(())
+    }
+
+    /// Ends the process if this call is one that waits for running kernels, and there is one. That kernel may
+    /// be waiting for the caller.
+    pub fn refuse_beside_kernels(&self, device: usize) {
+        if self.machine.settings.waiting_functions.iter().any(|it| it == self.name)
+            && self.streams.values().any(|it| it.device == device && it.runs_kernel)
+        {
+            violation!("{} waits for a running kernel", self.name);
+        }
     }
 
     pub fn submit(

@@ -125,7 +125,7 @@ pub fn fat_binary(release: Release, source: &Path, libdir: &Path) -> Command {
             command.arg(tool("device-runtime/libomptarget-nvptx.bc"));
             command.args(["-foffload-lto", "-nogpulib"])
         }
-        Release::Clang23 => {
+        Release::Clang23 | Release::OnRequest(_) => {
             // Clang makes all that is in the bitcode private, so the device environment comes apart.
             link(&mut command, 0);
             let folder = crate::libraries();
@@ -149,11 +149,14 @@ pub fn nvidia_program(release: Release, source: &Path, libdir: &Path) -> Command
         "-latomic",
     ]);
     // At the usual -O1, clang 19 writes calls into its runtime that `ptxas` refuses.
-    command.args((release == Release::Clang19).then_some("-O2"));
-    let runtime =
-        if release == Release::Clang19 { "clang19/usr/lib/llvm-19/lib" } else { "device-runtime" };
+    command.args((release.number() <= 19).then_some("-O2"));
+    let runtime = match release.number() {
+        ..=19 => release.path("lib"),
+        21 => release.path("lib/nvptx64-nvidia-cuda/libomptarget-nvptx.bc"),
+        _ => tool("device-runtime"),
+    };
     command.arg(format!("--cuda-path={}", tool("cuda").display()));
-    command.arg(format!("--libomptarget-nvptx-bc-path={}", tool(runtime).display()));
+    command.arg(format!("--libomptarget-nvptx-bc-path={}", runtime.display()));
     if release == Release::Clang22 {
         command
             .arg("-Xoffload-linker")

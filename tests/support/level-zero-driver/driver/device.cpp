@@ -109,7 +109,10 @@ TABLE(Driver, ze_driver_dditable_t) {
         to->uuid = {{1}};
         to->driverVersion = 1 << 24 | (state.version & 0xffff) << 16;);
   ENTRY(Driver, GetExtensionProperties, nullptr,
-        (ze_driver_handle_t, uint32_t *count, ze_driver_extension_properties_t *), *count = 0;);
+        (ze_driver_handle_t, uint32_t *count, ze_driver_extension_properties_t *to),
+        give(count, to, state.version >= VERSION_1_7, [&](size_t) {
+          strcpy(to->name, ZE_RELAXED_ALLOCATION_LIMITS_EXP_NAME);
+        }););
 }
 
 static void expect_type(ze_structure_type_t found, ze_structure_type_t wanted) {
@@ -122,7 +125,7 @@ TABLE(Device, ze_device_dditable_t) {
   ENTRY(Device, GetProperties, nullptr, (ze_device_handle_t, ze_device_properties_t *to),
         bool in_hertz = to->stype == ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES_1_2;
         *to = {to->stype, to->pNext, ZE_DEVICE_TYPE_GPU};
-        to->maxMemAllocSize = MEMORY_BYTES / 2;
+        to->maxMemAllocSize = MAX_ALLOCATION;
         to->numSlices = to->numEUsPerSubslice = 1;
         to->numSubslicesPerSlice = 2;
         to->numThreadsPerEU = MAX_GROUP_ITEMS / 16;
@@ -153,8 +156,9 @@ TABLE(Device, ze_device_dditable_t) {
   ENTRY(Device, GetMemoryAccessProperties, nullptr,
         (ze_device_handle_t, ze_device_memory_access_properties_t *to),
         expect_type(to->stype, ZE_STRUCTURE_TYPE_DEVICE_MEMORY_ACCESS_PROPERTIES);
-        to->hostAllocCapabilities = to->deviceAllocCapabilities = 0xf;
-        to->sharedSingleDeviceAllocCapabilities = 0xf;
+        // The first is what GPU Max reports, and the second Arc B.
+        to->hostAllocCapabilities = lacks("atomics") ? 1 : lacks("concurrency") ? 3 : 0xf;
+        to->deviceAllocCapabilities = to->sharedSingleDeviceAllocCapabilities = 0xf;
         to->sharedSystemAllocCapabilities = state.version >= VERSION_1_7 ? 0xf : 0;);
   // The first group only copies, to catch a caller that takes ordinal 0 for granted.
   ENTRY(Device, GetCommandQueueGroupProperties, nullptr,
@@ -194,12 +198,16 @@ const void *allocation_of(const void *address, size_t bytes) {
 }
 
 // All three kinds are host memory of OpenCL's, and start out as rubbish.
-static void *allocate(ze_context_handle_t context, size_t bytes, size_t align) {
+static void *allocate(ze_context_handle_t context, const void *extension, size_t bytes, size_t align) {
   find<Context>(context);
+  auto *limits = (const ze_relaxed_allocation_limits_exp_desc_t *)extension;
+  require(!limits || state.version >= VERSION_1_7, "the driver has no such extension");
+  bool is_relaxed = limits && limits->stype == ZE_STRUCTURE_TYPE_RELAXED_ALLOCATION_LIMITS_EXP_DESC &&
+                    limits->flags == ZE_RELAXED_ALLOCATION_LIMITS_EXP_FLAG_MAX_SIZE;
   require((align & (align - 1)) == 0, "the alignment is not a power of two");
   if (align > 128)
     throw Refusal{ZE_RESULT_ERROR_UNSUPPORTED_ALIGNMENT};
-  if (bytes > MEMORY_BYTES / 2)
+  if (bytes > MAX_ALLOCATION && !is_relaxed)
     throw Refusal{ZE_RESULT_ERROR_UNSUPPORTED_SIZE};
   if (state.allocated + bytes > MEMORY_BYTES)
     throw Refusal{ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY};
@@ -219,16 +227,16 @@ TABLE(Mem, ze_mem_dditable_t) {
   using Host = const ze_host_mem_alloc_desc_t *;
   using Device = const ze_device_mem_alloc_desc_t *;
   ENTRY(Mem, AllocHost, nullptr,
-        (ze_context_handle_t context, Host, size_t bytes, size_t align, void **to),
-        *to = allocate(context, bytes, align););
+        (ze_context_handle_t context, Host wanted, size_t bytes, size_t align, void **to),
+        *to = allocate(context, wanted->pNext, bytes, align););
   ENTRY(Mem, AllocDevice, nullptr,
-        (ze_context_handle_t context, Device, size_t bytes, size_t align, ze_device_handle_t,
+        (ze_context_handle_t context, Device wanted, size_t bytes, size_t align, ze_device_handle_t,
          void **to),
-        *to = allocate(context, bytes, align););
+        *to = allocate(context, wanted->pNext, bytes, align););
   ENTRY(Mem, AllocShared, nullptr,
-        (ze_context_handle_t context, Device, Host, size_t bytes, size_t align, ze_device_handle_t,
-         void **to),
-        *to = allocate(context, bytes, align););
+        (ze_context_handle_t context, Device wanted, Host, size_t bytes, size_t align,
+         ze_device_handle_t, void **to),
+        *to = allocate(context, wanted->pNext, bytes, align););
   ENTRY(Mem, Free, address, (ze_context_handle_t context, void *address),
         require(find<Allocation>(address)->parent == context, "the memory is of another context");
         state.allocated -= destroy<Allocation>(address)->bytes;

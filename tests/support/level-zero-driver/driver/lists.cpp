@@ -52,6 +52,7 @@ static void work(List &list) {
     bool succeeded = !command->run || command->run(queue);
     lock.lock();
     state.lost |= !succeeded;
+    list.unflushed += command->is_launch;
     if (command->signal) {
       auto event = find<Event>(command->signal);
       event->signalled = true;
@@ -72,6 +73,11 @@ static void work(List &list) {
 
 static void append(ze_command_list_handle_t handle, Command command, EVENTS) {
   auto list = find<List>(handle);
+  // Before Xe3P, the lists of one ordinal and index share an engine.
+  for (List *other : state.lists)
+    require(!lacks("engines") || other == list.get() || other->computes != list->computes ||
+                other->pending.empty() || !other->pending.front().is_launch,
+            "the command waits behind another list's kernel");
   command.waits.assign(waits, waits + wait_count);
   for (auto event : command.waits) {
     find<Event>(event);
@@ -107,7 +113,16 @@ static ze_result_t host_synchronize(ze_command_list_handle_t handle, uint64_t ti
   return enter("zeCommandListHostSynchronize", nullptr, [&] {
     auto list = find<List>(handle);
     await(timeout, [&] { return list->pending.empty(); });
+    list->unflushed = 0;
   });
+}
+
+extern "C" unsigned zeTestUnflushedLaunches() {
+  std::lock_guard lock(state.mutex);
+  unsigned launches = 0;
+  for (List *list : state.lists)
+    launches += list->unflushed;
+  return launches;
 }
 
 // Starts just below the point where it wraps.

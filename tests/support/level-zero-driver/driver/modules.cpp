@@ -176,6 +176,7 @@ Command launch_of(ze_kernel_handle_t handle, ze_group_count_t groups) {
   require(groups.groupCountX && groups.groupCountY && groups.groupCountZ, "there are no groups");
   Command command;
   command.uses = {handle};
+  command.is_launch = true;
   for (auto &argument : kernel->arguments) {
     require(argument.has_value(), "an argument was never set");
     void *address;

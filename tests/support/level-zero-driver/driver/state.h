@@ -27,7 +27,8 @@ constexpr uint32_t VERSION_1_7 = ZE_MAKE_VERSION(1, 7), FLAG_IN_ORDER = 2;
 
 constexpr uint32_t COMPUTE_ORDINAL = 1, QUEUE_COUNT = 2, MAX_PATTERN = 16;
 constexpr uint32_t MAX_GROUP_ITEMS = 1024, LOCAL_BYTES = 64 << 10;
-constexpr uint64_t MEMORY_BYTES = 1ull << 30, TICKS_PER_SECOND = 19200000, TIMESTAMP_BITS = 36;
+constexpr uint64_t MEMORY_BYTES = 1ull << 30, MAX_ALLOCATION = MEMORY_BYTES / 2,
+                   TICKS_PER_SECOND = 19200000, TIMESTAMP_BITS = 36;
 
 struct Object {
   const char *kind = "";
@@ -45,13 +46,15 @@ struct Command {
   std::vector<const void *> uses;
   std::vector<ze_event_handle_t> waits;
   ze_event_handle_t signal = nullptr;
-  bool holds_later = false, awaits_earlier = false;
+  bool holds_later = false, awaits_earlier = false, is_launch = false;
 };
 
 struct List : Object {
   bool in_order, computes, closing = false;
   // Someone waits for it, so there is no point in letting commands gather.
   bool hurried = false;
+  // Launches whose printf buffer is still to be written, which only a wait for the list does.
+  unsigned unflushed = 0;
   std::list<Command> pending;
   std::condition_variable wake;
   std::thread worker;
@@ -75,6 +78,12 @@ struct State {
 };
 // Never destroyed, since workers may outlive the process's exit handlers.
 inline State &state = *new State;
+
+// Whether ZE_TEST_DRIVER_LACKS names this.
+inline bool lacks(const char *feature) {
+  const char *lacking = getenv("ZE_TEST_DRIVER_LACKS");
+  return lacking && strstr(lacking, feature);
+}
 
 // Carries a result out of an entry point.
 struct Refusal {

@@ -4,7 +4,7 @@
 //! C++ so that it takes every layout from the vendor's header rather than from our bindings.
 //! A loader reads its settings once, so each driver is used from a process of its own.
 
-use std::ffi::{CString, c_char};
+use std::ffi::{CStr, CString, c_char};
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::ffi::OsStrExt;
@@ -110,16 +110,28 @@ pub fn assert_clean(finished: Finished) -> Finished {
 /// Makes the `nth` next call of a function fail in the test driver, or of any function for `*`.
 /// Gives whether the failure that was injected before is still to come.
 pub fn inject(function: &str, nth: u32, result: u32) -> bool {
-    let path = CString::new(library().as_os_str().as_bytes()).expect("no NUL");
     let function = CString::new(function).expect("no NUL");
-    // SAFETY: the driver defines the function with this type, and stays loaded.
-    unsafe {
-        let found =
-            libc::dlsym(libc::dlopen(path.as_ptr(), libc::RTLD_NOW), c"zeTestInject".as_ptr());
-        assert!(!found.is_null());
-        let inject: extern "C" fn(*const c_char, u32, u32) -> bool = std::mem::transmute(found);
-        inject(function.as_ptr(), nth, result)
-    }
+    // SAFETY: the driver defines the function with this type.
+    let inject: extern "C" fn(*const c_char, u32, u32) -> bool =
+        unsafe { std::mem::transmute(find(c"zeTestInject")) };
+    inject(function.as_ptr(), nth, result)
+}
+
+/// How many launches have ended without a wait that would make Intel's driver write what they printed.
+pub fn unflushed_launches() -> u32 {
+    // SAFETY: the driver defines the function with this type.
+    let count: extern "C" fn() -> u32 =
+        unsafe { std::mem::transmute(find(c"zeTestUnflushedLaunches")) };
+    count()
+}
+
+/// A function of the test driver, which stays loaded.
+fn find(name: &CStr) -> *mut libc::c_void {
+    let path = CString::new(library().as_os_str().as_bytes()).expect("no NUL");
+    // SAFETY: both are C strings, and the library is the test driver.
+    let found = unsafe { libc::dlsym(libc::dlopen(path.as_ptr(), libc::RTLD_NOW), name.as_ptr()) };
+    assert!(!found.is_null());
+    found
 }
 
 /// Beside cargo's own output, so that it lasts between runs.
@@ -172,4 +184,14 @@ pub fn spirv(source: &Path, flags: &[&str]) -> Vec<u8> {
     compiler.arg(if is_opencl { "-cl-std=CL3.0" } else { "-ffreestanding" }).arg(source);
     davit_testkit::build(compiler.arg("-o").arg(folder.path().join("image")));
     fs::read(folder.path().join("image")).expect("the compiler wrote it")
+}
+
+/// Gives the command Intel's OpenCL, less what `lesser_opencl.c` takes away. That is built in `folder`.
+pub fn lesser_opencl<'a>(command: &'a mut Command, lack: &str, folder: &Path) -> &'a mut Command {
+    let driver = tool("intel/lib/intel-ocl-cpu");
+    let mut cc = davit_testkit::compiler(&repository("tests/spirv/lesser_opencl.c"));
+    cc.args(["-shared", "-I"]).arg(tool("intel/include"));
+    cc.arg(driver.join("libintelocl.so")).arg("-rpath").arg(driver);
+    run(cc.arg("-o").arg(folder.join("libOpenCL.so.1"))).ok();
+    Driver::Intel.configure(command.env("LACK", lack).env("LD_LIBRARY_PATH", folder))
 }

@@ -4,7 +4,7 @@
 //! finalizes the tool. So they are finalized when the last module unregisters, which is after its
 //! static objects are destroyed, and initialized again if they are used after that.
 
-use std::ffi::{CString, c_char, c_int};
+use std::ffi::{CString, c_int};
 use std::sync::atomic::{AtomicBool, AtomicIsize, Ordering};
 use std::sync::{Once, OnceLock};
 
@@ -13,6 +13,7 @@ use davit_process::lock::{Mutex, Rank};
 use davit_process::{exit, fork};
 
 use super::tool::{self, DEVICE_FINALIZE, DEVICE_INITIALIZE, DEVICE_LOAD, DEVICE_UNLOAD, Tool};
+use super::tracing::{self, Trace};
 
 /// `ompt_addr_none`.
 const NO_ADDRESS: usize = usize::MAX;
@@ -20,6 +21,7 @@ const NO_ADDRESS: usize = usize::MAX;
 struct Known {
     name: CString,
     is_initialized: AtomicBool,
+    trace: Trace,
 }
 
 static DEVICES: [OnceLock<Box<Known>>; MAX_DEVICES] = [const { OnceLock::new() }; _];
@@ -32,6 +34,7 @@ pub(super) fn started(number: usize, device: davit::Device) {
     static HOOKED: Once = Once::new();
     HOOKED.call_once(|| {
         fork::hold(Rank::Leaf, || LOADED.lock());
+        fork::hold(Rank::Leaf, tracing::hold_across_fork);
         exit::at_exit(|| {
             IS_EXITING.store(true, Ordering::Relaxed);
             finalize_if_exiting();
@@ -39,22 +42,24 @@ pub(super) fn started(number: usize, device: davit::Device) {
     });
     let name = CString::new(&*device.info().name).unwrap_or_default();
     let is_initialized = AtomicBool::new(false);
-    DEVICES[number].get_or_init(|| Box::new(Known { name, is_initialized }));
+    DEVICES[number].get_or_init(|| {
+        Box::new(Known { name, is_initialized, trace: Trace::new(number, device) })
+    });
+}
+
+pub(super) fn trace(number: usize) -> Option<&'static Trace> {
+    DEVICES[number].get().map(|known| &known.trace)
 }
 
 /// Tells the tool of a device that is about to be used, unless it knows.
 pub(super) fn initialize(tool: &Tool, number: usize) {
-    /// The device tracing interface is optional, and absent.
-    unsafe extern "C" fn lookup(_: *const c_char) -> usize {
-        0
-    }
     if let Some(known) = DEVICES[number].get()
         && !known.is_initialized.load(Ordering::Acquire)
         && !known.is_initialized.swap(true, Ordering::AcqRel)
         && let Some(callback) = tool.get(DEVICE_INITIALIZE)
     {
-        let handle = std::ptr::from_ref::<Known>(known) as usize;
-        callback(number as c_int, known.name.as_ptr(), handle, lookup, std::ptr::null());
+        let handle = std::ptr::from_ref(&known.trace) as usize;
+        callback(number as c_int, known.name.as_ptr(), handle, tracing::lookup, std::ptr::null());
     }
 }
 
@@ -104,10 +109,12 @@ fn finalize() {
         if !known.get().is_some_and(|it| it.is_initialized.swap(false, Ordering::AcqRel)) {
             continue;
         }
+        trace(number).inspect(|trace| trace.flush());
         let images = LOADED.lock().clone().into_iter().filter(|(device, _)| *device == number);
         images.rev().for_each(|(_, module)| unload(tool, number, module));
         if let Some(callback) = tool.get(DEVICE_FINALIZE) {
             callback(number as c_int);
         }
+        trace(number).inspect(|trace| trace.stop());
     }
 }

@@ -1,4 +1,4 @@
-//! OMPT's device and target callbacks, fed by the event stream.
+//! OMPT's device and target callbacks and its device traces, fed by the event stream.
 //!
 //! libomp finds and initializes the tool, and we ask it for the tool's callbacks. That starts
 //! libomp, so it is done only if a tool can be present. It is done at the first event rather than
@@ -7,8 +7,11 @@
 mod caller;
 mod devices;
 mod operations;
+mod pending;
 mod presence;
+mod records;
 mod tool;
+mod tracing;
 
 use davit_omp::events::{self, Event, Observer};
 

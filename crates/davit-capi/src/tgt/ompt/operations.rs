@@ -11,8 +11,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use davit_omp::events::{self, Copy, Event, Execution, Id, Phase, Place, Purpose};
 use davit_omp::{ChangeKind, ConstructKind, Item, Mapping, Role};
 
+use super::pending::Pending;
+use super::records::{self, Subject};
 use super::tool::{DATA_OP, DATA_OP_EMI, Data, SUBMIT, SUBMIT_EMI, TARGET, TARGET_EMI, Tool};
-use super::{caller, devices};
+use super::{caller, devices, tracing};
 
 /// `ompt_target_data_op_t`.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -85,7 +87,10 @@ struct Scope {
     tasks: Cell<Option<[usize; 2]>>,
     /// `codeptr_ra`, likewise.
     return_address: Cell<Option<usize>>,
+    /// Tells the construct from others that the thread's stack may have had at the same depth.
+    place: Cell<usize>,
     privates: RefCell<Vec<Private>>,
+    records: RefCell<Pending>,
 }
 
 /// Makes the callbacks of one construct or routine.
@@ -93,6 +98,8 @@ struct Scope {
 struct Reporter<'a> {
     tool: &'a Tool,
     scope: &'a Scope,
+    /// The runtime's operation that is being reported; the default for one that takes no time.
+    operation: Id,
 }
 
 /// Tools may order constructs and operations by their numbers, so all threads share one counter.
@@ -132,7 +139,7 @@ impl Reporter<'_> {
 
     fn return_address(self) -> usize {
         let known = &self.scope.return_address;
-        let address = known.get().unwrap_or_else(caller::return_address);
+        let address = known.get().unwrap_or_else(|| caller::return_address(self.scope.place.get()));
         known.set(Some(address));
         address
     }
@@ -144,6 +151,31 @@ impl Reporter<'_> {
         tasks.map(|address| address as Data)
     }
 
+    /// Notes something that begins now for a device's trace, after the tool has had its callback.
+    fn record(self, device: Option<usize>, subject: impl FnOnce() -> Subject) {
+        if let Some(device) = device.filter(|_| tracing::has_started()) {
+            self.scope.records.borrow_mut().begin(
+                device,
+                self.operation,
+                self.target_id(),
+                subject(),
+            );
+        }
+    }
+
+    fn end_record(self) {
+        if self.operation != Id::default() {
+            self.scope.records.borrow_mut().end(self.operation);
+        }
+    }
+
+    /// They are taken out meanwhile, since the tool's callbacks may offload too.
+    fn deliver_records(self) {
+        let mut records = self.scope.records.take();
+        records.deliver();
+        self.scope.records.replace(records);
+    }
+
     fn begin_construct(self, execution: &Execution<'_>) {
         let (scope, number) = (self.scope, next_number());
         scope.execution.set(execution.id);
@@ -152,6 +184,11 @@ impl Reporter<'_> {
         scope.target_data.set(if self.tool.get(TARGET_EMI).is_some() { 0 } else { number });
         scope.tasks.set(None);
         scope.return_address.set(None);
+        scope.place.set(execution.construct.site.0 + execution.construct.kind as usize);
+        if execution.construct.nowait {
+            // The construct runs in its target task, and libomp names no other.
+            scope.tasks.set(Some([self.tool.task_data()[0] as usize; 2]));
+        }
         self.target(Phase::Begin, execution);
         let privates = (execution.items.iter().enumerate())
             .filter(|(_, item)| matches!(item.role, Role::Private | Role::PrivatePointer))
@@ -188,15 +225,31 @@ impl Reporter<'_> {
                 self.return_address(),
             );
         }
+        self.record(Some(execution.device), || {
+            // SAFETY: libomp keeps a task's data while the task runs, as this one does.
+            let task_id = unsafe { self.tasks()[0].as_ref() }.copied().unwrap_or(0);
+            let (target_id, return_address) = (self.target_id(), self.return_address());
+            Subject::Target(records::Target {
+                kind,
+                endpoint: end,
+                device,
+                task_id,
+                target_id,
+                return_address,
+            })
+        });
     }
 
     fn data(self, phase: Phase, DataOperation { kind, from, to, bytes }: DataOperation) {
-        let Self { tool, scope } = self;
+        let Self { tool, scope, .. } = self;
         from.device.into_iter().chain(to.device).for_each(|it| devices::initialize(tool, it));
         let (from_device, to_device) = (tool.number(from.device), tool.number(to.device));
+        let device = from.device.or(to.device);
         let (code, from, to) = (kind as c_int, from.address, to.address);
         if phase == Phase::Begin {
             scope.host_op_id.set(next_number());
+        } else {
+            self.end_record();
         }
         if let Some(callback) = tool.get(DATA_OP_EMI) {
             // Tools expect an allocation to have an address only at its end.
@@ -209,12 +262,27 @@ impl Reporter<'_> {
                 (self.target_id(), scope.host_op_id.get(), self.return_address());
             callback(target, id, code, from, from_device, to, to_device, bytes, caller);
         }
+        self.record(device.filter(|_| phase == Phase::Begin), || {
+            let (host_op_id, return_address) = (scope.host_op_id.get(), self.return_address());
+            Subject::DataOp(records::DataOp {
+                host_op_id,
+                kind: code,
+                from,
+                from_device,
+                to,
+                to_device,
+                bytes,
+                end_time: 0,
+                return_address,
+            })
+        });
     }
 
     /// Reports both ends of an operation at once.
     fn instant(self, operation: DataOperation) {
-        self.data(Phase::Begin, operation);
-        self.data(Phase::End, operation);
+        let untimed = Self { operation: Id::default(), ..self };
+        untimed.data(Phase::Begin, operation);
+        untimed.data(Phase::End, operation);
     }
 
     /// Of copies that are made together, the first one's callbacks enclose the work.
@@ -248,11 +316,20 @@ impl Reporter<'_> {
         }
     }
 
-    fn begin_submission(self, teams: u32) {
+    fn begin_submission(self, device: usize, teams: u32) {
         let id = next_number();
         self.scope.host_op_id.set(id);
         self.scope.submission.set(Some((id, teams)));
         self.submit(Phase::Begin, id, teams);
+        self.record(Some(device), || {
+            let host_op_id = self.scope.host_op_id.get();
+            Subject::Kernel(records::Kernel {
+                host_op_id,
+                requested_teams: teams,
+                granted_teams: 0,
+                end_time: 0,
+            })
+        });
     }
 
     fn end_submission(self) {
@@ -262,7 +339,7 @@ impl Reporter<'_> {
     }
 
     fn submit(self, phase: Phase, id: u64, teams: u32) {
-        let Self { tool, scope } = self;
+        let Self { tool, scope, .. } = self;
         if let Some(callback) = tool.get(SUBMIT_EMI) {
             callback(endpoint(phase), scope.target_data.as_ptr(), scope.host_op_id.as_ptr(), teams);
         } else if let Some(callback) = tool.get(SUBMIT).filter(|_| phase == Phase::Begin) {
@@ -273,11 +350,16 @@ impl Reporter<'_> {
 
 pub(super) fn observe(tool: &Tool, event: &Event<'_>) {
     fn reporter<'a>(tool: &'a Tool, notes: &'a events::Notes) -> Reporter<'a> {
-        Reporter { tool, scope: notes.get() }
+        Reporter { tool, scope: notes.get(), operation: Id::default() }
+    }
+    fn timed<'a>(tool: &'a Tool, it: events::Operation<'a>) -> Reporter<'a> {
+        Reporter { operation: it.id, ..reporter(tool, it.notes) }
     }
     let association = |kind, device, mapping| {
         let operation = DataOperation::of_mapping(kind, device, mapping);
-        Reporter { tool, scope: &Scope::default() }.instant(operation);
+        let reporter = Reporter { tool, scope: &Scope::default(), operation: Id::default() };
+        reporter.instant(operation);
+        reporter.deliver_records();
     };
     match *event {
         Event::Construct { phase: Phase::Begin, execution, .. } => {
@@ -287,9 +369,13 @@ pub(super) fn observe(tool: &Tool, event: &Event<'_>) {
             reporter(tool, execution.notes).end_construct(execution);
         }
         Event::Kernel(Phase::Begin, it, run) => {
-            reporter(tool, it.notes).begin_submission(run.launch.teams[0]);
+            timed(tool, it).begin_submission(run.execution.device, run.launch.teams[0]);
         }
-        Event::Kernel(Phase::End, it, _) => reporter(tool, it.notes).end_submission(),
+        Event::Kernel(Phase::End, it, _) => {
+            timed(tool, it).end_record();
+            timed(tool, it).end_submission();
+        }
+        Event::DeviceTimed(it) => timed(tool, it).scope.records.borrow_mut().retime(it.id, it.span),
         Event::Deferred(execution) => {
             let reporter = reporter(tool, execution.notes);
             reporter.end_submission();
@@ -307,24 +393,34 @@ pub(super) fn observe(tool: &Tool, event: &Event<'_>) {
                 reporter(tool, execution.notes).instant(operation);
             }
         }
-        Event::Copies(phase, it, copies) => reporter(tool, it.notes).copies(phase, copies),
+        Event::Copies(phase, it, copies) => timed(tool, it).copies(phase, copies),
         // Earlier versions of OpenMP have no such operation.
         Event::Fill(phase, it, to, bytes) if to.device.is_some() && tool.is_version_6 => {
             let fill = DataOperation { kind: Kind::Fill, from: NOWHERE, to, bytes };
-            reporter(tool, it.notes).data(phase, fill);
+            timed(tool, it).data(phase, fill);
         }
         Event::Allocated(it, place, bytes) => {
             let allocation = DataOperation::allocation(NOWHERE, place, bytes);
             reporter(tool, it.notes).instant(allocation);
         }
         Event::Free(phase, it, place, bytes) => {
-            reporter(tool, it.notes).data(phase, DataOperation::deletion(place, bytes));
+            timed(tool, it).data(phase, DataOperation::deletion(place, bytes));
         }
         Event::Associated(device, mapping) => association(Kind::Associate, device, mapping),
         Event::Disassociated(device, mapping) => association(Kind::Disassociate, device, mapping),
         _ => {}
     }
     if is_last_of_its_call(event) {
+        match *event {
+            Event::Construct { execution, .. } => reporter(tool, execution.notes).deliver_records(),
+            Event::Copies(_, it, _)
+            | Event::Fill(_, it, ..)
+            | Event::Free(_, it, ..)
+            | Event::Allocated(it, ..) => {
+                timed(tool, it).deliver_records();
+            }
+            _ => {}
+        }
         devices::finalize_if_exiting();
     }
 }

@@ -14,7 +14,7 @@ pub(super) type Data = *mut u64;
 pub(super) type Lookup = unsafe extern "C" fn(*const c_char) -> usize;
 
 /// An `ompt_callbacks_t`, whose callback has type `F`.
-pub(super) struct Callback<F>(c_int, PhantomData<F>);
+pub(super) struct Callback<F>(pub c_int, PhantomData<F>);
 
 macro_rules! callbacks {
     ($($name:ident = $code:literal: fn($($parameter:ty),*);)*) => {$(

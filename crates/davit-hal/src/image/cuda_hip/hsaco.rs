@@ -55,17 +55,19 @@ impl Fields for ValueRef<'_> {
     }
 }
 
-fn metadata(image: &[u8]) -> Result<ValueRef<'_>> {
+/// There is one note for each object that was linked, and at least one.
+fn metadata(image: &[u8]) -> Result<Vec<ValueRef<'_>>> {
+    let mut found = Vec::new();
     for section in whole_elf(image)?.1.iter() {
         let Some(mut notes) = section.notes(LE, image).map_err(damaged)? else { continue };
         while let Some(note) = notes.next().map_err(damaged)? {
             if note.name() == b"AMDGPU" && note.n_type(LE).0 == METADATA_NOTE {
-                return read_value_ref_with_max_depth(&mut note.desc(), MAX_METADATA_DEPTH)
-                    .map_err(|_| damaged("its metadata is garbled"));
+                let read = read_value_ref_with_max_depth(&mut note.desc(), MAX_METADATA_DEPTH);
+                found.push(read.map_err(|_| damaged("its metadata is garbled"))?);
             }
         }
     }
-    Err(damaged("it has no kernel metadata"))
+    if found.is_empty() { Err(damaged("it has no kernel metadata")) } else { Ok(found) }
 }
 
 /// Says why a device cannot run the code object. `device` is a target such as
@@ -77,25 +79,37 @@ pub(crate) fn check(image: &[u8], device: &str, runtime: (u32, u32)) -> Result<(
         return Err(Error::new(ErrorKind::InvalidImage, message));
     }
     let version = u32::from(header.e_ident().abi_version) + 2;
-    let refusal = match version {
-        ..4 => Some(format!("the image has code object version {version}, which is obsolete")),
-        6.. if runtime < (6, 3) => Some(format!(
-            "the driver is too old: code object version {version} needs ROCm 6.3, and this is {}.{}",
+    let too_old = |what: &str, (major, minor), cure: &str| {
+        let message = format!(
+            "the driver is too old: {what} needs ROCm {major}.{minor}, and this is {}.{}; build with {cure}",
             runtime.0, runtime.1
-        )),
-        _ => None,
+        );
+        Err(Error::new(ErrorKind::IncompatibleImage, message))
     };
-    if let Some(refusal) = refusal {
-        let message = format!("{refusal}; build with -mcode-object-version=5");
+    if version < 4 {
+        let message = format!(
+            "the image has code object version {version}, which is obsolete; build with -mcode-object-version=5"
+        );
         return Err(Error::new(ErrorKind::IncompatibleImage, message));
+    }
+    if version >= 6 && runtime < (6, 3) {
+        return too_old(
+            &format!("code object version {version}"),
+            (6, 3),
+            "-mcode-object-version=5",
+        );
     }
     // The name in the metadata needs no table of processor numbers, which would go out of date.
     let metadata = metadata(image)?;
-    let target = metadata
+    let target = metadata[0]
         .text("amdhsa.target")
         .and_then(|triple| triple.find("gfx").map(|at| &triple[at..]));
-    let target = target.ok_or_else(|| damaged("its metadata names no target"))?;
-    check_target(processor(target), header.e_flags(LE).0, device)
+    let target = processor(target.ok_or_else(|| damaged("its metadata names no target"))?);
+    check_target(target, header.e_flags(LE).0, device)?;
+    if target.ends_with("-generic") && runtime < (6, 4) {
+        return too_old(target, (6, 4), &format!("--offload-arch={}", processor(device)));
+    }
+    Ok(())
 }
 
 pub(crate) fn processor(target: &str) -> &str {
@@ -125,7 +139,17 @@ pub(crate) fn check_target(built_for: &str, flags: u32, device: &str) -> Result<
 pub(crate) fn prepare(image: &[u8]) -> Result<Prepared> {
     let mut prepared = Prepared { bytes: image.to_vec(), ..Prepared::default() };
     let mut directory = Directory::default();
-    for kernel in metadata(image)?.list("amdhsa.kernels") {
+    let mut overwrite = |old: &str, new: &str| {
+        let at = old.as_ptr() as usize - image.as_ptr() as usize;
+        prepared.bytes[at..at + old.len()].copy_from_slice(new.as_bytes());
+    };
+    let metadata = metadata(image)?;
+    let kernels = metadata.iter().flat_map(|note| note.list("amdhsa.kernels"));
+    let is_openmp = kernels
+        .clone()
+        .filter_map(|it| it.text(".name"))
+        .any(|name| name.starts_with("__omp_offloading"));
+    for kernel in kernels {
         let is_explicit = |one: &&ValueRef<'_>| {
             !one.text(".value_kind").is_some_and(|kind| kind.starts_with("hidden_"))
         };
@@ -139,8 +163,13 @@ pub(crate) fn prepare(image: &[u8]) -> Result<Prepared> {
         // HIP would run constructors as it loads the image, before RPC and the caller's globals
         // are set up. With this mark erased they are ordinary kernels, which davit launches.
         if let Some(kind @ ("init" | "fini")) = kernel.text(".kind") {
-            let at = kind.as_ptr() as usize - image.as_ptr() as usize;
-            prepared.bytes[at..at + kind.len()].copy_from_slice(b"none");
+            overwrite(kind, "none");
+        }
+        // LLVM asks for this buffer unless it proves it unused, and without PCIe atomics HIP then refuses
+        // the launch. OpenMP code never uses it. The new kind is as long, and makes the argument 0.
+        let kinds = kernel.list(".args").iter().filter_map(|it| it.text(".value_kind"));
+        for kind in kinds.filter(|&kind| is_openmp && kind == "hidden_hostcall_buffer") {
+            overwrite(kind, "hidden_global_offset_x");
         }
     }
 

@@ -4,6 +4,7 @@
 //! and its references are checked here first. Whether its types agree is the driver's to judge.
 
 mod codes;
+mod emptied;
 mod grammar;
 mod parse;
 mod rewrite;

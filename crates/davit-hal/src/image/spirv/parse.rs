@@ -4,6 +4,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::codes::*;
+use super::emptied::{Evidence, does_nothing};
 use super::grammar::Ids;
 use super::signature::Passing;
 use super::types::{Layout, Types};
@@ -32,6 +33,7 @@ struct Body {
     id: u32,
     signature: Signature,
     is_plain: bool,
+    is_empty: bool,
 }
 
 #[derive(Default)]
@@ -51,6 +53,8 @@ struct Parser {
     taken_names: HashSet<String>,
     body: Option<Body>,
     signatures: HashMap<u32, Signature>,
+    empty_functions: HashSet<u32>,
+    evidence: Evidence,
 }
 
 impl Module {
@@ -169,7 +173,10 @@ impl Parser {
                     own.alignment = own.alignment.or(shared.alignment);
                 }
             }
-            (Op::Constant, [_, id, value @ ..]) => self.types.define_constant(*id, value),
+            (Op::Constant, [_, id, value @ ..]) => {
+                self.types.define_constant(*id, value);
+                self.evidence.note_constant(*id, value);
+            }
             (_, [id, rest @ ..]) if TYPES.contains(&opcode) => {
                 match (opcode, rest) {
                     (Op::TypeVoid, _) => self.module.void = Some(*id),
@@ -181,6 +188,7 @@ impl Parser {
             }
             (Op::ConstantComposite | Op::SpecConstantComposite, [_, id, parts @ ..])
             | (Op::SpecConstantOp, [_, id, _, parts @ ..]) => {
+                self.evidence.note_constant(*id, parts);
                 let is_leading = self.leads_to_variable(parts);
                 self.leading_to_variables.extend(is_leading.then_some(*id));
             }
@@ -189,7 +197,7 @@ impl Parser {
             }
             (Op::Function, [_, id, _, _]) => {
                 let signature = Signature::default();
-                self.body = Some(Body { id: *id, signature, is_plain: true });
+                self.body = Some(Body { id: *id, signature, is_plain: true, is_empty: true });
             }
             (Op::EntryPoint | Op::FunctionParameter | Op::FunctionEnd | Op::Label, _) => {
                 return None;
@@ -248,6 +256,7 @@ impl Parser {
             && name.starts_with(|first| first != '.')
             && self.taken_names.insert(name.clone())
         {
+            self.evidence.note_variable(name, initializer.first().copied());
             let (name, exported) = (name.clone(), linkage.is_some());
             self.module.variables.push(Variable {
                 name,
@@ -266,7 +275,8 @@ impl Parser {
                 self.body.as_mut()?.signature.push(passing, layout);
             }
             (Op::FunctionEnd, []) => {
-                let Body { id, signature, is_plain } = self.body.take()?;
+                let Body { id, signature, is_plain, is_empty } = self.body.take()?;
+                self.empty_functions.extend(is_empty.then_some(id));
                 self.signatures.insert(id, signature);
                 if let Some(own) = self.decorations.get(&id)
                     && let Some((name, kind)) = &own.linkage
@@ -280,6 +290,7 @@ impl Parser {
             _ => {
                 // A literal that equals such an id errs on the safe side.
                 let body = self.body.as_mut()?;
+                body.is_empty &= does_nothing(opcode);
                 body.is_plain = body.is_plain
                     && ![Op::FunctionCall, Op::ControlBarrier].contains(&opcode)
                     && !COLLECTIVES.iter().any(|range| range.contains(&opcode))
@@ -325,6 +336,9 @@ impl Parser {
             let mut signature = signatures.get(&id).cloned().ok_or_else(|| {
                 damaged(format!("the SPIR-V entry point `{name}` is not a function"))
             })?;
+            if self.empty_functions.contains(&id) {
+                self.evidence.check_empty(&name)?;
+            }
             signature.required_group_size = self.group_sizes.get(&id).copied();
             module.kernels.insert(name, signature);
         }

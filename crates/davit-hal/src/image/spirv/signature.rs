@@ -3,6 +3,7 @@
 //! A block of arguments is laid out as a C struct of the parameters. A pointer to local memory
 //! has no place in it: the driver points it at the launch's dynamic shared memory.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::types::Layout;
@@ -37,6 +38,8 @@ pub(crate) enum Value<'a> {
 pub(crate) struct Signature {
     /// Shared, since any number of entry points may name one function.
     parameters: Arc<Vec<Parameter>>,
+    /// The places in a block of those that are given a value: all but pointers to local memory.
+    valued: Arc<Vec<Range<usize>>>,
     /// Where the last parameter ends in a block, and where the padding after it does.
     end: usize,
     padded_end: usize,
@@ -71,7 +74,18 @@ impl Signature {
         self.align = self.align.max(align);
         self.padded_end = self.end.checked_next_multiple_of(self.align)?;
         Arc::make_mut(&mut self.parameters).push(Parameter { passing, offset, bytes });
+        if passing != Passing::Local {
+            Arc::make_mut(&mut self.valued).push(offset..self.end);
+        }
         Some(())
+    }
+
+    pub(crate) fn valued(&self) -> &[Range<usize>] {
+        &self.valued
+    }
+
+    pub(crate) fn block_bytes(&self) -> usize {
+        self.end
     }
 
     /// How many parameters point to local memory.

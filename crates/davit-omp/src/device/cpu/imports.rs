@@ -46,14 +46,20 @@ pub fn bind(image: &mut [u8], device: usize) -> davit::Result<()> {
     for library in symbols::needed_libraries(image)? {
         libomp::load_if_it_is(library.to_bytes());
     }
+    // clang names it in every image, and it is a twentieth of start-up. All its symbols have versions.
+    symbols::drop_needed_library(image, c"libgcc_s.so.1")?;
     let imports = symbols::imports(image)?;
     let names: Vec<_> = imports.iter().map(|it| it.name.to_str().unwrap_or_default()).collect();
     davit_teams::set_host(&Embedder);
-    let runtime = Imports::of_image(&names);
-    // The constants, such as omp_default_mem_alloc, are data.
-    for (import, &name) in imports.iter().zip(&names).filter(|(import, _)| import.is_function) {
+    // Only PyOMP links its images without libomp, whose functions then have no type.
+    let is_pyomps =
+        imports.iter().any(|it| it.name.to_bytes() == b"__kmpc_fork_teams" && !it.is_function);
+    let runtime = Imports::of_image(&names, is_pyomps);
+    for (import, &name) in imports.iter().zip(&names) {
+        // The constants, such as omp_default_mem_alloc, are data.
         let is_libomps = || {
-            LIBOMP_PREFIXES.iter().any(|it| name.starts_with(it))
+            import.is_function
+                && LIBOMP_PREFIXES.iter().any(|it| name.starts_with(it))
                 && libomp::symbol(&import.name).is_some()
         };
         let address = match (name, runtime.binding(name)) {

@@ -53,7 +53,12 @@ impl GridKernel {
             && environment.is_some_and(|environment| environment.mode == Mode::Generic)
             && crate::device::find_symbol(kernel.program(), DeviceEnvironment::SYMBOL)?.is_none();
         let threads = if is_serial { 1 } else { kernel.max_group_items() };
-        let limits = Limits::new(device, threads);
+        let mut limits = Limits::new(device, threads);
+        if device.capabilities().compiles_spirv
+            && (is_serial || environment.is_some_and(|it| it.max_threads == Some(1)))
+        {
+            limits.fill_with_teams_of_one();
+        }
         Ok(Self { kernel, environment, limits })
     }
 
@@ -77,6 +82,9 @@ impl GridKernel {
         let dyn_ptr = match environment.records {
             _ if launch.convention == Convention::NoEnvironment => NO_LAUNCH_ENVIRONMENT,
             Records::Shared(count) => {
+                // In davit's own device runtime, teams do not take turns.
+                let is_ours = self.kernel.program().device().capabilities().compiles_spirv;
+                let count = if is_ours { count.max(groups[0]) } else { count };
                 with_shared_records(workspace, record_bytes * count as usize)?
             }
             Records::PerTeam => {

@@ -17,6 +17,8 @@ pub(super) struct Limits {
     /// The most threads of all teams together.
     max_items: u64,
     default_threads: u32,
+    /// The same for a loop that is shared among teams.
+    default_loop_threads: u32,
     default_teams: u32,
 }
 
@@ -30,8 +32,20 @@ impl Limits {
             max_teams: or_any(info.max_groups[0]),
             max_items: capabilities.max_grid_items,
             default_threads: capabilities.default_group_items,
+            // A CPU runs a group's work-items one after another, each striding through the team's block.
+            default_loop_threads: if info.kind == davit::DeviceKind::Cpu {
+                1
+            } else {
+                capabilities.default_group_items
+            },
             default_teams: capabilities.default_groups.on(info.compute_units).max(1),
         }
+    }
+
+    /// Where a usual team has several sub-groups, as many more teams take their place.
+    pub fn fill_with_teams_of_one(&mut self) {
+        const SUB_GROUP_ITEMS: u32 = 16;
+        self.default_teams *= self.default_threads.div_ceil(SUB_GROUP_ITEMS);
     }
 }
 
@@ -54,10 +68,10 @@ pub(super) fn shape(
     // In generic mode the main thread has a warp to itself, beside the threads that were asked for.
     let main_warp = if kernel.mode == Mode::Generic { limits.lanes } else { 0 };
     let asked_threads = given(launch.threads[0]);
+    let default_threads =
+        if launch.trip_count > 0 { limits.default_loop_threads } else { limits.default_threads };
     let mut threads = asked_threads
-        .map_or(limits.default_threads.max(kernel.min_threads.unwrap_or(1)), |asked| {
-            asked + main_warp
-        })
+        .map_or(default_threads.max(kernel.min_threads.unwrap_or(1)), |asked| asked + main_warp)
         .min(settings.max_threads.saturating_add(main_warp))
         .min(kernel.max_threads.unwrap_or(u32::MAX))
         .min(limits.max_threads);
@@ -105,6 +119,7 @@ mod tests {
         max_teams: i32::MAX as u32,
         max_items: u64::MAX,
         default_threads: 128,
+        default_loop_threads: 128,
         default_teams: 3200,
     };
 
