@@ -92,7 +92,8 @@ fn following_the_advice_saves_the_copies_that_it_predicted() {
     );
     assert_eq!(said.stdout.lines().count(), 1);
 
-    let savings = list(&naive["advice"]).iter().map(|it| it["saving_seconds"].as_f64().unwrap());
+    let savings =
+        list(&naive["advice"]).iter().map(|it| it["estimated_saving_seconds"].as_f64().unwrap());
     assert!(savings.rev().is_sorted());
     let predicted = |is_allocation: bool| {
         let all = list(&naive["advice"]).iter().flat_map(|advice| list(&advice["findings"]));
@@ -106,4 +107,22 @@ fn following_the_advice_saves_the_copies_that_it_predicted() {
     assert_eq!(predicted(false), saved("to_device") + saved("to_host"));
     assert_eq!(predicted(true), saved("allocations"));
     assert_eq!(list(&advised["advice"]), [] as [Value; 0]);
+}
+
+#[test]
+fn transfers_are_projected_onto_a_link() {
+    let folder = Folder::new();
+    folder.profile("", "resent").ok().complained(&["Estimate: over PCIe 4 x16", "25 GB/s"]);
+    folder.profile("--link 1,0,1000000", "resent").ok();
+    let report = folder.json("report.json");
+    let number = |value: &Value| value.as_f64().unwrap();
+    let bytes = number(&report["total"]["to_device"]["bytes"])
+        + number(&report["total"]["to_host"]["bytes"]);
+    assert_eq!(number(&report["estimate"]["transfer_seconds"]), bytes / 1e9);
+    let advice = &report["advice"][0];
+    assert_eq!(
+        number(&advice["estimated_saving_seconds"]),
+        number(&advice["findings"][0]["bytes"]) / 1e9
+    );
+    folder.profile("--link isa", "resent").exited_with(2).complained(&["pcie4, pcie5 or nvlink"]);
 }

@@ -147,6 +147,7 @@ pub unsafe fn api_work(
     submit: &mut dyn FnMut() -> Result<()>,
 ) -> Result<()> {
     let process = process::current();
+    process.note_device(device);
     let Some(title) = in_call(|Call { title, .. }| {
         title.device = number.to_string();
         if let Work::Launch(kernel) = work {

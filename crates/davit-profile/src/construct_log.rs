@@ -21,6 +21,7 @@ static DEVICES: [OnceLock<davit::Device>; MAX_DEVICES] = [const { OnceLock::new(
 
 pub(crate) fn note_device(number: usize, device: davit::Device) {
     DEVICES[number].get_or_init(|| device);
+    process::current().note_device(device);
 }
 
 #[derive(Default)]
@@ -134,6 +135,29 @@ impl ConstructLog {
         self.steps.extend(created.map(|it| step_of_change(Action::Allocated, device, items, it)));
     }
 
+    /// Before an exit's copies: looks for the host's writes to data that is only ever copied back, which
+    /// no copy to the device would show.
+    pub fn before_exit(&mut self, device: usize, items: &[Item], changes: &[Change]) {
+        for change in changes.iter().filter(|change| change.kind == ChangeKind::Removed) {
+            let item = &items[change.item];
+            if !item.map_type.has(MapType::FROM) || item.map_type.has(MapType::TO) {
+                continue;
+            }
+            let range = range_key(device, item.begin, item.bytes);
+            let Some(fetched) =
+                process::current().history.find(range).and_then(|it| it.last_fetched())
+            else {
+                continue;
+            };
+            self.advance_to(clock::now());
+            // SAFETY: the item is about to be copied to these very bytes, as it was before.
+            if unsafe { hash_on_host(item.begin, item.bytes) } != fetched {
+                self.steps.push(step_of_change(Action::HostChanged, device, items, change));
+            }
+            self.discount_until_now();
+        }
+    }
+
     pub fn releases(&mut self, device: usize, items: &[Item], changes: &[Change]) {
         let removed = changes.iter().filter(|change| change.kind == ChangeKind::Removed);
         // Whether sending the same bytes next time is a waste depends on what became of them. A copy
@@ -176,6 +200,7 @@ fn step_of_change(action: Action, device: usize, items: &[Item], change: &Change
     Step {
         item: *item as u32,
         name: items[*item].name,
+        host: mapping.begin,
         ..Step::new(action, range, mapping.bytes())
     }
 }

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use davit_omp::events::{Id, Span};
 use davit_omp::{Construct, Label, Location};
 
-use crate::history::{Fetch, Resend};
+use crate::history::{Fetch, Send};
 use crate::layout::{Kind, Measure, Operation, TALLY_WORDS, activity, span, variable};
 use crate::process::Process;
 use crate::store::Record;
@@ -66,6 +66,8 @@ pub(crate) enum Action {
     Released,
     /// The profiler read its copy on the device, to see whether a kernel had changed it.
     ReadBack,
+    /// The host has changed what the last copy brought, and another is about to replace it.
+    HostChanged,
 }
 
 /// One action, with what is needed to judge whether it was wasted.
@@ -77,6 +79,8 @@ pub(crate) struct Step {
     pub name: Label,
     /// The key of the range in the history; 0 if the contents are not known.
     pub range: u64,
+    /// Where a construct's new mapping starts on the host; else 0.
+    pub host: usize,
     pub bytes: usize,
     pub hash: u64,
     /// For a construct's copy, the operation that made it together with others.
@@ -88,7 +92,7 @@ impl Step {
     #[inline]
     pub fn new(action: Action, range: u64, bytes: usize) -> Self {
         let (operation, span) = Default::default();
-        Self { action, item: 0, name: Label::NONE, range, bytes, hash: 0, operation, span }
+        Self { action, item: 0, name: Label::NONE, range, host: 0, bytes, hash: 0, operation, span }
     }
 }
 
@@ -170,7 +174,7 @@ impl Activity {
         &mut self,
         process: &Process,
         key: usize,
-        name: impl FnOnce() -> String,
+        name: impl FnOnce() -> Name,
     ) -> Record {
         let (known, cursor) = (&self.variables, self.cursor);
         let found = (cursor..known.len()).chain(0..cursor).find(|&index| known[index].0 == key);
@@ -183,20 +187,25 @@ impl Activity {
         &mut self,
         process: &Process,
         key: usize,
-        name: impl FnOnce() -> String,
+        name: impl FnOnce() -> Name,
     ) -> usize {
         if self.variables.len() <= MAX_VARIABLES {
-            let name = if self.variables.len() < MAX_VARIABLES { name() } else { "others".into() };
-            let record = process.store.append(Kind::Variable, &[self.record.id.into()], &[&name]);
+            let name =
+                if self.variables.len() < MAX_VARIABLES { name() } else { vec!["others".into()] };
+            let texts: Vec<_> = name.iter().map(String::as_str).collect();
+            let record = process.store.append(Kind::Variable, &[self.record.id.into()], &texts);
             self.variables.push((key, record));
         }
         self.variables.len() - 1
     }
 }
 
+/// The texts of a [variable's record](Kind::Variable).
+pub(crate) type Name = Vec<String>;
+
 /// What stands for the name of memory that has none.
-pub(crate) fn buffer_name(bytes: usize) -> String {
-    format!("{bytes}-byte buffer")
+pub(crate) fn buffer_name(bytes: usize) -> Name {
+    vec![format!("{bytes}-byte buffer")]
 }
 
 #[inline]
@@ -206,6 +215,17 @@ fn tally(variable: Record, measure: Measure, bytes: usize, ticks: u64) {
     variable.add(at + 2, ticks);
     variable.add(at + 1, bytes as u64);
     variable.add(at, 1);
+}
+
+#[inline]
+fn note_range(variable: Record, start: u64, bytes: u64) {
+    let is_its_place = |&at: &usize| [start, 0].contains(&variable.get(at));
+    if start != 0
+        && let Some(at) = variable::RANGES.step_by(2).find(is_its_place)
+    {
+        variable.set(at, start);
+        variable.set(at + 1, variable.get(at + 1).max(start + bytes));
+    }
 }
 
 impl Counters {
@@ -252,10 +272,14 @@ impl Counters {
         let operation = match action {
             Action::Sent => {
                 count(Measure::Sent, ticks);
-                match range.and_then(|range| range.send(hash)) {
-                    None => useful(),
-                    Some(Resend::OfSent) => count(Measure::Resent, ticks),
-                    Some(Resend::OfFetched { ticks: fetch }) => {
+                match range.map(|range| range.send(hash)) {
+                    None | Some(Send::First) => useful(),
+                    Some(Send::Changed) => {
+                        count(Measure::HostChanged, 0);
+                        useful();
+                    }
+                    Some(Send::AsSent) => count(Measure::Resent, ticks),
+                    Some(Send::AsFetched { ticks: fetch }) => {
                         count(Measure::Resent, ticks);
                         count(Measure::RoundTrip, fetch);
                     }
@@ -276,6 +300,7 @@ impl Counters {
                 Operation::OnDevice
             }
             Action::Allocated => {
+                note_range(variable, step.host as u64, bytes as u64);
                 if let Some(release) = range.and_then(|range| range.allocate()) {
                     count(Measure::Reallocated, ticks + release);
                 }
@@ -285,6 +310,7 @@ impl Counters {
                 range.inspect(|range| range.release(ticks));
                 return count(Measure::Released, ticks);
             }
+            Action::HostChanged => return count(Measure::HostChanged, 0),
             Action::ReadBack => {
                 return range.into_iter().for_each(|range| range.saw_on_device(hash));
             }

@@ -43,12 +43,17 @@ pub(crate) struct Range<'a> {
     ticks: &'a AtomicU64,
 }
 
-/// What a needless copy to the device repeats.
-pub(crate) enum Resend {
-    /// The last copy to the device.
-    OfSent,
-    /// The last copy to the host, which took this long, and was needless too.
-    OfFetched { ticks: u64 },
+/// How a copy to the device relates to the copy before it.
+pub(crate) enum Send {
+    First,
+    /// The device had other bytes.
+    Changed,
+    /// It repeats the last copy to the device.
+    AsSent,
+    /// It undoes the last copy to the host, which took this long, and was needless too.
+    AsFetched {
+        ticks: u64,
+    },
 }
 
 /// How a copy to the host relates to the copy before it.
@@ -112,18 +117,23 @@ impl Range<'_> {
         self.state.store(state & !IS_OVERWRITTEN | flag, Relaxed);
     }
 
-    /// Notes a copy to the device, and says if it was needless.
+    /// Notes a copy to the device.
     #[inline]
-    pub fn send(&self, hash: u64) -> Option<Resend> {
+    pub fn send(&self, hash: u64) -> Send {
         let state = self.state.load(Relaxed);
-        let is_same = self.replace_hash(hash)
-            && state & (WAS_SENT | WAS_FETCHED) != 0
-            && state & IS_OVERWRITTEN == 0;
+        let is_same = self.replace_hash(hash) && state & IS_OVERWRITTEN == 0;
         self.state.store((state & !WAS_FETCHED | WAS_SENT) + ONE_SEND, Relaxed);
-        is_same.then(|| match state & WAS_FETCHED {
-            0 => Resend::OfSent,
-            _ => Resend::OfFetched { ticks: self.ticks(FETCH_SHIFT) },
-        })
+        match state & (WAS_SENT | WAS_FETCHED) {
+            0 => Send::First,
+            _ if !is_same => Send::Changed,
+            WAS_SENT => Send::AsSent,
+            _ => Send::AsFetched { ticks: self.ticks(FETCH_SHIFT) },
+        }
+    }
+
+    /// The hash of what the last copy brought to the host, if that is where it went.
+    pub fn last_fetched(&self) -> Option<u64> {
+        (self.state.load(Relaxed) & WAS_FETCHED != 0).then(|| self.hash.load(Relaxed))
     }
 
     /// Notes a copy to the host.

@@ -14,7 +14,7 @@ pub(crate) enum Kind {
     Process = 1,
     /// Texts: the construct or routine, its file, function and kernel, and the device.
     Activity,
-    /// Text: the expression.
+    /// Texts: the expression, then the places where it may be declared if it has no name.
     Variable,
     /// Text: the title.
     Track,
@@ -41,7 +41,8 @@ pub(crate) mod process {
     pub const UNIX_NANOSECONDS: usize = 1;
     pub const TICKS_PER_SECOND: usize = 2;
     pub const IS_INCOMPLETE: usize = 3;
-    pub const WORDS: usize = 4;
+    pub const HAS_USED_GPU: usize = 4;
+    pub const WORDS: usize = 5;
 }
 
 pub(crate) mod activity {
@@ -59,7 +60,9 @@ pub(crate) mod activity {
 
 pub(crate) mod variable {
     pub const ACTIVITY: usize = 0;
-    pub const TALLIES: usize = 1;
+    /// The starts and ends of the first ranges of the host that it stood for; 0 where there is none.
+    pub const RANGES: std::ops::Range<usize> = 1..17;
+    pub const TALLIES: usize = RANGES.end;
 }
 
 pub(crate) mod span {
@@ -100,7 +103,10 @@ pub enum Measure {
     Refetched,
     /// Allocations for what had been released, with the time of that release.
     Reallocated,
-    /// Small copies that are none of the above.
+    /// Copies that a change on the host called for: one to the device of other bytes than it had, or
+    /// one to the host over bytes that the host had changed.
+    HostChanged,
+    /// Small copies that were no waste.
     Tiny,
 }
 

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::sync::atomic::Ordering::Relaxed;
 
 use davit_omp::events::{Event, Execution, Notes, Operation, Phase, Place, Span};
-use davit_omp::{ConstructKind, Location, MapType};
+use davit_omp::{ConstructKind, Item, Location, MapType};
 
 use crate::construct_log::{ConstructLog, due_for_read_back, hashed_step, note_device, read_back};
 use crate::counters::{Action, ActivityKey, Step, Title, buffer_name};
@@ -30,6 +30,9 @@ pub(crate) fn observe(event: &Event<'_>) {
         Event::Deferred(execution) => log(execution.notes).is_deferred = true,
         Event::Mapped { phase: Phase::Begin, entering: true, execution, items, changes } => {
             log(execution.notes).allocations(execution.device, items, changes);
+        }
+        Event::Mapped { phase: Phase::Begin, entering: false, execution, items, changes } => {
+            log(execution.notes).before_exit(execution.device, items, changes);
         }
         Event::Mapped { phase: Phase::End, entering: false, execution, items, changes } => {
             log(execution.notes).releases(execution.device, items, changes);
@@ -92,6 +95,15 @@ fn construct_name(kind: ConstructKind) -> &'static str {
     }
 }
 
+/// Where an item that flang has left unnamed may be declared, as `line:column:file`. The pieces of a
+/// descriptor have their construct's place, so that of the data which follows them comes second.
+fn declarations(items: &[Item], position: usize) -> Vec<String> {
+    let mut places: Vec<_> =
+        items.iter().skip(position).take(5).map_while(|it| it.name.declaration()).collect();
+    places.dedup();
+    places.iter().take(2).map(|at| format!("{}:{}:{}", at.line, at.column, at.file)).collect()
+}
+
 fn count_construct(thread: &mut Thread, execution: &Execution<'_>, log: &ConstructLog) {
     let Execution { construct, device, items, .. } = *execution;
     let process = thread.counters.process;
@@ -115,7 +127,16 @@ fn count_construct(thread: &mut Thread, execution: &Execution<'_>, log: &Constru
         let key = step.name.0 ^ position << 48;
         let name = || {
             let earlier = items.iter().take(step.item as usize).rev().map(|item| item.name);
-            step.name.text_after(earlier).unwrap_or_else(|| format!("item {}", position + 1))
+            step.name.text_after(earlier).map_or_else(
+                || {
+                    [
+                        vec![format!("item {}", position + 1)],
+                        declarations(items, step.item as usize),
+                    ]
+                    .concat()
+                },
+                |name| vec![name],
+            )
         };
         let variable = activity.variable(process, key, name);
         thread.counters.step(activity, variable, device_track, step);

@@ -12,7 +12,7 @@ use davit_process::mpi::Rank;
 use crate::history::History;
 use crate::layout::{Kind, span};
 use crate::process_local::ProcessLocal;
-use crate::store::Store;
+use crate::store::{Record, Store};
 
 /// The timeline keeps this many spans of any length.
 const UNFILTERED_SPANS: u64 = 100_000;
@@ -32,6 +32,7 @@ static PROCESS: ProcessLocal<OnceLock<Process>> = ProcessLocal::new(OnceLock::ne
 pub(crate) struct Process {
     /// The tick that the timeline counts from.
     pub origin: u64,
+    record: Record,
     pub store: Store,
     pub history: History,
     pub has_timeline: bool,
@@ -60,6 +61,17 @@ pub(crate) fn if_used() -> Option<&'static Process> {
 }
 
 impl Process {
+    /// Notes whether the times are a real GPU's.
+    pub fn note_device(&self, device: davit::Device) {
+        let what = device.capabilities();
+        if !what.runs_host_code
+            && !what.is_software_gpu
+            && device.info().kind == davit::DeviceKind::Gpu
+        {
+            self.record.set(crate::layout::process::HAS_USED_GPU, 1);
+        }
+    }
+
     fn new(settings: &Settings) -> Self {
         let (origin, id) = (clock::now(), std::process::id());
         // The wall-clock time of the origin lines the timelines of several processes up.
@@ -70,13 +82,14 @@ impl Process {
         let store = Store::new(settings.folder.as_ref().map(|folder| folder.join(name)));
         let program = fs::read_link("/proc/thread-self/exe").unwrap_or_default();
         let rank = Rank::current().map(|rank| rank.number.to_string()).unwrap_or_default();
-        store.append(
+        let record = store.append(
             Kind::Process,
             &[id.into(), unix_nanoseconds, clock::ticks_per_second() as u64],
             &[&program.file_name().unwrap_or_default().to_string_lossy(), &rank],
         );
         Self {
             origin,
+            record,
             store,
             history: History::new(),
             has_timeline: settings.shortest_span.is_some(),

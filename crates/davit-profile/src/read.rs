@@ -20,6 +20,8 @@ pub struct Profile {
     pub unix_nanoseconds: u64,
     /// Whether records were lost.
     pub is_incomplete: bool,
+    /// Whether a real GPU did any of its work.
+    pub has_used_gpu: bool,
     /// The constructs and routines.
     pub activities: Vec<Activity>,
     /// The variables of each.
@@ -57,6 +59,10 @@ pub struct Variable {
     pub activity: usize,
     /// The expression in the source.
     pub name: String,
+    /// If it has no name, the files, lines and columns where it may be declared, the likeliest first.
+    pub declarations: Vec<(String, u32, u32)>,
+    /// The starts and ends of the first few ranges of the host's memory that it mapped.
+    pub ranges: Vec<[u64; 2]>,
     /// By [`Measure`].
     pub tallies: [Tally; Measure::COUNT],
 }
@@ -137,6 +143,12 @@ fn records(words: &[u64]) -> impl Iterator<Item = (Kind, &[u64], Vec<String>)> {
     })
 }
 
+fn declaration(text: &str) -> Option<(String, u32, u32)> {
+    let (line, rest) = text.split_once(':')?;
+    let (column, file) = rest.split_once(':')?;
+    Some((file.into(), line.parse().ok()?, column.parse().ok()?))
+}
+
 impl Profile {
     /// `None` if the process ended before it had written anything.
     pub fn parse(words: &[u64]) -> Option<Self> {
@@ -149,6 +161,7 @@ impl Profile {
             program: texts.into_iter().next()?,
             unix_nanoseconds: head[process::UNIX_NANOSECONDS],
             is_incomplete: head[process::IS_INCOMPLETE] != 0,
+            has_used_gpu: head[process::HAS_USED_GPU] != 0,
             ..Self::default()
         };
         // From a record's kind and id to its position in the list of that kind.
@@ -187,7 +200,22 @@ impl Profile {
                     });
                     let activity = *positions.get(&(Kind::Activity, words[variable::ACTIVITY]))?;
                     positions.insert((kind, id), profile.variables.len());
-                    profile.variables.push(Variable { activity, name: text(), tallies });
+                    let (name, declarations) =
+                        (text(), texts.filter_map(|it| declaration(&it)).collect());
+                    let ranges = words[variable::RANGES]
+                        .as_chunks()
+                        .0
+                        .iter()
+                        .copied()
+                        .filter(|&[start, _]| start != 0)
+                        .collect();
+                    profile.variables.push(Variable {
+                        activity,
+                        name,
+                        declarations,
+                        ranges,
+                        tallies,
+                    });
                 }
                 Kind::Track => {
                     positions.insert((kind, id), profile.tracks.len());

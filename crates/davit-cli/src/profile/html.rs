@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::report::Report;
 use super::text;
-use crate::display::{inert, seconds};
+use crate::display::inert;
 
 fn escaped(text: &str) -> String {
     let text = inert(text).replace('&', "&amp;").replace('"', "&quot;");
@@ -71,18 +71,25 @@ pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     }
 
     out.write_all(include_bytes!("timeline.html"))?;
+    if let Some(estimate) = text::estimate(report) {
+        writeln!(out, "<h2>Estimate <small>{estimate}</small></h2>")?;
+    }
     writeln!(out, "<h2>Advice <small>{}</small></h2>\n<ol>", text::verdict(report))?;
     for advice in &report.advice {
-        let [name, places, directive, remedy] =
-            [&advice.variable, &advice.places(), &advice.directive, &advice.remedy]
-                .map(|text| escaped(text));
+        let [name, places, directive, remedy] = [
+            &advice.variable,
+            &advice.places(),
+            &advice.directive,
+            &text::remedies(advice).join("; "),
+        ]
+        .map(|text| escaped(text));
         let parts = remedy.split('`').zip(["", "code"].into_iter().cycle());
         let marked = |(text, tag): (&str, &str)| match tag {
             "" => text.to_owned(),
             _ => format!("<{tag}>{text}</{tag}>"),
         };
         let remedy: String = parts.map(marked).collect();
-        let saving = seconds(advice.seconds());
+        let saving = text::saving(report, advice);
         write!(out, "<li><b>Save {saving}</b>: <code>{name}</code> at {places}<ul>")?;
         for finding in &advice.findings {
             write!(out, "<li>{}</li>", finding.describe())?;

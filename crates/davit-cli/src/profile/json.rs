@@ -6,8 +6,12 @@ use std::os::unix::process::ExitStatusExt;
 use davit_profile::{Activity, Measure, Tally};
 use serde_json::{Value, json};
 
-use super::advice::{Advice, Finding};
+use super::advice::Advice;
+use super::data_region::Update;
+use super::link::Link;
 use super::report::{Report, Tallies};
+use super::text;
+use super::waste::Finding;
 
 const VERSION: u32 = 1;
 
@@ -50,7 +54,27 @@ fn traffic(tallies: &Tallies) -> Value {
     })
 }
 
-fn advice(it: &Advice) -> Value {
+fn update(it: &Update) -> Value {
+    joined([
+        construct(&it.construct),
+        json!({ "directive": it.directive, "position": it.position() }),
+    ])
+}
+
+fn estimate(report: &Report, link: Link) -> Value {
+    let [transfers, launches, saving] = report.projected_seconds(link);
+    json!({
+        "link": link.name,
+        "gigabytes_per_second": link.gigabytes_per_second,
+        "copy_microseconds": link.copy_microseconds,
+        "launch_microseconds": link.launch_microseconds,
+        "transfer_seconds": transfers,
+        "launch_seconds": launches,
+        "saving_seconds": saving,
+    })
+}
+
+fn advice(it: &Advice, link: Option<Link>) -> Value {
     let finding = |it: &Finding| {
         joined([tally(it.tally), json!({ "kind": it.waste.name(), "message": it.describe() })])
     };
@@ -60,7 +84,9 @@ fn advice(it: &Advice) -> Value {
         "findings": Value::from_iter(it.findings.iter().map(finding)),
         "constructs": Value::from_iter(it.constructs.iter().map(construct)),
         "directive": it.directive,
-        "remedy": it.remedy,
+        "remedy": text::remedies(it).join("; "),
+        "updates": Value::from_iter(it.updates.iter().map(update)),
+        "estimated_saving_seconds": link.map(|link| it.seconds_over(link)),
     });
     joined([place(&it.constructs[0]), fields])
 }
@@ -119,7 +145,8 @@ pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
         "constructs": Value::from_iter(constructs),
         "kernels": Value::from_iter(kernels),
         "variables": Value::from_iter(variables),
-        "advice": Value::from_iter(report.advice.iter().map(advice)),
+        "advice": Value::from_iter(report.advice.iter().map(|it| advice(it, report.link))),
+        "estimate": report.link.map(|link| estimate(report, link)),
         "notes": report.notes(),
     });
     writeln!(out, "{whole:#}")

@@ -1,11 +1,15 @@
 //! `davit profile`: runs a program, then merges and reports what its processes counted.
 
 mod advice;
+mod data_region;
+mod families;
 mod html;
 mod json;
+mod link;
 mod report;
 mod run;
 mod text;
+mod waste;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -36,6 +40,9 @@ pub struct Options {
     /// Time kernels and copies on a GPU by its own events, which takes further driver calls
     #[arg(long)]
     device_clock: bool,
+    /// Estimate transfers and launches over pcie4, pcie5, nvlink or a rate in GB/s
+    #[arg(long, value_parser = link::Link::parse)]
+    link: Option<link::Link>,
     #[command(flatten)]
     program: Program,
 }
@@ -90,7 +97,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     let part = rank.filter(|rank| run.ranks < rank.count);
     let words = [command.get_program()].into_iter().chain(command.get_args());
     let words = words.map(|word| word.to_string_lossy().into()).collect();
-    let report = Report::new(words, run, part);
+    let report = Report::new(words, run, part, options.link);
     // A closed terminal is no reason to lose the files.
     let _ = io::stderr().write_all(text::render(&report).as_bytes());
     let written = outputs.into_iter().flatten().map(|(path, write)| {

@@ -8,7 +8,9 @@ use davit_process::mpi::Rank;
 use davit_profile::{Activity, Measure, Profile, Tally};
 
 use super::advice::{self, Advice};
+use super::link::Link;
 use super::run::Run;
+use crate::check::{Spot, declared_at};
 
 pub struct Report {
     pub command: Vec<String>,
@@ -22,6 +24,8 @@ pub struct Report {
     pub variables: Vec<Variable>,
     pub advice: Vec<Advice>,
     pub total: Tallies,
+    /// What transfers and launches are projected onto.
+    pub link: Option<Link>,
     /// The reporting rank and how many it speaks for, if that is not all.
     part: Option<(Rank, u32)>,
 }
@@ -43,10 +47,55 @@ pub struct Construct {
 }
 
 /// One list item of one construct.
+#[derive(Default)]
 pub struct Variable {
     pub name: String,
     pub construct: Activity,
     pub tallies: Tallies,
+    /// The mean size of its data.
+    pub bytes: u64,
+    /// The ranges that its data had, each with the position of its process.
+    pub ranges: BTreeSet<(usize, [u64; 2])>,
+    /// How often the host had changed its data since the last copy.
+    pub host_changes: u64,
+}
+
+impl Variable {
+    /// Adds up what was counted under one name, each part with the position of its process.
+    fn of(name: &str, construct: &Activity, parts: &[(usize, &davit_profile::Variable)]) -> Self {
+        let mean_bytes = |part: &davit_profile::Variable| {
+            let all = part.tallies.iter().fold(Tally::default(), |sum, &tally| sum + tally);
+            all.bytes / all.count.max(1)
+        };
+        let bytes = parts.iter().map(|(_, part)| mean_bytes(part)).max().unwrap_or(0);
+        let mut sum =
+            Self { name: name.into(), construct: construct.clone(), bytes, ..Self::default() };
+        let is_fortran = davit_omp::is_fortran_file(&construct.file);
+        for &(process, part) in parts {
+            sum.tallies.add(&Tallies(part.tallies));
+            // A Fortran array's descriptor has its name too, and is sent by every construct anyway.
+            if !is_fortran || mean_bytes(part) > MAX_DESCRIPTOR_BYTES || mean_bytes(part) == bytes {
+                sum.ranges.extend(part.ranges.iter().map(|&range| (process, range)));
+                sum.host_changes += part.tallies[Measure::HostChanged as usize].count;
+            }
+        }
+        sum
+    }
+}
+
+/// That of an array of rank 7.
+const MAX_DESCRIPTOR_BYTES: u64 = 24 + 7 * 24 + 16;
+
+/// Names the Fortran variables that are mapped implicitly, from their declarations in the source.
+fn name_from_source(processes: &mut [Profile]) {
+    let mut known = BTreeMap::new();
+    for variable in processes.iter_mut().flat_map(|process| &mut process.variables) {
+        let name = variable.declarations.iter().find_map(|place @ (file, line, column)| {
+            let spot = Spot { file: file.into(), line: *line, column: *column };
+            known.entry(place.clone()).or_insert_with(|| declared_at(&spot)).clone()
+        });
+        variable.name = name.unwrap_or_else(|| variable.name.clone());
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -63,6 +112,10 @@ impl Index<Measure> for Tallies {
 impl Tallies {
     pub fn add(&mut self, other: &Self) {
         self.0.iter_mut().zip(other.0).for_each(|(sum, tally)| *sum += tally);
+    }
+
+    pub fn clear(&mut self, measure: Measure) {
+        self.0[measure as usize] = Tally::default();
     }
 
     pub fn copies(&self) -> Tally {
@@ -111,14 +164,15 @@ fn by_rank(processes: &[Profile]) -> Vec<RankShare> {
 
 impl Report {
     /// `part` is the reporting rank, if the run is not the whole job.
-    pub fn new(command: Vec<String>, run: Run, part: Option<Rank>) -> Self {
-        let Run { status, wall_seconds, processes, ranks } = run;
+    pub fn new(command: Vec<String>, run: Run, part: Option<Rank>, link: Option<Link>) -> Self {
+        let Run { status, wall_seconds, mut processes, ranks } = run;
+        name_from_source(&mut processes);
         fn key(a: &Activity) -> ([&str; 5], u32, u32) {
             ([&a.file, &a.function, &a.call, &a.kernel, &a.device], a.line, a.column)
         }
-        let mut merged = BTreeMap::<_, (Option<Activity>, BTreeMap<&str, Tallies>)>::new();
+        let mut merged = BTreeMap::<_, (Option<Activity>, BTreeMap<&str, Vec<_>>)>::new();
         let mut kernels = BTreeMap::new();
-        for process in &processes {
+        for (position, process) in processes.iter().enumerate() {
             for activity in &process.activities {
                 absorb(&mut merged.entry(key(activity)).or_default().0, activity);
                 if activity.launches > 0 {
@@ -128,21 +182,20 @@ impl Report {
             }
             for variable in &process.variables {
                 let construct = merged.entry(key(&process.activities[variable.activity]));
-                let sum = construct.or_default().1.entry(&variable.name).or_default();
-                sum.add(&Tallies(variable.tallies));
+                construct
+                    .or_default()
+                    .1
+                    .entry(&variable.name)
+                    .or_default()
+                    .push((position, variable));
             }
         }
 
         let (mut constructs, mut variables, mut total) = (vec![], vec![], Tallies::default());
         for (activity, items) in merged.into_values().filter_map(|(a, items)| Some((a?, items))) {
             let mut sum = Tallies::default();
-            for (name, tallies) in items {
-                sum.add(&tallies);
-                variables.push(Variable {
-                    name: name.into(),
-                    construct: activity.clone(),
-                    tallies,
-                });
+            for (name, parts) in items {
+                sum.add(&variables.push_mut(Variable::of(name, &activity, &parts)).tallies);
             }
             total.add(&sum);
             constructs.push(Construct { activity, tallies: sum });
@@ -160,10 +213,26 @@ impl Report {
             variables: costliest_first(variables, |variable| variable.tallies.seconds()),
             advice: Vec::new(),
             total,
+            link,
             part: part.map(|rank| (rank, ranks)),
         };
+        report.link = link
+            .or((!report.has_used_gpu() && !report.constructs.is_empty()).then_some(Link::USUAL));
         report.advice = advice::advise(&report);
         report
+    }
+
+    pub fn has_used_gpu(&self) -> bool {
+        self.processes.iter().any(|process| process.has_used_gpu)
+    }
+
+    /// What the transfers and the launches would cost over a link, and what the advice would save of it.
+    pub fn projected_seconds(&self, link: Link) -> [f64; 3] {
+        [
+            link.copy_seconds(self.total[Measure::Sent] + self.total[Measure::Fetched]),
+            link.launch_seconds(self.kernels.iter().map(|kernel| kernel.launches).sum()),
+            self.advice.iter().fold(0.0, |sum, advice| sum + advice.seconds_over(link)),
+        ]
     }
 
     /// The time that threads spent in constructs and routines.

@@ -4,6 +4,8 @@ use std::fmt::Write;
 
 use davit_profile::{Measure, Tally};
 
+use super::advice::Advice;
+use super::link::Link;
 use super::report::Report;
 use crate::display::{Table, bytes, inert, seconds};
 
@@ -143,6 +145,33 @@ pub fn verdict(report: &Report) -> String {
     )
 }
 
+/// The projection, with its method.
+pub fn estimate(report: &Report) -> Option<String> {
+    let link = report.link?;
+    let [transfers, launches, saving] = report.projected_seconds(link).map(seconds);
+    let saving = if report.advice.is_empty() {
+        String::new()
+    } else {
+        format!("; the advice would save {saving}")
+    };
+    Some(format!(
+        "over {}, transfers would take {transfers} and launches {launches}{saving} ({link})",
+        link.name
+    ))
+}
+
+pub fn saving(report: &Report, advice: &Advice) -> String {
+    let there =
+        |link: Link| format!(" (about {} over {})", seconds(advice.seconds_over(link)), link.name);
+    seconds(advice.seconds()) + &report.link.map(there).unwrap_or_default()
+}
+
+/// Where the directive goes and what else it calls for, a sentence at a time.
+pub fn remedies(advice: &Advice) -> Vec<String> {
+    let updates = advice.updates.iter().map(|update| format!("with {}", update.describe()));
+    advice.remedy.split("; ").map(String::from).chain(updates).collect()
+}
+
 pub fn render(report: &Report) -> String {
     let mut text = format!("\ndavit profile: {}\n", inert(&report.command.join(" ")));
     let parts = summary(report).into_iter().map(|(part, value)| format!("{part} {value}"));
@@ -156,19 +185,21 @@ pub fn render(report: &Report) -> String {
         let (title, rest) = (table.title, more(table.rows.len(), MOST_ROWS));
         let _ = write!(text, "\n{title}\n{}{rest}", table.lines(MOST_ROWS));
     }
+    if let Some(estimate) = estimate(report) {
+        let _ = writeln!(text, "\nEstimate: {}", estimate.replace(" (", "\n  ("));
+    }
     if !report.constructs.is_empty() {
         let _ = writeln!(text, "\nAdvice: {}", verdict(report));
     }
     for (rank, advice) in (1..).zip(report.advice.iter().take(MOST_ADVICE)) {
         let (name, places) = (inert(&advice.variable), inert(&advice.places()));
-        let _ =
-            writeln!(text, "  {rank}. save {}: `{name}` at {places}", seconds(advice.seconds()));
+        let _ = writeln!(text, "  {rank}. save {}: `{name}` at {places}", saving(report, advice));
         for finding in &advice.findings {
             let _ = writeln!(text, "     {}", finding.describe());
         }
         let _ = writeln!(text, "     use: {}", inert(&advice.directive));
-        for part in advice.remedy.split("; ") {
-            let _ = writeln!(text, "          {}", inert(part));
+        for part in remedies(advice) {
+            let _ = writeln!(text, "          {}", inert(&part));
         }
     }
     text += &more(report.advice.len(), MOST_ADVICE);
