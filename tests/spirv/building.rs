@@ -62,6 +62,7 @@ fn what_is_not_covered_fails_by_name() {
             "line 15, in `main`, uses a call through a pointer",
             "line 17, in `main`, uses `rand`, which has no definition",
             "line 19, in `main`, uses `printf` with a format or a string that is no literal",
+            "the variable `inside` starts as an address inside another",
         ]);
         run(compiler(release, &source, folder.path()).arg("-DTASK"))
             .exited_with(1)

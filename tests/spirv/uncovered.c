@@ -24,3 +24,6 @@ int main(int count, char **words) {
   for (int i = 0; i < count; i++) x = i;
 #endif
 }
+
+int table[4], *inside = &table[2];
+#pragma omp declare target enter(table, inside)

@@ -55,6 +55,17 @@ pub fn unmet_needs(module: &Module) -> BTreeSet<String> {
                     bare(name)
                 ));
             }
+            // Both CPU drivers crash on one.
+            Some(name)
+                if name.starts_with('@')
+                    && rest.contains("getelementptr ")
+                    && !rest.contains(" c\"") =>
+            {
+                let name = bare(name);
+                needs.insert(format!(
+                    "the variable `{name}` starts as an address inside another; set it in a region"
+                ));
+            }
             _ => {}
         }
     }

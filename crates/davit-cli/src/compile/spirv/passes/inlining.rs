@@ -1,6 +1,6 @@
 //! Readying a module to be inlined whole into its kernels.
 
-use super::ir::{CODE, Call, Function, GENERIC, Module, assignment, split, typed, value_of};
+use super::ir::{CODE, Call, Function, GENERIC, Module, assignment, split, typed};
 use super::parallel::{BODY, Heads, PARALLEL};
 
 /// What `printf` is called until its strings have been moved, so that the optimizer leaves it alone.
@@ -115,40 +115,6 @@ fn thunk(name: &str, region: &Call<'_>) -> Option<Function> {
         head: format!("define void {name}({GENERIC} %thread, {GENERIC} %captured) {{"),
         body,
     })
-}
-
-/// clang 23 has a combined loop with a reduction run to the bound of the whole league. This makes that the
-/// end of the team's own block, which the runtime leaves in the loop's upper bound.
-pub fn end_loops_with_their_blocks(function: &mut Function) {
-    const WHOLE_LEAGUE: &str = "i32 93";
-    let Some(parameter) =
-        Call::of(&function.head).and_then(|it| Some(value_of(it.arguments.get(3)?)))
-    else {
-        return;
-    };
-    let store = format!("store i64 {parameter}, ");
-    let Some(bound) =
-        function.body.iter().find_map(|line| line.strip_prefix(&store)).map(str::to_owned)
-    else {
-        return;
-    };
-    function.rewrite(|line| {
-        let mut call = Call::of(line).filter(|it| it.arguments.get(2) == Some(&WHOLE_LEAGUE))?;
-        let kind = if call.callee.strip_prefix("@__kmpc_for_static_init_")?.starts_with('4') {
-            "i32"
-        } else {
-            "i64"
-        };
-        // `BLOCK_OF_LEAGUE` in the runtime.
-        call.arguments[2] = "i32 193";
-        let widen = if kind == "i32" { "zext" } else { "bitcast" };
-        Some(vec![
-            call.print(),
-            format!("%davit.end = load {kind}, {}", call.arguments.get(5)?),
-            format!("%davit.bound = {widen} {kind} %davit.end to i64"),
-            format!("store i64 %davit.bound, {bound}"),
-        ])
-    });
 }
 
 /// Starts the runtime before a kernel's first instruction, since its own variables may be the team's.

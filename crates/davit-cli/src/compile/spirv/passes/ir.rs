@@ -59,6 +59,12 @@ impl Function {
         self.head.contains(" spir_kernel ")
     }
 
+    /// The value and the address of each store.
+    pub fn stores(&self) -> impl Iterator<Item = (&str, &str)> {
+        let operands = self.body.iter().filter_map(|line| line.strip_prefix("store ")).map(split);
+        operands.filter_map(|it| Some((value_of(it.first()?), value_of(it.get(1)?))))
+    }
+
     /// Replaces each instruction for which `change` gives others.
     pub fn rewrite(&mut self, mut change: impl FnMut(&str) -> Option<Vec<String>>) {
         let old = std::mem::take(&mut self.body).into_iter();
@@ -179,6 +185,14 @@ pub fn global_in(text: &str) -> Option<(&str, &str)> {
     let (start, ..) = scan(text).find(|it| it.1 == b'@')?;
     let mut after = scan(text).filter(|&(at, byte, _)| at > start && !is_in_name(byte));
     Some(text[start..].split_at(after.next().map_or(text.len(), |it| it.0) - start))
+}
+
+/// The values and labels that an instruction names, each with its `%`.
+pub fn locals_in(text: &str) -> impl Iterator<Item = &str> {
+    scan(text).filter(|it| it.1 == b'%').map(|(start, ..)| {
+        let length = text.bytes().skip(start + 1).take_while(|&byte| is_in_name(byte)).count();
+        &text[start..start + 1 + length]
+    })
 }
 
 pub fn is_in_name(byte: u8) -> bool {

@@ -6,11 +6,14 @@ mod atomics;
 mod barriers;
 mod coverage;
 mod environment;
+mod fused_loops;
 mod inlining;
+mod intrinsics;
 mod ir;
 mod parallel;
 mod pointers;
 mod printf;
+mod reductions;
 mod sharing;
 
 use std::collections::BTreeSet;
@@ -22,15 +25,17 @@ use ir::Module;
 pub fn before_inlining(text: &str) -> String {
     let mut module = Module::parse(text);
     pointers::make_generic(&mut module);
+    reductions::limit_direct_uses(&mut module);
     sharing::place_variables(&mut module);
-    sharing::count_reduction_words(&mut module);
+    reductions::count_words(&mut module);
+    fused_loops::split_among_teams(&mut module);
     inlining::add_thunks(&mut module);
     inlining::unify_functions(&mut module);
     inlining::allow_second_results(&mut module);
     environment::limit_threads(&mut module, |_, most| most);
     for function in &mut module.functions {
         inlining::drop_loop_hints(function);
-        inlining::end_loops_with_their_blocks(function);
+        reductions::narrow_shuffled_tails(function);
         inlining::start_at_once(function);
     }
     module.print()
@@ -57,6 +62,7 @@ pub fn after_folding(text: &str) -> String {
 pub fn finish(text: &str) -> Result<String, BTreeSet<String>> {
     let mut module = Module::parse(text);
     let needs = coverage::unmet_needs(&module);
+    intrinsics::expand(&mut module);
     sharing::name_after_kernels(&mut module);
     module.functions.iter_mut().for_each(barriers::merge_neighbours);
     module.functions.iter_mut().for_each(barriers::name_variables_after_each);

@@ -3,14 +3,13 @@
 //! Every work-item of an SPMD kernel runs the code around a parallel region, and so would have its own
 //! copy of a variable that belongs to the team.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use super::environment::limit_threads;
-use super::ir::{
-    Call, Function, GENERIC, Module, Names, Sources, assignment, global_in, split, value_of,
-};
-use super::parallel::{Heads, PARALLEL};
+use super::ir::{Call, Function, GENERIC, Module, Names, Sources, assignment, global_in, value_of};
+use super::parallel::{CAPTURED, Heads, PARALLEL};
 use super::pointers::private_variable;
+use super::reductions;
 
 /// A team with a larger variable has one thread, which needs no local memory.
 const MAX_VARIABLE_BYTES: u64 = 2048;
@@ -29,7 +28,7 @@ pub fn place_variables(module: &mut Module) {
             let own = names.fresh("shared");
             let (mut lines, bytes) = match (Call::of(line), result.and_then(|it| captured.get(it))) {
                 // A scalar that came by value is in a whole word.
-(_, Some(&bytes)) => (vec![format!("{own} = {rest}")], bytes.max(8)),
+                (_, Some(&bytes)) => (vec![format!("{own} = {rest}")], bytes.max(8)),
                 // One of no fixed size is left, to be refused.
                 (Some(call), _) if call.callee == "@__kmpc_alloc_shared" => {
                     let bytes = value_of(call.arguments.first()?).parse().ok()?;
@@ -53,68 +52,31 @@ pub fn place_variables(module: &mut Module) {
     }
 }
 
-/// The function's own variables that a parallel region gets by reference, each with its size. Those of
-/// a reduction across teams are left out, since the runtime takes them to be each thread's own.
+/// The function's own variables that a parallel region or a kernel's `teams` gets by reference, each with
+/// its size. Those of a reduction across teams are left out, since the runtime takes them to be each
+/// thread's own.
 fn captured_variables(function: &Function, heads: &Heads) -> HashMap<String, u64> {
     let sources = Sources::of(function);
-    let (mut regions, mut reduction_lists) = (HashMap::new(), HashSet::new());
+    // Each pointer that is passed, and the parameter that takes it. The first two are thread numbers.
+    let mut passed = Vec::new();
     for call in function.body.iter().filter_map(|line| Call::of(line)) {
-        let variable = |index: usize| sources.variable(value_of(call.arguments.get(index)?));
-        match call.callee {
-            PARALLEL => regions.extend(variable(7).zip(heads.region(&call))),
-            "@__kmpc_nvptx_teams_reduce_nowait_v2" => reduction_lists.extend(variable(4)),
-            "@__kmpc_gpu_xteam_reduce_nowait" => reduction_lists.extend(variable(1)),
-            _ => {}
+        if call.callee == PARALLEL {
+            let list = call.arguments.get(CAPTURED).and_then(|it| sources.variable(value_of(it)));
+            let stored =
+                function.stores().filter(|it| list.is_some() && sources.variable(it.1) == list);
+            let parameters = heads.region(&call).into_iter().flat_map(|it| it.arguments).skip(2);
+            passed.extend(stored.map(|it| it.0).zip(parameters));
+        } else if let Some(teams) = heads.teams(&call).filter(|_| function.is_kernel()) {
+            passed.extend(call.arguments.into_iter().map(value_of).zip(teams.arguments).skip(2));
         }
     }
-    let (mut captured, mut reduced, mut filled) = (HashMap::new(), HashSet::new(), HashMap::new());
-    for operands in function.body.iter().filter_map(|line| line.strip_prefix("store ")).map(split) {
-        let [value, place, ..] = operands[..] else { continue };
-        let (stored, Some(list)) =
-            (sources.variable(value_of(value)), sources.variable(value_of(place)))
-        else {
-            continue;
-        };
-        reduced.extend(stored.filter(|_| reduction_lists.contains(list)));
-        // clang fills the list in the order of the region's parameters, after the two thread numbers.
-        let position = *filled.entry(list).and_modify(|it| *it += 1).or_insert(2_usize);
-        if let Some((stored, region)) = stored.zip(regions.get(list)) {
-            let bytes = region.arguments.get(position).and_then(|it| {
-                it.split_once("dereferenceable(")?.1.split_once(')')?.0.parse().ok()
-            });
-            captured.insert(stored, bytes.unwrap_or(u64::MAX));
-        }
-    }
-    captured
-        .into_iter()
-        .filter(|it| !reduced.contains(it.0))
-        .map(|(name, bytes)| (name.into(), bytes))
-        .collect()
-}
-
-/// Tells each reduction within a team how many 32-bit words it may have to shuffle.
-pub fn count_reduction_words(module: &mut Module) {
-    let list_length = |helper: &Function| {
-        let list = helper
-            .body
-            .iter()
-            .find_map(|line| line.split_once("alloca [")?.1.split_once(" x ptr"))?;
-        Some((helper.name().to_owned(), list.0.parse::<u64>().ok()?))
+    let reduced = reductions::across_teams(function, &sources);
+    let sized = |(pointer, parameter): (&str, &str)| {
+        let variable = sources.variable(pointer).filter(|it| !reduced.contains(*it))?;
+        let size = parameter.split_once("dereferenceable(").and_then(|it| it.1.split_once(')'));
+        Some((variable.into(), size.and_then(|it| it.0.parse().ok()).unwrap_or(u64::MAX)))
     };
-    let lengths: HashMap<_, _> = module.functions.iter().filter_map(list_length).collect();
-    for function in &mut module.functions {
-        function.rewrite(|line| {
-            let mut call = Call::of(line)
-                .filter(|it| it.callee == "@__kmpc_nvptx_parallel_reduce_nowait_v2")?;
-            let bytes: u64 = value_of(call.arguments.get(1)?).parse().ok()?;
-            // A variable's last three bytes are two words.
-            let variables =
-                lengths.get(global_in(call.arguments.get(3)?)?.0).copied().unwrap_or(bytes);
-            let words = format!("i64 {}", (bytes / 4).saturating_add(variables.saturating_mul(2)));
-            call.arguments[1] = &words;
-            Some(vec![call.print()])
-        });
-    }
+    passed.into_iter().filter_map(sized).collect()
 }
 
 /// Gives each kernel the local memory that its reductions need, and no more threads than fit in it.

@@ -55,9 +55,13 @@ template <class T> static void share_in_team(i32 schedule, T chunk, i32 *is_last
   if (schedule != BLOCK_OF_LEAGUE)
     return share<T>(thread, threads, schedule == STATIC, schedule == STATIC ? 1 : chunk, is_last, lower, upper, stride);
   share<T>(group_id(), group_count(), true, threads, is_last, lower, upper, stride);
+  __davit_thread()->has_last_block = *is_last;
   *is_last = *is_last && (*upper - *lower) % threads == thread;
   *lower += thread, *stride = threads;
 }
+
+// The linker calls it for the `lastprivate` of a `BLOCK_OF_LEAGUE` loop.
+API i32 __davit_has_last_block() { return __davit_thread()->has_last_block; }
 
 template <class T>
 static void start_dispatch(T lower, T upper, i64 step, i64 chunk) {

@@ -19,7 +19,7 @@ __attribute__((visibility("protected"))) GLOBAL DeviceEnvironment __omp_rtl_devi
 API void __davit_start(const KernelEnvironment *kernel) {
   Thread &thread = *__davit_thread();
   thread.is_spmd = kernel->mode & SPMD;
-  thread.has_team_variable = false;
+  thread.has_team_variable = thread.has_last_block = false;
   thread.region.level = thread.region.active_level = 0;
   thread.region.max_threads = group_size();
 }

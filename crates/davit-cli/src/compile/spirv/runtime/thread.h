@@ -23,6 +23,8 @@ struct Thread {
   bool is_spmd;
   // Whether there is a variable in local memory, which the code around a parallel region may use.
   bool has_team_variable;
+  // Whether its team had the last iteration of a loop over the whole league.
+  bool has_last_block;
   Region region;
   // Where a reduction has got to in its local memory, which has a column for each thread.
   LOCAL i32 *columns;
