@@ -1,5 +1,7 @@
 // A device's trace has a record of each construct, copy and kernel, in order and on the host's clock.
 #include "../../tool.h"
+#include <sys/wait.h>
+#include <unistd.h>
 static ompt_device_t *device;
 static ompt_function_lookup_t find;
 #define CALL(name, ...) ((ompt_##name##_t)find("ompt_" #name))(__VA_ARGS__)
@@ -28,7 +30,12 @@ static void on_device(int number, const char *type, ompt_device_t *handle, ompt_
 static void on_submit(ompt_scope_endpoint_t end, ompt_data_t *target, ompt_id_t *id, unsigned teams) {
   if (end == ompt_scope_begin) __atomic_store_n(&submitted, *id += 1000000, __ATOMIC_RELAXED);
 }
+static int flushes_at_end, seen_at_end;
+static void on_target(ompt_target_t kind, ompt_scope_endpoint_t end, int number, ompt_data_t *task, ompt_id_t id, const void *code) {
+  if (flushes_at_end && end == ompt_scope_end) CALL(flush_trace, device), seen_at_end = count;
+}
 static void subscribe(ompt_set_callback_t set) {
+  ON(target, on_target);
   ON(device_initialize, on_device);
   ON(target_submit_emi, on_submit);
 }
@@ -67,6 +74,16 @@ int main(void) {
 #pragma omp parallel for num_threads(4)
   for (int i = 0; i < 200; i++) region();
   CHECK(flushed() == 200 * 7);
+
+  // The end's own record comes after its callback.
+  flushes_at_end = 1, region(), flushes_at_end = 0;
+  CHECK(seen_at_end == 6 && flushed() == 7);
+
+  // What is in the buffer at a fork is the parent's.
+  region();
+  int status, delivered = count;
+  if (!fork()) _exit(flushed() != delivered);
+  CHECK(delivered < 7 && wait(&status) > 0 && status == 0 && flushed() == 7);
 
   CALL(pause_trace, device, 1);
   region();

@@ -35,6 +35,7 @@ pub(super) fn started(number: usize, device: davit::Device) {
     HOOKED.call_once(|| {
         fork::hold(Rank::Leaf, || LOADED.lock());
         fork::hold(Rank::Leaf, tracing::hold_across_fork);
+        fork::in_child(tracing::forget_records);
         exit::at_exit(|| {
             IS_EXITING.store(true, Ordering::Relaxed);
             finalize_if_exiting();

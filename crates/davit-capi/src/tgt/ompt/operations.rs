@@ -202,6 +202,8 @@ impl Reporter<'_> {
                 self.instant(DataOperation::deletion(storage, item.bytes));
             }
         }
+        // A tool may flush in the callback, to have all that the construct did.
+        self.deliver_records();
         // The tool may have been connected only after the construct began.
         if self.scope.execution.get() == execution.id {
             self.target(Phase::End, execution);

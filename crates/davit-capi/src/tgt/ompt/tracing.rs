@@ -56,6 +56,11 @@ pub(super) fn hold_across_fork() -> MutexGuard<'static, Vec<State>> {
     STATES.lock()
 }
 
+/// For a forked child, since the parent delivers the records that were made before.
+pub(super) fn forget_records() {
+    STATES.lock().iter_mut().flat_map(|it| &mut it.buffer).for_each(|buffer| buffer.used = 0);
+}
+
 /// Whether any device has ever been traced.
 #[inline]
 pub(super) fn has_started() -> bool {
