@@ -98,6 +98,27 @@ pub fn spawn<F: FnOnce() + Send + 'static>(name: &'static CStr, body: F) -> io::
     Ok(Thread(thread))
 }
 
+/// Calls `task` for each index below `count`, each on a thread of its own, and waits. No call begins
+/// unless all can, so they may wait for each other.
+pub fn all_at_once(
+    name: &'static CStr,
+    count: usize,
+    task: &(dyn Fn(usize) + Sync),
+) -> io::Result<()> {
+    type Task<'a> = &'a (dyn Fn(usize) + Sync);
+    let have_started = OnceLock::new();
+    let gated = |index| _ = bool::then(*have_started.wait(), || task(index));
+    // SAFETY: every thread that gets it is joined below.
+    let gated = unsafe { std::mem::transmute::<Task<'_>, Task<'static>>(&gated) };
+    let mut threads = Vec::with_capacity(count);
+    let started = (0..count)
+        .try_for_each(|index| spawn(name, move || gated(index)).map(|it| threads.push(it)));
+    have_started.get_or_init(|| started.is_ok());
+    // Joining a new thread of one's own cannot fail.
+    threads.into_iter().for_each(|thread| _ = thread.join());
+    started
+}
+
 impl Thread {
     /// Waits for its end.
     pub fn join(self) -> io::Result<()> {

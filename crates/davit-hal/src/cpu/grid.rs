@@ -6,7 +6,7 @@ use std::ffi::{CStr, c_char, c_void};
 use std::ptr::{null, null_mut};
 use std::sync::OnceLock;
 
-use davit_process::pool;
+use davit_process::{pool, thread};
 
 use super::stack;
 use crate::{Error, ErrorKind, Grid, Result};
@@ -95,29 +95,15 @@ pub(super) unsafe fn run(function: usize, grid: &Grid, block: &[u8]) -> Result<(
     };
     let runs = groups.div_ceil(per_run) as usize;
     if grid.is_cooperative {
-        all_at_once(runs, &run)?;
+        // The pool would run two in turn if a worker were busy.
+        thread::all_at_once(c"davit-group", runs, &run).map_err(|cause| {
+            let message = format!("cannot start a thread for each group: {cause}");
+            Error::new(ErrorKind::OutOfMemory, message)
+        })?;
     } else {
         pool::for_each(runs, &run);
     }
     failure.into_inner().map_or(Ok(()), Err)
-}
-
-/// Gives each task a thread of its own: the pool would run two in turn if a worker were busy.
-fn all_at_once(count: usize, task: &(dyn Fn(usize) + Sync)) -> Result<()> {
-    const STACK_BYTES: usize = 8 << 20;
-    // No task begins unless all can, since each may wait for the others.
-    let have_started = &OnceLock::<bool>::new();
-    let started = std::thread::scope(|scope| {
-        let started = (0..count).try_for_each(|index| {
-            let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
-            thread.spawn_scoped(scope, move || have_started.wait().then(|| task(index))).map(drop)
-        });
-        have_started.get_or_init(|| started.is_ok());
-        started
-    });
-    started.map_err(|cause| {
-        Error::new(ErrorKind::OutOfMemory, format!("cannot start a thread for each group: {cause}"))
-    })
 }
 
 /// # Safety
