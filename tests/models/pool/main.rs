@@ -148,7 +148,8 @@ struct Counting<'a> {
 impl Job for Counting<'_> {
     fn work(&self, share: Share) {
         // SAFETY: the last line waits until it is finished.
-        let mut handout = unsafe { Handout::new(self.pool, self, share) };
+        let mut handout = unsafe { Handout::new(self.pool, self) };
+        handout.keep_first(share);
         let mut next = Some(share);
         while let Some(share) = next {
             self.runs.add(share.part());

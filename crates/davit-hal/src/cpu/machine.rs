@@ -1,12 +1,16 @@
 //! Facts about the machine that the CPU devices share.
 
+use std::sync::LazyLock;
+
 use crate::{DeviceInfo, DeviceKind};
 
+/// Kept, since each allocation asks and the answer takes a system call.
 pub(crate) fn memory_bytes() -> usize {
     // SAFETY: `sysconf` has no preconditions.
-    unsafe {
+    static BYTES: LazyLock<usize> = LazyLock::new(|| unsafe {
         libc::sysconf(libc::_SC_PHYS_PAGES) as usize * libc::sysconf(libc::_SC_PAGESIZE) as usize
-    }
+    });
+    *BYTES
 }
 
 /// What Linux can hand out without swapping.

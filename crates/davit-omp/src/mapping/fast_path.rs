@@ -147,11 +147,10 @@ impl<H: Heap> Table<H> {
         let shard = shard_of(begin);
         let mut locked = self.lock_keeping_cache(0);
         locked.lock_keeping_cache(shard);
-        let span =
-            locked.next_span(shard, begin).filter(|span| span.begin <= begin && end <= span.end);
-        let Some(span) = span.filter(|span| locked.lock_keeping_cache(span.value.shard())) else {
+        let Some(span) = locked.next_span(shard, begin) else { return false };
+        if begin < span.begin || span.end < end || !locked.lock_keeping_cache(span.value.shard()) {
             return false;
-        };
+        }
         let entry = locked.entry(span.value);
         let is_single_copy = !entry.in_transit && !entry.is_cached && !entry.has_attachments();
         if is_single_copy {

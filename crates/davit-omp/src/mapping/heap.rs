@@ -49,10 +49,8 @@ pub(crate) trait Heap: Send {
 /// Gets a new chunk from the driver.
 pub(super) type Driver<H> = Box<dyn Fn(Refill) -> davit::Result<<H as Heap>::Chunk> + Send + Sync>;
 
-/// A block for which a construct found no memory.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+/// A chunk that a construct lacks, and the first item that needs it.
 struct Shortfall {
-    shard: usize,
     refill: Refill,
     item: usize,
 }
@@ -62,11 +60,13 @@ pub(super) struct Stock<H: Heap> {
     /// By size, and then by the zero bits at the end of their address.
     chunks: BTreeMap<(usize, u32), Vec<H::Chunk>>,
     shortfalls: Vec<Shortfall>,
+    /// Small blocks of one size and shard share chunks. This many more fit in those that it lacks.
+    room: BTreeMap<(usize, Refill), usize>,
 }
 
 impl<H: Heap> Default for Stock<H> {
     fn default() -> Self {
-        Self { chunks: BTreeMap::new(), shortfalls: Vec::new() }
+        Self { chunks: BTreeMap::new(), shortfalls: Vec::new(), room: BTreeMap::new() }
     }
 }
 
@@ -80,11 +80,18 @@ impl<H: Heap> Stock<H> {
         shard: usize,
         item: usize,
     ) -> Option<H::Chunk> {
+        if let Some(room @ 1..) = self.room.get_mut(&(shard, refill)) {
+            *room -= 1;
+            return None;
+        }
         let fitting = (refill.bytes, refill.align.ilog2())..=(refill.bytes, usize::BITS);
         let stocked = self.chunks.range_mut(fitting).find_map(|(_, chunks)| chunks.pop());
         let chunk = stocked.or_else(|| heap.take_cached(refill));
         if chunk.is_none() {
-            self.shortfalls.push(Shortfall { shard, refill, item });
+            self.shortfalls.push(Shortfall { refill, item });
+            if refill.blocks > 1 {
+                self.room.insert((shard, refill), refill.blocks - 1);
+            }
         }
         chunk
     }
@@ -96,7 +103,10 @@ impl<H: Heap> Stock<H> {
 
     #[inline(always)]
     pub fn forget_shortfalls(&mut self) {
-        self.shortfalls.clear();
+        if self.is_short() {
+            self.shortfalls.clear();
+            self.room.clear();
+        }
     }
 
     #[inline(always)]
@@ -109,14 +119,10 @@ impl<H: Heap> Stock<H> {
     #[cold]
     pub fn refill(&mut self, driver: &Driver<H>) -> Result<(), (usize, davit::Error)> {
         let mut shortfalls = std::mem::take(&mut self.shortfalls);
-        // Small blocks of one size and shard share chunks.
-        shortfalls.sort_unstable();
-        let alike = shortfalls.chunk_by(|a, b| (a.shard, a.refill) == (b.shard, b.refill));
-        let mut needed: Vec<_> =
-            alike.flat_map(|alike| alike.iter().step_by(alike[0].refill.blocks)).collect();
+        self.room.clear();
         // So that the item to blame is the first that does not fit after those before it.
-        needed.sort_by_key(|it| it.item);
-        for &Shortfall { refill, item, .. } in needed {
+        shortfalls.sort_by_key(|it| it.item);
+        for Shortfall { refill, item } in shortfalls {
             self.keep(driver(refill).map_err(|cause| (item, cause))?);
         }
         Ok(())

@@ -97,7 +97,7 @@ impl Prepared {
         let mut image = source.image.clone();
         constants::make_writable(&mut image, &source).map_err(unusable)?;
         let links = Arc::new(Links::bind(&mut image, module, on)?);
-        let image = cpu::for_device(&image, on).map_err(unusable)?;
+        let image = cpu::for_device(image, on).map_err(unusable)?;
         let code = match on.device.stage(&image).map_err(unusable)? {
             Some(staged) => Code::Staged(staged),
             None => Code::Isolated(image),

@@ -26,6 +26,8 @@ pub struct Post {
 /// The pool, as far as a handout needs it.
 pub trait Workers {
     fn mailbox(&self, slot: u32) -> &Mailbox<Post>;
+    /// The calling thread is about to post.
+    fn before_posting(&self) {}
     /// Starts the worker of a slot, and says whether the system allowed it.
     fn start(&self, slot: u32) -> bool;
 }
@@ -41,21 +43,23 @@ pub struct Handout<'a, W: Workers> {
 }
 
 impl<'a, W: Workers> Handout<'a, W> {
-    /// Hands out all parts of the share but the first, which is the caller's.
+    /// One that has handed out nothing yet. It is large, so it is filled where it stays.
     ///
     /// # Safety
     /// The handout is neither dropped nor leaked before [`is_finished`](Self::is_finished).
-    #[inline]
-    pub unsafe fn new(workers: &'a W, job: &'a dyn Job, share: Share) -> Self {
-        let (posted, kept) = Default::default();
-        let mut handout = Self { workers, job, posted, kept, had_to_wake: false };
-        handout.keep_first(share);
-        handout
+    #[inline(always)]
+    pub unsafe fn new(workers: &'a W, job: &'a dyn Job) -> Self {
+        Self { workers, job, posted: SmallVec::new(), kept: Vec::new(), had_to_wake: false }
     }
 
-    /// Hands out all but the first part, and gives that.
-    #[inline]
-    fn keep_first(&mut self, mut share: Share) -> Share {
+    /// Hands out all parts of the share but the first, which is the caller's, and gives that.
+    #[inline(always)]
+    pub fn keep_first(&mut self, share: Share) -> Share {
+        if share.has_several_parts() { self.post_the_rest(share) } else { share }
+    }
+
+    fn post_the_rest(&mut self, mut share: Share) -> Share {
+        self.workers.before_posting();
         while let Some(upper) = share.split() {
             if !self.post(upper) {
                 let first = self.keep_first(upper);
@@ -65,7 +69,7 @@ impl<'a, W: Workers> Handout<'a, W> {
         share
     }
 
-    #[inline]
+    #[inline(always)]
     fn post(&mut self, share: Share) -> bool {
         let slot = share.span().first;
         // SAFETY: the job outlives the handout, which lasts until no worker uses it, as `new` was
@@ -104,6 +108,12 @@ impl<'a, W: Workers> Handout<'a, W> {
         Some(self.keep_first(share))
     }
 
+    /// Whether any part is with a worker, or posted to one.
+    #[inline]
+    pub fn has_posted(&self) -> bool {
+        !self.posted.is_empty()
+    }
+
     /// Whether [`take_kept`](Self::take_kept) has anything to give.
     #[inline]
     pub fn has_kept(&self) -> bool {
@@ -128,7 +138,13 @@ impl<'a, W: Workers> Handout<'a, W> {
     /// Whether every part has been taken by the caller or finished by a worker.
     #[inline]
     pub fn is_finished(&mut self) -> bool {
+        (self.posted.is_empty() || self.collect()) && self.kept.is_empty()
+    }
+
+    /// Frees the mailboxes of the workers that have finished, and says whether all have.
+    #[inline(never)]
+    fn collect(&mut self) -> bool {
         self.posted.retain(|share| !self.workers.mailbox(share.span().first).collect());
-        self.posted.is_empty() && self.kept.is_empty()
+        self.posted.is_empty()
     }
 }

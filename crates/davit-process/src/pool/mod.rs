@@ -41,14 +41,14 @@ pub fn whole() -> Span {
     Span { first: affinity.slot_of_caller(), count: affinity.slot_count() }
 }
 
-/// Hands out all parts of the share but the first, which is the caller's.
+/// An empty handout for a job.
 ///
 /// # Safety
 /// The handout is neither dropped nor leaked before it says that it is finished.
-#[inline]
-pub unsafe fn hand_out(job: &dyn Job, share: Share) -> Handout<'_> {
+#[inline(always)]
+pub unsafe fn handout(job: &dyn Job) -> Handout<'_> {
     // SAFETY: the caller's promise is the same.
-    unsafe { Handout::new(workers::for_posting(), job, share) }
+    unsafe { Handout::new(workers::pool(), job) }
 }
 
 /// Calls `task` once for each index below `count`, on all cores, and waits. A panic in it aborts.
@@ -65,8 +65,8 @@ pub fn for_each(count: usize, task: &(dyn Fn(usize) + Sync)) {
     extern "C" fn share_out(job: &Indexed<'_>, share: Share) {
         let Indexed(task, range) = job;
         // SAFETY: the last line waits until it is finished.
-        let mut handout = unsafe { hand_out(job, share) };
-        let mut next = Some(share);
+        let mut handout = unsafe { handout(job) };
+        let mut next = Some(handout.keep_first(share));
         while let Some(share) = next {
             let indices = std::iter::from_fn(|| range.next(share.part())).flatten();
             indices.for_each(|index| task(index as usize));

@@ -64,6 +64,22 @@ impl Workers for Pool {
         self.mailboxes.get(slot).unwrap_or_else(|| &self.mailboxes[slot % self.mailboxes.len()])
     }
 
+    #[inline]
+    fn before_posting(&self) {
+        static LEAVE: ExitHook = ExitHook::new(leave);
+        let role = ROLE.get();
+        if role == Role::Unregistered && LEAVE.arm() {
+            ROLE.set(Role::Client);
+            CLIENTS.fetch_add(1, AcqRel);
+        }
+        if role != Role::Worker {
+            let cpu = current_cpu();
+            if self.client_cpu.load(Relaxed) != cpu {
+                self.client_cpu.store(cpu, Relaxed);
+            }
+        }
+    }
+
     #[cold]
     fn start(&self, slot: u32) -> bool {
         thread::spawn(c"davit-cpu", move || pool().serve(slot)).is_ok()
@@ -71,30 +87,12 @@ impl Workers for Pool {
 }
 
 #[inline]
-fn pool() -> &'static Pool {
+pub(super) fn pool() -> &'static Pool {
     POOL.get_or_init(|| {
         crate::fork::in_child(forget_workers);
         let mailboxes = (0..affinity::get().slot_count()).map(|_| Mailbox::new()).collect();
         Pool { mailboxes, client_cpu: AtomicUsize::new(usize::MAX) }
     })
-}
-
-/// The pool, for a thread that is about to post.
-#[inline]
-pub(super) fn for_posting() -> &'static Pool {
-    static LEAVE: ExitHook = ExitHook::new(leave);
-    let (pool, role) = (pool(), ROLE.get());
-    if role == Role::Unregistered && LEAVE.arm() {
-        ROLE.set(Role::Client);
-        CLIENTS.fetch_add(1, AcqRel);
-    }
-    if role != Role::Worker {
-        let cpu = current_cpu();
-        if pool.client_cpu.load(Relaxed) != cpu {
-            pool.client_cpu.store(cpu, Relaxed);
-        }
-    }
-    pool
 }
 
 /// The workers end with the last client. Otherwise a program whose threads have all called

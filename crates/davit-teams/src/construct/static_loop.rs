@@ -77,20 +77,42 @@ pub extern "C" fn init<T: Counter>(
     chunk: T::Step,
 ) {
     // A league may have millions of teams that each make these two calls, so they are kept short.
-    if step.into() == 1
+    // Apart, this one need save no register.
+    if schedule == STATIC
+        && step.into() == 1
         && *lower <= *upper
         && let Some(has_last) = has_last.as_deref_mut()
+        && !trace::is_on()
+        && start_loop_alone()
     {
-        if schedule == STATIC && !trace::is_on() && start_loop_alone() {
-            *has_last = narrow(Member::ALONE, None, lower, upper, stride, 1).into();
-            return;
-        }
-        if schedule == DISTRIBUTE
-            && let Some(team) = if_formed(|thread| thread.among_blocks())
-        {
-            *has_last = narrow_to_block(team, lower, upper, stride, 1).into();
-            return;
-        }
+        *has_last = narrow(Member::ALONE, None, lower, upper, stride, 1).into();
+        return;
+    }
+    init_distribute(site, 0, schedule, has_last, lower, upper, stride, step, chunk);
+}
+
+/// The second fast path of [`init`].
+#[inline(never)]
+#[allow(clippy::too_many_arguments, reason = "`init` jumps here with its own")]
+extern "C" fn init_distribute<T: Counter>(
+    site: usize,
+    _: c_int,
+    schedule: c_int,
+    mut has_last: Option<&mut c_int>,
+    lower: &mut T,
+    upper: &mut T,
+    stride: &mut T::Step,
+    step: T::Step,
+    chunk: T::Step,
+) {
+    if schedule == DISTRIBUTE
+        && step.into() == 1
+        && *lower <= *upper
+        && let Some(has_last) = has_last.as_deref_mut()
+        && let Some(team) = if_formed(|thread| thread.among_blocks())
+    {
+        *has_last = narrow_to_block(team, lower, upper, stride, 1).into();
+        return;
     }
     init_any(site, 0, schedule, has_last, lower, upper, stride, step, chunk);
 }

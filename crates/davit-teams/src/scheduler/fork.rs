@@ -87,8 +87,7 @@ pub struct Portion {
     /// `next..end` are the members of that part that have not begun.
     next: Cell<u32>,
     end: Cell<u32>,
-    /// `None` if it has only one part.
-    handout: Option<RefCell<Handout<'static>>>,
+    handout: RefCell<Handout<'static>>,
     /// How many fibers are running its members.
     fibers: Cell<u32>,
     is_on_worker: bool,
@@ -109,22 +108,21 @@ impl Portion {
         is_on_worker: bool,
     ) -> &'a Self {
         let carrier = Carrier::current();
-        // SAFETY: the caller's promise stands in for the lifetime, and is what `hand_out` needs.
-        let (group, handout) = unsafe {
-            let group = &*std::ptr::from_ref(group);
-            (group, share.has_several_parts().then(|| RefCell::new(pool::hand_out(group, share))))
-        };
+        // SAFETY: the caller's promise stands in for the lifetime.
+        let group = unsafe { &*std::ptr::from_ref(group) };
         let portion = cell.get_or_init(|| Self {
             group,
             carrier,
-            part: Cell::new((share.part(), share.span())),
+            part: Cell::new((0, Span { first: 0, count: 1 })),
             next: Cell::new(0),
             end: Cell::new(0),
-            handout,
+            // SAFETY: the caller's promise.
+            handout: RefCell::new(unsafe { pool::handout(group) }),
             fibers: Cell::new(0),
             is_on_worker,
             older: Cell::new(carrier.portions.get()),
         });
+        let share = portion.handout.borrow_mut().keep_first(share);
         carrier.portions.set(portion);
         portion.begin_part(share);
         portion
@@ -142,7 +140,7 @@ impl Portion {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn begin_part(&self, share: Share) {
         let Group { count, parts, ref range, kind, .. } = *self.group;
         self.part.set((share.part(), share.span()));
@@ -162,7 +160,7 @@ impl Portion {
 
     #[inline]
     fn has_kept_parts(&self) -> bool {
-        self.handout.as_ref().is_some_and(|handout| handout.borrow().has_kept())
+        self.handout.borrow().has_kept()
     }
 
     /// The next member to run on this carrier.
@@ -190,7 +188,8 @@ impl Portion {
     /// Whether there is a member to claim. It moves on to the next batch or part to find one.
     #[inline(always)]
     pub(super) fn has_unstarted(&self) -> bool {
-        self.next.get() < self.end.get() || self.refill()
+        self.next.get() < self.end.get()
+            || (self.group.range.is_some() || self.has_kept_parts()) && self.refill()
     }
 
     fn refill(&self) -> bool {
@@ -199,12 +198,9 @@ impl Portion {
                 self.group.range.as_ref().and_then(|range| range.next(self.part.get().0))
             {
                 self.set_unstarted(batch);
-            } else if let Some(share) =
-                self.handout.as_ref().and_then(|it| it.borrow_mut().take_kept())
-            {
-                self.begin_part(share);
             } else {
-                return false;
+                let Some(share) = self.handout.borrow_mut().take_kept() else { return false };
+                self.begin_part(share);
             }
         }
         true
@@ -217,19 +213,19 @@ impl Portion {
 
     /// Takes back a part that no worker has picked up. All claimed members must have begun. Threads
     /// that are bound to places run in them, however long that takes.
+    #[inline(always)]
     pub(super) fn take_back(&self) -> bool {
-        let Some(handout) = &self.handout else { return false };
-        if affinity::get().is_bound() {
+        if !self.handout.borrow().has_posted() || affinity::get().is_bound() {
             return false;
         }
-        let Some(share) = handout.borrow_mut().take_back() else { return false };
+        let Some(share) = self.handout.borrow_mut().take_back() else { return false };
         self.begin_part(share);
         true
     }
 
     /// How long to wait before `take_back`, if its threads may need a part that is still posted.
     pub(super) fn take_back_delay(&self) -> Option<Duration> {
-        let handout = self.handout.as_ref()?.borrow();
+        let handout = self.handout.borrow();
         let may_take = self.kind() == Kind::Threads && !affinity::get().is_bound();
         let delay =
             if handout.had_to_wake() { TAKE_BACK_DELAY_AFTER_WAKING } else { TAKE_BACK_DELAY };
@@ -258,17 +254,13 @@ impl Portion {
 
     #[inline]
     pub(super) fn is_finished(&self) -> bool {
-        let are_workers_finished =
-            self.handout.as_ref().is_none_or(|it| it.borrow_mut().is_finished());
+        let are_workers_finished = self.handout.borrow_mut().is_finished();
         are_workers_finished && self.fibers.get() == 0 && self.next.get() == self.end.get()
     }
 
     /// The slots of the workers that had not finished at the last `is_finished`.
     pub(super) fn awaited_slots(&self) -> Vec<u32> {
-        let slots = |it: &RefCell<Handout<'_>>| {
-            it.borrow().awaited().map(|slot| slot % pool::width()).collect()
-        };
-        self.handout.as_ref().map(slots).unwrap_or_default()
+        self.handout.borrow().awaited().map(|slot| slot % pool::width()).collect()
     }
 }
 

@@ -34,11 +34,11 @@ impl PerDevice for IndirectCall {
 
 /// The image to load on a CPU device. An isolated device gets it as the compiler wrote it, and the
 /// process that has the device calls [`bind`] itself.
-pub(crate) fn for_device(image: &[u8], on: &Device) -> davit::Result<Vec<u8>> {
-    let mut bound = image.to_vec();
+pub(crate) fn for_device(mut image: Vec<u8>, on: &Device) -> davit::Result<Vec<u8>> {
+    let unbound = on.device.is_isolated().then(|| image.clone());
     // Even if the result is not needed here, this is where a refusal can say why.
-    bind(&mut bound, on.number)?;
-    Ok(if on.device.is_isolated() { image.to_vec() } else { bound })
+    bind(&mut image, on.number)?;
+    Ok(unbound.unwrap_or(image))
 }
 
 /// Edits a CPU image so that, loaded into this process, it runs as the device of this number.
