@@ -1,6 +1,7 @@
 //! What the profile counts, and the files that it writes.
 
 mod advice;
+mod perfetto;
 mod solvers;
 
 use std::collections::BTreeMap;

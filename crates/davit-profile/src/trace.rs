@@ -8,9 +8,11 @@ use serde_json::{Value, json};
 
 use crate::read::{Profile, Span};
 
-/// The format's unit. The shortest decimal of the result is exact, so neighbouring spans never overlap.
+/// The format's unit. Some releases of Perfetto multiply it by 1000 and round down, and neighbouring
+/// spans would overlap if that lost a nanosecond.
 fn microseconds(nanoseconds: u64) -> f64 {
-    nanoseconds as f64 / 1000.0
+    let nearest = nanoseconds as f64 / 1000.0;
+    if nearest * 1000.0 < nanoseconds as f64 { nearest.next_up() } else { nearest }
 }
 
 /// Where one process lies in the trace.
@@ -80,6 +82,13 @@ pub fn write_trace(profiles: &[Profile], out: &mut dyn Write) -> io::Result<()> 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn no_nanosecond_is_lost_to_rounding_down() {
+        for nanoseconds in (0..5000).chain((0..5000).map(|it| it + (1 << 42))) {
+            assert_eq!((microseconds(nanoseconds) * 1000.0) as u64, nanoseconds);
+        }
+    }
 
     #[test]
     fn processes_with_the_same_id_stay_apart() {
