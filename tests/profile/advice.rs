@@ -126,3 +126,10 @@ fn transfers_are_projected_onto_a_link() {
     );
     folder.profile("--link isa", "resent").exited_with(2).complained(&["pcie4, pcie5 or nvlink"]);
 }
+
+#[test]
+fn no_directive_is_given_that_could_change_the_answer() {
+    let [advice] = &advice_on("travels")[..] else { panic!("{:#?}", advice_on("travels")) };
+    assert_eq!(advice["directive"], Value::Null);
+    assert!(advice["remedy"].as_str().unwrap().contains("several devices"), "{advice:#}");
+}

@@ -116,6 +116,13 @@ static void endless(void) {
   printf("%ld\n", late.ru_maxrss - early.ru_maxrss);
 }
 
+static void travels(void) {
+  for (int r = 0; r < ROUNDS; r++) {
+#pragma omp target map(a) device(r % 2)
+    a[0]++;
+  }
+}
+
 static void hostile(void);
 
 int main(int argc, char **argv) {
@@ -123,7 +130,7 @@ int main(int argc, char **argv) {
   if (!strcmp(argv[1], #name)) return name(), 0;
   HABIT(resent) HABIT(unchanged) HABIT(scratch) HABIT(pieces) HABIT(routines) HABIT(resets)
   HABIT(exchanges) HABIT(strided) HABIT(threads) HABIT(forks) HABIT(killed) HABIT(endless)
-  HABIT(small) HABIT(hostile)
+  HABIT(small) HABIT(travels) HABIT(hostile)
   return 3;
 }
 

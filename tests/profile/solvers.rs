@@ -90,7 +90,7 @@ fn follow(source: &str, advice: &[Value]) -> String {
     let find =
         |mark| source.lines().position(|line| line.trim_start_matches(['/', '!']) == mark).unwrap();
     for it in advice {
-        let directive = it["directive"].as_str().unwrap();
+        let directive = it["directive"].as_str().unwrap().replace("length", "n");
         assert!(
             directive.contains("target data")
                 && !it["remedy"].as_str().unwrap().contains("at least"),
@@ -106,7 +106,7 @@ fn follow(source: &str, advice: &[Value]) -> String {
                 update["directive"].as_str().unwrap(),
             );
             match update["position"].as_str().unwrap() {
-                "before" => lines[first].insert_str(0, &format!("{text}\n")),
+                "before" => lines[first - 1] += &format!("{text}\n"),
                 _ => lines[first + REGION_LINES - 1] += &format!("{text}\n"),
             }
         }
@@ -114,7 +114,8 @@ fn follow(source: &str, advice: &[Value]) -> String {
     lines.concat()
 }
 
-fn keeps_its_answers(file: &str, source: &str) {
+/// Gives the share of the bytes that is still sent.
+fn keeps_its_answers(file: &str, source: &str) -> f64 {
     let folder = Folder::new();
     let outcomes = |source: &str| {
         fs::write(folder.path(file), source).unwrap();
@@ -138,6 +139,7 @@ fn keeps_its_answers(file: &str, source: &str) {
     assert_eq!(answers, new_answers, "{advised}");
     let sent = |report: &Value| report["total"]["to_device"]["bytes"].as_u64().unwrap();
     assert!(sent(&report) < sent(&naive), "{advised}");
+    sent(&report) as f64 / sent(&naive) as f64
 }
 
 fn each_shape(test: impl Fn(Turn, Host)) {
@@ -162,6 +164,62 @@ fn advice_keeps_the_answers_of_c_solvers() {
 }
 
 #[test]
+fn results_that_come_back_in_a_smaller_section_are_not_the_hosts_writes() {
+    for turn in [Turn::Swap, Turn::RotateThree] {
+        let source = c_solver(turn, Host::Nothing, "map(to: a[0:n], s[0:n]) map(from: b[1:n-2])");
+        let source = source
+            .replace("map(to: a[0:n], c[0:n]) map(from: b[1:n-2])", "map(to: a[0:n]) map(c[0:n])");
+        assert!(keeps_its_answers("solver.c", &source) < 0.15);
+    }
+}
+
+#[test]
+fn advice_follows_the_clauses_and_sections_of_the_constructs() {
+    const WHOLE: &str = "map(a[0:n], b[0:n], s[0:n])";
+    for host in [Host::Nothing, Host::SetsBoundary] {
+        let with = |clause| c_solver(Turn::Swap, host, &format!("{WHOLE} {clause}"));
+        // Neither section of `b` covers the other.
+        let shifted = c_solver(Turn::CopyOnDevice, host, WHOLE)
+            .replacen("b[0:n]", "b[0:n-1]", 1)
+            .replacen("b[0:n]", "b[1:n-1]", 1);
+        let deferred = with("nowait").replace("t = a,", "#pragma omp taskwait\nt = a,");
+        let members = ["a", "b"].into_iter().fold(with(""), |source, name| {
+            let (start, rest) = source.split_once("// begin").unwrap();
+            let uses = ["(", " ", "\n"].map(|before| ["[", ",", " ="].map(|after| (before, after)));
+            let rest = uses.as_flattened().iter().fold(rest.to_owned(), |text, (before, after)| {
+                text.replace(&format!("{before}{name}{after}"), &format!("{before}g.{name}{after}"))
+            });
+            format!("{start}// begin{rest}")
+        });
+        let members =
+            members.replace("// begin", "struct { double *a, *b; } g = {a, b};\n// begin");
+        for source in [with("device(1)"), shifted, deferred, members] {
+            keeps_its_answers("solver.c", &source);
+        }
+    }
+}
+
+#[test]
 fn advice_keeps_the_answers_of_fortran_solvers_with_implicit_maps() {
-    each_shape(|turn, host| keeps_its_answers("solver.f90", &fortran_solver(turn, host)));
+    each_shape(|turn, host| _ = keeps_its_answers("solver.f90", &fortran_solver(turn, host)));
+}
+
+#[test]
+fn advice_names_fortran_dummy_arguments() {
+    for shape in ["n", ":"] {
+        for host in [Host::Nothing, Host::SetsBoundary] {
+            let solver = fortran_solver(Turn::CopyOnDevice, host);
+            let (start, rest) = solver.split_once("! begin").unwrap();
+            let (steps, end) = rest.split_once("! end\n").unwrap();
+            let source = format!(
+                "subroutine solve(a, b, s, n, steps)\ninteger :: n, steps, step, i
+real(8) :: a({shape}), b({shape}), s({shape})\n! begin{steps}! end\nend subroutine\n"
+            );
+            let end = end.replace("end program", &format!("contains\n{source}end program"));
+            keeps_its_answers(
+                "solver.f90",
+                &format!("{start}call solve(a, b, s, n, steps)\n{end}"),
+            );
+        }
+    }
 }

@@ -292,6 +292,8 @@ pub struct Subject {
     pub expression: Option<String>,
     /// Where its name may be, if the compiler has left that out.
     pub declared: Origin,
+    /// Then also its place among the large parameters of the region that mapped it, and their number.
+    pub parameter: Option<[usize; 2]>,
     /// Its size.
     pub bytes: usize,
     /// How far into its array or struct it starts.

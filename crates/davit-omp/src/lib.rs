@@ -22,6 +22,7 @@
 //! | `setting` | `OMP_TARGET_OFFLOAD`. |
 //! | `source` | Names and places in the user's source. |
 //! | `mapping` | A device's table of mappings, and the planner over it. |
+//! | `parameters` | Which of a kernel's parameters an item belongs to. |
 //! | `events` | The event stream, and the constructs and launches that it describes. |
 //! | `diagnostics` | Errors and warnings, and whether the program goes on. |
 //! | `requires` | The program's `requires` directives. |
@@ -40,6 +41,7 @@ mod host;
 mod info_log;
 mod mapping;
 mod module;
+pub mod parameters;
 mod requires;
 pub mod routines;
 mod setting;

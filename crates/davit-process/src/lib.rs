@@ -31,6 +31,7 @@ pub mod fork;
 pub mod heap;
 pub mod loader;
 pub mod lock;
+pub mod memory;
 pub mod mpi;
 pub mod ownership;
 pub mod pool;

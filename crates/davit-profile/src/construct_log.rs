@@ -3,14 +3,16 @@
 //!
 //! Events time copies and kernels. Allocations and releases get the time between those.
 
+use std::collections::HashSet;
 use std::sync::OnceLock;
 
 use davit_omp::events::{Copy, Id, KernelRun, Operation, Place, Purpose, Span, clock};
 use davit_omp::{Change, ChangeKind, Item, MAX_DEVICES, MapType};
 
-use crate::contents::{hash_on_device, hash_on_host};
+use crate::contents::{hash_if_readable, hash_on_device, hash_on_host};
 use crate::counters::{Action, Step, TINY_BYTES};
 use crate::history::range_key;
+use crate::overlaps::Neighbour;
 use crate::process;
 
 /// Hashing this much takes less time than reading the clock, so it is not taken out of the counts.
@@ -36,9 +38,20 @@ pub(crate) struct ConstructLog {
     pub steps: Vec<Step>,
     /// The steps before this one have their times.
     timed: usize,
+    /// The ranges that overlap the copies to the host that are under way.
+    overlapped: Vec<Overlapped>,
     pub launch: Option<LoggedLaunch>,
     /// The name of the kernel, if there is a launch.
     pub kernel: String,
+}
+
+struct Overlapped {
+    /// The position of the copy among those of its operation.
+    by: usize,
+    range: Neighbour,
+    key: u64,
+    /// Its hash before the copy.
+    hash: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -94,6 +107,73 @@ impl ConstructLog {
                 }
             }
         }
+        if copies.iter().any(|copy| copy.bytes > TINY_BYTES) {
+            self.look_at_overlaps(copies);
+        }
+    }
+
+    /// Hashes the other ranges that large copies overlap: see [`overlaps`](crate::overlaps).
+    #[inline(never)]
+    fn look_at_overlaps(&mut self, copies: &[Copy]) {
+        self.advance_to(clock::now());
+        self.overlapped.clear();
+        let process = process::current();
+        for (by, copy) in copies.iter().enumerate().filter(|(_, it)| it.bytes > TINY_BYTES) {
+            let (step, host) = step_of(copy);
+            let Some(device) = copy.to.device.or(copy.from.device).filter(|_| step.range != 0)
+            else {
+                continue;
+            };
+            let mut overlaps = process.overlaps.lock();
+            let (is_new, is_fetch) =
+                (overlaps.note(device, host, copy.bytes), step.action == Action::Fetched);
+            let neighbours = if is_new || is_fetch {
+                overlaps.neighbours(device, host, copy.bytes)
+            } else {
+                Vec::new()
+            };
+            drop(overlaps);
+            let mut has_host_changed = false;
+            for range in neighbours {
+                let key = range_key(device, range.start, range.bytes);
+                let Some(known) = process.history.find(key).and_then(|it| it.last_copied()) else {
+                    continue;
+                };
+                let hash = range.is_affordable.then(|| hash_if_readable(range.start, range.bytes));
+                // What is no longer there has been freed, and what cannot be looked at may have changed.
+                has_host_changed |= hash.is_none_or(|hash| hash.is_some_and(|it| it != known));
+                if let Some(hash) = hash.flatten().filter(|_| is_fetch) {
+                    self.overlapped.push(Overlapped { by, range, key, hash });
+                }
+            }
+            if is_new && has_host_changed {
+                self.steps.push(Step { action: Action::HostChanged, ..step });
+            }
+        }
+        self.discount_until_now();
+    }
+
+    /// Logs what the copies, whose steps start at `first`, have done to the ranges that they overlap.
+    #[inline(never)]
+    fn note_overlapped(&mut self, first: usize) {
+        // Two copies may overlap one range, whose hash then changes once.
+        self.overlapped.sort_by_key(|it| it.key);
+        self.overlapped.dedup_by_key(|it| it.key);
+        let fetched: HashSet<_> = self.steps[first..].iter().map(|step| step.range).collect();
+        for Overlapped { by, range, key, hash } in self.overlapped.drain(..) {
+            if !fetched.contains(&key)
+                && let Some(now) = hash_if_readable(range.start, range.bytes)
+            {
+                let (action, hash, operation) = (Action::PartFetched, hash ^ now, Id::default());
+                self.steps.push(Step {
+                    action,
+                    range: key,
+                    hash,
+                    operation,
+                    ..self.steps[first + by]
+                });
+            }
+        }
     }
 
     pub fn after_copies(&mut self, operation: &Operation<'_>, copies: &[Copy]) {
@@ -106,6 +186,9 @@ impl ConstructLog {
         }
         self.advance_to(operation.span.end);
         if copies.iter().any(|copy| copy.bytes > UNTIMED_HASH_BYTES) {
+            if !self.overlapped.is_empty() {
+                self.note_overlapped(self.steps.len() - copies.len());
+            }
             self.discount_until_now();
         }
     }

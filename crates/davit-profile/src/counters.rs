@@ -36,7 +36,7 @@ impl ActivityKey {
     }
 
     /// Of a call of the `ol*` interface, whose texts have no lasting addresses.
-    pub fn of_title(Title { call, location, kernel, device }: &Title) -> Self {
+    pub fn of_title(Title { call, location, kernel, device, .. }: &Title) -> Self {
         const API_CALL: usize = usize::MAX - 1;
         let mut hasher = DefaultHasher::new();
         (call, kernel, device, location.as_ref().map(|at| (&at.file, at.line))).hash(&mut hasher);
@@ -51,6 +51,10 @@ pub(crate) struct Title {
     pub location: Option<Location>,
     pub kernel: String,
     pub device: String,
+    /// Whether it has a `nowait` clause.
+    pub is_nowait: bool,
+    /// Whether it has a `device` clause.
+    pub names_device: bool,
 }
 
 /// What happened to a variable.
@@ -66,8 +70,10 @@ pub(crate) enum Action {
     Released,
     /// The profiler read its copy on the device, to see whether a kernel had changed it.
     ReadBack,
-    /// The host has changed what the last copy brought, and another is about to replace it.
+    /// The host has changed it since a copy, in a way that this construct's own copy does not show.
     HostChanged,
+    /// A copy to the host has changed a part of this other range, and so these bits of its hash.
+    PartFetched,
 }
 
 /// One action, with what is needed to judge whether it was wasted.
@@ -157,7 +163,8 @@ impl Activities {
 
 impl Activity {
     #[cold]
-    fn new(process: &Process, Title { call, location, kernel, device }: &Title) -> Self {
+    fn new(process: &Process, title: &Title) -> Self {
+        let Title { call, location, kernel, device, is_nowait, names_device } = title;
         let (file, function, line, column) = match location {
             Some(at) => (at.file.as_str(), at.function.as_str(), at.line, at.column),
             None => ("", "", 0, 0),
@@ -165,6 +172,8 @@ impl Activity {
         let texts = [*call, file, function, kernel, device];
         let record = process.store.append(Kind::Activity, &[line.into(), column.into()], &texts);
         record.set(activity::SHORTEST_KERNEL, u64::MAX);
+        record.set(activity::IS_NOWAIT, (*is_nowait).into());
+        record.set(activity::NAMES_DEVICE, (*names_device).into());
         Self { record, variables: Vec::new(), cursor: 0 }
     }
 
@@ -311,6 +320,9 @@ impl Counters {
                 return count(Measure::Released, ticks);
             }
             Action::HostChanged => return count(Measure::HostChanged, 0),
+            Action::PartFetched => {
+                return range.into_iter().for_each(|range| range.fetch_part(hash, ticks));
+            }
             Action::ReadBack => {
                 return range.into_iter().for_each(|range| range.saw_on_device(hash));
             }

@@ -136,6 +136,19 @@ impl Range<'_> {
         (self.state.load(Relaxed) & WAS_FETCHED != 0).then(|| self.hash.load(Relaxed))
     }
 
+    /// The hash of the host's bytes as of the last copy, if there was one.
+    pub fn last_copied(&self) -> Option<u64> {
+        (self.state.load(Relaxed) & (WAS_SENT | WAS_FETCHED) != 0).then(|| self.hash.load(Relaxed))
+    }
+
+    /// Notes that a copy to the host of an overlapping range has flipped these bits of this one's
+    /// hash. If the host had changed it before that, the hashes go on differing.
+    pub fn fetch_part(&self, flipped: u64, ticks: u64) {
+        if let Some(hash) = self.last_copied() {
+            self.fetch(hash ^ flipped, ticks);
+        }
+    }
+
     /// Notes a copy to the host.
     #[inline]
     pub fn fetch(&self, hash: u64, ticks: u64) -> Fetch {

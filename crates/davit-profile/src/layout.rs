@@ -14,7 +14,8 @@ pub(crate) enum Kind {
     Process = 1,
     /// Texts: the construct or routine, its file, function and kernel, and the device.
     Activity,
-    /// Texts: the expression, then the places where it may be declared if it has no name.
+    /// Texts: the expression, then any [clues](crate::Clues) to a name that flang has left out: `place:count:object`,
+    /// and each `line:column:file`.
     Variable,
     /// Text: the title.
     Track,
@@ -55,7 +56,9 @@ pub(crate) mod activity {
     pub const SHORTEST_KERNEL: usize = 6;
     pub const LONGEST_KERNEL: usize = 7;
     pub const SPANS_LEFT_OUT: usize = 8;
-    pub const WORDS: usize = 9;
+    pub const IS_NOWAIT: usize = 9;
+    pub const NAMES_DEVICE: usize = 10;
+    pub const WORDS: usize = 11;
 }
 
 pub(crate) mod variable {

@@ -7,7 +7,7 @@
 //! - Each process counts into a file that it has mapped, so `davit profile` finds the counts however
 //!   the process ends. The command, not the program, adds them up and gives advice.
 //! - Nothing grows with the number of constructs that run, and each thread writes only its own
-//!   counters, so counting takes no lock.
+//!   counters, so counting takes no lock. Only a copy above a KiB takes one, to find the ranges that it overlaps.
 //! - Waste is found by comparing hashes of what was copied. The time that this takes is left out of
 //!   every count.
 //! - The program takes the paths that it takes without the profiler. The only driver calls that
@@ -22,7 +22,7 @@
 //! |---|---|
 //! | `layout`, `store` | The records in the file, and appending them. |
 //! | `read`, `trace` | Reading them back, and writing a timeline. |
-//! | `contents`, `history` | Hashing data, and remembering what was last copied to each range. |
+//! | `contents`, `history`, `overlaps` | Hashing data, and remembering what was last copied to each range. |
 //! | `process_local`, `process` | What the threads of a process share. |
 //! | `counters`, `tracks`, `thread` | What each thread counts, and where on the timeline. |
 //! | `construct_log`, `openmp` | OpenMP's constructs and routines, from the event stream. |
@@ -36,6 +36,7 @@ mod counters;
 mod history;
 mod layout;
 mod openmp;
+mod overlaps;
 mod process;
 mod process_local;
 mod read;
@@ -47,6 +48,6 @@ mod tracks;
 
 pub use api::{Work, api_call, api_work};
 pub use layout::{Measure, Operation};
-pub use read::{Activity, Profile, Span, Tally, Track, Variable};
+pub use read::{Activity, Clues, Profile, Span, Tally, Track, Variable};
 pub use session::{DEVICE_CLOCK_VARIABLE, FOLDER_VARIABLE, TIMELINE_VARIABLE, finish, start};
 pub use trace::write_trace;

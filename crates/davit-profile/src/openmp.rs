@@ -4,10 +4,11 @@ use std::cell::RefCell;
 use std::sync::atomic::Ordering::Relaxed;
 
 use davit_omp::events::{Event, Execution, Notes, Operation, Phase, Place, Span};
-use davit_omp::{ConstructKind, Item, Location, MapType};
+use davit_omp::{ConstructKind, Item, Location, MapType, parameters};
+use davit_process::loader;
 
 use crate::construct_log::{ConstructLog, due_for_read_back, hashed_step, note_device, read_back};
-use crate::counters::{Action, ActivityKey, Step, Title, buffer_name};
+use crate::counters::{Action, ActivityKey, Name, Step, Title, buffer_name};
 use crate::history::range_key;
 use crate::thread::{Thread, with_thread};
 use crate::{process, tracks};
@@ -95,13 +96,23 @@ fn construct_name(kind: ConstructKind) -> &'static str {
     }
 }
 
-/// Where an item that flang has left unnamed may be declared, as `line:column:file`. The pieces of a
-/// descriptor have their construct's place, so that of the data which follows them comes second.
-fn declarations(items: &[Item], position: usize) -> Vec<String> {
-    let mut places: Vec<_> =
-        items.iter().skip(position).take(5).map_while(|it| it.name.declaration()).collect();
+/// What stands for the name of an item that has none, with the clues to it that flang leaves in a region.
+fn unnamed(execution: &Execution<'_>, position: usize) -> Name {
+    let Execution { construct, items, .. } = *execution;
+    let number = |item: Option<&Item>| format!("item {}", item.map_or(0, |it| it.argument) + 1);
+    let own = items.get(position);
+    if construct.kind != ConstructKind::Region || own.and_then(|it| it.name.declaration()).is_none()
+    {
+        return vec![number(own)];
+    }
+    let pieces = &items[parameters::pieces(items, position)];
+    let parameter = parameters::among_large(items, position).and_then(|[place, count]| {
+        Some(format!("{place}:{count}:{}", loader::object_at(construct.site.0)?.file()?))
+    });
+    let mut places: Vec<_> = pieces.iter().filter_map(|it| it.name.declaration()).collect();
     places.dedup();
-    places.iter().take(2).map(|at| format!("{}:{}:{}", at.line, at.column, at.file)).collect()
+    let places = places.iter().take(3).map(|at| format!("{}:{}:{}", at.line, at.column, at.file));
+    [number(pieces.first()), parameter.unwrap_or_default()].into_iter().chain(places).collect()
 }
 
 fn count_construct(thread: &mut Thread, execution: &Execution<'_>, log: &ConstructLog) {
@@ -118,7 +129,14 @@ fn count_construct(thread: &mut Thread, execution: &Execution<'_>, log: &Constru
         let kernel = if log.launch.is_some() { log.kernel.clone() } else { String::new() };
         let names = items.iter().map(|item| item.name);
         let location = Location::of_construct(construct.site, &kernel, names);
-        Title { call: construct_name(construct.kind), location, kernel, device: device.to_string() }
+        Title {
+            call: construct_name(construct.kind),
+            location,
+            kernel,
+            device: device.to_string(),
+            is_nowait: construct.nowait,
+            names_device: construct.device != -1,
+        }
     });
     for step in &log.steps {
         // A strided section is not among the items, but has a name if they have.
@@ -127,16 +145,8 @@ fn count_construct(thread: &mut Thread, execution: &Execution<'_>, log: &Constru
         let key = step.name.0 ^ position << 48;
         let name = || {
             let earlier = items.iter().take(step.item as usize).rev().map(|item| item.name);
-            step.name.text_after(earlier).map_or_else(
-                || {
-                    [
-                        vec![format!("item {}", position + 1)],
-                        declarations(items, step.item as usize),
-                    ]
-                    .concat()
-                },
-                |name| vec![name],
-            )
+            let text = step.name.text_after(earlier);
+            text.map_or_else(|| unnamed(execution, step.item as usize), |name| vec![name])
         };
         let variable = activity.variable(process, key, name);
         thread.counters.step(activity, variable, device_track, step);

@@ -7,10 +7,12 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, SystemTime};
 
 use davit_omp::events::clock;
+use davit_process::lock::Mutex;
 use davit_process::mpi::Rank;
 
 use crate::history::History;
 use crate::layout::{Kind, span};
+use crate::overlaps::Overlaps;
 use crate::process_local::ProcessLocal;
 use crate::store::{Record, Store};
 
@@ -35,6 +37,7 @@ pub(crate) struct Process {
     record: Record,
     pub store: Store,
     pub history: History,
+    pub overlaps: Mutex<Overlaps>,
     pub has_timeline: bool,
     /// In ticks.
     pub shortest_span: AtomicU64,
@@ -92,6 +95,7 @@ impl Process {
             record,
             store,
             history: History::new(),
+            overlaps: Mutex::default(),
             has_timeline: settings.shortest_span.is_some(),
             shortest_span: clock::ticks(settings.shortest_span.unwrap_or_default()).into(),
             span_records: 0.into(),

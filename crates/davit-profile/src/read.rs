@@ -45,6 +45,8 @@ pub struct Activity {
     pub column: u32,
     pub kernel: String,
     pub device: String,
+    pub is_nowait: bool,
+    pub names_device: bool,
     pub calls: u64,
     pub seconds: f64,
     pub launches: u64,
@@ -59,12 +61,21 @@ pub struct Variable {
     pub activity: usize,
     /// The expression in the source.
     pub name: String,
-    /// If it has no name, the files, lines and columns where it may be declared, the likeliest first.
-    pub declarations: Vec<(String, u32, u32)>,
+    /// Where to find its name, if flang has left that out.
+    pub clues: Clues,
     /// The starts and ends of the first few ranges of the host's memory that it mapped.
     pub ranges: Vec<[u64; 2]>,
     /// By [`Measure`].
     pub tallies: [Tally; Measure::COUNT],
+}
+
+/// What leads to the name of an item.
+#[derive(Default)]
+pub struct Clues {
+    /// The file that holds its kernel, its place among that kernel's large parameters, and their number.
+    pub parameter: Option<(String, u32, u32)>,
+    /// The files, lines and columns where it may be declared, the likeliest first.
+    pub declarations: Vec<(String, u32, u32)>,
 }
 
 /// How often something happened, and what it came to.
@@ -143,10 +154,11 @@ fn records(words: &[u64]) -> impl Iterator<Item = (Kind, &[u64], Vec<String>)> {
     })
 }
 
-fn declaration(text: &str) -> Option<(String, u32, u32)> {
-    let (line, rest) = text.split_once(':')?;
-    let (column, file) = rest.split_once(':')?;
-    Some((file.into(), line.parse().ok()?, column.parse().ok()?))
+/// Reads `number:number:file`.
+fn clue(text: &str) -> Option<(String, u32, u32)> {
+    let (first, rest) = text.split_once(':')?;
+    let (second, file) = rest.split_once(':')?;
+    Some((file.into(), first.parse().ok()?, second.parse().ok()?))
 }
 
 impl Profile {
@@ -179,6 +191,8 @@ impl Profile {
                         function: text(),
                         kernel: text(),
                         device: text(),
+                        is_nowait: words[activity::IS_NOWAIT] != 0,
+                        names_device: words[activity::NAMES_DEVICE] != 0,
                         line: words[activity::LINE] as u32,
                         column: words[activity::COLUMN] as u32,
                         calls: words[activity::CALLS],
@@ -200,8 +214,11 @@ impl Profile {
                     });
                     let activity = *positions.get(&(Kind::Activity, words[variable::ACTIVITY]))?;
                     positions.insert((kind, id), profile.variables.len());
-                    let (name, declarations) =
-                        (text(), texts.filter_map(|it| declaration(&it)).collect());
+                    let (name, parameter) = (text(), clue(&text()));
+                    let clues = Clues {
+                        parameter,
+                        declarations: texts.filter_map(|it| clue(&it)).collect(),
+                    };
                     let ranges = words[variable::RANGES]
                         .as_chunks()
                         .0
@@ -209,13 +226,7 @@ impl Profile {
                         .copied()
                         .filter(|&[start, _]| start != 0)
                         .collect();
-                    profile.variables.push(Variable {
-                        activity,
-                        name,
-                        declarations,
-                        ranges,
-                        tallies,
-                    });
+                    profile.variables.push(Variable { activity, name, clues, ranges, tallies });
                 }
                 Kind::Track => {
                     positions.insert((kind, id), profile.tracks.len());

@@ -135,11 +135,8 @@ fn ask_about(page: usize) {
 fn compare(session: &mut Session, address: usize, host: Range<usize>) -> Result<()> {
     let mut own = [0; PAGE];
     let own = &mut own[..host.len()];
-    let [to, from] = [own.as_mut_ptr() as usize, host.start]
-        .map(|start| libc::iovec { iov_base: start as _, iov_len: host.len() });
-    // SAFETY: it writes only the array. What is mapped `alloc` need not be readable, so the system reads.
-    if unsafe { libc::process_vm_readv(libc::getpid(), &to, 1, &from, 1, 0) } == host.len() as isize
-    {
+    // What is mapped `alloc` need not be readable.
+    if davit_process::memory::try_read(host.start, own) {
         let answer = session.changes(address..address + host.len())?;
         let (device, changed) = answer.split_at(host.len());
         let comparison = Comparison { address: host.start, host: own, device, changed };

@@ -172,7 +172,8 @@ impl PendingFinding {
             save_images(&mut race.other.origin);
         }
         let kernel = Some(context::with(|now| now.kernel.clone())).filter(|name| !name.is_empty());
-        let subject = subject.map(|Identity { name, descriptor, bytes, start, shape, history }| {
+        let subject = subject.map(|identity| {
+            let Identity { name, descriptor, parameter, bytes, start, shape, history } = identity;
             let history = history.into_iter();
             let history = history.map(|s| HistoryEntry {
                 action: s.action,
@@ -183,7 +184,15 @@ impl PendingFinding {
             let declared =
                 name.declaration().map_or(Origin::Unknown, |at| construct_at(at, name.0));
             let shape = shape.as_deref().cloned();
-            Subject { expression, declared, bytes, start, shape, history: history.collect() }
+            Subject {
+                expression,
+                declared,
+                parameter,
+                bytes,
+                start,
+                shape,
+                history: history.collect(),
+            }
         });
         let is_in_construct = context::with(|now| now.kind.is_some() && now.at == construct);
         let record = Record {

@@ -59,6 +59,8 @@ pub(super) struct Identity {
     pub name: Label,
     /// The item that holds the pointer to it, whose name serves if it has none.
     pub descriptor: Label,
+    /// If it has no name, its place among the large parameters of the region that mapped it.
+    pub parameter: Option<[usize; 2]>,
     pub bytes: usize,
     /// How far into its array or struct it starts.
     pub start: usize,
@@ -68,7 +70,8 @@ pub(super) struct Identity {
 
 impl Identity {
     pub fn new(name: Label, bytes: usize) -> Self {
-        Self { name, descriptor: Label::NONE, bytes, start: 0, shape: None, history: Vec::new() }
+        let (parameter, shape, history) = Default::default();
+        Self { name, descriptor: Label::NONE, parameter, bytes, start: 0, shape, history }
     }
 
     /// Adds to the history. A repeat moves to the end, and a long history loses its middle.

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use davit_omp::events::{Cause, Event, Execution, KernelRun, Observer, Phase, Place};
 use davit_omp::{
     Change, ChangeKind, ConstructKind, Item, Label, Lifetime, MapType, Mapping, Role, Site,
+    parameters,
 };
 
 use super::deferred::{self, Way};
@@ -149,6 +150,7 @@ fn before_copies(device: usize, entering: bool, items: &[Item], changes: &[Chang
     let name =
         |change: &Change| name_of_whole(&items[change.item..]).unwrap_or(change.mapping.name);
     let names: Vec<_> = created().map(name).collect();
+    let needs_parameters = is_region && names.iter().any(|name| name.declaration().is_some());
     let mut reused = Vec::new();
     ledger::with(|ledger| {
         for (Change { item, mapping, .. }, name) in created().zip(names) {
@@ -158,6 +160,8 @@ fn before_copies(device: usize, entering: bool, items: &[Item], changes: &[Chang
             (storage.identity.descriptor, storage.identity.shape) =
                 (descriptor, shape.map(Into::into));
             storage.identity.name = name;
+            storage.identity.parameter =
+                needs_parameters.then(|| parameters::among_large(items, *item)).flatten();
             let map_type = items[*item].map_type.0;
             storage.identity.note(Action::Mapped { map_type }, at.clone());
             ledger.insert(storage);

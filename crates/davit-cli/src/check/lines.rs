@@ -7,7 +7,7 @@ use std::rc::Rc;
 use davit_check::findings::{Frame, Origin};
 
 use super::finding::Spot;
-use crate::dwarf::{DebugInfo, Entry, Reader, Sections};
+use crate::dwarf::{DebugInfo, Entry, Parameters, Reader, Sections};
 
 /// The debug information of one executable, library or image.
 pub struct Object {
@@ -77,11 +77,14 @@ fn is_system(path: &Path) -> bool {
 
 /// The objects that findings have named so far.
 #[derive(Default)]
-pub struct Objects(HashMap<String, Option<Rc<Object>>>);
+pub struct Objects {
+    by_path: HashMap<String, Option<Rc<Object>>>,
+    pub parameters: Parameters,
+}
 
 impl Objects {
     pub fn get(&mut self, path: &str) -> Option<Rc<Object>> {
-        self.0.entry(path.into()).or_insert_with(|| Object::read(path).map(Rc::new)).clone()
+        self.by_path.entry(path.into()).or_insert_with(|| Object::read(path).map(Rc::new)).clone()
     }
 
     pub fn spot(&mut self, origin: &Origin) -> Option<Spot> {

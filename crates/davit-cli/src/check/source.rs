@@ -14,23 +14,34 @@ pub fn line_at(spot: &Spot) -> Option<String> {
     lines_of(spot)?.into_iter().nth((spot.line as usize).checked_sub(1)?)
 }
 
-/// The Fortran name that starts at a place.
-pub fn word_at(spot: &Spot) -> Option<String> {
-    let line = line_at(spot)?;
-    let rest = line.as_bytes().get((spot.column as usize).checked_sub(1)?..)?;
-    let word = rest.split(|&byte| !byte.is_ascii_alphanumeric() && byte != b'_').next()?;
-    Some(String::from_utf8_lossy(word).to_lowercase())
-}
-
-/// The same, unless it starts a statement or is in a directive, where nothing is declared.
+/// The Fortran name that starts at a place, if that is in a declaration. Where flang knows no
+/// declaration, it gives the place of whichever statement came last.
 pub fn declared_at(spot: &Spot) -> Option<String> {
-    let (line, word) = (line_at(spot)?, word_at(spot).filter(|word| !word.is_empty())?);
-    let before = line.get(..spot.column as usize - 1)?.trim();
-    let is_continued = || {
-        let previous = line_at(&Spot { line: spot.line - 1, ..spot.clone() }).unwrap_or_default();
-        previous.split('!').next().is_some_and(|code| code.trim_end().ends_with('&'))
-    };
-    (!before.starts_with('!') && (!before.is_empty() || is_continued())).then_some(word)
+    const KEYWORDS: [&str; 13] = [
+        "real",
+        "integer",
+        "complex",
+        "logical",
+        "character",
+        "double",
+        "doubleprecision",
+        "type",
+        "class",
+        "dimension",
+        "allocatable",
+        "pointer",
+        "common",
+    ];
+    let (lines, row) = (lines_of(spot)?, (spot.line as usize).checked_sub(1)?);
+    let (before, rest) =
+        lines.get(row)?.split_at_checked((spot.column as usize).checked_sub(1)?)?;
+    let earlier = lines[..row].iter().rev().filter_map(|line| line.split('!').next());
+    let continued = earlier.filter(|it| !it.trim().is_empty());
+    let continued: Vec<_> = continued.take_while(|it| it.trim_end().ends_with('&')).collect();
+    let text: String = continued.into_iter().rev().chain([before]).collect();
+    let word = |text: &str| text.split(|it| !is_in_name(it)).next().map(str::to_lowercase);
+    let keyword = word(text.rsplit(';').next()?.trim_start())?;
+    word(rest).filter(|name| !name.is_empty() && KEYWORDS.contains(&&*keyword))
 }
 
 fn is_in_name(letter: char) -> bool {

@@ -3,11 +3,11 @@
 use std::ops::Range;
 use std::rc::Rc;
 
-use davit_check::findings::{Action, Record, Shape, Subject};
+use davit_check::findings::{Action, Origin, Record, Shape, Subject};
 
 use super::finding::Spot;
 use super::lines::{Object, Objects};
-use super::source::word_at;
+use super::source::declared_at;
 use crate::dwarf::{Type, names_in};
 
 pub struct Variable<'a> {
@@ -74,6 +74,16 @@ fn assigned_at(spot: &Spot) -> Option<String> {
     (!name.is_empty()).then(|| name.into())
 }
 
+/// What the kernel calls the subject, if that is mapped by the region that the record is about.
+fn parameter_name(record: &Record, objects: &mut Objects) -> Option<String> {
+    let subject = record.subject.as_ref()?;
+    let Origin::Construct { object, .. } = &subject.declared else { return None };
+    let place = subject
+        .parameter
+        .filter(|_| subject.history.first().is_some_and(|it| it.origin == record.construct))?;
+    objects.parameters.name(object, record.kernel.as_ref()?, place)
+}
+
 impl<'a> Variable<'a> {
     pub fn of(record: &'a Record, objects: &mut Objects) -> Option<Self> {
         let subject = record.subject.as_ref()?;
@@ -84,8 +94,10 @@ impl<'a> Variable<'a> {
             if let Some(allocation) = first.filter(|past| past.action == Action::Allocated) {
                 return assigned_at(&objects.spot(&allocation.origin)?);
             }
-            let (object, spot) = objects.scope(&subject.declared)?;
-            word_at(&spot).filter(|name| object.variable(name, &spot).is_some())
+            parameter_name(record, objects).or_else(|| {
+                let (object, spot) = objects.scope(&subject.declared)?;
+                declared_at(&spot).filter(|name| object.variable(name, &spot).is_some())
+            })
         });
         let is_fortran = scope.as_ref().is_some_and(|(_, spot)| spot.is_fortran());
         let item = item.map(|item| if is_fortran { without_kinds(&item) } else { item });

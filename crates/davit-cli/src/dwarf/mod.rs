@@ -1,5 +1,6 @@
 //! Walking the DWARF in an ELF file. Whatever is damaged is passed over.
 
+mod parameters;
 mod types;
 
 use std::borrow::Cow;
@@ -10,6 +11,7 @@ use gimli::{
 };
 use object::read::elf::ElfFile64;
 use object::{Object, ObjectSection};
+pub use parameters::Parameters;
 pub use types::{Type, names_in};
 
 /// No real type nests this deeply; damaged information may.

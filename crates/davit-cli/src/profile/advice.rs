@@ -9,7 +9,9 @@ use super::data_region::{DataRegion, Update};
 use super::families::families;
 use super::link::Link;
 use super::report::{Report, Variable, costliest_first};
-use super::waste::{BY_VALUE, Finding, Waste, array_of, directive, is_directive, is_scalar};
+use super::waste::{
+    BY_VALUE, Finding, UNNAMED, Waste, array_of, directive, is_directive, is_scalar, whole,
+};
 
 /// Advice must save this share of the time or, since a CPU device copies quickly, of the bytes.
 const LEAST_TIME_SHARE: f64 = 0.002;
@@ -20,7 +22,8 @@ pub struct Advice {
     /// The constructs at fault, the costliest first.
     pub constructs: Vec<Activity>,
     pub findings: Vec<Finding>,
-    pub directive: String,
+    /// `None` where davit cannot tell one that keeps the answer.
+    pub directive: Option<String>,
     /// Where the directive goes, and what else it calls for.
     pub remedy: String,
     /// The directives that must come with it, for the answer to stay the same.
@@ -56,6 +59,10 @@ impl Advice {
 pub fn advise(report: &Report) -> Vec<Advice> {
     let mut all = Vec::new();
     for group in families(&report.variables) {
+        // No directive hoists just the storage that clang adds around a struct's members.
+        if group.iter().all(|it| !it.is_named() && it.tallies.copies().count == 0) {
+            continue;
+        }
         let hoisted = keep_on_device(&group);
         for variable in &group {
             // A data region makes fewer of a variable's copies, but does not join its pieces.
@@ -82,12 +89,12 @@ pub fn advise(report: &Report) -> Vec<Advice> {
 
 /// For memory that is mapped afresh again and again.
 fn keep_on_device(family: &[&Variable]) -> Option<Advice> {
-    let DataRegion { items, words, remedy, updates, findings } = DataRegion::of(family)?;
+    let DataRegion { items, directive, remedy, updates, findings } = DataRegion::of(family)?;
     Some(Advice {
         variable: items.join(", "),
         constructs: family.iter().map(|variable| variable.construct.clone()).collect(),
         findings,
-        directive: directive(&family[0].construct, &words),
+        directive,
         remedy,
         updates,
     })
@@ -102,11 +109,13 @@ fn in_place(variable: &Variable, finding: Finding) -> Option<Advice> {
         Waste::Resent => findings.extend(Waste::RoundTrip.within(tallies)),
         _ => {}
     }
-    let (directive, remedy) = if is_directive(construct) {
+    let (directive, remedy) = if !is_directive(construct) {
+        (Some(construct.call.clone()), for_routine(&findings).into())
+    } else if variable.is_named() {
         let (words, remedy) = clause(variable, &findings);
-        (directive(construct, &words), remedy)
+        (Some(directive(construct, &words)), remedy)
     } else {
-        (construct.call.clone(), for_routine(&findings).into())
+        (None, UNNAMED.into())
     };
     let constructs = vec![construct.clone()];
     Some(Advice {
@@ -170,11 +179,6 @@ fn clause(
         ),
     };
     (words, remedy.into())
-}
-
-fn whole(expression: &str, construct: &Activity) -> String {
-    let is_fortran = davit_omp::is_fortran_file(&construct.file);
-    format!("{}{}", array_of(expression), if is_fortran { "" } else { "[0:length]" })
 }
 
 fn for_routine(findings: &[Finding]) -> &'static str {

@@ -10,21 +10,21 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use davit_profile::{Activity, Measure, Tally};
 
-use super::families::Buffers;
+use super::map_list::MapList;
 use super::report::{Tallies, Variable};
-use super::waste::{BY_VALUE, Finding, Waste, array_of, directive, is_directive, is_scalar};
+use super::waste::{BY_VALUE, Finding, UNNAMED, Waste, directive, is_directive, is_scalar, pragma};
 
 pub struct DataRegion {
     pub items: Vec<String>,
-    /// The directive, after `target`.
-    pub words: String,
+    /// `None` if the remedy says why there is none.
+    pub directive: Option<String>,
     pub remedy: String,
     pub updates: Vec<Update>,
     /// What it saves.
     pub findings: Vec<Finding>,
 }
 
-/// A `target update` that goes next to a construct.
+/// A `target update`, or the `taskwait` before one, that goes next to a construct.
 pub struct Update {
     pub directive: String,
     pub is_before: bool,
@@ -54,55 +54,42 @@ fn brings_changes(variable: &Variable) -> bool {
     variable.host_changes > 0 && variable.tallies[Measure::Sent].count > 0
 }
 
-/// The largest section of each array, in the words of the costliest function; and whether there are others.
-fn items(family: &[&Variable], buffers: &Buffers) -> (Vec<String>, bool) {
-    let home = &family[0].construct;
-    let mut largest = BTreeMap::<_, &Variable>::new();
-    for &it in family
-        .iter()
-        .filter(|it| (&it.construct.file, &it.construct.function) == (&home.file, &home.function))
-    {
-        let known = largest.entry(array_of(&it.name)).or_insert(it);
-        *known = if it.bytes > known.bytes { it } else { known };
-    }
-    let named = Vec::from_iter(largest.into_values());
-    // Names that take turns may map different sections, and each buffer must then have the largest.
-    let widened = |it: &&Variable| {
-        let own = buffers.under(it);
-        let turns = named
-            .iter()
-            .filter(|other| own.len() > 1 && other.bytes > it.bytes && buffers.under(other) == own);
-        let largest = turns.max_by_key(|other| other.bytes).unwrap_or(it);
-        format!("{}{}", array_of(&it.name), &largest.name[array_of(&largest.name).len()..])
-    };
-    let items: Vec<_> = named.iter().map(widened).collect();
-    let has_others = family.iter().any(|it| !items.contains(&it.name));
-    (items, has_others)
+/// Whether one directive can serve the family: it is on one device, or on each process's default one.
+fn has_one_device(family: &[&Variable]) -> bool {
+    let is_named = family.iter().any(|it| it.construct.names_device);
+    let mut devices = BTreeMap::new();
+    family.iter().all(|it| {
+        let mut processes =
+            it.ranges.iter().map(|&(process, _)| if is_named { 0 } else { process });
+        processes
+            .all(|of| *devices.entry(of).or_insert(&it.construct.device) == &it.construct.device)
+    })
 }
 
-fn updates(family: &[&Variable]) -> Vec<Update> {
+/// `None` if one is needed for an item that has no name.
+fn updates(family: &[&Variable]) -> Option<Vec<Update>> {
     let mut wanted = BTreeMap::<_, (&Activity, BTreeSet<&str>)>::new();
     for it in family {
         for (is_before, is_needed) in [(true, brings_changes(it)), (false, brings_results(it))] {
             if is_needed && it.construct.call != "target update" {
                 let key = (&it.construct.file, it.construct.line, !is_before);
-                wanted.entry(key).or_insert((&it.construct, BTreeSet::new())).1.insert(&it.name);
+                let names = &mut wanted.entry(key).or_insert((&it.construct, BTreeSet::new())).1;
+                names.insert(it.is_named().then_some(&it.name)?);
             }
         }
     }
-    let update = |((_, _, is_after), (construct, names)): (_, (&Activity, BTreeSet<&str>))| {
-        let words = format!(
-            "update {}({})",
-            if is_after { "from" } else { "to" },
-            Vec::from_iter(names).join(", ")
-        );
-        Update {
-            directive: directive(construct, &words),
-            is_before: !is_after,
-            construct: construct.clone(),
+    let mut all = Vec::new();
+    for ((_, _, is_after), (construct, names)) in wanted {
+        let (way, names) = (if is_after { "from" } else { "to" }, Vec::from_iter(names).join(", "));
+        // An update would overtake a deferred construct, and what that depends on.
+        let wait = construct.is_nowait.then(|| pragma(construct, "taskwait"));
+        for directive in
+            wait.into_iter().chain([directive(construct, &format!("update {way}({names})"))])
+        {
+            all.push(Update { directive, is_before: !is_after, construct: construct.clone() });
         }
-    };
-    wanted.into_iter().map(update).collect()
+    }
+    Some(all)
 }
 
 impl DataRegion {
@@ -110,62 +97,74 @@ impl DataRegion {
     pub fn of(family: &[&Variable]) -> Option<Self> {
         let mut sum = Tallies::default();
         family.iter().for_each(|variable| sum.add(&variable.tallies));
-        let count = |measure| sum[measure].count;
-        if count(Measure::Reallocated) == 0 || !is_directive(&family[0].construct) {
+        if sum[Measure::Reallocated].count == 0 || !is_directive(&family[0].construct) {
             return None;
         }
-        let buffers = Buffers::of(family.iter().copied());
-        let (items, has_others) = items(family, &buffers);
-        let list = items.join(", ");
         let host_writes = family.iter().any(|it| it.host_changes > 0);
         let device_writes = family.iter().any(|it| brings_results(it));
+        let (list, findings) =
+            (MapList::of(family), savings(family, &sum, host_writes, device_writes));
+        let items =
+            list.as_ref().map_or_else(|| vec![family[0].name.clone()], |it| it.items.clone());
+        let mut region =
+            Self { items, directive: None, remedy: UNNAMED.into(), updates: Vec::new(), findings };
+        let updates = if host_writes { updates(family) } else { Some(Vec::new()) };
+        let Some((list, updates)) = list.zip(updates) else { return Some(region) };
+        let names = list.items.join(", ");
         if host_writes
             && !device_writes
-            && is_scalar(&list, &sum)
-            && family.iter().all(|it| it.construct.call == "target" && it.name == list)
+            && is_scalar(&names, &sum)
+            && family.iter().all(|it| it.construct.call == "target" && it.name == names)
         {
-            let findings = Waste::ALL.into_iter().filter_map(|waste| waste.within(&sum)).collect();
-            let words = format!("firstprivate({list})");
-            return Some(Self {
-                items,
-                words,
-                remedy: BY_VALUE.into(),
-                updates: Vec::new(),
-                findings,
-            });
+            region.findings =
+                Waste::ALL.into_iter().filter_map(|waste| waste.within(&sum)).collect();
+            region.directive = Some(directive(list.home, &format!("firstprivate({names})")));
+            region.remedy = BY_VALUE.into();
+        } else if has_one_device(family) {
+            region.place(family, &list, host_writes, device_writes);
+            region.updates = updates;
+        } else {
+            region.remedy = "it is used on several devices, so no one directive can be given; \
+                keep it on each with `target data`, and pass each change on with `target update`"
+                .into();
         }
+        Some(region)
+    }
 
+    /// Sets the directive of the data region, and says where it goes.
+    fn place(
+        &mut self,
+        family: &[&Variable],
+        list: &MapList<'_>,
+        host_writes: bool,
+        device_writes: bool,
+    ) {
         // A buffer that comes back whole must go there whole, if kernels may write only a part or not at all.
-        let is_sent = count(Measure::Sent) > 0 || device_writes && (has_others || items.len() > 1);
-        let map_type = match (is_sent, device_writes && !host_writes) {
+        let is_sent = family.iter().any(|it| it.tallies[Measure::Sent].count > 0)
+            || device_writes && (list.has_others || list.items.len() > 1);
+        let (is_fetched, names) = (device_writes && !host_writes, list.items.join(", "));
+        let map_type = match (is_sent, is_fetched) {
             (true, true) => "tofrom",
             (true, false) => "to",
             (false, true) => "from",
             (false, false) => "alloc",
         };
-        let mut remedy = String::from("around the loop or the constructs that use it");
-        if is_sent {
-            remedy += ", after the host has filled it";
+        self.directive = Some(directive(list.home, &format!("data map({map_type}: {names})")));
+        let ready = if is_sent { "allocated and filled" } else { "allocated" };
+        let mut remedy = vec![format!(
+            "around the loop or the constructs that use it, after the host has {ready} it"
+        )];
+        remedy.extend(list.remarks());
+        if family.iter().any(|it| it.construct.is_nowait) {
+            remedy.push("end it only after a `taskwait`".into());
         }
-        if items.len() > 1 {
-            remedy += "; these names take turns with the same memory, so map them all";
+        if is_fetched {
+            // No later copy shows a write that follows the last construct.
+            remedy.push("end it before the host next writes the data".into());
+            remedy
+                .push(format!("add `target update from({names})` where the host reads it inside"));
         }
-        let buffers = buffers.count();
-        if buffers > items.len() {
-            remedy += &format!("; it stands for at least {buffers} buffers, so map each of them");
-        }
-        if device_writes && !host_writes {
-            remedy += &format!("; add `target update from({list})` where the host reads it inside");
-        }
-        let updates = if host_writes { updates(family) } else { Vec::new() };
-        let findings = savings(family, &sum, host_writes, device_writes);
-        Some(Self {
-            items,
-            words: format!("data map({map_type}: {list})"),
-            remedy,
-            updates,
-            findings,
-        })
+        self.remedy = remedy.join("; ");
     }
 }
 

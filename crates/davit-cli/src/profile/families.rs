@@ -45,10 +45,29 @@ impl Buffers {
         variable.ranges.iter().map(position).collect()
     }
 
+    /// Whether the variable's sections are each all of a buffer, as opposed to parts of a larger array.
+    pub fn are_covered_by(&self, variable: &Variable) -> bool {
+        let longest =
+            variable.ranges.iter().map(|(_, [start, end])| end - start).max().unwrap_or(0);
+        let own: Vec<_> = self.under(variable).into_iter().map(|at| self.0[at]).collect();
+        // Arrays that take turns may touch too, but their sections do not move.
+        let are_rows = has_moving_start(&variable.name)
+            && own.windows(2).any(|pair| pair[0].0 == pair[1].0 && pair[0].1[1] == pair[1].1[0]);
+        !are_rows && own.iter().all(|(_, [start, end])| end - start <= longest)
+    }
+
     /// The most that one process has.
     pub fn count(&self) -> usize {
         self.0.chunk_by(|one, next| one.0 == next.0).map(<[_]>::len).max().unwrap_or(0)
     }
+}
+
+/// Whether a section starts at a subscript that is no number, as `u[k*n:n]` and `w(:,k)` do.
+fn has_moving_start(section: &str) -> bool {
+    let subscripts = section[array_of(section).len()..].split(['[', '(', ',']);
+    subscripts
+        .filter_map(|it| it.split(':').next())
+        .any(|start| start.contains(char::is_alphabetic))
 }
 
 fn ties<'a>(variable: &'a Variable, buffers: &Buffers) -> Vec<Tie<'a>> {
@@ -57,7 +76,8 @@ fn ties<'a>(variable: &'a Variable, buffers: &Buffers) -> Vec<Tie<'a>> {
         return vec![Tie::Item(name, at.line, &at.function, &at.call)];
     }
     let shared = buffers.under(variable).into_iter().map(Tie::Buffer);
-    shared.chain([Tie::Name(array_of(name), &at.file, &at.function)]).collect()
+    let by_name = variable.is_named().then(|| Tie::Name(array_of(name), &at.file, &at.function));
+    shared.chain(by_name).collect()
 }
 
 /// Each family keeps the order of `variables`.

@@ -76,13 +76,9 @@ pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     }
     writeln!(out, "<h2>Advice <small>{}</small></h2>\n<ol>", text::verdict(report))?;
     for advice in &report.advice {
-        let [name, places, directive, remedy] = [
-            &advice.variable,
-            &advice.places(),
-            &advice.directive,
-            &text::remedies(advice).join("; "),
-        ]
-        .map(|text| escaped(text));
+        let [name, places, remedy] =
+            [&advice.variable, &advice.places(), &text::remedies(advice).join("; ")]
+                .map(|text| escaped(text));
         let parts = remedy.split('`').zip(["", "code"].into_iter().cycle());
         let marked = |(text, tag): (&str, &str)| match tag {
             "" => text.to_owned(),
@@ -94,7 +90,9 @@ pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
         for finding in &advice.findings {
             write!(out, "<li>{}</li>", finding.describe())?;
         }
-        writeln!(out, r#"</ul>Use <code class="fix">{directive}</code> {remedy}.</li>"#)?;
+        let fix = |it: &String| format!(r#"Use <code class="fix">{}</code>"#, escaped(it));
+        let fix = advice.directive.as_ref().map_or_else(|| "But".into(), fix);
+        writeln!(out, "</ul>{fix} {remedy}.</li>")?;
     }
     writeln!(out, "</ol>")?;
 

@@ -41,8 +41,9 @@ impl Link {
         {
             return Ok(Self::new(name, rate));
         }
-        let figure =
-            |part: &str| part.trim().parse::<f64>().ok().filter(|it| (0.0..1e9).contains(it));
+        let figure = |part: &str| {
+            part.trim().parse::<f64>().ok().filter(|it| (0.0..1e9).contains(it)).map(f64::abs)
+        };
         match text.split(',').map(figure).collect::<Option<Vec<_>>>().as_deref() {
             Some(&[rate, ref times @ ..]) if rate >= 1e-6 && times.len() <= 2 => Ok(Self {
                 copy_microseconds: times.first().copied().unwrap_or(COPY_MICROSECONDS),

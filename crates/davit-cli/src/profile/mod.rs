@@ -6,6 +6,7 @@ mod families;
 mod html;
 mod json;
 mod link;
+mod map_list;
 mod report;
 mod run;
 mod text;

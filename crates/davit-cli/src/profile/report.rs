@@ -5,12 +5,13 @@ use std::ops::Index;
 use std::process::ExitStatus;
 
 use davit_process::mpi::Rank;
-use davit_profile::{Activity, Measure, Profile, Tally};
+use davit_profile::{Activity, Clues, Measure, Profile, Tally};
 
 use super::advice::{self, Advice};
 use super::link::Link;
 use super::run::Run;
 use crate::check::{Spot, declared_at};
+use crate::dwarf::Parameters;
 
 pub struct Report {
     pub command: Vec<String>,
@@ -61,6 +62,11 @@ pub struct Variable {
 }
 
 impl Variable {
+    /// Whether a directive can say what it is. If not, it goes by its place in the list.
+    pub fn is_named(&self) -> bool {
+        !self.name.starts_with("item ") && self.name != "others"
+    }
+
     /// Adds up what was counted under one name, each part with the position of its process.
     fn of(name: &str, construct: &Activity, parts: &[(usize, &davit_profile::Variable)]) -> Self {
         let mean_bytes = |part: &davit_profile::Variable| {
@@ -83,18 +89,28 @@ impl Variable {
     }
 }
 
+const POINTER_BYTES: u64 = 8;
 /// That of an array of rank 7.
 const MAX_DESCRIPTOR_BYTES: u64 = 24 + 7 * 24 + 16;
 
-/// Names the Fortran variables that are mapped implicitly, from their declarations in the source.
-fn name_from_source(processes: &mut [Profile]) {
-    let mut known = BTreeMap::new();
-    for variable in processes.iter_mut().flat_map(|process| &mut process.variables) {
-        let name = variable.declarations.iter().find_map(|place @ (file, line, column)| {
-            let spot = Spot { file: file.into(), line: *line, column: *column };
-            known.entry(place.clone()).or_insert_with(|| declared_at(&spot)).clone()
-        });
-        variable.name = name.unwrap_or_else(|| variable.name.clone());
+/// Names the Fortran variables that are mapped implicitly, as `davit check` does.
+fn find_names(processes: &mut [Profile]) {
+    let (mut parameters, mut declared) = (Parameters::default(), BTreeMap::new());
+    for Profile { variables, activities, .. } in processes {
+        for variable in variables {
+            let Clues { parameter, declarations } = &variable.clues;
+            let by_kernel = parameter.as_ref().and_then(|&(ref object, place, count)| {
+                let kernel = &activities[variable.activity].kernel;
+                parameters.name(object, kernel, [place as usize, count as usize])
+            });
+            let by_source = || {
+                declarations.iter().find_map(|place @ (file, line, column)| {
+                    let spot = Spot { file: file.into(), line: *line, column: *column };
+                    declared.entry(place.clone()).or_insert_with(|| declared_at(&spot)).clone()
+                })
+            };
+            variable.name = by_kernel.or_else(by_source).unwrap_or_else(|| variable.name.clone());
+        }
     }
 }
 
@@ -166,7 +182,7 @@ impl Report {
     /// `part` is the reporting rank, if the run is not the whole job.
     pub fn new(command: Vec<String>, run: Run, part: Option<Rank>, link: Option<Link>) -> Self {
         let Run { status, wall_seconds, mut processes, ranks } = run;
-        name_from_source(&mut processes);
+        find_names(&mut processes);
         fn key(a: &Activity) -> ([&str; 5], u32, u32) {
             ([&a.file, &a.function, &a.call, &a.kernel, &a.device], a.line, a.column)
         }
@@ -194,8 +210,17 @@ impl Report {
         let (mut constructs, mut variables, mut total) = (vec![], vec![], Tallies::default());
         for (activity, items) in merged.into_values().filter_map(|(a, items)| Some((a?, items))) {
             let mut sum = Tallies::default();
-            for (name, parts) in items {
-                sum.add(&variables.push_mut(Variable::of(name, &activity, &parts)).tallies);
+            for (name, parts) in &items {
+                let variable = variables.push_mut(Variable::of(name, &activity, parts));
+                // clang lists the pointer of `s.p[0:n]` too. Each construct attaches it, whatever its value.
+                if items
+                    .keys()
+                    .any(|it| it.strip_prefix(name).is_some_and(|it| it.starts_with('[')))
+                    && variable.bytes == POINTER_BYTES
+                {
+                    variable.host_changes = 0;
+                }
+                sum.add(&variable.tallies);
             }
             total.add(&sum);
             constructs.push(Construct { activity, tallies: sum });

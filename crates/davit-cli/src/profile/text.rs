@@ -197,7 +197,9 @@ pub fn render(report: &Report) -> String {
         for finding in &advice.findings {
             let _ = writeln!(text, "     {}", finding.describe());
         }
-        let _ = writeln!(text, "     use: {}", inert(&advice.directive));
+        if let Some(directive) = &advice.directive {
+            let _ = writeln!(text, "     use: {}", inert(directive));
+        }
         for part in remedies(advice) {
             let _ = writeln!(text, "          {}", inert(&part));
         }

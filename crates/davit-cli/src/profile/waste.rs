@@ -10,6 +10,8 @@ use crate::display;
 const MANY_TINY: u64 = 100;
 
 pub const BY_VALUE: &str = "instead of mapping it, so that it travels with the launch";
+pub const UNNAMED: &str = "the program does not say which variable this is, so no directive can be given; \
+    build with -g, name it in a `map` clause, and profile again";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Waste {
@@ -89,7 +91,22 @@ pub fn is_scalar(name: &str, tallies: &Tallies) -> bool {
     tallies.copies().bytes <= 8 * tallies.copies().count && array_of(name) == name
 }
 
+pub fn is_fortran(construct: &Activity) -> bool {
+    davit_omp::is_fortran_file(&construct.file)
+}
+
+/// All of the array that an expression is a part of.
+pub fn whole(expression: &str, construct: &Activity) -> String {
+    format!("{}{}", array_of(expression), if is_fortran(construct) { "" } else { "[0:length]" })
+}
+
+/// A directive in the construct's language.
+pub fn pragma(construct: &Activity, words: &str) -> String {
+    format!("{} {words}", if is_fortran(construct) { "!$omp" } else { "#pragma omp" })
+}
+
+/// The same for one that begins with `target`, on the construct's device.
 pub fn directive(construct: &Activity, words: &str) -> String {
-    let is_fortran = davit_omp::is_fortran_file(&construct.file);
-    format!("{} target {words}", if is_fortran { "!$omp" } else { "#pragma omp" })
+    let device = construct.names_device.then(|| format!(" device({})", construct.device));
+    pragma(construct, &format!("target {words}{}", device.unwrap_or_default()))
 }

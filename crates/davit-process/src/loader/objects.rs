@@ -16,6 +16,17 @@ pub struct Object {
     pub load_bias: usize,
 }
 
+impl Object {
+    /// Its file, by a path that serves another process too.
+    pub fn file(&self) -> Option<String> {
+        let path = match &*self.path {
+            "" => std::fs::read_link("/proc/thread-self/exe"),
+            path => std::path::absolute(path),
+        };
+        Some(path.ok()?.to_string_lossy().into())
+    }
+}
+
 /// The path of each shared library, in the order of loading.
 pub fn libraries() -> impl Iterator<Item = CString> {
     let mut paths = Vec::<CString>::new();
