@@ -374,8 +374,9 @@ pub(super) fn observe(tool: &Tool, event: &Event<'_>) {
             timed(tool, it).begin_submission(run.execution.device, run.launch.teams[0]);
         }
         Event::Kernel(Phase::End, it, _) => {
-            timed(tool, it).end_record();
-            timed(tool, it).end_submission();
+            let reporter = timed(tool, it);
+            reporter.end_record();
+            reporter.end_submission();
         }
         Event::DeviceTimed(it) => timed(tool, it).scope.records.borrow_mut().retime(it.id, it.span),
         Event::Deferred(execution) => {
