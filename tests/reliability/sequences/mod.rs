@@ -21,7 +21,7 @@ use syntax::{MODULES, Sequence, Step};
 /// Compiling is the cost, and clang is quickest with about this many in a file.
 const SEQUENCES_IN_PROGRAM: usize = 50;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 enum Runtime {
     Davit,
     Llvm,
@@ -48,7 +48,8 @@ impl Program {
         // Each module is linked with those after it.
         for module in (0..MODULES).rev() {
             let mut cc = release.compiler(Path::new("program.cpp"), libdir());
-            cc.args(["-O0", &format!("-DMODULE={module}"), "-I"])
+            // LLVM's runtime loses a section's alignment within its array, which an inlined `memset` needs.
+            cc.args(["-O0", "-fno-builtin-memset", &format!("-DMODULE={module}"), "-I"])
                 .arg(repository("tests/reliability"));
             match module {
                 0 => cc.args(["-o", "program"]),
@@ -133,7 +134,7 @@ fn report(
     let seed = sequence.seed;
     let text = source::program(&[sequence]);
     format!(
-        "seed {seed}, {release:?}: {message}\nBuild this with -I tests/reliability, as two libraries and a program (-DMODULE=2, 1 and 0):\n\n{text}"
+        "seed {seed}, {release:?} on {runtime:?}: {message}\nBuild this with -I tests/reliability, as two libraries and a program (-DMODULE=2, 1 and 0):\n\n{text}"
     )
 }
 
