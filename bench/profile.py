@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """profile.py DAVIT [PART...]: what `davit profile` costs, and how well it predicts a saving.
 
-The parts are regions, stream and solver. Each compares alternating runs of one binary, prints the
-median ratio and its target, and exits with 1 if any misses. RUNS sets the number of pairs.
+The parts are regions, tracing, stream and solver. Each compares alternating runs of one program,
+prints the median ratio and its target, and exits with 1 if any misses. RUNS sets the number of pairs.
 """
 
 import json
@@ -47,6 +47,17 @@ def regions(davit: str) -> Iterator[Row]:
             yield title, pairs, "ns", 5, float("inf")
 
 
+def tracing(davit: str) -> Iterator[Row]:
+    plain = build("bench/overhead.c", "overhead")
+    traced = build("bench/overhead.c", "traced", str(ROOT / "bench/tracer.c"))
+    for workload in ["scalars", "present"]:
+        pairs = [
+            (figure(davit, "run", traced, workload), figure(davit, "profile", plain, workload))
+            for _ in range(RUNS)
+        ]
+        yield f"{workload}: traced by an OMPT tool / profiled", pairs, "ns", 0, 2
+
+
 def stream(davit: str) -> Iterator[Row]:
     program = build("bench/stream.c", "stream")
     profiled = [davit, "profile", "--trace", "trace.json", program]
@@ -68,7 +79,7 @@ def solver(davit: str) -> Iterator[Row]:
 
 def main() -> int:
     parts: dict[str, Callable[[str], Iterator[Row]]] = {
-        part.__name__: part for part in [regions, stream, solver]
+        part.__name__: part for part in [regions, tracing, stream, solver]
     }
     if len(sys.argv) < 2 or not set(sys.argv[2:]) <= parts.keys():
         sys.exit(__doc__)
