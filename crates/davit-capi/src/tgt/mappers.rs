@@ -52,9 +52,13 @@ impl<'a> Mapped<'a> {
             davit_omp::check_extent(&outer.item(Role::Map), site);
         }
         let (components, covered, run) = (0, 0..0, None);
-        let expansion = &mut Expansion { outer, kind, site, items, components, covered, run };
+        let (first, gaps) = (items.len(), Gaps::default());
+        let expansion = &mut Expansion { outer, kind, site, items, components, covered, run, gaps };
         // SAFETY: the compiler made the function for an array of this argument's type.
         unsafe { function(expansion, base, begin, bytes, word, name.0) };
+        if kind == ConstructKind::Enter {
+            expansion.mark_gaps(first);
+        }
 
         // The components do not say which of them the kernel or the program wants the address of.
         let map_type = outer.map_type().only(MapType::PARAMETER | MapType::RETURN);
@@ -94,6 +98,19 @@ struct Expansion<'a> {
     covered: Range<usize>,
     /// The position of the latest item that lies in that storage, which the next may continue.
     run: Option<usize>,
+    gaps: Gaps,
+}
+
+/// What tells which parts of the covered storage a mapper leaves out. Before a struct's members it
+/// pushes a *span* around them, which looks like a member that is only allocated, except that the next
+/// component lies within it.
+#[derive(Default)]
+struct Gaps {
+    /// The latest component, if it may be a span.
+    undecided: Option<Argument>,
+    /// Whether the first component is a span, or the whole of an array.
+    is_first_a_cover: bool,
+    is_array: bool,
 }
 
 impl Expansion<'_> {
@@ -126,9 +143,57 @@ impl Expansion<'_> {
         only_allocates && self.covered.start <= begin && end <= self.covered.end
     }
 
+    /// Takes a component of `enter data` or `target data`, whose gaps outlast the construct. Of those
+    /// that are redundant it drops only the spans. A mapper marks its array as implicit.
+    fn take_with_gaps(&mut self, component: Argument, is_redundant: bool, is_array: bool) {
+        let gaps = &mut self.gaps;
+        if self.components == 1 {
+            gaps.is_array = is_array;
+            return self.push(&component);
+        }
+        let holds_it = |span: &Argument| component.begin.wrapping_sub(span.begin) < span.bytes;
+        let follows_span = match gaps.undecided.take() {
+            Some(before) if holds_it(&before) => true,
+            Some(member) => {
+                self.push(&member);
+                false
+            }
+            None if self.components == 2 => {
+                gaps.is_first_a_cover = self.covered.contains(&component.begin);
+                gaps.is_first_a_cover && !gaps.is_array
+            }
+            None => false,
+        };
+        if is_redundant && !follows_span {
+            self.gaps.undecided = Some(component);
+        } else {
+            self.push(&component);
+        }
+    }
+
+    /// Has the table note the gaps, so that copying the whole back leaves them alone. `first` is the
+    /// position of the first component's item.
+    fn mark_gaps(&mut self, first: usize) {
+        if let Some(member) = self.gaps.undecided.take() {
+            self.push(&member);
+        }
+        let is_whole = |item: &Item| (item.begin..item.end()) == self.covered;
+        let is_filled = self.run.is_some_and(|run| is_whole(&self.items[run]));
+        if let Some(cover) = self.items.get_mut(first).filter(|it| is_whole(it))
+            && self.gaps.is_first_a_cover
+            && !cover.map_type.has(MapType::TO | MapType::FROM)
+            && !is_filled
+        {
+            cover.map_type |= MapType::MEMBERS;
+        }
+    }
+
     /// Adds a component's items. Elements that follow one another in the array become one item, and so
     /// one copy.
     fn push(&mut self, component: &Argument) {
+        if self.items.len() + items::MAX_PER_ARGUMENT > self.items.capacity().min(MAX_ITEMS) {
+            self.grow();
+        }
         let Argument { begin, bytes, name, .. } = *component;
         let (map_type, end) = (component.map_type(), begin.wrapping_add(bytes));
         // With other modifiers or directives, the elements could be in different mappings.
@@ -173,13 +238,12 @@ entry_points! {
         let map_type = expansion.component_type(word.map_type(), begin);
         let name = if name == 0 { expansion.outer.name } else { Label(name) };
         expansion.components += 1;
-        if expansion.is_redundant(map_type, begin, bytes) {
-            return;
-        }
-        if expansion.items.len() + items::MAX_PER_ARGUMENT > expansion.items.capacity().min(MAX_ITEMS) {
-            expansion.grow();
-        }
         let component = Argument { base, begin, bytes, word: MapWord::of(map_type), name, ..*expansion.outer };
-        expansion.push(&component);
+        let is_redundant = expansion.is_redundant(map_type, begin, bytes);
+        if expansion.kind == ConstructKind::Enter {
+            expansion.take_with_gaps(component, is_redundant, word.map_type().has(MapType::IMPLICIT));
+        } else if !is_redundant {
+            expansion.push(&component);
+        }
     }
 }
