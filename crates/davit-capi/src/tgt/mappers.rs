@@ -151,6 +151,10 @@ impl Expansion<'_> {
             gaps.is_array = is_array;
             return self.push(&component);
         }
+        // What a member points to may come before the members.
+        if !self.covered.contains(&component.begin) {
+            return self.push(&component);
+        }
         let holds_it = |span: &Argument| component.begin.wrapping_sub(span.begin) < span.bytes;
         let follows_span = match gaps.undecided.take() {
             Some(before) if holds_it(&before) => true,
@@ -158,11 +162,7 @@ impl Expansion<'_> {
                 self.push(&member);
                 false
             }
-            None if self.components == 2 => {
-                gaps.is_first_a_cover = self.covered.contains(&component.begin);
-                gaps.is_first_a_cover && !gaps.is_array
-            }
-            None => false,
+            None => !std::mem::replace(&mut gaps.is_first_a_cover, true) && !gaps.is_array,
         };
         if is_redundant && !follows_span {
             self.gaps.undecided = Some(component);
