@@ -142,7 +142,7 @@ fn report(
 fn miscompiled_by(release: Release) -> &'static [Feature] {
     match release {
         Release::Clang19 => {
-            &[Feature::Strided, Feature::AttachmentByPointeeAlone, Feature::PresentPointeeOfMember]
+            &[Feature::Strided, Feature::AttachmentByPointeeAlone, Feature::PresentPointeeOfMapped]
         }
         _ => &[],
     }

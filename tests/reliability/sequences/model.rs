@@ -69,7 +69,7 @@ pub enum Feature {
     Members,
     PartlyMapped,
     Present,
-    PresentPointeeOfMember,
+    PresentPointeeOfMapped,
     ReadThroughAttachment,
     Strided,
 }
@@ -242,7 +242,9 @@ impl<'a> Model<'a> {
         for Clause { item, modes } in clauses {
             self.note(Feature::Present, modes.present);
             let is_of_member = item.via.is_some_and(|via| self.objects[via.object].cells() > 1);
-            self.note(Feature::PresentPointeeOfMember, modes.present && is_of_member);
+            let is_listed = |via: Place| clauses.iter().any(|it| it.item.object == via.object);
+            let is_of_mapped = is_of_member || item.via.is_some_and(is_listed);
+            self.note(Feature::PresentPointeeOfMapped, modes.present && is_of_mapped);
             self.note(Feature::Strided, item.stride > 1);
             let (true, Shape::Records { targets, mapper }) =
                 (modes.mapper, &self.objects[item.object].shape)
