@@ -141,9 +141,12 @@ fn report(
 /// What a release of clang compiles wrongly, so that no runtime could pass.
 fn miscompiled_by(release: Release) -> &'static [Feature] {
     match release {
-        Release::Clang19 => {
-            &[Feature::Strided, Feature::AttachmentByPointeeAlone, Feature::PresentPointeeOfMapped]
-        }
+        Release::Clang19 => &[
+            Feature::Strided,
+            Feature::AttachmentByPointeeAlone,
+            Feature::ExitOfPointerAndPointee,
+            Feature::PresentPointeeOfMapped,
+        ],
         _ => &[],
     }
 }

@@ -54,6 +54,7 @@ pub enum Feature {
     Deferred,
     DeviceAddress,
     DevicePointer,
+    ExitOfPointerAndPointee,
     ExtendedRange,
     FarBase,
     Firstprivate,
@@ -201,6 +202,8 @@ impl<'a> Model<'a> {
                 )?;
             }
         }
+        let has_both = parts.iter().any(|part| self.names_pointer(&parts, part.item.via));
+        self.note(Feature::ExitOfPointerAndPointee, has_both && matches!(kind, Kind::Exit));
         if matches!(kind, Kind::Exit | Kind::Update) {
             parts = parts.into_iter().flat_map(|part| self.mapped_pieces(*device, part)).collect();
         }
