@@ -38,7 +38,7 @@ OVERHEAD = {
     "triad": 0.9,
 }
 SPEED_UPS = LOOPS | OVERHEAD
-PEAK_MEBIBYTES = {"startup": 6, "table_300k": 100}
+PEAK_MEBIBYTES = {"startup": 4.5, "table_300k": 100}
 
 
 def run(libdir: Path, *command: str | Path) -> subprocess.CompletedProcess[str]:
