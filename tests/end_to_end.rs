@@ -12,6 +12,7 @@ mod instrumented;
 mod liboffload;
 mod libraries;
 mod limits;
+mod manual;
 mod mistakes;
 mod mpi;
 mod openmp;
