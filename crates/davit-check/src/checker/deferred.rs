@@ -243,6 +243,15 @@ fn conflict(earlier: (&Work, &Use), later: (&Work, &Use), unmaps: bool) -> Optio
     }
 }
 
+/// Whether a copy that may be pending for the calling thread involves these bytes. Unlike
+/// [`host_access`], this does not call libomp, which frees memory under its own locks and as it ends.
+pub(super) fn may_be_copying(bytes: &Range<usize>) -> bool {
+    ledger::with(|ledger| {
+        let mut uses = pending(ledger, i32::MAX).flat_map(|work| &work.uses);
+        uses.any(|it| it.way != Way::Kernel && overlap(&it.host, bytes).is_some())
+    })
+}
+
 /// The finding, if the host's access races with a pending copy.
 pub(super) fn host_access(bytes: &Range<usize>, is_write: bool) -> Option<PendingFinding> {
     let level = super::target_tasks::level();

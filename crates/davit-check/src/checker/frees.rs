@@ -166,7 +166,9 @@ unsafe extern "C" fn mremap(
 fn before_release(address: usize, bytes: usize) {
     let range = address..address.saturating_add(bytes);
     let ends = [range.start, range.end.saturating_sub(1)].map(|at| page_flags::get(at / PAGE));
-    if ends.iter().any(|flags| flags & page_flags::DEFERRED != 0) && bytes > 0 {
+    if ends.iter().any(|flags| flags & page_flags::DEFERRED != 0)
+        && deferred::may_be_copying(&range)
+    {
         deferred::host_access(&range, true).into_iter().for_each(host_accesses::publish_here);
     }
     report_freed(ledger::with(|ledger| mark_freed(ledger, range)));
