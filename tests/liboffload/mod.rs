@@ -9,7 +9,7 @@ use std::process::Command;
 
 use crate::common::{davit, example, libdir};
 use davit_gpu_rig::Vendor;
-use davit_testkit::{Finished, llvm, repository, run, scratch};
+use davit_testkit::{Finished, compiler, llvm, repository, run, scratch};
 use rig::{Interface, build, program};
 
 fn run_newer(name: &str) -> Finished {
@@ -143,6 +143,26 @@ fn each_program_of_a_run_gets_its_own_release_and_one_process_cannot_have_both()
         .exited_with(1)
         .complained(&["both libLLVMOffload.so.22.1 and libLLVMOffload.so.23.1"]);
     assert!(!mixed.stderr.contains("olInit"));
+}
+
+#[test]
+fn plugins_have_their_own_releases_until_one_is_global() {
+    let source = repository("tests/liboffload/newer/plugins.c");
+    let (folder, include) = (scratch(), libdir().join("include/offload"));
+    davit_testkit::build(compiler(&source).args(["-o", "program"]).current_dir(&folder));
+    for interface in [22, 23].map(Interface::ours) {
+        let mut cc = compiler(&source);
+        cc.args(["-DLIB", "-shared", "-fPIC", "-Wl,-z,lazy", &interface.choice()]);
+        cc.arg("-I").arg(&include).arg(libdir().join(interface.soname()));
+        cc.arg("-o").arg(format!("{}.so", interface.release));
+        davit_testkit::build(cc.current_dir(&folder));
+    }
+    for plugins in [["./22.so", "./23.so"], ["./23.so", "./22.so"]] {
+        run(program(&folder).args(plugins)).ok();
+        run(program(&folder).args(plugins).arg("global"))
+            .exited_with(1)
+            .complained(&["needs both libLLVMOffload"]);
+    }
 }
 
 fn assert_lists_everything(lister: &Path, last_property: &str) {

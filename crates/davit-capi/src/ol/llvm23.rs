@@ -38,13 +38,15 @@ entry_points! {
 }
 
 fn start(arguments: In<InitArguments>) -> Outcome {
+    // Before the argument is read, which a client of 22 does not pass.
+    super::rival::refuse_if_either_is_global();
     if arguments.is_null() {
         return session::start(Backends::ALL);
     }
-    let bytes = arguments.declared_bytes()?;
-    if bytes < size_of::<InitArguments>() {
+    let (bytes, least) = (arguments.declared_bytes()?, size_of::<InitArguments>());
+    if bytes < least {
         return Code::InvalidSize
-            .fail(format!("ol_init_args_t has more than the {bytes} bytes in its Size"));
+            .fail(format!("the Size of ol_init_args_t is {bytes}, but must be at least {least}"));
     }
     session::start(match arguments.read("the arguments")? {
         InitArguments { count: 0, .. } => Backends::ALL,

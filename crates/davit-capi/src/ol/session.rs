@@ -113,6 +113,7 @@ pub(super) fn require_started() -> Outcome {
 /// As in LLVM, only the first of nested calls chooses the backends.
 pub(super) fn start(backends: Backends) -> Outcome {
     static FORK_HANDLERS: Once = Once::new();
+    super::rival::refuse_if_either_is_global();
     FORK_HANDLERS.call_once(|| {
         fork::hold(Rank::DeviceSetUp, super::memory::hold_across_fork);
         fork::hold(Rank::Handles, write);
