@@ -140,6 +140,7 @@ fn programs_of_the_c_api_are_profiled_with_a_track_for_each_queue() {
     let report = folder.json("report.json");
     let kernel = &report["kernels"][0];
     assert_eq!([&kernel["kernel"], &kernel["launches"]], [&json!("add"), &json!(10)]);
+    assert_eq!(kernel["device"], 0);
     assert_eq!(report["total"]["to_device"]["bytes"], 10 << 16);
     assert_eq!(report["total"]["to_host"]["bytes"], 1 << 16);
     let [advice] = list(&report["advice"]) else { panic!("{report:#}") };

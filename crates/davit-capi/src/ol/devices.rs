@@ -142,14 +142,20 @@ pub(super) fn iterate_devices(visitor: Visitor, data: Address) -> Outcome {
     // Only a bad setting makes the CPU platform fail, and the user should hear of it.
     cpu_platform().devices()?;
     let backends = session::read().backends;
-    let mut devices = Vec::<Device>::new();
     for (position, platform) in backends.platforms() {
         let found = platform.devices().unwrap_or_default();
-        devices.extend(*DEVICES[position].get_or_init(|| found));
+        DEVICES[position].get_or_init(|| found);
     }
-    // Programs take the first device, so a driver's CPU device must not displace ours.
-    devices.sort_by_key(|d| (d.info().kind == DeviceKind::Cpu, !d.capabilities().runs_host_code));
-    let mut places = devices.into_iter().map(Place::Device).chain([Place::Host]);
+    let mut places = in_order(backends).into_iter().map(Place::Device).chain([Place::Host]);
     places.all(|place| visitor(place.handle(), data));
     Ok(())
+}
+
+/// The devices that have been visited, in the order of `olIterateDevices`.
+pub(super) fn in_order(backends: Backends) -> Vec<Device> {
+    let visited = backends.platforms().filter_map(|(position, _)| DEVICES[position].get());
+    let mut devices = Vec::from_iter(visited.copied().flatten().copied());
+    // Programs take the first device, so a driver's CPU device must not displace ours.
+    devices.sort_by_key(|d| (d.info().kind == DeviceKind::Cpu, !d.capabilities().runs_host_code));
+    devices
 }

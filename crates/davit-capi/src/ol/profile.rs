@@ -3,8 +3,8 @@
 use davit::{Device, Queue, Result};
 pub(super) use davit_profile::Work;
 
-use super::abi::{In, Kind, Location};
-use super::devices::Place;
+use super::abi::{In, Location};
+use super::devices::{self, Backends};
 use super::failure::Outcome;
 use super::session;
 
@@ -56,7 +56,7 @@ fn measure(
     work: Work<'_>,
     submit: &mut dyn FnMut() -> Result<()>,
 ) -> Result<()> {
-    let number = Place::Device(device).handle().number(Kind::Device).unwrap_or(1) - 1;
+    let number = devices::in_order(Backends::ALL).iter().position(|&it| it == device).unwrap_or(0);
     let queue = queue.map(|queue| (session::read().queue_number(queue), queue));
     // SAFETY: the entry point has made the same promise to the device.
     unsafe { davit_profile::api_work((number, device), queue, work, submit) }
