@@ -15,6 +15,20 @@ const FEW: [&str; 2] = [
     "tests/openmp/regions/region_after_host_hard_pause.c",
 ];
 
+/// What these test is not so under valgrind.
+const LEFT_OUT: [&str; 7] = [
+    // They measure the process's memory.
+    "base_pointer_matches_its_section.c",
+    "teams_shaped_for_a_gpu_share_tiles.c",
+    "teams_with_barriers_need_little_memory.c",
+    "varied_sizes_do_not_grow_rss.c",
+    // valgrind aligns a program's own variables only to a page.
+    "device_copy_is_as_aligned_as_host.c",
+    // davit gives valgrind the image as a file, and pools no memory.
+    "image_leaves_no_file_behind.c",
+    "freed_addresses_come_back.c",
+];
+
 /// The long run is listed only on request, so that it does not bury the skips of a usual run.
 pub fn trials(with_long_run: bool) -> Vec<Trial> {
     let named = |prefix: &str, source: PathBuf| {
@@ -25,6 +39,7 @@ pub fn trials(with_long_run: bool) -> Vec<Trial> {
         let mut programs = [openmp_programs(), sources("tests/liboffload")].concat();
         programs
             .retain(|it| it.extension().unwrap() == "c" && Release::Clang22.obstacle(it).is_none());
+        programs.retain(|it| !LEFT_OUT.iter().any(|name| it.ends_with(name)));
         trials.extend(
             programs.into_iter().map(|it| named("valgrind::all", it).with_ignored_flag(true)),
         );

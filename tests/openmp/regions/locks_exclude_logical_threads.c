@@ -5,6 +5,7 @@ int main(void) {
   long by_critical = 0, by_lock = 0, by_nested = 0;
   omp_lock_t lock;
   omp_nest_lock_t nested;
+  memset(&lock, 0x5a, sizeof lock); // libomp sets only half of it.
   omp_init_lock(&lock);
 #pragma omp target data map(to : lock) map(alloc : nested)
   {
