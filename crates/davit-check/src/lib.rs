@@ -63,6 +63,11 @@ pub fn start() {
     }
 }
 
+/// Call it before davit submits a task with dependences, which may order `nowait` constructs unseen.
+pub fn before_dependent_task() {
+    checker::end_pending();
+}
+
 /// Reports what the program leaves on the devices. Call it after the program's own destructors.
 pub fn finish() {
     checker::finish();

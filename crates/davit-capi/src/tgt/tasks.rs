@@ -75,6 +75,9 @@ pub(super) unsafe fn defer(
             device.into(),
         );
         (*task).shared.write(Box::new(work));
+        if !dependences.is_empty() {
+            davit_check::before_dependent_task();
+        }
         submit(0, thread, task, dependences.len() as c_int, dependences.as_mut_ptr(), 0, 0);
     }
 }

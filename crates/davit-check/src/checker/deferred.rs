@@ -134,6 +134,10 @@ pub(super) fn run(dependences: Vec<Dependence>, task: impl FnOnce()) {
     });
 }
 
+pub(crate) fn end_pending() {
+    WAITS.fetch_add(1, Relaxed);
+}
+
 /// The thread waits for the constructs that these dependences order.
 pub(super) fn wait_for(dependences: Vec<Dependence>) {
     let Work { after, .. } = new_work(dependences);

@@ -27,7 +27,7 @@ use std::sync::OnceLock;
 
 pub(crate) use blame::{vet_device_range, vet_host_address};
 pub(crate) use changes::survey;
-pub(crate) use deferred::launch_order;
+pub(crate) use deferred::{end_pending, launch_order};
 pub(crate) use devices::with_session;
 pub(crate) use frees::redirect_calls as redirect_frees;
 use journal::PendingFinding;

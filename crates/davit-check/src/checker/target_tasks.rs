@@ -136,9 +136,11 @@ extern "C" fn fork() {
 /// # Safety
 /// The arguments are those of a call of the function; and so for each below.
 unsafe fn wait(function: Libomp, arguments: Arguments) -> usize {
+    // libomp calls the program as it waits, to combine a reduction.
+    deferred::end_pending();
     // SAFETY: it is the program's own call.
     let result = unsafe { function.call(arguments) };
-    WAITS.fetch_add(1, Relaxed);
+    deferred::end_pending();
     result
 }
 
@@ -169,14 +171,14 @@ unsafe fn dependences(count: usize, list: usize) -> Vec<Dependence> {
 }
 
 unsafe fn submit(function: Libomp, arguments: Arguments) -> usize {
-    let [_, thread, task, count, list, ..] = arguments;
+    let [site, thread, task, count, list, ..] = arguments;
     let has_dependences = matches!(function, Libomp::SubmitWithDependences);
     let is_target = TARGET_TASK.get() == task && TARGET_TASK.replace(0) != 0;
     if !is_target || has_dependences && HAS_HOST_DEPENDENCES.load(Relaxed) {
         if has_dependences {
             // It may come after something that is pending.
             HAS_HOST_DEPENDENCES.store(true, Relaxed);
-            WAITS.fetch_add(1, Relaxed);
+            deferred::end_pending();
         }
         // SAFETY: it is the program's own call.
         return unsafe { function.call(arguments) };
@@ -184,8 +186,12 @@ unsafe fn submit(function: Libomp, arguments: Arguments) -> usize {
     // SAFETY: this is how a compiler runs an undeferred task, whose second word is its routine.
     unsafe {
         let routine = (task as *const unsafe extern "C" fn(c_int, usize) -> c_int).add(1).read();
-        Libomp::Begin.call(arguments);
         let dependences = dependences(if has_dependences { count } else { 0 }, list);
+        if has_dependences {
+            // For tasks that did not come this way: asynchronous copies, and those from before davit was loaded.
+            Libomp::WaitForDependences.call([site, thread, count, list, 0, 0, 0, 0]);
+        }
+        Libomp::Begin.call(arguments);
         deferred::run(dependences, || _ = routine(thread as c_int, task));
         Libomp::Complete.call(arguments);
     }
