@@ -20,6 +20,7 @@ fn a_race_names_both_sides_and_the_cure_and_repeats_exactly() {
             "reduction_forgotten.c",
             ["iteration 1 updates `sum`, which iteration 0", "reduction(+: sum)"],
         ),
+        ("maximum_through_a_pointer.c", ["updates `largest", "reduction(max: largest[0:1])"]),
         ("private_forgotten.c", ["writes `scratch`", "private(scratch)"]),
         ("critical_across_teams.c", ["of team 1", "only the threads of one team"]),
         ("barrier_forgotten.c", ["`tile`", "put a barrier"]),

@@ -33,6 +33,14 @@ fn a_variable_that_two_libraries_define_is_clean() {
 }
 
 #[test]
+fn fortrans_findings_are_at_directives_and_not_the_statements_beside_them() {
+    let (finished, findings) = mistake("command/between_statements.f90", &[]).check(&[], &[]);
+    let lines: Vec<_> = findings.iter().map(|it| json!([it["variable"], it["line"]])).collect();
+    let expected = [json!(["b", 14]), json!(["c", 16]), json!(["d", 28]), json!(["a", 6])];
+    assert_eq!(lines, expected, "{}", finished.stderr);
+}
+
+#[test]
 fn every_kind_has_a_pair_and_is_documented() {
     let refusal = run(davit().args(["check", "--allow", "typo", "true"])).exited_with(2).stderr;
     let kinds = refusal.split_once("the kinds are ").unwrap().1.lines().next().unwrap();

@@ -1,13 +1,14 @@
 //! From a journal's record to a finding: which places in the source it points at.
 
-use davit_check::findings::{Action, Fault, Origin, Record};
+use davit_check::findings::{Action, Fault, HistoryEntry, Origin, Record};
+use davit_llvm::map::MapType;
 
 use super::device_storage::DeviceStorage;
 use super::finding::{Event, Finding, Spot};
 use super::lines::Objects;
-use super::source;
 use super::variable::{self, Variable};
 use super::wording::{Scene, Words, event, races};
+use super::{directives, source};
 
 /// `None` if the types show that nothing is wrong.
 pub fn describe(record: &Record, count: u64, objects: &mut Objects) -> Option<Finding> {
@@ -15,23 +16,20 @@ pub fn describe(record: &Record, count: u64, objects: &mut Objects) -> Option<Fi
     let is_fortran = objects.spot(&record.construct).is_some_and(|spot| spot.is_fortran());
     let storage = DeviceStorage::of(record, objects);
     let statement = objects.spot(&record.access).as_ref().and_then(source::line_at);
-    let operator = races::operator_in(&statement.unwrap_or_default());
-    let first = record.subject.as_ref().and_then(|subject| subject.history.first());
-    let directive = first.and_then(|first| source::line_at(&objects.spot(&first.origin)?));
+    let statement = statement.unwrap_or_default();
+    let past = record.subject.as_ref().map_or(&[][..], |subject| &subject.history);
+    let mut history = history_of(past, subject.as_ref(), objects);
+    let mapped_at = history.first().and_then(|first| first.spot.clone());
+    let directive = mapped_at.as_ref().and_then(source::line_at);
     let is_structured = directive.is_none_or(|line| !line.to_lowercase().contains("enter data"));
     let scene =
-        Scene { record, subject: subject.as_ref(), storage, is_fortran, is_structured, operator };
+        Scene { record, subject: subject.as_ref(), storage, is_fortran, is_structured, statement };
     let Words { kind, severity, message, label, help } = scene.words()?;
-    let past = record.subject.as_ref().map_or(&[][..], |subject| &subject.history);
-    let mut history: Vec<_> = past
-        .iter()
-        .map(|past| Event { what: event(past), spot: objects.spot(&past.origin) })
-        .collect();
-    let mapped_at = history.first().and_then(|first| first.spot.clone()).filter(Spot::is_fortran);
+    let mapped_at = mapped_at.filter(Spot::is_fortran);
     let true_end = |given: Spot| {
         mapped_at
             .as_ref()
-            .and_then(|start| source::end_of_target_data(start, &given))
+            .and_then(|start| directives::end_of_target_data(start, &given))
             .unwrap_or(given)
     };
     for (event, past) in history.iter_mut().zip(past) {
@@ -53,7 +51,10 @@ pub fn describe(record: &Record, count: u64, objects: &mut Objects) -> Option<Fi
         let declared = objects.spot(&record.subject.as_ref()?.declared)?;
         Some(Spot { line: region.as_ref()?.1, column: 0, ..declared })
     };
-    let construct = objects.spot(&record.construct).or_else(|| by_name(objects));
+    let construct = objects.spot(&record.construct).or_else(|| by_name(objects)).map(|given| {
+        let of_region = region.as_ref().and_then(|region| directives::of_region(&given, region.1));
+        of_region.or_else(|| directives::after(&given)).unwrap_or(given)
+    });
     let ends_mapping = matches!(
         record.fault,
         Fault::Discarded { .. }
@@ -129,6 +130,28 @@ pub fn describe(record: &Record, count: u64, objects: &mut Objects) -> Option<Fi
         count,
         region,
     })
+}
+
+fn history_of(
+    past: &[HistoryEntry],
+    subject: Option<&Variable<'_>>,
+    objects: &mut Objects,
+) -> Vec<Event> {
+    let is_explicit = |first: &&HistoryEntry| matches!(first.action, Action::Mapped { map_type } if !MapType::from_bits_retain(map_type).has(MapType::IMPLICIT));
+    let clause = past.first().filter(is_explicit).map(|first| &first.origin);
+    let name = subject.and_then(|subject| subject.name.as_deref());
+    let describe = |past: &HistoryEntry| {
+        let directive = |given: &Spot| match past.action {
+            Action::HostFreed | Action::OutOfScope => None,
+            Action::Mapped { .. } | Action::CopiedIn if clause == Some(&past.origin) => {
+                directives::after(given).or_else(|| directives::naming(given, name?))
+            }
+            _ => directives::after(given),
+        };
+        let spot = objects.spot(&past.origin).map(|given| directive(&given).unwrap_or(given));
+        Event { what: event(past), spot }
+    };
+    past.iter().map(describe).collect()
 }
 
 /// The function and line of a region, which need no `-g`.

@@ -4,6 +4,7 @@
 
 mod describe;
 mod device_storage;
+mod directives;
 mod finding;
 mod formats;
 mod lines;

@@ -1,9 +1,9 @@
-//! What only the text of the source tells: the variable at an access, and the line of a directive.
+//! What only the text of the source tells: a line, and the variable at an access.
 
 use super::finding::Spot;
 use super::variable::stem;
 
-fn lines_of(spot: &Spot) -> Option<Vec<String>> {
+pub fn lines_of(spot: &Spot) -> Option<Vec<String>> {
     Some(
         String::from_utf8_lossy(&std::fs::read(&spot.file).ok()?).lines().map(Into::into).collect(),
     )
@@ -44,7 +44,7 @@ pub fn declared_at(spot: &Spot) -> Option<String> {
     word(rest).filter(|name| !name.is_empty() && KEYWORDS.contains(&&*keyword))
 }
 
-fn is_in_name(letter: char) -> bool {
+pub fn is_in_name(letter: char) -> bool {
     letter.is_alphanumeric() || letter == '_'
 }
 
@@ -70,41 +70,6 @@ fn name_at(line: &str, column: usize) -> Option<String> {
     left.or_else(right)
         .filter(|name| name.starts_with(|first: char| !first.is_numeric()))
         .map(Into::into)
-}
-
-/// A Fortran directive's words after its sentinel, in lower case and run together.
-fn directive(line: &str) -> Option<String> {
-    let line = line.trim_start().to_lowercase();
-    let words = ["!$omp", "c$omp", "*$omp"].into_iter().find_map(|it| line.strip_prefix(it))?;
-    Some(words.split_whitespace().collect())
-}
-
-/// Where the `target data` construct at `start` ends, unless `given` is a data directive of its own. flang
-/// gives that end the line of whatever came last.
-pub fn end_of_target_data(start: &Spot, given: &Spot) -> Option<Spot> {
-    let own = line_at(given).and_then(|line| directive(&line));
-    if own.is_some_and(|it| {
-        ["targetexitdata", "targetupdate", "targetenterdata"]
-            .iter()
-            .any(|name| it.starts_with(name))
-    }) {
-        return None;
-    }
-    let (lines, mut depth) = (lines_of(start)?, 0);
-    let directives = lines
-        .iter()
-        .skip((start.line as usize).checked_sub(1)?)
-        .map(|line| directive(line).unwrap_or_default());
-    let distance = { directives }.position(|words| {
-        depth += i32::from(words.starts_with("targetdata"))
-            - i32::from(words.starts_with("endtargetdata"));
-        depth == 0
-    });
-    Some(Spot {
-        line: start.line + distance.filter(|&it| it > 0)? as u32,
-        column: 0,
-        ..start.clone()
-    })
 }
 
 #[cfg(test)]

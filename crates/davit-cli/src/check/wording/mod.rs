@@ -3,6 +3,7 @@
 mod device_code;
 mod lifetimes;
 pub mod races;
+mod update;
 
 use davit_check::findings::{Action, Fault, HistoryEntry, Origin, Record};
 use davit_llvm::map::MapType;
@@ -71,8 +72,8 @@ pub struct Scene<'a> {
     pub is_fortran: bool,
     /// Whether one directive both made the mapping and ends it.
     pub is_structured: bool,
-    /// The reduction that the statement at fault would be.
-    pub operator: &'static str,
+    /// The line of source that is at fault.
+    pub statement: String,
 }
 
 impl Scene<'_> {

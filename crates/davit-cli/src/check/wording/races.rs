@@ -2,6 +2,7 @@
 
 use davit_check::findings::{Actor, Conflict, Pattern, Race};
 
+use super::update::Update;
 use super::{Scene, Words, error, verb, warning};
 use crate::check::finding::Kind;
 
@@ -57,9 +58,7 @@ impl Scene<'_> {
                 format!("`critical` and locks order only the threads of one team; use {atomic} or a `reduction`")
             }
             _ if has_task => format!("order them with `depend` clauses or a `taskwait`, or use {atomic}"),
-            Pattern::Update if is_scalar => {
-                format!("add `reduction({}: {name})` to each construct that shares the loop, or use {atomic}", self.operator)
-            }
+            Pattern::Update if is_scalar => self.cure_for_scalar(name, atomic),
             Pattern::Update => format!("put {atomic} on the update, or add a `reduction` over the array"),
             Pattern::Overwrite => format!(
                 "if each iteration needs its own, add `private({name})` or `lastprivate`; otherwise have only one write it, or use `atomic write`"
@@ -83,6 +82,33 @@ impl Scene<'_> {
             );
         }
         error(Kind::DataRace, message, own.1, help)
+    }
+
+    fn cure_for_scalar(&self, name: &str, atomic: &str) -> String {
+        // Of a pointer it takes the section, and a member cannot be reduced.
+        let item = self.subject.and_then(|it| it.item.as_deref()).unwrap_or(name);
+        let is_member = name.contains(['.', '>', '%']);
+        match Update::of(&self.statement, name) {
+            Update::Capture => format!(
+                "each iteration uses the value of `{name}` that it changes; take that with `atomic capture`"
+            ),
+            _ if is_member => {
+                format!(
+                    "add a `reduction` of a local variable, and store that in `{name}` afterwards"
+                )
+            }
+            Update::Reduction(operator @ ("max" | "min")) => {
+                format!(
+                    "add `reduction({operator}: {item})` to each construct that shares the loop"
+                )
+            }
+            Update::Reduction(operator) => format!(
+                "add `reduction({operator}: {item})` to each construct that shares the loop, or use {atomic}"
+            ),
+            Update::Other => format!(
+                "if the loop gathers a sum, a maximum or the like in `{name}`, add that `reduction` to each construct that shares it"
+            ),
+        }
     }
 
     pub(super) fn unordered(&self, conflict: Conflict, offset: usize) -> Words {
@@ -118,26 +144,4 @@ impl Scene<'_> {
             ),
         }
     }
-}
-
-/// The reduction that a statement most likely means.
-pub fn operator_in(statement: &str) -> &'static str {
-    let statement = statement.to_lowercase();
-    let signs = [
-        ("+=", "+"),
-        ("-=", "+"),
-        ("*=", "*"),
-        ("|=", "|"),
-        ("&=", "&"),
-        ("^=", "^"),
-        ("max(", "max"),
-        ("min(", "min"),
-    ];
-    let others =
-        [("||", "||"), ("&&", "&&"), (".or.", ".or."), (".and.", ".and."), ("+", "+"), ("*", "*")];
-    signs
-        .into_iter()
-        .chain(others)
-        .find(|(sign, _)| statement.contains(sign))
-        .map_or("+", |it| it.1)
 }
