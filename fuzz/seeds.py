@@ -10,6 +10,8 @@ ROOT = Path(__file__).resolve().parent.parent
 DAVIT = ROOT / "target/release/davit"
 IMAGES = ROOT / "crates/davit-conformance/images"
 KERNELS = ROOT / "crates/davit-conformance/kernels"
+# Where it finds no CUDA, clang picks a version of PTX that is too old for sm_80.
+NVIDIA = ["--target=nvptx64-nvidia-cuda", "-march=sm_80", "--cuda-feature=+ptx80", "-S"]
 
 LIFETIME = """
 int count;
@@ -101,14 +103,13 @@ def elf() -> Iterator[bytes]:
             *common,
         ]
         yield made(*clang, "--target=amdgcn-amd-amdhsa", "-mcpu=gfx90a")
-        nvidia = ["--target=nvptx64-nvidia-cuda", "-march=sm_80", "--cuda-feature=+ptx80", "-S"]
-        yield made(*clang, *nvidia, output="k.ptx")
+        yield made(*clang, *NVIDIA, output="k.ptx")
         yield made(tool("cuda/bin/ptxas"), "-arch=sm_80", "k.ptx")
         for mode in ["none", "speed", "size"]:
             parts = ["--image3=kind=ptx,sm=80,file=k.ptx", "--compress-mode", mode]
             yield made(tool("cuda/bin/fatbinary"), "--64", *parts, flag="--create")
-        yield made(*clang, *nvidia, "-c", "-emit-llvm")
-        made(*clang, *nvidia, "-gline-directives-only", output="lines.ptx")
+        yield made(*clang, *NVIDIA, "-c", "-emit-llvm")
+        made(*clang, *NVIDIA, "-gline-directives-only", output="lines.ptx")
         yield made(tool("cuda/bin/ptxas"), "-arch=sm_80", "-lineinfo", "lines.ptx")
         yield made(tool("cuda/bin/ptxas"), "-arch=sm_80", "-c", "k.ptx", output="k.cubin")
         yield made(tool("cuda/bin/nvlink"), "-arch=sm_80", "k.cubin")
@@ -126,9 +127,8 @@ def ptx() -> Iterator[bytes]:
     yield from texts
     yield b"\f".join(texts[-2:])
     Path("lifetime.c").write_text(LIFETIME)
-    clang: list[str | Path] = [llvm("clang"), "--target=nvptx64-nvidia-cuda", "-march=sm_80", "-S"]
     for source in [Path("lifetime.c"), ROOT / "crates/davit-ptx/tests/engine/math.c"]:
-        yield made(*clang, "-gline-tables-only", source)
+        yield made(llvm("clang"), *NVIDIA, "-gline-tables-only", source)
 
 
 def rpc() -> Iterator[bytes]:
