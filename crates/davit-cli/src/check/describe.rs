@@ -137,8 +137,11 @@ fn history_of(
     subject: Option<&Variable<'_>>,
     objects: &mut Objects,
 ) -> Vec<Event> {
-    let is_explicit = |first: &&HistoryEntry| matches!(first.action, Action::Mapped { map_type } if !MapType::from_bits_retain(map_type).has(MapType::IMPLICIT));
-    let clause = past.first().filter(is_explicit).map(|first| &first.origin);
+    // Only an explicit mapping has a clause that names the variable.
+    let clause = past.first().and_then(|first| {
+        let Action::Mapped { map_type } = first.action else { return None };
+        (!MapType::from_bits_retain(map_type).has(MapType::IMPLICIT)).then_some(&first.origin)
+    });
     let name = subject.and_then(|subject| subject.name.as_deref());
     let describe = |past: &HistoryEntry| {
         let directive = |given: &Spot| match past.action {

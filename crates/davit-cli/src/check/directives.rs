@@ -32,16 +32,15 @@ pub fn end_of_target_data(start: &Spot, given: &Spot) -> Option<Spot> {
             - i32::from(words.starts_with("endtargetdata"));
         depth == 0
     });
-    Some(Spot {
-        line: start.line + distance.filter(|&it| it > 0)? as u32,
-        column: 0,
-        ..start.clone()
-    })
+    Some(at_line(start, start.line as usize + distance.filter(|&it| it > 0)?))
 }
 
 /// The lines of a Fortran file, if the place is on a statement that is no directive or OpenMP routine.
 fn lines_around_statement(given: &Spot) -> Option<Vec<String>> {
-    let lines = lines_of(given).filter(|_| given.is_fortran())?;
+    if !given.is_fortran() {
+        return None;
+    }
+    let lines = lines_of(given)?;
     let own = lines.get((given.line as usize).checked_sub(1)?)?;
     (directive(own).is_none() && !own.to_lowercase().contains("omp_target")).then_some(lines)
 }
